@@ -1,0 +1,488 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: bundles.sheaf.dev
+spec:
+  group: sheaf.dev
+  names:
+    kind: Bundle
+    listKind: BundleList
+    plural: bundles
+    shortNames:
+    - bdl
+    singular: bundle
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - description: Ready resources of all resources
+      jsonPath: .status.ready
+      name: Resources
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Bundle is an application: objects of any kind, and the dependencies between
+          them. Sheaf creates them in order, passes values from one to the next and
+          keeps them as declared.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec declares the objects.
+            properties:
+              commonLabels:
+                additionalProperties:
+                  type: string
+                description: |-
+                  CommonLabels go on every object, generated budget and pod template. An
+                  object's own labels win.
+                type: object
+              disruptionBudget:
+                description: |-
+                  DisruptionBudget shapes the PodDisruptionBudget that each Deployment and
+                  StatefulSet gets. By default one pod may be unavailable.
+                properties:
+                  disabled:
+                    description: Disabled turns the budget off, and deletes it at
+                      once.
+                    type: boolean
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many pods, as a number or a percentage, evictions may
+                      leave unavailable. It is 1 unless minAvailable is set.
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be between 0 and 2147483647
+                      rule: type(self) != int || (self >= 0 && self <= 2147483647)
+                  minAvailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MinAvailable is how many pods, as a number or a percentage, evictions must
+                      leave available.
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be between 0 and 2147483647
+                      rule: type(self) != int || (self >= 0 && self <= 2147483647)
+                  unhealthyPodEvictionPolicy:
+                    description: |-
+                      UnhealthyPodEvictionPolicy says when a pod that is not ready may be evicted:
+                      AlwaysAllow, the default, or IfHealthyBudget.
+                    enum:
+                    - AlwaysAllow
+                    - IfHealthyBudget
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set minAvailable or maxUnavailable, not both
+                  rule: '!(has(self.minAvailable) && has(self.maxUnavailable))'
+              podLabels:
+                additionalProperties:
+                  type: string
+                description: PodLabels go on every pod template, over commonLabels.
+                  A change rolls the pods.
+                type: object
+              resources:
+                description: |-
+                  Resources are the objects, at most 1000, in any order. The object of a
+                  resource that is removed from this list is deleted once the rest are Ready.
+                items:
+                  description: Resource is one object of a Bundle.
+                  properties:
+                    name:
+                      description: |-
+                        Name identifies the resource within the Bundle. Renaming a resource does
+                        not touch its object.
+                      maxLength: 253
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    references:
+                      description: |-
+                        References name the resources that must be Ready first, and the values to
+                        take from them.
+                      items:
+                        description: |-
+                          Reference is a dependency on another resource of the Bundle. With a name, it
+                          also takes a value from that resource's object.
+                        properties:
+                          example:
+                            description: |-
+                              Example is a sample of the value, for readers and for tools that have no
+                              cluster to ask. The controller never applies it.
+                            x-kubernetes-preserve-unknown-fields: true
+                          name:
+                            description: |-
+                              Name is what !{name} refers to in the object. Without one, the reference
+                              only sets the order.
+                            maxLength: 253
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                            type: string
+                          path:
+                            description: |-
+                              Path is a kubectl JSONPath into that resource's object, such as status.host
+                              or {$.status.host}. It must match exactly one value.
+                            maxLength: 1024
+                            type: string
+                          resource:
+                            description: Resource is the name of the resource depended
+                              on.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - resource
+                        type: object
+                      maxItems: 1000
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    spec:
+                      description: Spec holds the object.
+                      properties:
+                        object:
+                          description: |-
+                            Object is the manifest to apply. Its apiVersion, kind, name and namespace
+                            are literal. In any other string value, !{name} stands for the value of the
+                            reference of that name, and !!{ for a literal !{.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                  required:
+                  - name
+                  - spec
+                  type: object
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            required:
+            - resources
+            type: object
+          status:
+            default: {}
+            description: |-
+              Status reports on each object. It is also Sheaf's record of what the
+              Bundle owns, so only Sheaf should write it.
+            properties:
+              conditions:
+                description: |-
+                  Conditions are Ready, Reconciling and Stalled. Ready's message names the
+                  first resource at fault. Stalled means that only a person can help.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              disruptionBudgets:
+                description: DisruptionBudgets reports on the budget of each Deployment
+                  and StatefulSet.
+                items:
+                  description: BudgetStatus reports on one workload's PodDisruptionBudget.
+                  properties:
+                    message:
+                      description: Message names the budget deferred to, or what is
+                        wrong with this one.
+                      type: string
+                    name:
+                      description: Name is the budget's name.
+                      type: string
+                    namespace:
+                      description: Namespace is the budget's namespace, where that
+                        is not the Bundle's.
+                      type: string
+                    resource:
+                      description: Resource is the name of the workload's resource.
+                      type: string
+                    state:
+                      description: State is Managed, Deferred or Disabled.
+                      type: string
+                    tracking:
+                      description: Tracking is what Sheaf remembers of the budget
+                        across a restart.
+                      properties:
+                        fields:
+                          description: |-
+                            Fields is a digest of the names of the fields that Sheaf manages. Another
+                            writer's change to one of them changes it.
+                          type: string
+                        revision:
+                          description: Revision is the object's sheaf.dev/revision
+                            annotation.
+                          type: string
+                        staleStatus:
+                          description: StaleStatus is a digest of the status that
+                            the object had when its spec changed.
+                          type: string
+                        wasReady:
+                          description: |-
+                            WasReady says that the object has been Ready at its current spec, so it no
+                            longer holds up its dependents.
+                          type: boolean
+                      type: object
+                    uid:
+                      description: UID identifies the budget that the Bundle owns.
+                        It is empty while there is none.
+                      type: string
+                  required:
+                  - name
+                  - resource
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              observedGeneration:
+                default: -1
+                description: |-
+                  ObservedGeneration is the generation that this status describes, or -1
+                  until Sheaf has seen the Bundle.
+                format: int64
+                type: integer
+              pruning:
+                description: Pruning lists the objects that are no longer declared
+                  and not yet gone.
+                items:
+                  description: ResourceStatus reports on one resource, and holds all
+                    that deleting it needs.
+                  properties:
+                    apiVersion:
+                      description: APIVersion is the object's API group and version.
+                      type: string
+                    dependsOn:
+                      description: DependsOn names the resources that are deleted
+                        only after this one.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    kind:
+                      description: Kind is the object's kind.
+                      type: string
+                    message:
+                      description: Message gives the cause and the cure.
+                      type: string
+                    name:
+                      description: Name is the resource's name.
+                      type: string
+                    namespace:
+                      description: Namespace is the object's namespace, where that
+                        is not the Bundle's.
+                      type: string
+                    objectName:
+                      description: ObjectName is the object's name.
+                      type: string
+                    reason:
+                      description: Reason says in one word why the resource is not
+                        Ready.
+                      type: string
+                    state:
+                      description: State is Blocked, InProgress, Ready, Error or Deleting.
+                      type: string
+                    tracking:
+                      description: Tracking is what Sheaf remembers of the object
+                        across a restart.
+                      properties:
+                        fields:
+                          description: |-
+                            Fields is a digest of the names of the fields that Sheaf manages. Another
+                            writer's change to one of them changes it.
+                          type: string
+                        revision:
+                          description: Revision is the object's sheaf.dev/revision
+                            annotation.
+                          type: string
+                        staleStatus:
+                          description: StaleStatus is a digest of the status that
+                            the object had when its spec changed.
+                          type: string
+                        wasReady:
+                          description: |-
+                            WasReady says that the object has been Ready at its current spec, so it no
+                            longer holds up its dependents.
+                          type: boolean
+                      type: object
+                    uid:
+                      description: UID identifies the object that the Bundle owns.
+                        It is empty until there is one.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              ready:
+                description: Ready counts the Ready resources and all resources, as
+                  in 3/5.
+                type: string
+              resources:
+                description: Resources reports on each resource, in the order of the
+                  spec.
+                items:
+                  description: ResourceStatus reports on one resource, and holds all
+                    that deleting it needs.
+                  properties:
+                    apiVersion:
+                      description: APIVersion is the object's API group and version.
+                      type: string
+                    dependsOn:
+                      description: DependsOn names the resources that are deleted
+                        only after this one.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    kind:
+                      description: Kind is the object's kind.
+                      type: string
+                    message:
+                      description: Message gives the cause and the cure.
+                      type: string
+                    name:
+                      description: Name is the resource's name.
+                      type: string
+                    namespace:
+                      description: Namespace is the object's namespace, where that
+                        is not the Bundle's.
+                      type: string
+                    objectName:
+                      description: ObjectName is the object's name.
+                      type: string
+                    reason:
+                      description: Reason says in one word why the resource is not
+                        Ready.
+                      type: string
+                    state:
+                      description: State is Blocked, InProgress, Ready, Error or Deleting.
+                      type: string
+                    tracking:
+                      description: Tracking is what Sheaf remembers of the object
+                        across a restart.
+                      properties:
+                        fields:
+                          description: |-
+                            Fields is a digest of the names of the fields that Sheaf manages. Another
+                            writer's change to one of them changes it.
+                          type: string
+                        revision:
+                          description: Revision is the object's sheaf.dev/revision
+                            annotation.
+                          type: string
+                        staleStatus:
+                          description: StaleStatus is a digest of the status that
+                            the object had when its spec changed.
+                          type: string
+                        wasReady:
+                          description: |-
+                            WasReady says that the object has been Ready at its current spec, so it no
+                            longer holds up its dependents.
+                          type: boolean
+                      type: object
+                    uid:
+                      description: UID identifies the object that the Bundle owns.
+                        It is empty until there is one.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,160 @@
+package v1
+
+import (
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// MaxResources is the most resources that one Bundle may declare.
+const MaxResources = 1000
+
+// Bundle is an application: objects of any kind, and the dependencies between
+// them. Sheaf creates them in order, passes values from one to the next and
+// keeps them as declared.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=bdl
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Resources",type=string,JSONPath=`.status.ready`,description="Ready resources of all resources"
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type Bundle struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec declares the objects.
+	Spec BundleSpec `json:"spec"`
+
+	// Status reports on each object. It is also Sheaf's record of what the
+	// Bundle owns, so only Sheaf should write it.
+	// +optional
+	// +kubebuilder:default={}
+	Status BundleStatus `json:"status,omitzero"`
+}
+
+// BundleList is a list of Bundles.
+//
+// +kubebuilder:object:root=true
+type BundleList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []Bundle `json:"items"`
+}
+
+// BundleSpec declares a Bundle's objects.
+type BundleSpec struct {
+	// CommonLabels go on every object, generated budget and pod template. An
+	// object's own labels win.
+	// +optional
+	CommonLabels map[string]string `json:"commonLabels,omitempty"`
+
+	// PodLabels go on every pod template, over commonLabels. A change rolls the pods.
+	// +optional
+	PodLabels map[string]string `json:"podLabels,omitempty"`
+
+	// DisruptionBudget shapes the PodDisruptionBudget that each Deployment and
+	// StatefulSet gets. By default one pod may be unavailable.
+	// +optional
+	DisruptionBudget *DisruptionBudget `json:"disruptionBudget,omitempty"`
+
+	// Resources are the objects, at most 1000, in any order. The object of a
+	// resource that is removed from this list is deleted once the rest are Ready.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=1000
+	Resources []Resource `json:"resources"`
+}
+
+// Resource is one object of a Bundle.
+type Resource struct {
+	// Name identifies the resource within the Bundle. Renaming a resource does
+	// not touch its object.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	Name string `json:"name"`
+
+	// References name the resources that must be Ready first, and the values to
+	// take from them.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1000
+	References []Reference `json:"references,omitempty"`
+
+	// Spec holds the object.
+	Spec ResourceSpec `json:"spec"`
+}
+
+// ResourceSpec holds a resource's object.
+type ResourceSpec struct {
+	// Object is the manifest to apply. Its apiVersion, kind, name and namespace
+	// are literal. In any other string value, !{name} stands for the value of the
+	// reference of that name, and !!{ for a literal !{.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +mapType=atomic
+	Object *runtime.RawExtension `json:"object,omitempty"`
+}
+
+// Reference is a dependency on another resource of the Bundle. With a name, it
+// also takes a value from that resource's object.
+type Reference struct {
+	// Name is what !{name} refers to in the object. Without one, the reference
+	// only sets the order.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`
+	Name string `json:"name,omitempty"`
+
+	// Resource is the name of the resource depended on.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Resource string `json:"resource"`
+
+	// Path is a kubectl JSONPath into that resource's object, such as status.host
+	// or {$.status.host}. It must match exactly one value.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Path string `json:"path,omitempty"`
+
+	// Example is a sample of the value, for readers and for tools that have no
+	// cluster to ask. The controller never applies it.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Example *runtime.RawExtension `json:"example,omitempty"`
+}
+
+// DisruptionBudget shapes a generated PodDisruptionBudget.
+//
+// +kubebuilder:validation:XValidation:rule="!(has(self.minAvailable) && has(self.maxUnavailable))",message="set minAvailable or maxUnavailable, not both"
+type DisruptionBudget struct {
+	// Disabled turns the budget off, and deletes it at once.
+	// +optional
+	Disabled bool `json:"disabled,omitempty"`
+
+	// MaxUnavailable is how many pods, as a number or a percentage, evictions may
+	// leave unavailable. It is 1 unless minAvailable is set.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || (self >= 0 && self <= 2147483647)",message="must be between 0 and 2147483647"
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// MinAvailable is how many pods, as a number or a percentage, evictions must
+	// leave available.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || (self >= 0 && self <= 2147483647)",message="must be between 0 and 2147483647"
+	MinAvailable *intstr.IntOrString `json:"minAvailable,omitempty"`
+
+	// UnhealthyPodEvictionPolicy says when a pod that is not ready may be evicted:
+	// AlwaysAllow, the default, or IfHealthyBudget.
+	// +optional
+	// +kubebuilder:validation:Enum=AlwaysAllow;IfHealthyBudget
+	UnhealthyPodEvictionPolicy policyv1.UnhealthyPodEvictionPolicyType `json:"unhealthyPodEvictionPolicy,omitempty"`
+}

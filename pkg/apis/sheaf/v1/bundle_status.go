@@ -1,0 +1,167 @@
+package v1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// BundleStatus reports on a Bundle, and records what it owns.
+type BundleStatus struct {
+	// ObservedGeneration is the generation that this status describes, or -1
+	// until Sheaf has seen the Bundle.
+	// +optional
+	// +kubebuilder:default=-1
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions are Ready, Reconciling and Stalled. Ready's message names the
+	// first resource at fault. Stalled means that only a person can help.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Ready counts the Ready resources and all resources, as in 3/5.
+	// +optional
+	Ready string `json:"ready,omitempty"`
+
+	// Resources reports on each resource, in the order of the spec.
+	// +optional
+	// +listType=atomic
+	Resources []ResourceStatus `json:"resources,omitempty"`
+
+	// Pruning lists the objects that are no longer declared and not yet gone.
+	// +optional
+	// +listType=atomic
+	Pruning []ResourceStatus `json:"pruning,omitempty"`
+
+	// DisruptionBudgets reports on the budget of each Deployment and StatefulSet.
+	// +optional
+	// +listType=atomic
+	DisruptionBudgets []BudgetStatus `json:"disruptionBudgets,omitempty"`
+}
+
+// State is where a resource stands.
+type State string
+
+// States of a resource.
+const (
+	// StateBlocked means that Sheaf cannot write the object yet.
+	StateBlocked State = "Blocked"
+	// StateInProgress means that the object is not ready yet.
+	StateInProgress State = "InProgress"
+	// StateReady means that the object is as declared, and ready.
+	StateReady State = "Ready"
+	// StateError means that the object was refused or has failed.
+	StateError State = "Error"
+	// StateDeleting means that the object is being deleted, or waits its turn.
+	StateDeleting State = "Deleting"
+)
+
+// ResourceStatus reports on one resource, and holds all that deleting it needs.
+type ResourceStatus struct {
+	// Name is the resource's name.
+	Name string `json:"name"`
+
+	// APIVersion is the object's API group and version.
+	// +optional
+	APIVersion string `json:"apiVersion,omitempty"`
+
+	// Kind is the object's kind.
+	// +optional
+	Kind string `json:"kind,omitempty"`
+
+	// Namespace is the object's namespace, where that is not the Bundle's.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// ObjectName is the object's name.
+	// +optional
+	ObjectName string `json:"objectName,omitempty"`
+
+	// UID identifies the object that the Bundle owns. It is empty until there is one.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+
+	// State is Blocked, InProgress, Ready, Error or Deleting.
+	State State `json:"state"`
+
+	// Reason says in one word why the resource is not Ready.
+	// +optional
+	Reason Reason `json:"reason,omitempty"`
+
+	// Message gives the cause and the cure.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// DependsOn names the resources that are deleted only after this one.
+	// +optional
+	// +listType=atomic
+	DependsOn []string `json:"dependsOn,omitempty"`
+
+	// Tracking is what Sheaf remembers of the object across a restart.
+	// +optional
+	Tracking Tracking `json:"tracking,omitzero"`
+}
+
+// Tracking is what Sheaf remembers of an object. It holds only while the
+// object carries the same revision.
+type Tracking struct {
+	// Revision is the object's sheaf.dev/revision annotation.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
+	// Fields is a digest of the names of the fields that Sheaf manages. Another
+	// writer's change to one of them changes it.
+	// +optional
+	Fields string `json:"fields,omitempty"`
+
+	// StaleStatus is a digest of the status that the object had when its spec changed.
+	// +optional
+	StaleStatus string `json:"staleStatus,omitempty"`
+
+	// WasReady says that the object has been Ready at its current spec, so it no
+	// longer holds up its dependents.
+	// +optional
+	WasReady bool `json:"wasReady,omitempty"`
+}
+
+// BudgetState is where a workload's budget stands.
+type BudgetState string
+
+// States of a budget.
+const (
+	// BudgetManaged means that Sheaf keeps a budget for the workload.
+	BudgetManaged BudgetState = "Managed"
+	// BudgetDeferred means that another budget covers the pods, or has the name.
+	BudgetDeferred BudgetState = "Deferred"
+	// BudgetDisabled means that the spec turns the budget off.
+	BudgetDisabled BudgetState = "Disabled"
+)
+
+// BudgetStatus reports on one workload's PodDisruptionBudget.
+type BudgetStatus struct {
+	// Resource is the name of the workload's resource.
+	Resource string `json:"resource"`
+
+	// Name is the budget's name.
+	Name string `json:"name"`
+
+	// Namespace is the budget's namespace, where that is not the Bundle's.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// UID identifies the budget that the Bundle owns. It is empty while there is none.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+
+	// State is Managed, Deferred or Disabled.
+	State BudgetState `json:"state"`
+
+	// Message names the budget deferred to, or what is wrong with this one.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// Tracking is what Sheaf remembers of the budget across a restart.
+	// +optional
+	Tracking Tracking `json:"tracking,omitzero"`
+}

@@ -1,0 +1,25 @@
+// Package v1 is the sheaf.dev/v1 API: its types, and the labels, annotations
+// and reasons that go with them.
+//
+// +kubebuilder:object:generate=true
+// +groupName=sheaf.dev
+package v1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion is the group and version of this API.
+var GroupVersion = schema.GroupVersion{Group: "sheaf.dev", Version: "v1"}
+
+// BundleKind is the group, version and kind of a Bundle.
+var BundleKind = GroupVersion.WithKind("Bundle")
+
+// AddToScheme registers this API's types.
+func AddToScheme(s *runtime.Scheme) error {
+	s.AddKnownTypes(GroupVersion, &Bundle{}, &BundleList{})
+	metav1.AddToGroupVersion(s, GroupVersion)
+	return nil
+}

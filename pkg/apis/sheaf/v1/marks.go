@@ -1,0 +1,68 @@
+package v1
+
+// Labels that Sheaf puts on the objects it manages.
+const (
+	// LabelBundleUID holds the Bundle's UID. Sheaf's informers select on it.
+	LabelBundleUID = "sheaf.dev/bundle-uid"
+	// LabelBundle holds the Bundle's name, shortened with a hash past 63 characters.
+	LabelBundle = "sheaf.dev/bundle"
+)
+
+// Annotations that users put on a CustomResourceDefinition.
+const (
+	// AnnotationEnabled opts the kind in when it is "true".
+	AnnotationEnabled = "sheaf.dev/enabled"
+	// AnnotationReadyWhen is a CEL rule over self that says when an object is ready.
+	AnnotationReadyWhen = "sheaf.dev/ready-when"
+	// AnnotationFailedWhen is a CEL rule over self that says when an object has failed.
+	AnnotationFailedWhen = "sheaf.dev/failed-when"
+)
+
+// Annotations that Sheaf puts on the objects it manages.
+const (
+	// AnnotationDigest is a digest of what Sheaf last applied.
+	AnnotationDigest = "sheaf.dev/digest"
+	// AnnotationRevision is the time at which that digest last changed.
+	AnnotationRevision = "sheaf.dev/revision"
+	// AnnotationBudgetFor marks a generated budget, and describes its workload.
+	AnnotationBudgetFor = "sheaf.dev/budget-for"
+)
+
+const (
+	// Finalizer holds a deleted Bundle until its objects are gone.
+	Finalizer = "sheaf.dev/cleanup"
+	// FieldManager is the name under which Sheaf applies objects.
+	FieldManager = "sheaf"
+)
+
+// Condition types, as kstatus reads them.
+const (
+	// ConditionReady is true when all is as declared and ready.
+	ConditionReady = "Ready"
+	// ConditionReconciling is true while Sheaf works or waits.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is true when only a person can help.
+	ConditionStalled = "Stalled"
+)
+
+// Reason says in one word why a resource or a Bundle is in its state.
+type Reason string
+
+// Reasons of resources and of a Bundle's conditions.
+const (
+	ReasonReady                Reason = "Ready"
+	ReasonProgressing          Reason = "Progressing"
+	ReasonKindNotFound         Reason = "KindNotFound"
+	ReasonKindNotEnabled       Reason = "KindNotEnabled"
+	ReasonWatchFailed          Reason = "WatchFailed"
+	ReasonDependenciesNotReady Reason = "DependenciesNotReady"
+	ReasonReferenceUnresolved  Reason = "ReferenceUnresolved"
+	ReasonSecretExposure       Reason = "SecretExposure"
+	ReasonNotOwned             Reason = "NotOwned"
+	ReasonForbidden            Reason = "Forbidden"
+	ReasonInvalid              Reason = "Invalid"
+	ReasonFailed               Reason = "Failed"
+	ReasonRequestFailed        Reason = "RequestFailed"
+	ReasonPruning              Reason = "Pruning"
+	ReasonDeleting             Reason = "Deleting"
+)
