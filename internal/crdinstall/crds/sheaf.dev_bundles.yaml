@@ -182,6 +182,7 @@ spec:
                             are literal. In any other string value, !{name} stands for the value of the
                             reference of that name, and !!{ for a literal !{.
                           type: object
+                          x-kubernetes-map-type: atomic
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                   required:

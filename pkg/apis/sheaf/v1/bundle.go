@@ -95,7 +95,7 @@ type ResourceSpec struct {
 	// are literal. In any other string value, !{name} stands for the value of the
 	// reference of that name, and !!{ for a literal !{.
 	// +kubebuilder:pruning:PreserveUnknownFields
-	// +mapType=atomic
+	// +structType=atomic
 	Object *runtime.RawExtension `json:"object,omitempty"`
 }
 

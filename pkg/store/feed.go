@@ -1,0 +1,219 @@
+package store
+
+import (
+	"fmt"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Feed is the writing end of one source. A cache.Reflector of unstructured
+// objects writes to it.
+type Feed struct {
+	store  *Store
+	source Source
+
+	mu      sync.RWMutex
+	objects map[string]map[string]entry // by namespace, then name
+	// seen is the last resource version delivered. Without it, a slow answer to a
+	// write could bring back an object whose deletion the informer has reported.
+	seen   string
+	synced bool
+	err    error
+}
+
+var _ cache.ReflectorStore = (*Feed)(nil)
+
+type entry struct {
+	obj *unstructured.Unstructured
+	// assumed marks a write that the informer has yet to deliver.
+	assumed bool
+}
+
+// ahead reports whether the entry is a write made after the given version.
+func (e entry) ahead(version string) bool {
+	return e.assumed && newer(e.obj.GetResourceVersion(), version)
+}
+
+func newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
+}
+
+// Open starts a source afresh: it answers ErrUnknown until the feed's first Replace.
+func (s *Store) Open(src Source) *Feed {
+	f := &Feed{store: s, source: src, objects: map[string]map[string]entry{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.feeds[src] = f
+	return f
+}
+
+// Close drops the source and its objects, and reports no change. An informer
+// that is still stopping may go on writing to the feed, to no effect.
+func (f *Feed) Close() {
+	f.store.mu.Lock()
+	defer f.store.mu.Unlock()
+	if f.store.feeds[f.source] == f {
+		delete(f.store.feeds, f.source)
+	}
+}
+
+// SetError makes reads of the source fail with err. Nil heals it.
+func (f *Feed) SetError(err error) {
+	f.mu.Lock()
+	changed := fmt.Sprint(f.err) != fmt.Sprint(err)
+	f.err = err
+	f.mu.Unlock()
+	if changed {
+		f.announce(nil, nil)
+	}
+}
+
+// Add stores an object.
+func (f *Feed) Add(obj any) error { return f.deliver(obj, false) }
+
+// Update stores an object.
+func (f *Feed) Update(obj any) error { return f.deliver(obj, false) }
+
+// Delete removes an object, given its last state.
+func (f *Feed) Delete(obj any) error { return f.deliver(obj, true) }
+
+// Resync does nothing: events drive everything.
+func (f *Feed) Resync() error { return nil }
+
+// Replace makes a list the source's content. An object that the list lacks was
+// deleted while no watch was open, and is reported like any other deletion.
+func (f *Feed) Replace(items []any, version string) error {
+	listed := make([]*unstructured.Unstructured, len(items))
+	for i, item := range items {
+		obj, err := asObject(item)
+		if err != nil {
+			return err
+		}
+		listed[i] = obj
+	}
+
+	f.mu.Lock()
+	changes := f.replace(listed, version)
+	if !f.synced {
+		changes = []Change{{}}
+	}
+	f.seen, f.synced = version, true
+	f.mu.Unlock()
+
+	for _, c := range changes {
+		f.announce(c.Old, c.New)
+	}
+	return nil
+}
+
+func (f *Feed) replace(listed []*unstructured.Unstructured, version string) (changes []Change) {
+	before := f.objects
+	f.objects = map[string]map[string]entry{}
+	for _, obj := range listed {
+		old := before[obj.GetNamespace()][obj.GetName()]
+		if old.ahead(version) {
+			continue
+		}
+		delete(before[obj.GetNamespace()], obj.GetName())
+		f.put(entry{obj: obj})
+		if old.obj == nil || old.assumed || old.obj.GetResourceVersion() != obj.GetResourceVersion() {
+			changes = append(changes, Change{Old: old.obj, New: obj})
+		}
+	}
+	for _, unlisted := range before {
+		for _, old := range unlisted {
+			if old.ahead(version) {
+				f.put(old)
+			} else {
+				changes = append(changes, Change{Old: old.obj})
+			}
+		}
+	}
+	return changes
+}
+
+func (f *Feed) deliver(item any, deleted bool) error {
+	obj, err := asObject(item)
+	if err != nil {
+		return err
+	}
+
+	f.mu.Lock()
+	f.seen = obj.GetResourceVersion()
+	old := f.objects[obj.GetNamespace()][obj.GetName()]
+	switch {
+	case old.ahead(f.seen):
+	case deleted:
+		f.remove(obj)
+	default:
+		f.put(entry{obj: obj})
+	}
+	f.mu.Unlock()
+
+	switch {
+	case deleted:
+		f.announce(obj, nil)
+	case old.assumed:
+		// Nobody has been told of the assumed state, so it is no base for a change.
+		f.announce(nil, obj)
+	default:
+		f.announce(old.obj, obj)
+	}
+	return nil
+}
+
+func (f *Feed) assume(obj *unstructured.Unstructured) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	version := obj.GetResourceVersion()
+	if newer(version, f.seen) && !f.objects[obj.GetNamespace()][obj.GetName()].ahead(version) {
+		f.put(entry{obj: obj, assumed: true})
+	}
+}
+
+func (f *Feed) put(e entry) {
+	namespace := e.obj.GetNamespace()
+	if f.objects[namespace] == nil {
+		f.objects[namespace] = map[string]entry{}
+	}
+	f.objects[namespace][e.obj.GetName()] = e
+}
+
+func (f *Feed) remove(obj *unstructured.Unstructured) {
+	namespace := obj.GetNamespace()
+	delete(f.objects[namespace], obj.GetName())
+	if len(f.objects[namespace]) == 0 {
+		delete(f.objects, namespace)
+	}
+}
+
+func (f *Feed) read(fn func(*Feed)) error {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	switch {
+	case f.err != nil:
+		return f.err
+	case !f.synced:
+		return ErrUnknown
+	}
+	fn(f)
+	return nil
+}
+
+func (f *Feed) announce(before, after *unstructured.Unstructured) {
+	if f.store.feed(f.source) == f {
+		f.store.notify(Change{Source: f.source, Old: before, New: after})
+	}
+}
+
+func asObject(item any) (*unstructured.Unstructured, error) {
+	obj, ok := item.(*unstructured.Unstructured)
+	if !ok {
+		return nil, fmt.Errorf("a feed takes unstructured objects, not %T", item)
+	}
+	return obj, nil
+}

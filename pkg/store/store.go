@@ -1,0 +1,118 @@
+// Package store is the multistore: one cache for objects of any kind, fed by
+// informers that come and go, and an index from those objects to whoever
+// depends on them.
+//
+// Objects in the store are shared. Never change one.
+package store
+
+import (
+	"errors"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// ErrUnknown is the answer of a source that has no informer, or whose informer
+// has not synced: the object may or may not exist.
+var ErrUnknown = errors.New("not synced yet")
+
+// Key identifies an object, whatever its API version.
+type Key struct {
+	Kind      schema.GroupKind
+	Namespace string
+	Name      string
+}
+
+// Source is what one informer sees. An empty field selects everything.
+type Source struct {
+	Kind      schema.GroupVersionKind
+	Namespace string
+	Name      string
+	// Selector is a label selector.
+	Selector string
+}
+
+// Change reports that an object came (Old is nil), changed or went (New is
+// nil). If both are nil, the source as a whole has synced, failed or healed.
+type Change struct {
+	Source   Source
+	Old, New *unstructured.Unstructured
+}
+
+// Key identifies the changed object. For a change of a whole source, it holds
+// only as much as the source does.
+func (c Change) Key() Key {
+	for _, obj := range []*unstructured.Unstructured{c.New, c.Old} {
+		if obj != nil {
+			return Key{c.Source.Kind.GroupKind(), obj.GetNamespace(), obj.GetName()}
+		}
+	}
+	return Key{c.Source.Kind.GroupKind(), c.Source.Namespace, c.Source.Name}
+}
+
+// Store holds the objects of every open source. It is safe for concurrent use.
+type Store struct {
+	notify func(Change)
+
+	mu    sync.RWMutex
+	feeds map[Source]*Feed
+}
+
+// New returns an empty store. It calls notify after each change, on the
+// informer's goroutine and under no lock; notify must not block.
+func New(notify func(Change)) *Store {
+	return &Store{notify: notify, feeds: map[Source]*Feed{}}
+}
+
+// Get returns an object, or nil if the source has none of that name. The error
+// is ErrUnknown, or what the source's informer failed with.
+func (s *Store) Get(src Source, namespace, name string) (*unstructured.Unstructured, error) {
+	var obj *unstructured.Unstructured
+	err := s.read(src, func(f *Feed) { obj = f.objects[namespace][name].obj })
+	return obj, err
+}
+
+// List returns a source's objects in one namespace, in no order. Its errors are Get's.
+func (s *Store) List(src Source, namespace string) ([]*unstructured.Unstructured, error) {
+	var objs []*unstructured.Unstructured
+	err := s.read(src, func(f *Feed) {
+		for _, e := range f.objects[namespace] {
+			objs = append(objs, e.obj)
+		}
+	})
+	return objs, err
+}
+
+// Assume stores the server's answer to a write, so that the writer reads it
+// back before the informer delivers it. The object must belong to the source.
+// It is ignored if the informer is already past it.
+func (s *Store) Assume(src Source, obj *unstructured.Unstructured) {
+	if f := s.feed(src); f != nil {
+		f.assume(obj)
+	}
+}
+
+// Sources returns each open source with the error that reading it gives, if any.
+func (s *Store) Sources() map[Source]error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	states := make(map[Source]error, len(s.feeds))
+	for src, f := range s.feeds {
+		states[src] = f.read(func(*Feed) {})
+	}
+	return states
+}
+
+func (s *Store) feed(src Source) *Feed {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.feeds[src]
+}
+
+func (s *Store) read(src Source, fn func(*Feed)) error {
+	if f := s.feed(src); f != nil {
+		return f.read(fn)
+	}
+	return ErrUnknown
+}

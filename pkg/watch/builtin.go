@@ -1,0 +1,106 @@
+package watch
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/klog/v2"
+)
+
+// isBuiltin goes by the group's name. Discovery cannot tell: it may list a
+// custom kind before the CRD informer has, and that kind would need no opt-in.
+func isBuiltin(group string) bool {
+	return builtinGroups[group]
+}
+
+var builtinGroups = func() map[string]bool {
+	groups := map[string]bool{"apiextensions.k8s.io": true, "apiregistration.k8s.io": true}
+	for _, gv := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		groups[gv.Group] = true
+	}
+	return groups
+}()
+
+// builtins is what discovery says of the kinds that can be watched in built-in groups.
+type builtins struct {
+	server  discovery.DiscoveryInterface
+	limiter *rate.Limiter
+	kinds   atomic.Pointer[map[schema.GroupKind][]Kind] // the preferred version first
+}
+
+func newBuiltins(server discovery.DiscoveryInterface) *builtins {
+	b := &builtins{server: server, limiter: rate.NewLimiter(rate.Every(time.Minute), 1)}
+	b.kinds.Store(&map[schema.GroupKind][]Kind{})
+	return b
+}
+
+// await loads the kinds, and tries until it has or ctx ends.
+func (b *builtins) await(ctx context.Context) bool {
+	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 10 * time.Second, Steps: math.MaxInt}
+	return backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := b.load()
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot discover the built-in kinds")
+		}
+		return err == nil, nil
+	}) == nil
+}
+
+// refresh finds the kinds that an upgrade of the server brought.
+func (b *builtins) refresh() {
+	if b.limiter.Allow() {
+		_ = b.load() // The last answer stands.
+	}
+}
+
+func (b *builtins) load() error {
+	_, lists, err := b.server.ServerGroupsAndResources()
+	// A dead extension server, such as one for metrics, does not matter here.
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && (!partial || slices.ContainsFunc(slices.Collect(maps.Keys(failed)),
+		func(gv schema.GroupVersion) bool { return isBuiltin(gv.Group) })) {
+		return err
+	}
+
+	kinds := map[schema.GroupKind][]Kind{}
+	for _, list := range lists {
+		gv, err := schema.ParseGroupVersion(list.GroupVersion)
+		if err != nil || !isBuiltin(gv.Group) {
+			continue
+		}
+		for _, r := range list.APIResources {
+			if gvk := gv.WithKind(r.Kind); !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "watch") {
+				kinds[gvk.GroupKind()] = append(kinds[gvk.GroupKind()], Kind{GroupVersionKind: gvk, Resource: r.Name, Namespaced: r.Namespaced})
+			}
+		}
+	}
+	for _, versions := range kinds {
+		slices.SortFunc(versions, func(a, b Kind) int { return version.CompareKubeAwareVersionStrings(b.Version, a.Version) })
+	}
+	b.kinds.Store(&kinds)
+	return nil
+}
+
+func (b *builtins) lookup(gvk schema.GroupVersionKind) (Kind, error) {
+	versions := (*b.kinds.Load())[gvk.GroupKind()]
+	if len(versions) == 0 {
+		return Kind{}, kindErrorf(ErrKindNotFound, "the server has no kind %s in %s that can be watched", gvk.Kind, gvk.GroupVersion())
+	}
+	for _, kind := range versions {
+		if gvk.Version == "" || gvk.Version == kind.Version {
+			return kind, nil
+		}
+	}
+	return versions[0], kindErrorf(ErrKindNotServed, "the server serves %s in %s, not in %s", gvk.Kind, versions[0].GroupVersion(), gvk.GroupVersion())
+}

@@ -1,0 +1,173 @@
+package watch
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+)
+
+type crd = apiextv1.CustomResourceDefinition
+
+const (
+	byKind = "kind"
+	// crdPageSize bounds how many schemas are in memory at once.
+	crdPageSize = 20
+)
+
+func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface) cache.SharedIndexInformer {
+	lw := plainListWatch{&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			list, err := client.List(ctx, metav1.ListOptions{Limit: crdPageSize, Continue: o.Continue})
+			if err != nil {
+				return nil, err
+			}
+			for i := range list.Items {
+				trimCRD(&list.Items[i])
+			}
+			return list, nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (apiwatch.Interface, error) {
+			return client.Watch(ctx, o)
+		},
+	}}
+	informer := cache.NewSharedIndexInformer(lw, &crd{}, 0, cache.Indexers{
+		byKind: func(obj any) ([]string, error) { return []string{groupKind(obj.(*crd)).String()}, nil },
+	})
+	// This fails only on an informer that has started.
+	_ = informer.SetTransform(func(obj any) (any, error) {
+		if c, ok := obj.(*crd); ok {
+			trimCRD(c)
+		}
+		return obj, nil
+	})
+	return informer
+}
+
+// openSchema stands in for any schema whose status has room for conditions.
+var openSchema = &apiextv1.CustomResourceValidation{
+	OpenAPIV3Schema: &apiextv1.JSONSchemaProps{XPreserveUnknownFields: new(true)},
+}
+
+// trimCRD drops what is large, and keeps of each schema the one fact that Kind needs.
+func trimCRD(c *crd) {
+	c.ManagedFields, c.Spec.Conversion = nil, nil
+	delete(c.Annotations, corev1.LastAppliedConfigAnnotation)
+	for i := range c.Spec.Versions {
+		v := &c.Spec.Versions[i]
+		open := c.Spec.PreserveUnknownFields || v.Schema != nil && allows(v.Schema.OpenAPIV3Schema, "status", "conditions")
+		v.Schema, v.AdditionalPrinterColumns = nil, nil
+		if open {
+			v.Schema = openSchema
+		}
+	}
+}
+
+// allows reports whether a schema lets an object hold the field at path.
+func allows(s *apiextv1.JSONSchemaProps, path ...string) bool {
+	if s == nil || len(path) == 0 {
+		return s != nil
+	}
+	if field, ok := s.Properties[path[0]]; ok {
+		return allows(&field, path[1:]...)
+	}
+	return ptr.Deref(s.XPreserveUnknownFields, false)
+}
+
+func groupKind(c *crd) schema.GroupKind {
+	return schema.GroupKind{Group: c.Spec.Group, Kind: c.Spec.Names.Kind}
+}
+
+func crdHandler(changed func(schema.GroupKind)) cache.ResourceEventHandler {
+	handle := func(obj any) {
+		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+			obj = tombstone.Obj
+		}
+		if c, ok := obj.(*crd); ok {
+			changed(groupKind(c))
+		}
+	}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc:    handle,
+		DeleteFunc: handle,
+		UpdateFunc: func(before, after any) {
+			a, b := before.(*crd), after.(*crd)
+			if groupKind(a) != groupKind(b) {
+				handle(a)
+			}
+			// A relist delivers every CRD again.
+			if a.UID != b.UID || a.Generation != b.Generation || usable(a) != usable(b) || !maps.Equal(a.Annotations, b.Annotations) {
+				handle(b)
+			}
+		},
+	}
+}
+
+func usable(c *crd) bool {
+	return c.DeletionTimestamp == nil &&
+		apihelpers.IsCRDConditionTrue(c, apiextv1.Established) && apihelpers.IsCRDConditionTrue(c, apiextv1.NamesAccepted)
+}
+
+// crdFor returns the CRD of a kind, or nil. Several may claim one kind; the server accepts one.
+func (m *Manager) crdFor(gk schema.GroupKind) *crd {
+	claims, _ := m.crds.GetIndexer().ByIndex(byKind, gk.String()) // The index exists.
+	var best *crd
+	for _, claim := range claims {
+		if c := claim.(*crd); best == nil || usable(c) || !usable(best) && c.Name < best.Name {
+			best = c
+		}
+	}
+	return best
+}
+
+func customKind(c *crd, gvk schema.GroupVersionKind) (Kind, error) {
+	kind := Kind{
+		GroupVersionKind: gvk,
+		Resource:         c.Spec.Names.Plural,
+		Namespaced:       c.Spec.Scope == apiextv1.NamespaceScoped,
+		CRD:              c.Name,
+		Generation:       c.Generation,
+		Annotations:      c.Annotations,
+		uid:              c.UID,
+	}
+	switch {
+	case c.DeletionTimestamp != nil:
+		return kind, kindErrorf(ErrKindNotFound, "CustomResourceDefinition %s is being deleted", c.Name)
+	case !usable(c):
+		return kind, kindErrorf(ErrKindNotServed, "CustomResourceDefinition %s is not Established and NamesAccepted", c.Name)
+	}
+
+	served := slices.DeleteFunc(slices.Clone(c.Spec.Versions), func(v apiextv1.CustomResourceDefinitionVersion) bool { return !v.Served })
+	// The storage version is preferred, since reading it needs no conversion.
+	slices.SortFunc(served, func(a, b apiextv1.CustomResourceDefinitionVersion) int {
+		switch {
+		case a.Storage:
+			return -1
+		case b.Storage:
+			return 1
+		}
+		return version.CompareKubeAwareVersionStrings(b.Name, a.Name)
+	})
+	var names []string
+	for _, v := range served {
+		if gvk.Version == "" || gvk.Version == v.Name {
+			kind.Version = v.Name
+			kind.HasConditions = v.Schema != nil && v.Subresources != nil && v.Subresources.Status != nil
+			return kind, nil
+		}
+		names = append(names, v.Name)
+	}
+	return kind, kindErrorf(ErrKindNotServed, "CustomResourceDefinition %s does not serve version %q; it serves [%s]", c.Name, gvk.Version, strings.Join(names, ", "))
+}

@@ -1,0 +1,94 @@
+package watch
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Errors of Resolve. Test for them with errors.Is.
+var (
+	// ErrKindNotFound means that no object of the kind can exist.
+	ErrKindNotFound = errors.New("kind not found")
+	// ErrKindNotServed means that the kind exists, but is not served at that version, or not yet.
+	ErrKindNotServed = errors.New("kind not served")
+	// ErrKindNotEnabled means that the kind's CRD is not opted in.
+	ErrKindNotEnabled = errors.New("kind not enabled")
+)
+
+// kindError is one of those errors, in words fit for a user.
+type kindError struct {
+	cause   error
+	message string
+}
+
+func (e kindError) Error() string { return e.message }
+func (e kindError) Unwrap() error { return e.cause }
+
+func kindErrorf(cause error, format string, args ...any) error {
+	return kindError{cause, fmt.Sprintf(format, args...)}
+}
+
+// Kind is a kind at one served version.
+type Kind struct {
+	schema.GroupVersionKind
+	// Resource is the plural name in the kind's URLs.
+	Resource   string
+	Namespaced bool
+
+	// CRD is the name of the kind's CustomResourceDefinition. It and the fields
+	// below are empty for a built-in kind.
+	CRD string
+	// Generation is the CRD's, and so changes with its schema.
+	Generation int64
+	// Annotations are the CRD's. Do not change them.
+	Annotations map[string]string
+	// HasConditions says that the version has a status subresource, with room for conditions.
+	HasConditions bool
+
+	uid types.UID
+}
+
+// GroupVersionResource returns what a dynamic client needs to reach the kind.
+func (k Kind) GroupVersionResource() schema.GroupVersionResource {
+	return k.GroupVersion().WithResource(k.Resource)
+}
+
+// sameStorage reports whether an informer of k also serves for other.
+func (k Kind) sameStorage(other Kind) bool {
+	return k.uid == other.uid && k.Namespaced == other.Namespaced && k.Resource == other.Resource
+}
+
+// Resolve looks a kind up, at the preferred version if gvk has none. With an
+// error other than ErrKindNotFound, the result still has its Resource, scope and CRD.
+//
+// It answers from memory, except that a miss in a built-in group asks the
+// server again, at most once a minute.
+func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
+	kind, err := m.lookup(gvk)
+	if err != nil && kind.CRD == "" && isBuiltin(gvk.Group) {
+		m.builtins.refresh()
+		return m.lookup(gvk)
+	}
+	return kind, err
+}
+
+func (m *Manager) lookup(gvk schema.GroupVersionKind) (Kind, error) {
+	if isBuiltin(gvk.Group) {
+		// A CRD can name a built-in kind, but never replaces it.
+		if kind, err := m.builtins.lookup(gvk); !errors.Is(err, ErrKindNotFound) || m.crdFor(gvk.GroupKind()) == nil {
+			return kind, err
+		}
+	}
+	crd := m.crdFor(gvk.GroupKind())
+	if crd == nil {
+		return Kind{}, kindErrorf(ErrKindNotFound, "no CustomResourceDefinition defines %s", gvk.GroupKind())
+	}
+	kind, err := customKind(crd, gvk)
+	if err == nil && !m.options.Enabled(crd.Name, crd.Annotations) {
+		err = kindErrorf(ErrKindNotEnabled, "CustomResourceDefinition %s is not opted in", crd.Name)
+	}
+	return kind, err
+}

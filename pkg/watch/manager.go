@@ -1,0 +1,199 @@
+// Package watch starts and cancels the informers that feed a store.Store.
+//
+// An informer runs for a source while the source is wanted and its kind is to
+// be had. A custom kind is to be had while its CRD is opted in, Established and
+// NamesAccepted, and then its standing source is always wanted. Any other
+// source is wanted while some user names it in Want.
+//
+// No method waits for an informer to start or stop, except Run, which returns
+// when the last one has ended.
+package watch
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+// Options configure a Manager. The callbacks must not block.
+type Options struct {
+	// Enabled says whether a CRD, given its name and annotations, is opted in. Required.
+	Enabled func(name string, annotations map[string]string) bool
+	// Namespace confines standing sources. Default: all namespaces.
+	Namespace string
+	// Selector is the label selector of standing sources. Default: everything.
+	Selector string
+	// Trim may change an object before it is stored, to save memory. Default: none.
+	Trim func(*unstructured.Unstructured)
+	// OnKindChange is called when Resolve's answer for a kind may have changed. Default: none.
+	OnKindChange func(schema.GroupKind)
+	// OnError is called for each failed list or watch. Default: none.
+	OnError func(store.Source, error)
+}
+
+// Manager owns the CRD informer and the informers of all sources.
+type Manager struct {
+	options  Options
+	store    *store.Store
+	client   dynamic.Interface
+	crds     cache.SharedIndexInformer
+	builtins *builtins
+	synced   chan struct{}
+
+	// mu keeps a CRD event and a Want from both starting one source's informer.
+	mu        sync.Mutex
+	ctx       context.Context // nil unless Run is running
+	wants     map[types.NamespacedName]sets.Set[store.Source]
+	kinds     map[schema.GroupKind]map[store.Source]*slot
+	informers sync.WaitGroup
+}
+
+// slot is a wanted source.
+type slot struct {
+	users    int
+	standing bool
+	informer *informer // nil while the kind is not to be had
+}
+
+// NewManager returns a Manager that feeds s. It makes no request until Run.
+func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
+	client, err := dynamic.NewForConfig(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("making the dynamic client: %w", err)
+	}
+	crds, err := apiextensions.NewForConfig(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("making the CRD client: %w", err)
+	}
+	server, err := discovery.NewDiscoveryClientForConfig(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("making the discovery client: %w", err)
+	}
+	return &Manager{
+		options:  o,
+		store:    s,
+		client:   client,
+		crds:     newCRDInformer(crds.CustomResourceDefinitions()),
+		builtins: newBuiltins(server),
+		synced:   make(chan struct{}),
+		wants:    map[types.NamespacedName]sets.Set[store.Source]{},
+		kinds:    map[schema.GroupKind]map[store.Source]*slot{},
+	}, nil
+}
+
+// Run watches until ctx ends, then waits for every informer to stop. Call it once.
+func (m *Manager) Run(ctx context.Context) error {
+	handler, err := m.crds.AddEventHandler(crdHandler(m.kindChanged))
+	if err != nil {
+		return fmt.Errorf("watching CRDs: %w", err)
+	}
+	m.setContext(ctx)
+	m.informers.Go(func() { m.crds.RunWithContext(ctx) })
+	if m.builtins.await(ctx) && cache.WaitFor(ctx, "", handler.HasSyncedChecker()) {
+		close(m.synced)
+	}
+	<-ctx.Done()
+	m.setContext(nil) //nolint:staticcheck // From here on no informer may start.
+	m.informers.Wait()
+	return nil
+}
+
+// Synced is closed once the Manager knows all kinds. Call Resolve and Want only after that.
+func (m *Manager) Synced() <-chan struct{} { return m.synced }
+
+// Standing returns the source that the options select for a kind.
+func (m *Manager) Standing(kind Kind) store.Source {
+	src := store.Source{Kind: kind.GroupVersionKind, Selector: m.options.Selector}
+	if kind.Namespaced {
+		src.Namespace = m.options.Namespace
+	}
+	return src
+}
+
+// Want replaces the sources that a user needs. With none, the user is
+// forgotten. The Manager keeps the set: do not change it afterwards.
+func (m *Manager) Want(user types.NamespacedName, sources sets.Set[store.Source]) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.wants[user]
+	if m.wants[user] = sources; len(sources) == 0 {
+		delete(m.wants, user)
+	}
+	for src := range sources.Difference(before) {
+		m.slot(src).users++
+		m.adjust(src)
+	}
+	for src := range before.Difference(sources) {
+		m.slot(src).users--
+		m.adjust(src)
+	}
+}
+
+func (m *Manager) setContext(ctx context.Context) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ctx = ctx
+}
+
+func (m *Manager) kindChanged(gk schema.GroupKind) {
+	m.mu.Lock()
+	for _, s := range m.kinds[gk] {
+		s.standing = false
+	}
+	if kind, err := m.lookup(gk.WithVersion("")); err == nil && kind.CRD != "" {
+		m.slot(m.Standing(kind)).standing = true
+	}
+	for src := range m.kinds[gk] {
+		m.adjust(src)
+	}
+	m.mu.Unlock()
+
+	if m.options.OnKindChange != nil {
+		m.options.OnKindChange(gk)
+	}
+}
+
+func (m *Manager) slot(src store.Source) *slot {
+	gk := src.Kind.GroupKind()
+	if m.kinds[gk] == nil {
+		m.kinds[gk] = map[store.Source]*slot{}
+	}
+	if m.kinds[gk][src] == nil {
+		m.kinds[gk][src] = &slot{}
+	}
+	return m.kinds[gk][src]
+}
+
+// adjust starts, replaces or cancels a source's informer.
+func (m *Manager) adjust(src store.Source) {
+	s := m.slot(src)
+	kind, err := m.lookup(src.Kind)
+	wanted := s.users > 0 || s.standing
+	run := wanted && err == nil && m.ctx != nil
+
+	if s.informer != nil && (!run || !s.informer.kind.sameStorage(kind)) {
+		s.informer.stop()
+		s.informer = nil
+	}
+	if s.informer == nil && run {
+		s.informer = m.start(src, kind)
+	}
+	if !wanted {
+		gk := src.Kind.GroupKind()
+		if delete(m.kinds[gk], src); len(m.kinds[gk]) == 0 {
+			delete(m.kinds, gk)
+		}
+	}
+}
