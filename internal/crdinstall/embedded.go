@@ -1,0 +1,44 @@
+package crdinstall
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+//go:embed crds/*.yaml
+var generated embed.FS
+
+// history lists the digest of every spec that a kind's CRD has had, oldest
+// first, and the revision is their count. Only ever append: a test prints the
+// line when a generated CRD changes.
+var history = map[string][]string{
+	"Bundle": {
+		"65d2e15e6c102057",
+	},
+}
+
+// embedded returns the generated CRDs by kind, with the server's defaults.
+func embedded() (map[string]*crd, error) {
+	files, err := fs.Glob(generated, "crds/*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	crds := map[string]*crd{}
+	for _, file := range files {
+		text, err := generated.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		c := &crd{}
+		if err := yaml.UnmarshalStrict(text, c); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", file, err)
+		}
+		apiextv1.SetObjectDefaults_CustomResourceDefinition(c)
+		crds[c.Spec.Names.Kind] = c
+	}
+	return crds, nil
+}
