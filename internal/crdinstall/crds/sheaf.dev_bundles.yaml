@@ -292,6 +292,11 @@ spec:
                       description: Tracking is what Sheaf remembers of the budget
                         across a restart.
                       properties:
+                        digest:
+                          description: |-
+                            Digest stands in for the object's sheaf.dev/digest annotation where an
+                            admission webhook removes that.
+                          type: string
                         fields:
                           description: |-
                             Fields is a digest of the names of the fields that Sheaf manages. Another
@@ -373,6 +378,11 @@ spec:
                       description: Tracking is what Sheaf remembers of the object
                         across a restart.
                       properties:
+                        digest:
+                          description: |-
+                            Digest stands in for the object's sheaf.dev/digest annotation where an
+                            admission webhook removes that.
+                          type: string
                         fields:
                           description: |-
                             Fields is a digest of the names of the fields that Sheaf manages. Another
@@ -450,6 +460,11 @@ spec:
                       description: Tracking is what Sheaf remembers of the object
                         across a restart.
                       properties:
+                        digest:
+                          description: |-
+                            Digest stands in for the object's sheaf.dev/digest annotation where an
+                            admission webhook removes that.
+                          type: string
                         fields:
                           description: |-
                             Fields is a digest of the names of the fields that Sheaf manages. Another

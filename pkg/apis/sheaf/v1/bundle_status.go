@@ -115,6 +115,11 @@ type Tracking struct {
 	// +optional
 	Fields string `json:"fields,omitempty"`
 
+	// Digest stands in for the object's sheaf.dev/digest annotation where an
+	// admission webhook removes that.
+	// +optional
+	Digest string `json:"digest,omitempty"`
+
 	// StaleStatus is a digest of the status that the object had when its spec changed.
 	// +optional
 	StaleStatus string `json:"staleStatus,omitempty"`

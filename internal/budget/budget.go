@@ -1,0 +1,110 @@
+// Package budget plans the PodDisruptionBudget of a workload.
+package budget
+
+import (
+	"encoding/json"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Kind is the kind of a budget. Its versions are views of one object.
+var Kind = schema.GroupKind{Group: policyv1.GroupName, Kind: "PodDisruptionBudget"}
+
+// Guards reports whether objects of a kind get a budget.
+func Guards(kind schema.GroupKind) bool {
+	return kind.Group == appsv1.GroupName && (kind.Kind == "Deployment" || kind.Kind == "StatefulSet")
+}
+
+// Name returns the name of a workload's budget.
+func Name(workload string) string { return workload + "-pdb" }
+
+// Server is what the API server offers for budgets.
+type Server struct {
+	Version string
+	// HasEvictionPolicy says that budgets have unhealthyPodEvictionPolicy.
+	HasEvictionPolicy bool
+}
+
+// claim is the content of v1.AnnotationBudgetFor. With it, any controller can
+// rank two generated budgets and see their overlap from the budgets alone.
+type claim struct {
+	Kind      string            `json:"kind"`
+	Name      string            `json:"name"`
+	UID       types.UID         `json:"uid"`
+	Created   metav1.Time       `json:"created"`
+	PodLabels map[string]string `json:"podLabels,omitempty"`
+}
+
+// Workload is a live Deployment or StatefulSet.
+type Workload struct {
+	claim
+	namespace string
+	selector  *metav1.LabelSelector
+}
+
+// ReadWorkload reads what a budget needs from a live object.
+func ReadWorkload(obj *unstructured.Unstructured) (Workload, error) {
+	w := Workload{
+		claim:     claim{Kind: obj.GetKind(), Name: obj.GetName(), UID: obj.GetUID(), Created: obj.GetCreationTimestamp()},
+		namespace: obj.GetNamespace(),
+	}
+	var err error
+	if w.PodLabels, _, err = unstructured.NestedStringMap(obj.Object, "spec", "template", "metadata", "labels"); err != nil {
+		return w, err
+	}
+	w.selector, err = readSelector(obj)
+	return w, err
+}
+
+func readSelector(obj *unstructured.Unstructured) (*metav1.LabelSelector, error) {
+	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "selector")
+	fields, ok := field.(map[string]any)
+	if !ok {
+		return nil, nil
+	}
+	selector := &metav1.LabelSelector{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, selector); err != nil {
+		return nil, fmt.Errorf("reading the selector of %s: %w", obj.GetName(), err)
+	}
+	return selector, nil
+}
+
+// For returns the budget of a workload, without labels or owner.
+func For(w Workload, settings v1.DisruptionBudget, server Server) (*unstructured.Unstructured, error) {
+	spec := policyv1.PodDisruptionBudgetSpec{Selector: w.selector, MinAvailable: settings.MinAvailable, MaxUnavailable: settings.MaxUnavailable}
+	if spec.MinAvailable == nil && spec.MaxUnavailable == nil {
+		spec.MaxUnavailable = new(intstr.FromInt32(1))
+	}
+	if server.HasEvictionPolicy {
+		// Otherwise pods that all crash would hold up a drain for ever.
+		spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
+		if settings.UnhealthyPodEvictionPolicy != "" {
+			spec.UnhealthyPodEvictionPolicy = &settings.UnhealthyPodEvictionPolicy
+		}
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&spec)
+	if err != nil {
+		return nil, err
+	}
+	described, err := json.Marshal(w.claim)
+	if err != nil {
+		return nil, err
+	}
+
+	obj := &unstructured.Unstructured{Object: map[string]any{"spec": fields}}
+	obj.SetGroupVersionKind(Kind.WithVersion(server.Version))
+	obj.SetNamespace(w.namespace)
+	obj.SetName(Name(w.Name))
+	obj.SetAnnotations(map[string]string{v1.AnnotationBudgetFor: string(described)})
+	return obj, nil
+}

@@ -1,0 +1,74 @@
+package budget
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// GeneratedFor reports whether a budget was generated for a workload of this kind.
+func GeneratedFor(pdb *unstructured.Unstructured, kind string) bool {
+	c, generated := claimOf(pdb)
+	return generated && c.Kind == kind
+}
+
+// Generated reports whether a Bundle generated the budget, rather than declared it.
+func Generated(pdb *unstructured.Unstructured) bool {
+	_, generated := claimOf(pdb)
+	return generated
+}
+
+// claimOf does not count a copy of a generated budget under another name.
+func claimOf(pdb *unstructured.Unstructured) (claim, bool) {
+	var c claim
+	described, _, _ := unstructured.NestedString(pdb.Object, "metadata", "annotations", v1.AnnotationBudgetFor)
+	return c, described != "" && json.Unmarshal([]byte(described), &c) == nil && Name(c.Name) == pdb.GetName()
+}
+
+// Rivals returns the budgets, by name, that the workload's own must give way
+// to: a pod under two cannot be evicted at all. Others' budgets win over
+// generated ones; among those, the oldest workload wins, then the lowest UID.
+// others must not hold the workload's own budget.
+func Rivals(w Workload, others []*unstructured.Unstructured) []*unstructured.Unstructured {
+	var rivals []*unstructured.Unstructured
+	for _, other := range others {
+		if other.GetName() == Name(w.Name) || w.yieldsTo(other) {
+			rivals = append(rivals, other)
+		}
+	}
+	slices.SortFunc(rivals, func(a, b *unstructured.Unstructured) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return rivals
+}
+
+func (w Workload) yieldsTo(other *unstructured.Unstructured) bool {
+	theirs, err := readSelector(other)
+	if err != nil || theirs == nil {
+		return false
+	}
+	if len(theirs.MatchLabels)+len(theirs.MatchExpressions) == 0 {
+		// An empty selector matches every pod in policy/v1, and none in v1beta1.
+		return other.GroupVersionKind().Version != "v1beta1"
+	}
+	c, generated := claimOf(other)
+	if !generated {
+		// If their selector is narrower than ours, all their pods are ours too.
+		return selects(theirs, w.PodLabels) || selects(w.selector, theirs.MatchLabels) && selects(theirs, theirs.MatchLabels)
+	}
+	senior := cmp.Or(c.Created.Compare(w.Created.Time), cmp.Compare(c.UID, w.UID)) < 0
+	return senior && (selects(theirs, w.PodLabels) || selects(w.selector, c.PodLabels))
+}
+
+func selects(selector *metav1.LabelSelector, podLabels map[string]string) bool {
+	// Most selectors fail here, which spares their validation.
+	if selector == nil || !labels.ValidatedSetSelector(selector.MatchLabels).Matches(labels.Set(podLabels)) {
+		return false
+	}
+	s, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && s.Matches(labels.Set(podLabels))
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/go-logr/zapr"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"sheaf.dev/sheaf/internal/server"
+	"sheaf.dev/sheaf/pkg/bundlec"
+)
+
+func newControllerCommand() *cobra.Command {
+	var (
+		o        server.Options
+		logLevel string
+	)
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run the controller",
+		Example: `  # Run against the current kubeconfig context
+  sheaf controller
+
+  # Serve one namespace, with debug logs
+  sheaf controller --namespace prod --log-level debug`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.Workers < 1 {
+				return fmt.Errorf("--workers must be at least 1, not %d", o.Workers)
+			}
+			if err := routeLogs(logLevel); err != nil {
+				return err
+			}
+			cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+			if err != nil {
+				return fmt.Errorf("finding the cluster: %w", err)
+			}
+			return server.Run(cmd.Context(), cfg, o)
+		},
+	}
+
+	flags := cmd.Flags()
+	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, then the pod's service account)")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "serve only the Bundles of this namespace (default: all)")
+	flags.IntVar(&o.Workers, "workers", bundlec.DefaultWorkers, "Bundles reconciled at once")
+	flags.BoolVar(&o.InstallCRDs, "install-crds", true, "create or upgrade Sheaf's CRDs at start; false only checks them")
+	flags.StringToStringVar(&o.CRDAnnotations, "crd-annotation", nil, "key=value to set on Sheaf's CRDs; may be repeated")
+	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "address of /metrics; 0 turns it off")
+	flags.StringVar(&o.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
+	return cmd
+}
+
+// routeLogs sends logr and klog into zap. Debug is verbosity 1 and no more,
+// since client-go logs request bodies, Secrets among them, further up.
+func routeLogs(level string) error {
+	config := zap.NewProductionConfig()
+	if err := config.Level.UnmarshalText([]byte(level)); err != nil {
+		return fmt.Errorf("--log-level: %w", err)
+	}
+	config.Sampling, config.DisableStacktrace, config.DisableCaller = nil, true, true
+	config.EncoderConfig.EncodeTime = zapcore.ISO8601TimeEncoder
+	logger, err := config.Build()
+	if err != nil {
+		return err
+	}
+	log.SetLogger(zapr.NewLogger(logger))
+	klog.SetLoggerWithOptions(zapr.NewLogger(logger), klog.ContextualLogger(true))
+	return nil
+}

@@ -1,0 +1,115 @@
+// Package drift tells, with no request and no schema, whether an object is
+// still what Sheaf applied.
+//
+// Two digests do that. One, of the wanted object, changes with the Bundle; it
+// stands on the object itself, since it may cover secrets. The other, of
+// Sheaf's managedFields entry, changes when someone edits or removes one of
+// Sheaf's fields, and not with defaults, status or others' fields; it stands in
+// the Bundle's status. A revision, kept in both places, ties them together, so
+// that a status which a crash left behind is not believed.
+package drift
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Digest returns a short digest of a JSON value.
+func Digest(value any) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(value) // What was decoded from JSON encodes.
+	return fmt.Sprintf("%.10x", hash.Sum(nil))
+}
+
+// Marks say what Sheaf last applied to an object, and when that last changed.
+type Marks struct {
+	Digest, Revision string
+}
+
+// NewMarks returns the marks of a changed object.
+func NewMarks(digest string, now time.Time) Marks {
+	return Marks{digest, now.UTC().Format(time.RFC3339Nano)}
+}
+
+// MarksOn reads the marks of a live object.
+func MarksOn(live *unstructured.Unstructured, t v1.Tracking) Marks {
+	annotations := live.GetAnnotations()
+	if annotations[v1.AnnotationDigest] == "" && t.Digest != "" {
+		return Marks{t.Digest, t.Revision}
+	}
+	return Marks{annotations[v1.AnnotationDigest], annotations[v1.AnnotationRevision]}
+}
+
+// Stamp puts the marks on an object.
+func (m Marks) Stamp(obj *unstructured.Unstructured) {
+	meta := metav1.ObjectMeta{Annotations: obj.GetAnnotations()}
+	metav1.SetMetaDataAnnotation(&meta, v1.AnnotationDigest, m.Digest)
+	metav1.SetMetaDataAnnotation(&meta, v1.AnnotationRevision, m.Revision)
+	obj.SetAnnotations(meta.Annotations)
+}
+
+// Time returns when the revision began, or the zero time.
+func (m Marks) Time() time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, m.Revision)
+	return t
+}
+
+// Track returns what to remember of the server's answer to an apply with these marks.
+func (m Marks) Track(applied *unstructured.Unstructured) v1.Tracking {
+	t := v1.Tracking{Revision: m.Revision, Fields: Fields(applied)}
+	if MarksOn(applied, t) != m {
+		t.Digest = m.Digest
+	}
+	return t
+}
+
+// Fields returns a digest of the names of the fields that Sheaf manages, or ""
+// if Sheaf has not applied the object.
+func Fields(live *unstructured.Unstructured) string {
+	for _, e := range entries(live) {
+		if e.ours() {
+			return Digest(e.fields())
+		}
+	}
+	return ""
+}
+
+// entry is one item of managedFields. The typed accessor would copy them all on each pass.
+type entry map[string]any
+
+func entries(obj *unstructured.Unstructured) []entry {
+	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "managedFields")
+	items, _ := field.([]any)
+	out := make([]entry, 0, len(items))
+	for _, item := range items {
+		if e, ok := item.(map[string]any); ok {
+			out = append(out, e)
+		}
+	}
+	return out
+}
+
+func (e entry) ours() bool {
+	return e["manager"] == v1.FieldManager && e["operation"] == string(metav1.ManagedFieldsOperationApply) && e["subresource"] == nil
+}
+
+func (e entry) fields() map[string]any {
+	fields, _ := e["fieldsV1"].(map[string]any)
+	return fields
+}
+
+// Trim drops the bookkeeping of an object that Sheaf never reads.
+func Trim(obj *unstructured.Unstructured) {
+	for _, e := range entries(obj) {
+		if e["subresource"] == "status" {
+			delete(e, "fieldsV1")
+		}
+	}
+}

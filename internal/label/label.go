@@ -1,0 +1,109 @@
+// Package label puts a Bundle's labels on its objects and their pod templates.
+package label
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+const managedBy = "app.kubernetes.io/managed-by"
+
+var templates = map[string][]string{
+	"Deployment.apps":       {"spec", "template"},
+	"StatefulSet.apps":      {"spec", "template"},
+	"DaemonSet.apps":        {"spec", "template"},
+	"ReplicaSet.apps":       {"spec", "template"},
+	"ReplicationController": {"spec", "template"},
+	"Job.batch":             {"spec", "template"},
+	"CronJob.batch":         {"spec", "jobTemplate", "spec", "template"},
+}
+
+// Template returns the path to fields within a kind's pod template, or nil if it has none.
+func Template(kind schema.GroupKind, fields ...string) []string {
+	if path := templates[kind.String()]; path != nil {
+		return slices.Concat(path, fields)
+	}
+	return nil
+}
+
+// Name returns a Bundle's name as a label value.
+func Name(bundle string) string {
+	if len(bundle) <= validation.LabelValueMaxLength {
+		return bundle
+	}
+	suffix := fmt.Sprintf("-%.4x", sha256.Sum256([]byte(bundle)))
+	return bundle[:validation.LabelValueMaxLength-len(suffix)] + suffix
+}
+
+// Apply labels obj and its pod template. live is the object in the cluster, or nil.
+func Apply(b *v1.Bundle, obj, live *unstructured.Unstructured) error {
+	ours := map[string]string{v1.LabelBundle: Name(b.Name)}
+	base := []map[string]string{{managedBy: v1.FieldManager}, b.Spec.CommonLabels}
+	if err := merge(obj, []string{"metadata", "labels"}, base, func(labels map[string]string) {
+		maps.Copy(labels, ours)
+		labels[v1.LabelBundleUID] = string(b.UID)
+	}); err != nil {
+		return err
+	}
+
+	kind := obj.GroupVersionKind().GroupKind()
+	if !takesPodLabels(kind, obj) {
+		return nil
+	}
+	path := Template(kind, "metadata", "labels")
+	base = append(base, b.Spec.PodLabels)
+	if kind.Kind == "Job" && live != nil {
+		// A Job's template is immutable, so it keeps the labels that it was made with.
+		base, ours = []map[string]string{madeWith(live, path)}, nil
+	}
+	// Pods get no UID: a Bundle that is deleted and made again would roll them all.
+	return merge(obj, path, base, func(labels map[string]string) {
+		maps.Copy(labels, ours)
+		delete(labels, v1.LabelBundleUID)
+	})
+}
+
+func takesPodLabels(kind schema.GroupKind, obj *unstructured.Unstructured) bool {
+	path := Template(kind)
+	if path == nil {
+		return false
+	}
+	template, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
+	selector, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "selector")
+	// A ReplicationController with no selector takes its template's labels for one.
+	return template != nil && (kind.Kind != "ReplicationController" || selector != nil)
+}
+
+// madeWith returns a Job's pod labels, less those that the server generates.
+func madeWith(job *unstructured.Unstructured, path []string) map[string]string {
+	labels, _, _ := unstructured.NestedStringMap(job.Object, path...)
+	for _, generated := range []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"} {
+		delete(labels, generated)
+	}
+	return labels
+}
+
+// merge lays the labels at path over base, and lets finish have the last word.
+func merge(obj *unstructured.Unstructured, path []string, base []map[string]string, finish func(map[string]string)) error {
+	own, _, err := unstructured.NestedStringMap(obj.Object, path...)
+	if err != nil {
+		return fmt.Errorf("%s must map names to strings; quote numbers and booleans", strings.Join(path, "."))
+	}
+	labels := map[string]string{}
+	for _, layer := range base {
+		maps.Copy(labels, layer)
+	}
+	maps.Copy(labels, own)
+	finish(labels)
+	return unstructured.SetNestedStringMap(obj.Object, labels, path...)
+}

@@ -1,0 +1,204 @@
+// Package plan decides what a Bundle needs done. It is pure: a Bundle, observed
+// objects and the time go in; wanted objects and states come out.
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"sheaf.dev/sheaf/internal/graph"
+	"sheaf.dev/sheaf/internal/reference"
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Plan is a Bundle, parsed and checked. One pass at a time may use it.
+type Plan struct {
+	Bundle *v1.Bundle
+	// Resources are in the order of the spec, which numbers the nodes of Graph.
+	Resources []*Resource
+	Graph     graph.Graph
+	// Faults are all that is wrong with the spec. With any, nothing may be written.
+	Faults []Fault
+
+	byName map[string]*Resource
+}
+
+// Resource is one resource of a Plan.
+type Resource struct {
+	*v1.Resource
+	Index int
+	// Kind, Namespace and ObjectName identify the object. They are empty if the
+	// spec does not. Namespace is empty also where it is the Bundle's.
+	Kind       schema.GroupVersionKind
+	Namespace  string
+	ObjectName string
+
+	plan     *Plan
+	template map[string]any
+	values   []*reference.Reference
+}
+
+// Fault is a mistake in the spec.
+type Fault struct {
+	// Resource is the name of the resource at fault, or empty for the Bundle itself.
+	Resource string
+	Field    *field.Path
+	verdict.Verdict
+}
+
+// Compile parses a Bundle and finds every fault that needs no cluster to see.
+func Compile(b *v1.Bundle) *Plan {
+	p := &Plan{Bundle: b, byName: map[string]*Resource{}}
+	spec := field.NewPath("spec")
+	if n := len(b.Spec.Resources); n > v1.MaxResources {
+		p.fault(spec.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
+		return p
+	}
+	p.checkLabels(b.Spec.CommonLabels, spec.Child("commonLabels"))
+	p.checkLabels(b.Spec.PodLabels, spec.Child("podLabels"))
+	if err := checkBudget(b.Spec.DisruptionBudget); err != nil {
+		p.fault(spec.Child("disruptionBudget"), "spec.disruptionBudget: %v", err)
+	}
+
+	for i := range b.Spec.Resources {
+		r := &Resource{Resource: &b.Spec.Resources[i], Index: i, plan: p}
+		if p.byName[r.Name] != nil {
+			r.fault(r.field("name"), "another resource has this name")
+		}
+		p.Resources, p.byName[r.Name] = append(p.Resources, r), r
+		r.parseObject()
+	}
+	p.Graph = make(graph.Graph, len(p.Resources))
+	for _, r := range p.Resources {
+		r.link()
+	}
+	p.checkCycle()
+	return p
+}
+
+func (p *Plan) checkLabels(labels map[string]string, at *field.Path) {
+	errs := metavalidation.ValidateLabels(labels, at)
+	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	for _, err := range errs {
+		p.fault(at, "%v", err)
+	}
+}
+
+// checkBudget repeats the schema's rule for servers that do not run it.
+func checkBudget(b *v1.DisruptionBudget) error {
+	if b != nil && b.MinAvailable != nil && b.MaxUnavailable != nil {
+		return errors.New("set minAvailable or maxUnavailable, not both")
+	}
+	return nil
+}
+
+// link turns the resource's references into edges and compiled values.
+func (r *Resource) link() {
+	p := r.plan
+	declared := map[string]*reference.Reference{}
+	for i, spec := range r.References {
+		at := r.field("references").Index(i)
+		source := p.byName[spec.Resource]
+		switch {
+		case source == nil:
+			r.fault(at.Child("resource"), "it refers to resource %q, which the Bundle does not have", spec.Resource)
+		case !slices.Contains(p.Graph[r.Index], source.Index):
+			p.Graph[r.Index] = append(p.Graph[r.Index], source.Index)
+		}
+		if spec.Name == "" {
+			if spec.Path != "" {
+				r.fault(at, "its reference to %q takes a value, so it needs a name", spec.Resource)
+			}
+			continue
+		}
+		if _, twice := declared[spec.Name]; twice {
+			r.fault(at.Child("name"), "it has two references named %q", spec.Name)
+		}
+		value, err := reference.Compile(spec, source != nil && source.IsSecret())
+		if declared[spec.Name] = value; err != nil {
+			r.fault(at, "reference %q: %v", spec.Name, err)
+			continue
+		}
+		r.values = append(r.values, value)
+	}
+	r.checkUses(declared)
+}
+
+// checkUses holds the object's placeholders against its references. A broken reference is nil.
+func (r *Resource) checkUses(declared map[string]*reference.Reference) {
+	for _, use := range reference.Uses(r.template) {
+		at := r.field("spec", "object", use.Field.String())
+		value, known := declared[use.Name]
+		switch {
+		case !known && !use.Whole && len(declared) == 0:
+			// A script in a ConfigMap passes untouched.
+		case use.Name == "":
+			r.fault(at, "%s holds a !{ that starts no reference; write !!{ for a literal one", use.Field)
+		case !known:
+			r.fault(at, "%s uses !{%s}, but the resource has no reference of that name; declare it, or write !!{ for a literal !{", use.Field, use.Name)
+		case value != nil && value.Secret && !r.keepsSecret(use.Field):
+			r.plan.Faults = append(r.plan.Faults, Fault{r.Name, at, verdict.Error(v1.ReasonSecretExposure,
+				"%s would expose reference %q, which comes from a Secret; refer to the Secret by name instead", use.Field, use.Name)})
+		}
+	}
+}
+
+// keepsSecret excludes a Secret's labels, which any resource may read.
+func (r *Resource) keepsSecret(at *field.Path) bool {
+	return r.IsSecret() && !strings.HasPrefix(at.String(), "metadata.labels")
+}
+
+func (p *Plan) checkCycle() {
+	cycle := p.Graph.Cycle()
+	if cycle == nil {
+		return
+	}
+	var names []string
+	for _, n := range append(cycle, cycle[0]) {
+		names = append(names, p.Resources[n].Name)
+	}
+	first := p.Resources[cycle[0]]
+	first.fault(first.field("references"), "dependency cycle: %s; remove one of these references", strings.Join(names, " -> "))
+}
+
+// IsSecret reports whether the resource's object is a Secret.
+func (r *Resource) IsSecret() bool {
+	return r.Kind.Group == "" && r.Kind.Kind == "Secret"
+}
+
+// Record returns a fresh inventory entry for the resource.
+func (r *Resource) Record() v1.ResourceStatus {
+	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName}
+	record.APIVersion, record.Kind = r.Kind.ToAPIVersionAndKind()
+	for _, need := range r.plan.Graph[r.Index] {
+		record.DependsOn = append(record.DependsOn, r.plan.Resources[need].Name)
+	}
+	return verdict.Progressing("not applied yet").Into(record)
+}
+
+func (r *Resource) field(name string, more ...string) *field.Path {
+	return field.NewPath("spec", "resources").Index(r.Index).Child(name, more...)
+}
+
+func (r *Resource) fault(at *field.Path, format string, args ...any) {
+	r.plan.Faults = append(r.plan.Faults, Fault{r.Name, at, verdict.Error(v1.ReasonInvalid, format, args...)})
+}
+
+func (p *Plan) fault(at *field.Path, format string, args ...any) {
+	p.Faults = append(p.Faults, Fault{"", at, verdict.Error(v1.ReasonInvalid, format, args...)})
+}
+
+// String names the resource and the cause.
+func (f Fault) String() string {
+	if f.Resource == "" {
+		return f.Message
+	}
+	return fmt.Sprintf("resource %q: %s", f.Resource, f.Message)
+}

@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/label"
+	"sheaf.dev/sheaf/internal/redact"
+	"sheaf.dev/sheaf/internal/reference"
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// render builds the complete wanted object, or says why it cannot. It adds what
+// the object holds of Secrets to secrets.
+func (r *Resource) render(f Facts, secrets *redact.Secrets) (*unstructured.Unstructured, verdict.Verdict) {
+	values, v := r.resolve(f, secrets)
+	if !v.IsZero() {
+		return nil, v
+	}
+	obj, err := r.build(f, values)
+	if err != nil {
+		return nil, verdict.Error(v1.ReasonInvalid, "%v", err)
+	}
+	if r.IsSecret() {
+		secrets.Add(obj.Object["data"])
+	}
+	return obj, verdict.Verdict{}
+}
+
+func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, verdict.Verdict) {
+	values := make(map[string]any, len(r.values))
+	for _, ref := range r.values {
+		source := f.Outcomes[r.plan.byName[ref.Resource].Index]
+		secrets.Merge(source.Secrets)
+		value, err := ref.Resolve(source.Live.Object)
+		switch {
+		case errors.Is(err, reference.ErrNoValue):
+			return nil, verdict.Blocked(v1.ReasonReferenceUnresolved,
+				"reference %q to resource %q: %v; the object is left as it is until there is one", ref.Name, ref.Resource, err)
+		case err != nil:
+			return nil, verdict.Error(v1.ReasonInvalid, "reference %q to resource %q: %v", ref.Name, ref.Resource, err)
+		case ref.Secret:
+			secrets.Add(value)
+		}
+		values[ref.Name] = value
+	}
+	return values, verdict.Verdict{}
+}
+
+func (r *Resource) build(f Facts, values map[string]any) (*unstructured.Unstructured, error) {
+	fields, err := reference.Substitute(r.template, values)
+	if err != nil {
+		return nil, err
+	}
+	// Null means absent to a built-in kind. In a custom kind's free-form field it may mean more.
+	if f.Kind.CRD == "" {
+		dropNulls(fields)
+	} else {
+		dropNulls(fields["metadata"])
+	}
+	obj := &unstructured.Unstructured{Object: fields}
+	obj.SetNamespace(f.Key.Namespace)
+	if r.IsSecret() {
+		if err := foldStringData(fields); err != nil {
+			return nil, err
+		}
+	}
+	return obj, r.plan.mark(obj, f.Live)
+}
+
+// mark gives an object the Bundle's labels and owner reference.
+func (p *Plan) mark(obj, live *unstructured.Unstructured) error {
+	if _, _, err := unstructured.NestedStringMap(obj.Object, "metadata", "annotations"); err != nil {
+		return errors.New("metadata.annotations must map names to strings; quote numbers and booleans")
+	}
+	if err := label.Apply(p.Bundle, obj, live); err != nil {
+		return err
+	}
+	return inventory.SetOwner(p.Bundle, obj)
+}
+
+func dropNulls(node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			dropNulls(item)
+		}
+	case map[string]any:
+		for key, value := range node {
+			if dropNulls(value); value == nil {
+				delete(node, key)
+			}
+		}
+	}
+}
+
+// foldStringData does what the server would. The server never stores
+// stringData, so Sheaf would not own, nor see edits to, the keys in it.
+func foldStringData(secret map[string]any) error {
+	if secret["stringData"] == nil {
+		return nil
+	}
+	plain, ok := secret["stringData"].(map[string]any)
+	if !ok {
+		return errors.New("stringData must map keys to strings")
+	}
+	delete(secret, "stringData")
+	for _, key := range slices.Sorted(maps.Keys(plain)) {
+		text, scalar := reference.Text(plain[key])
+		if !scalar {
+			return fmt.Errorf("stringData.%s must be a string", key)
+		}
+		if unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString([]byte(text)), "data", key) != nil {
+			return errors.New("data must map keys to strings")
+		}
+	}
+	return nil
+}

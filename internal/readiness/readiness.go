@@ -1,0 +1,125 @@
+// Package readiness judges whether an object is ready.
+package readiness
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/expr"
+	"sheaf.dev/sheaf/internal/reference"
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+// The readiness annotations of atlassian/smith.
+const (
+	smithPath  = "smith.atlassian.com/CrReadyWhenFieldPath"
+	smithValue = "smith.atlassian.com/CrReadyWhenFieldValue"
+)
+
+// Subject is an object, with all that bears on its readiness.
+type Subject struct {
+	Object *unstructured.Unstructured
+	Kind   watch.Kind
+	// BindsLate says of a claim that its class waits for the first consumer.
+	BindsLate bool
+}
+
+// Judgement is the verdict on an object.
+type Judgement struct {
+	verdict.Verdict
+	// Undated marks a Ready=True that names no generation, so may be about an earlier spec.
+	Undated bool
+}
+
+// Rules are CEL over self. Either may be empty.
+type Rules struct {
+	Ready, Failed string
+}
+
+// test is a rule in any form.
+type test struct {
+	origin string
+	text   string
+	holds  func(self map[string]any) (bool, error)
+}
+
+// Judge applies the first rule that exists: the CRD's, or the default.
+func Judge(s Subject) Judgement {
+	ready, failed := tests(s)
+	if ready == nil && failed == nil {
+		return byDefault(s)
+	}
+	if v, stale := unobserved(s.Object); stale {
+		return Judgement{Verdict: v}
+	}
+
+	self := current(s.Object)
+	if failed != nil {
+		switch holds, err := failed.run(self); {
+		case err != nil:
+			return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
+		case holds:
+			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s holds: %s%s", failed.origin, failed.text, complaint(self))}
+		}
+	}
+	if ready == nil {
+		return byDefault(s)
+	}
+	switch holds, err := ready.run(self); {
+	case err != nil:
+		return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
+	case !holds:
+		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, complaint(self))}
+	}
+	return Judgement{Verdict: verdict.Ready}
+}
+
+func tests(s Subject) (ready, failed *test) {
+	annotations := s.Kind.Annotations
+	on := " on CustomResourceDefinition " + s.Kind.CRD
+	ready = celTest(v1.AnnotationReadyWhen+on, annotations[v1.AnnotationReadyWhen])
+	failed = celTest(v1.AnnotationFailedWhen+on, annotations[v1.AnnotationFailedWhen])
+	if ready == nil && annotations[smithPath] != "" {
+		ready = smithTest(smithPath+on, annotations[smithPath], annotations[smithValue])
+	}
+	return ready, failed
+}
+
+// run takes a missing field as "not yet".
+func (t *test) run(self map[string]any) (bool, error) {
+	holds, err := t.holds(self)
+	if err != nil && !errors.Is(err, expr.ErrMissing) && !errors.Is(err, reference.ErrNoValue) {
+		return false, fmt.Errorf("mend the rule in %s: %w", t.origin, err)
+	}
+	return holds, nil
+}
+
+func celTest(origin, source string) *test {
+	if source == "" {
+		return nil
+	}
+	program, err := expr.CompileRule(source)
+	if err != nil {
+		return &test{origin: origin, holds: func(map[string]any) (bool, error) { return false, err }}
+	}
+	return &test{origin, program.String(), program.Holds}
+}
+
+func smithTest(origin, path, want string) *test {
+	return &test{origin, fmt.Sprintf("%s is %q", path, want), func(self map[string]any) (bool, error) {
+		if want == "" {
+			return false, errors.New("it needs " + smithValue + " beside it")
+		}
+		p, err := reference.ParsePath(path)
+		if err != nil {
+			return false, err
+		}
+		value, err := p.Find(self)
+		text, _ := reference.Text(value)
+		return text == want, err
+	}}
+}

@@ -1,0 +1,117 @@
+package reference
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+var (
+	// token matches an escape, a placeholder, or the start of one that is not closed.
+	token = regexp.MustCompile(`!!\{|!\{[-\w. ]*\}|!\{`)
+	whole = regexp.MustCompile(`^!\{([-\w.]+)\}$`)
+)
+
+// Use is one placeholder in an object.
+type Use struct {
+	// Name is what stands between the braces. It is empty if they are not closed.
+	Name  string
+	Field *field.Path
+	// Whole says that the placeholder is the entire string.
+	Whole bool
+}
+
+// Uses lists the placeholders in an object, in a stable order.
+func Uses(obj map[string]any) []Use {
+	var uses []Use
+	_, _ = rewrite(obj, nil, func(s string, at *field.Path) (any, error) {
+		for _, t := range token.FindAllString(s, -1) {
+			if t != "!!{" {
+				uses = append(uses, Use{Name: nameOf(t), Field: at, Whole: whole.MatchString(s)})
+			}
+		}
+		return s, nil
+	})
+	return uses
+}
+
+// Substitute returns a deep copy of obj with each placeholder replaced by its
+// value. It works once, in values only: what it puts in is never read again.
+// A placeholder that has no value stays as it is.
+func Substitute(obj, values map[string]any) (map[string]any, error) {
+	out, err := rewrite(obj, nil, func(s string, at *field.Path) (any, error) {
+		if m := whole.FindStringSubmatch(s); m != nil {
+			if value, ok := values[m[1]]; ok {
+				return runtime.DeepCopyJSONValue(value), nil
+			}
+		}
+		var err error
+		text := token.ReplaceAllStringFunc(s, func(t string) string {
+			if t == "!!{" {
+				return "!{"
+			}
+			value, declared := values[nameOf(t)]
+			if !declared {
+				return t
+			}
+			text, scalar := Text(value)
+			if !scalar {
+				err = fmt.Errorf("%s: %s is a list or a map, which cannot be part of a longer string", at, t)
+			}
+			return text
+		})
+		return text, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return out.(map[string]any), nil
+}
+
+// Text writes a JSON scalar as text, numbers without an exponent.
+func Text(value any) (text string, scalar bool) {
+	switch v := value.(type) {
+	case string, bool, int64:
+		return fmt.Sprint(v), true
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64), true
+	}
+	return "", false
+}
+
+func nameOf(placeholder string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(placeholder, "!{"), "}")
+}
+
+// rewrite copies a JSON tree, passing each string that holds "!{" through fn.
+func rewrite(node any, at *field.Path, fn func(string, *field.Path) (any, error)) (_ any, err error) {
+	switch node := node.(type) {
+	case string:
+		if strings.Contains(node, "!{") {
+			return fn(node, at)
+		}
+	case []any:
+		out := make([]any, len(node))
+		for i, item := range node {
+			if out[i], err = rewrite(item, at.Index(i), fn); err != nil {
+				return nil, err
+			}
+		}
+		return out, nil
+	case map[string]any:
+		out := make(map[string]any, len(node))
+		for _, key := range slices.Sorted(maps.Keys(node)) {
+			if out[key], err = rewrite(node[key], at.Child(key), fn); err != nil {
+				return nil, err
+			}
+		}
+		return out, nil
+	}
+	return node, nil
+}

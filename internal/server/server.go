@@ -1,0 +1,88 @@
+// Package server assembles the controller process: CRDs, controllers and probes.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"sheaf.dev/sheaf/internal/crdinstall"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/bundlec"
+)
+
+// Options are the flags of "sheaf controller".
+type Options struct {
+	bundlec.Options
+	InstallCRDs    bool
+	CRDAnnotations map[string]string
+	MetricsAddress string
+	ProbeAddress   string
+}
+
+// Run serves until ctx ends, which is no error.
+func Run(ctx context.Context, cfg *rest.Config, o Options) error {
+	cfg = rest.CopyConfig(cfg)
+	// The workers bound the load, and the server's priority and fairness shares it out.
+	cfg.QPS = -1
+
+	mgr, err := assemble(ctx, cfg, o)
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // Told to stop while starting.
+	} else if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager, error) {
+	crds := crdinstall.Options{Kinds: []string{v1.BundleKind.Kind}, Annotations: o.CRDAnnotations, CheckOnly: !o.InstallCRDs}
+	if err := crdinstall.Ensure(ctx, cfg, crds); err != nil {
+		return nil, err
+	}
+
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	options := manager.Options{
+		Scheme:                 scheme,
+		Cache:                  cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Metrics:                metricsserver.Options{BindAddress: o.MetricsAddress},
+		HealthProbeBindAddress: o.ProbeAddress,
+	}
+	if o.Namespace != "" {
+		options.Cache.DefaultNamespaces = map[string]cache.Config{o.Namespace: {}}
+	}
+	mgr, err := manager.New(cfg, options)
+	if err != nil {
+		return nil, fmt.Errorf("making the manager: %w", err)
+	}
+	return mgr, errors.Join(bundlec.Add(mgr, o.Options), addProbes(ctx, mgr))
+}
+
+// addProbes makes the process ready once it has the Bundles. No other kind
+// counts: one that cannot be watched must not take the controller down.
+func addProbes(ctx context.Context, mgr manager.Manager) error {
+	bundles, err := mgr.GetCache().GetInformer(ctx, &v1.Bundle{})
+	if err != nil {
+		return fmt.Errorf("watching Bundles: %w", err)
+	}
+	return errors.Join(
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("bundles", func(*http.Request) error {
+			if !bundles.HasSynced() {
+				return errors.New("the Bundles have not been listed yet")
+			}
+			return nil
+		}))
+}

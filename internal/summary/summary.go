@@ -1,0 +1,94 @@
+// Package summary turns the states of a Bundle's parts into its conditions.
+package summary
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Causes lists what a status says of each resource and each object being
+// pruned, in words that name it.
+func Causes(s v1.BundleStatus) []verdict.Verdict {
+	var causes []verdict.Verdict
+	for _, r := range s.Resources {
+		if v := verdict.Of(r); v.Blame() > 0 {
+			v.Message = fmt.Sprintf("resource %q: %s", r.Name, v.Message)
+			causes = append(causes, v)
+		}
+	}
+	for _, r := range s.Pruning {
+		if v := verdict.Of(r); v.Blame() > 0 && v.Reason != v1.ReasonDependenciesNotReady {
+			v.Message = fmt.Sprintf("pruning resource %q (%s %s): %s", r.Name, r.Kind, r.ObjectName, v.Message)
+			if v.Reason != v1.ReasonRequestFailed {
+				v.Reason = v1.ReasonPruning
+			}
+			causes = append(causes, v)
+		}
+	}
+	return causes
+}
+
+// Conclude returns the status with its count and conditions set. The first of
+// the causes with most blame speaks for the Bundle; with none, it is Ready.
+func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now time.Time) v1.BundleStatus {
+	ready := 0
+	for _, r := range s.Resources {
+		if r.State == v1.StateReady {
+			ready++
+		}
+	}
+	s.ObservedGeneration, s.Ready = b.Generation, fmt.Sprintf("%d/%d", ready, len(s.Resources))
+
+	root := verdict.Verdict{Reason: v1.ReasonReady, Message: "all resources are ready"}
+	if len(causes) > 0 {
+		root = slices.MaxFunc(causes, func(a, b verdict.Verdict) int { return a.Blame() - b.Blame() })
+	}
+	stalled := root.Stalls()
+	if b.DeletionTimestamp != nil {
+		root.Reason = v1.ReasonDeleting
+	}
+
+	s.Conditions = slices.Clone(s.Conditions)
+	set := func(kind string, holds bool) {
+		c := metav1.Condition{
+			Type: kind, Status: metav1.ConditionFalse, Reason: string(root.Reason),
+			ObservedGeneration: b.Generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
+		}
+		if holds {
+			c.Status = metav1.ConditionTrue
+		}
+		if holds || kind == v1.ConditionReady {
+			c.Message = root.Message
+		}
+		meta.SetStatusCondition(&s.Conditions, c)
+	}
+	set(v1.ConditionReady, len(causes) == 0)
+	set(v1.ConditionReconciling, len(causes) > 0 && !stalled)
+	set(v1.ConditionStalled, stalled)
+	return s
+}
+
+// Ready returns the Ready condition, or the zero value.
+func Ready(s v1.BundleStatus) metav1.Condition {
+	if c := meta.FindStatusCondition(s.Conditions, v1.ConditionReady); c != nil {
+		return *c
+	}
+	return metav1.Condition{}
+}
+
+// IsReady reports whether the status says Ready of this generation.
+func IsReady(s v1.BundleStatus, generation int64) bool {
+	return s.ObservedGeneration == generation && Ready(s).Status == metav1.ConditionTrue
+}
+
+// IsStalled reports whether the status says Stalled.
+func IsStalled(s v1.BundleStatus) bool {
+	return meta.IsStatusConditionTrue(s.Conditions, v1.ConditionStalled)
+}

@@ -1,0 +1,97 @@
+package bundlec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/budget"
+	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+// applyBudgets keeps the budget of each declared workload. It goes one by one,
+// so that each sees those before it.
+func (p *pass) applyBudgets(ctx context.Context, outcomes []plan.Outcome) {
+	for _, r := range p.plan.Resources {
+		if !r.Guarded() {
+			continue
+		}
+		record := &p.status.DisruptionBudgets[p.guarded]
+		p.guarded++
+		if o := outcomes[r.Index]; !o.Unknown {
+			p.budgetTrouble(record, p.applyBudget(ctx, r, o.Live, record))
+		}
+	}
+}
+
+func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unstructured.Unstructured, record *v1.BudgetStatus) verdict.Verdict {
+	t := p.locate(inventory.OfBudget(*record))
+	if !t.barred.IsZero() {
+		return t.barred
+	}
+	all, err := p.store.List(p.whole(t), t.key.Namespace)
+	if errors.Is(err, store.ErrUnknown) {
+		p.unknown = true
+		return verdict.Verdict{}
+	} else if err != nil {
+		return watchFailed(t, err)
+	}
+	var namesake *unstructured.Unstructured
+	if i := slices.IndexFunc(all, func(pdb *unstructured.Unstructured) bool { return pdb.GetName() == t.key.Name }); i >= 0 {
+		namesake = all[i]
+		all = slices.Delete(all, i, i+1)
+	}
+
+	facts := plan.BudgetFacts{Record: *record, Workload: workload, Others: all,
+		Server: budget.Server{Version: t.kind.Version, HasEvictionPolicy: p.hasEvictionPolicy}}
+	return p.persist(ctx, t, namesake, func(namesake *unstructured.Unstructured) (verdict.Verdict, error) {
+		facts.Namesake, facts.Now = namesake, p.clock.Now()
+		step, err := r.NextBudget(facts)
+		if err != nil {
+			return verdict.Error(v1.ReasonInvalid, "%v", err), nil
+		}
+		switch *record = step.Record; {
+		case step.Write != nil:
+			answer, v, err := p.apply(ctx, t, step.Live, step.Write)
+			if answer != nil {
+				record.UID, record.Tracking = answer.GetUID(), step.Write.Marks.Track(answer)
+			}
+			return v, err
+		case step.Live != nil && record.State != v1.BudgetManaged:
+			return p.discard(ctx, t, inventory.OfBudget(*record), step.Live)
+		}
+		return verdict.Verdict{}, nil
+	})
+}
+
+// removeIdleBudgets deletes the budgets whose workloads have left the inventory.
+func (p *pass) removeIdleBudgets(ctx context.Context) {
+	workloads := slices.Concat(p.status.Resources, p.status.Pruning)
+	kept := slices.Clone(p.status.DisruptionBudgets[:p.guarded])
+	for _, record := range p.status.DisruptionBudgets[p.guarded:] {
+		if slices.ContainsFunc(workloads, func(w v1.ResourceStatus) bool {
+			return budget.Guards(inventory.KindOf(w).GroupKind()) && budget.Name(w.ObjectName) == record.Name && w.Namespace == record.Namespace
+		}) {
+			kept = append(kept, record)
+		} else if v := p.remove(ctx, inventory.OfBudget(record), budget.Generated); !v.IsZero() {
+			p.budgetTrouble(&record, v)
+			kept = append(kept, record)
+		}
+	}
+	p.status.DisruptionBudgets = kept
+}
+
+func (p *pass) budgetTrouble(record *v1.BudgetStatus, v verdict.Verdict) {
+	if !v.IsZero() {
+		record.Message = v.Brief()
+		v.Message = fmt.Sprintf("budget %s of resource %q: %s", record.Name, record.Resource, record.Message)
+		p.causes = append(p.causes, v)
+	}
+}

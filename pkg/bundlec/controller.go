@@ -1,0 +1,172 @@
+// Package bundlec is the Bundle controller. For each Bundle it plans, applies,
+// prunes and reports, whenever the Bundle or an object or kind that it uses changes.
+package bundlec
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"sheaf.dev/sheaf/internal/drift"
+	"sheaf.dev/sheaf/internal/optin"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+// DefaultWorkers is how many Bundles are reconciled at once unless Options says otherwise.
+const DefaultWorkers = 16
+
+// Options configure the controller.
+type Options struct {
+	// Namespace confines the informers of managed objects. Confine the manager's
+	// cache, which holds the Bundles, in the same way. Default: all namespaces.
+	Namespace string
+	// Workers is how many Bundles are reconciled at once. Default: DefaultWorkers.
+	Workers int
+}
+
+type controller struct {
+	options  Options
+	bundles  client.Client // reads from the cache
+	server   client.Reader // reads from the server
+	objects  dynamic.Interface
+	recorder record.EventRecorder
+	clock    clock.PassiveClock
+
+	watches *watch.Manager
+	store   *store.Store
+	index   store.Index
+	queue   priorityqueue.PriorityQueue[reconcile.Request]
+
+	hasEvictionPolicy bool
+	memories          sync.Map // types.NamespacedName to *memory
+}
+
+// Add adds the controller to a manager whose scheme has the types of package
+// v1. The Bundle CRD must be installed.
+func Add(mgr manager.Manager, o Options) error {
+	c := &controller{
+		options: o,
+		bundles: mgr.GetClient(),
+		server:  mgr.GetAPIReader(),
+		clock:   clock.RealClock{},
+		// The newer events API costs more requests for a series, and needs other rights.
+		recorder: mgr.GetEventRecorderFor(v1.FieldManager), //nolint:staticcheck
+	}
+	c.store = store.New(c.objectChanged)
+	if err := c.connect(mgr.GetConfig()); err != nil {
+		return err
+	}
+	if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		return c.watches.Run(log.IntoContext(ctx, mgr.GetLogger().WithName("watch")))
+	})); err != nil {
+		return err
+	}
+
+	// The queue is made here because informers may report before the workers start.
+	c.queue = priorityqueue.New("bundle", func(o *priorityqueue.Opts[reconcile.Request]) {
+		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, lastRetry)
+	})
+	return builder.ControllerManagedBy(mgr).
+		For(&v1.Bundle{}).
+		WatchesRawSource(source.Func(c.awaitKinds)).
+		WithOptions(ctrlcontroller.Options{
+			MaxConcurrentReconciles: cmp.Or(o.Workers, DefaultWorkers),
+			CacheSyncTimeout:        10 * time.Minute,
+			NewQueue:                func(string, rateLimiter) queue { return c.queue },
+		}).
+		Complete(c)
+}
+
+type (
+	rateLimiter = workqueue.TypedRateLimiter[reconcile.Request]
+	queue       = workqueue.TypedRateLimitingInterface[reconcile.Request]
+)
+
+func (c *controller) connect(cfg *rest.Config) error {
+	cfg = rest.CopyConfig(cfg)
+	// A warning may quote a secret value.
+	cfg.WarningHandlerWithContext = rest.NoWarnings{}
+
+	var err error
+	if c.objects, err = dynamic.NewForConfig(cfg); err != nil {
+		return err
+	}
+	if c.watches, err = watch.NewManager(cfg, c.store, watch.Options{
+		Enabled:      optin.Enabled,
+		Namespace:    c.options.Namespace,
+		Selector:     v1.LabelBundleUID,
+		Trim:         drift.Trim,
+		OnKindChange: func(kind schema.GroupKind) { c.requeue(0, c.index.ForKind(kind)) },
+	}); err != nil {
+		return err
+	}
+
+	server, err := discovery.NewDiscoveryClientForConfig(cfg)
+	if err != nil {
+		return err
+	}
+	info, err := server.ServerVersion()
+	if err != nil {
+		return fmt.Errorf("asking the server for its version: %w", err)
+	}
+	release, err := version.ParseGeneric(info.GitVersion)
+	c.hasEvictionPolicy = err != nil || release.AtLeast(version.MajorMinor(1, 26))
+	return nil
+}
+
+// awaitKinds keeps the workers from starting while a missing CRD could be one not yet seen.
+func (c *controller) awaitKinds(ctx context.Context, _ queue) error {
+	select {
+	case <-c.watches.Synced():
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// objectChanged requeues the Bundles that depend on what changed.
+func (c *controller) objectChanged(change store.Change) {
+	key := change.Key()
+	if key.Name == "" {
+		// After a restart this is every Bundle, so new work goes ahead of it.
+		c.requeue(handler.LowPriority, c.index.ForKind(key.Kind))
+		return
+	}
+	c.requeue(0, c.index.ForObject(key))
+
+	// A key without a name stands for the specs of a kind's objects in one namespace.
+	before, after := change.Old, change.New
+	if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+		key.Name = ""
+		c.requeue(0, c.index.ForObject(key))
+	}
+}
+
+func (c *controller) requeue(priority int, bundles []types.NamespacedName) {
+	for _, name := range bundles {
+		c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: name})
+	}
+}

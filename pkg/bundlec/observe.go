@@ -1,0 +1,180 @@
+package bundlec
+
+import (
+	"errors"
+	"slices"
+
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/access"
+	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+var (
+	claimKind      = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	storageClasses = store.Source{Kind: storagev1.SchemeGroupVersion.WithKind("StorageClass")}
+)
+
+type resolved struct {
+	kind watch.Kind
+	err  error
+}
+
+// target is where a record's object lives.
+type target struct {
+	key  store.Key
+	kind watch.Kind
+	// barred says why the object is out of reach, if it is.
+	barred verdict.Verdict
+	// extinct says that no object of the kind can exist.
+	extinct bool
+}
+
+// resolveKinds looks each kind up once, so that the whole pass sees the same answer.
+func (p *pass) resolveKinds(statuses ...v1.BundleStatus) {
+	p.identity = inventory.Identity{Namespace: p.bundle.Namespace, ClusterScoped: sets.New[schema.GroupKind]()}
+	p.kinds = map[schema.GroupVersionKind]resolved{}
+	var keys []store.Key
+	for _, s := range statuses {
+		for _, r := range inventory.Records(s) {
+			gvk := inventory.KindOf(r)
+			p.kinds[gvk], p.kinds[gvk.GroupKind().WithVersion("")] = resolved{}, resolved{}
+			keys = append(keys, store.Key{Kind: gvk.GroupKind()})
+		}
+	}
+	// The Bundle is in the index before it looks, so no change after the look is missed.
+	p.index.Set(client.ObjectKeyFromObject(p.bundle), keys)
+	for gvk := range p.kinds {
+		kind, err := p.watches.Resolve(gvk)
+		if p.kinds[gvk] = (resolved{kind, err}); kind.Resource != "" && !kind.Namespaced {
+			p.identity.ClusterScoped.Insert(gvk.GroupKind())
+		}
+	}
+}
+
+func (p *pass) locate(r v1.ResourceStatus) target {
+	return p.locateAs(r, inventory.KindOf(r))
+}
+
+// locateAnyVersion is locate for teardown, which any served version will do for.
+func (p *pass) locateAnyVersion(r v1.ResourceStatus) target {
+	gvk := inventory.KindOf(r)
+	if errors.Is(p.kinds[gvk].err, watch.ErrKindNotServed) {
+		gvk.Version = ""
+	}
+	return p.locateAs(r, gvk)
+}
+
+func (p *pass) locateAs(r v1.ResourceStatus, gvk schema.GroupVersionKind) target {
+	found := p.kinds[gvk]
+	t := target{key: p.identity.Key(r), kind: found.kind, extinct: errors.Is(found.err, watch.ErrKindNotFound)}
+	switch {
+	case errors.Is(found.err, watch.ErrKindNotEnabled):
+		t.barred = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run: kubectl annotate --overwrite crd %s %s=true", found.err, t.kind.CRD, v1.AnnotationEnabled)
+	case found.err != nil:
+		t.barred = verdict.Blocked(v1.ReasonKindNotFound, "%v; install it, or correct the apiVersion and kind", found.err)
+	default:
+		t.barred = access.Confine(p.bundle.Namespace, t.kind, t.key.Namespace)
+	}
+	return t
+}
+
+// labelled is the source of the objects of the target's kind that carry Sheaf's label.
+func (p *pass) labelled(t target) store.Source { return p.watches.Standing(t.kind) }
+
+// whole is the source of all objects of the target's kind.
+func (p *pass) whole(t target) store.Source {
+	src := p.labelled(t)
+	src.Selector = ""
+	return src
+}
+
+// named is the source of the target alone.
+func (t target) named() store.Source {
+	return store.Source{Kind: t.kind.GroupVersionKind, Namespace: t.key.Namespace, Name: t.key.Name}
+}
+
+// subscribe asks for the informers that the inventory needs, and for a pass on their events.
+func (p *pass) subscribe() {
+	var keys []store.Key
+	sources, unlabelled := sets.New[store.Source](), sets.New[store.Key]()
+	follow := func(r v1.ResourceStatus, t target) {
+		if keys = append(keys, t.key); !t.barred.IsZero() {
+			return
+		}
+		sources.Insert(p.labelled(t))
+		if p.unlabelled.Has(t.key) || r.Reason == v1.ReasonNotOwned {
+			sources.Insert(t.named())
+			unlabelled.Insert(t.key)
+		}
+		if t.key.Kind == claimKind {
+			sources.Insert(storageClasses)
+			keys = append(keys, store.Key{Kind: storageClasses.Kind.GroupKind()})
+		}
+	}
+	for _, r := range slices.Concat(p.status.Resources, p.status.Pruning) {
+		if r.ObjectName != "" {
+			follow(r, p.locateAnyVersion(r))
+		}
+	}
+	for _, b := range p.status.DisruptionBudgets {
+		t := p.locate(inventory.OfBudget(b))
+		if keys = append(keys, t.key, store.Key{Kind: t.key.Kind, Namespace: t.key.Namespace}); t.barred.IsZero() {
+			sources.Insert(p.whole(t))
+		}
+	}
+
+	name := client.ObjectKeyFromObject(p.bundle)
+	p.index.Set(name, keys)
+	p.watches.Want(name, sources)
+	p.memory.unlabelled, p.unlabelled = unlabelled, unlabelled.Clone()
+}
+
+// cached returns the target's object from the store, or nil if it is absent
+// there. An object that has lost Sheaf's label may look absent.
+func (p *pass) cached(t target) (*unstructured.Unstructured, error) {
+	src := p.labelled(t)
+	if p.memory.unlabelled.Has(t.key) {
+		src = t.named()
+	}
+	return p.store.Get(src, t.key.Namespace, t.key.Name)
+}
+
+// saw notes whether the object, which may be nil, needs a watch of its own.
+func (p *pass) saw(t target, live *unstructured.Unstructured) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if live != nil && inventory.BundleUID(live) == "" {
+		p.unlabelled.Insert(t.key)
+	} else {
+		p.unlabelled.Delete(t.key)
+	}
+}
+
+// bindsLate reports whether a storage class waits for the first consumer. If the
+// controller may not read classes it says yes: a consumer that starts early
+// only waits, and one that is held back for such a claim never starts.
+func (p *pass) bindsLate(name string) bool {
+	class, err := p.store.Get(storageClasses, "", name)
+	return apierrors.IsForbidden(err) ||
+		class != nil && class.Object["volumeBindingMode"] == string(storagev1.VolumeBindingWaitForFirstConsumer)
+}
+
+func watchFailed(t target, err error) verdict.Verdict {
+	resource := t.kind.GroupVersionResource().GroupResource()
+	if apierrors.IsForbidden(err) {
+		return verdict.Blocked(v1.ReasonWatchFailed,
+			"cannot watch %s: %v; give the controller a rule with apiGroups [%q], resources [%q] and verbs [get, list, watch, create, patch, delete]",
+			resource, err, resource.Group, resource.Resource)
+	}
+	return verdict.Blocked(v1.ReasonWatchFailed, "cannot watch %s: %v; trying again", resource, err)
+}

@@ -1,0 +1,141 @@
+package bundlec
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/summary"
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// width is how many of one Bundle's objects are written side by side.
+const width = 8
+
+// Reconcile makes one pass over a Bundle. It alone requeues.
+func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	var cached v1.Bundle
+	if err := c.bundles.Get(ctx, req.NamespacedName, &cached); err != nil {
+		if apierrors.IsNotFound(err) {
+			c.forget(req.NamespacedName)
+		}
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+
+	p := c.newPass(&cached)
+	err := p.run(ctx)
+	p.remember()
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err), ctx.Err() != nil:
+		// The Bundle has changed, and its event brings the next pass; or the controller is stopping.
+		return reconcile.Result{}, nil
+	case err != nil, p.wake.IsZero():
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: max(p.wake.Sub(c.clock.Now()), time.Millisecond)}, nil
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if p.bundle.DeletionTimestamp != nil {
+		return p.finalize(ctx)
+	}
+
+	p.compile()
+	if len(p.plan.Faults) > 0 {
+		return p.stall(ctx)
+	}
+	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
+		return err
+	}
+	if err := p.recordAhead(ctx); err != nil {
+		return err
+	}
+
+	outcomes := p.applyResources(ctx)
+	p.applyBudgets(ctx, outcomes)
+	if p.allReady() {
+		p.prune(ctx)
+	}
+	p.removeIdleBudgets(ctx)
+	return p.report(ctx)
+}
+
+// compile plans the Bundle, and brings the inventory up to its spec.
+func (p *pass) compile() {
+	p.plan = plan.Compile(p.bundle)
+	var resources []v1.ResourceStatus
+	var budgets []v1.BudgetStatus
+	for _, r := range p.plan.Resources {
+		resources = append(resources, r.Record())
+		if r.Guarded() {
+			budgets = append(budgets, r.BudgetRecord())
+		}
+	}
+	p.resolveKinds(v1.BundleStatus{Resources: resources, DisruptionBudgets: budgets}, p.status)
+	if p.plan.CheckDuplicates(p.identity.Key); len(p.plan.Faults) > 0 {
+		return
+	}
+
+	p.status.Resources, p.status.Pruning = p.identity.Merge(p.status, resources)
+	p.status.DisruptionBudgets = p.identity.MergeBudgets(p.status.DisruptionBudgets, budgets)
+	p.subscribe()
+}
+
+// stall reports a faulty spec. The inventory stays that of the last sound one.
+func (p *pass) stall(ctx context.Context) error {
+	records := p.status.Resources
+	for i := range records {
+		records[i] = verdict.Blocked(v1.ReasonInvalid, "left as it is until the Bundle is mended").Into(records[i])
+	}
+	for _, r := range p.plan.Resources {
+		if !slices.ContainsFunc(records, func(known v1.ResourceStatus) bool { return known.Name == r.Name }) {
+			records = append(records, verdict.Blocked(v1.ReasonInvalid, "not applied until the Bundle is mended").Into(v1.ResourceStatus{Name: r.Name}))
+		}
+	}
+	// Entries that name no object last only as long as their resource.
+	records = slices.DeleteFunc(records, func(known v1.ResourceStatus) bool {
+		return known.ObjectName == "" && !slices.ContainsFunc(p.plan.Resources, func(r *plan.Resource) bool { return r.Name == known.Name })
+	})
+	for _, fault := range slices.Backward(p.plan.Faults) {
+		if i := slices.IndexFunc(records, func(r v1.ResourceStatus) bool { return r.Name == fault.Resource }); i >= 0 {
+			records[i] = fault.Into(records[i])
+		}
+	}
+	p.status.Resources = records
+
+	first := p.plan.Faults[0]
+	first.Message = first.String()
+	if more := len(p.plan.Faults) - 1; more > 0 {
+		first.Message += fmt.Sprintf(" (and %d more)", more)
+	}
+	return p.publish(ctx, summary.Conclude(p.bundle, p.status, []verdict.Verdict{first.Verdict}, p.now))
+}
+
+// setFinalizer writes the Bundle's finalizers if change alters them.
+func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
+	before := &v1.Bundle{ObjectMeta: *p.bundle.ObjectMeta.DeepCopy()}
+	after := before.DeepCopy()
+	if !change(after, v1.Finalizer) {
+		return nil
+	}
+	if err := p.bundles.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("writing the finalizers: %w", err)
+	}
+	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", after.Finalizers)
+	p.wrote(after)
+	return nil
+}
+
+// allReady reports that every declared resource is known to be Ready.
+func (p *pass) allReady() bool {
+	return !p.unknown && !slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return r.State != v1.StateReady })
+}
