@@ -8,7 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 )
 
 const (
@@ -97,8 +100,21 @@ func versionIn(ctx context.Context, dir string) (string, error) {
 			return "", err
 		}
 	}
-	out, err := output(ctx, filepath.Join(dir, "kube-apiserver"), "--version")
-	return strings.TrimPrefix(out, "Kubernetes v"), err
+	v, err := programVersion(ctx, filepath.Join(dir, "kube-apiserver"))
+	if err != nil {
+		return "", err
+	}
+	return v.String(), nil
+}
+
+var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+func programVersion(ctx context.Context, program string) (*utilversion.Version, error) {
+	out, err := output(ctx, program, "--version")
+	if err != nil {
+		return nil, err
+	}
+	return utilversion.ParseGeneric(versionNumber.FindString(out))
 }
 
 func installFromConda(ctx context.Context, cache cache, version string) (string, error) {

@@ -23,6 +23,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -104,11 +105,12 @@ func testAudit(t *testing.T, c *testcluster.Cluster, admin kubernetes.Interface)
 	require.NotEmpty(t, before)
 	assert.Equal(t, http.StatusForbidden, before[0].Code)
 
-	// The server ends this watch, and so logs it a second time.
-	w, err := maps.Watch(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(1))})
+	// The server ends this watch, and so logs it a second time. With no
+	// resourceVersion, it also fails if featureGates is wrong.
+	w, err := maps.Watch(ctx, metav1.ListOptions{TimeoutSeconds: new(int64(1))})
 	require.NoError(t, err)
-	for open := true; open; {
-		_, open = <-w.ResultChan()
+	for event := range w.ResultChan() {
+		require.NotEqual(t, watch.Error, event.Type, "%v", event.Object)
 	}
 	_, err = maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, metav1.CreateOptions{})
 	require.NoError(t, err)

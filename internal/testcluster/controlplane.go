@@ -55,7 +55,12 @@ func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries) error {
 	); err != nil {
 		return err
 	}
+	gates, err := featureGates(ctx, bin)
+	if err != nil {
+		return err
+	}
 	if err := c.Run("kube-apiserver", bin.path("kube-apiserver"),
+		"--feature-gates="+gates,
 		"--etcd-servers="+etcd,
 		"--bind-address="+loopback,
 		"--secure-port="+port,
@@ -83,14 +88,27 @@ func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries) error {
 	})
 }
 
+// featureGates turns streamed lists off where etcd is too old to serve them, as
+// conda-forge's is. Left on, they fail every watch that names no resourceVersion.
+func featureGates(ctx context.Context, bin Binaries) (string, error) {
+	server, err := programVersion(ctx, bin.path("kube-apiserver"))
+	if err != nil {
+		return "", err
+	}
+	etcd, err := programVersion(ctx, bin.path("etcd"))
+	if err != nil {
+		return "", err
+	}
+	if server.AtLeast(version.MajorMinor(1, 32)) && etcd.LessThan(version.MustParseGeneric("3.5.13")) {
+		return "WatchList=false", nil
+	}
+	return "", nil
+}
+
 // startControllers starts the controller manager, the scheduler and kwok, and
 // waits until pods can be created and the standard roles are filled in.
 func (c *Cluster) startControllers(ctx context.Context, bin Binaries) error {
-	info, err := c.client.Discovery().ServerVersion()
-	if err != nil {
-		return err
-	}
-	served, err := version.ParseGeneric(info.GitVersion)
+	served, err := programVersion(ctx, bin.path("kube-apiserver"))
 	if err != nil {
 		return err
 	}
