@@ -1,0 +1,43 @@
+apiVersion: sheaf.dev/v1
+kind: Bundle
+metadata:
+  name: chain
+spec:
+  resources:
+  - name: first
+    spec:
+      object:
+        apiVersion: chain.example.com/v1
+        kind: Link
+        metadata: {name: first}
+        spec: {message: one, weight: 7}
+
+  - name: second
+    references:
+    - {name: message, resource: first, path: spec.message}
+    - {name: weight, resource: first, path: spec.weight}
+    - {name: uid, resource: first, path: metadata.uid}
+    spec:
+      object:
+        apiVersion: chain.example.com/v1
+        kind: Link
+        metadata: {name: second}
+        spec:
+          message: "!{message}, two"  # inside a longer string, a value is text
+          weight: "!{weight}"         # alone, it keeps its type: here an integer
+          previous: "!{uid}"          # the server makes this one up
+
+  - name: third
+    references:
+    - {name: message, resource: second, path: spec.message}
+    - {name: weight, resource: second, path: spec.weight}
+    - {name: uid, resource: second, path: metadata.uid}
+    spec:
+      object:
+        apiVersion: chain.example.com/v1
+        kind: Link
+        metadata: {name: third}
+        spec:
+          message: "!{message}, three"
+          weight: "!{weight}"
+          previous: "!{uid}"
