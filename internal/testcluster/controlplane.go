@@ -175,7 +175,7 @@ func freePorts(n int) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		defer l.Close() //nolint:gocritic // Held until all are chosen, so that they differ.
+		defer l.Close() // Held until all are chosen, so that they differ.
 		if _, ports[i], err = net.SplitHostPort(l.Addr().String()); err != nil {
 			return nil, err
 		}

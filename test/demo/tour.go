@@ -1,0 +1,97 @@
+package main
+
+const (
+	readyReason = `{.status.conditions[?(@.type=="Ready")].reason}`
+	readyStatus = `{.status.conditions[?(@.type=="Ready")].status} {.status.ready}`
+	stateTable  = `jsonpath={range .status.resources[*]}{.name}{"\t"}{.state}{"\t"}{.reason}{"\n"}{end}`
+)
+
+var tour = []struct {
+	title string
+	play  func(*terminal)
+}{
+	{"The controller installs its own CRD", startController},
+	{"A Bundle waits for a CRD that is not there", applyBundle},
+	{"The CRD arrives, and Sheaf leaves it alone until it is opted in", applyCRD},
+	{"The opt-in starts a watch, with no restart", optIn},
+	{"The database comes up, its address reaches the Deployment, and the Bundle turns Ready", startDatabase},
+	{"The Deployment has a disruption budget, and everything has labels", showBudgetAndLabels},
+	{"A manual edit is undone", editByHand},
+	{"A resource that leaves the Bundle is pruned", removeService},
+}
+
+func startController(t *terminal) {
+	t.background("bin/sheaf", "controller", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
+	t.expect("crd/bundles.sheaf.dev", `{.status.conditions[?(@.type=="Established")].status}`, "True")
+	t.kubectl("get", "crd", "bundles.sheaf.dev")
+	t.ok("Bundles are served")
+}
+
+func applyBundle(t *terminal) {
+	t.kubectl("apply", "-f", "examples/webapp/bundle.yaml")
+	t.expect("bundle/shop", readyReason+" {.status.ready}", "KindNotFound 1/4")
+	t.kubectl("get", "bundle", "shop", "-o", "wide")
+	t.kubectl("get", "bundle", "shop", "-o", stateTable)
+	t.expect("configmap/shop", "{.data.CURRENCY}", "EUR")
+	t.expectAbsent("deployment/shop")
+	t.ok("the ConfigMap, which needs no database, exists; the Deployment does not")
+}
+
+func applyCRD(t *terminal) {
+	t.kubectl("apply", "-f", "examples/webapp/crd.yaml")
+	t.expect("bundle/shop", readyReason, "KindNotEnabled")
+	t.kubectl("get", "bundle", "shop", "-o", "wide")
+	t.expectWatch("databases", false)
+	t.ok("the audit log shows no watch on Databases")
+}
+
+func optIn(t *terminal) {
+	t.kubectl("annotate", "crd", "databases.db.example.com", "sheaf.dev/enabled=true")
+	t.expectWatch("databases", true)
+	t.expect("bundle/shop", `{.status.resources[?(@.name=="db")].state}`, "InProgress")
+	t.kubectl("get", "bundle", "shop", "-o", stateTable)
+	t.expect("database/shop", "{.spec.size}", "10Gi")
+	t.expectAbsent("deployment/shop")
+	t.ok("the audit log shows the watch; the Database exists, and the Deployment waits for it")
+}
+
+func startDatabase(t *terminal) {
+	t.background("bin/operator")
+	t.expect("bundle/shop", readyStatus, "True 4/4")
+	t.kubectl("get", "database", "shop")
+	t.kubectl("set", "env", "deployment/shop", "--list")
+	t.kubectl("get", "bundle", "shop")
+	t.expect("deployment/shop", "{.status.availableReplicas} {.spec.template.spec.containers[0].env[0].value}",
+		"2 postgres://shop.default.db.example.com:5432/shop")
+	t.ok("two pods are available, with the address from the Database's status")
+}
+
+func showBudgetAndLabels(t *terminal) {
+	t.expect("pdb/shop-pdb", "{.spec.maxUnavailable} {.status.currentHealthy} {.status.disruptionsAllowed}", "1 2 1")
+	t.kubectl("get", "pdb")
+	t.kubectl("get", "database,configmap,deployment,service,pdb,pod", "-l", "sheaf.dev/bundle=shop", "-o",
+		`custom-columns=KIND:.kind,NAME:.metadata.name,TEAM:.metadata.labels.team,TIER:.metadata.labels.tier`)
+	const labels = `{.metadata.labels.sheaf\.dev/bundle} {.metadata.labels.app\.kubernetes\.io/managed-by} {.metadata.labels.team}`
+	for _, object := range []string{"database/shop", "configmap/shop", "deployment/shop", "service/shop", "pdb/shop-pdb"} {
+		t.expect(object, labels, "shop sheaf payments")
+	}
+	t.expect("pods", "{.items[*].metadata.labels.team} {.items[*].metadata.labels.tier}", "payments payments web web")
+	t.ok("the budget allows one eviction; commonLabels are on everything, and podLabels on the pods")
+}
+
+func editByHand(t *terminal) {
+	t.kubectl("patch", "configmap", "shop", "-p", `{"data":{"CURRENCY":"XXX"}}`, "-o", "jsonpath={.data}")
+	t.expect("configmap/shop", "{.data.CURRENCY}", "EUR")
+	t.kubectl("get", "configmap", "shop", "-o", "jsonpath={.data}")
+	t.ok("the declared value is back")
+}
+
+func removeService(t *terminal) {
+	t.kubectl("get", "services")
+	t.kubectl("patch", "bundle", "shop", "--type=json", "-p", `[{"op":"remove","path":"/spec/resources/3"}]`)
+	t.expectAbsent("service/shop")
+	t.expect("bundle/shop", readyStatus, "True 3/3")
+	t.kubectl("get", "services")
+	t.kubectl("get", "bundle", "shop")
+	t.ok("the Service is gone, and the rest is Ready")
+}
