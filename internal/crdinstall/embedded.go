@@ -18,6 +18,7 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"65d2e15e6c102057",
+		"583693a40f0986a3",
 	},
 }
 
