@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.start("--workers=1")
+	w.define("Widget")
+	w.define("Garbled", annotated(v1.AnnotationReadyWhen, "self.status.phase =="))
+	w.define("Costly", annotated(v1.AnnotationReadyWhen,
+		strings.Repeat("[1,2,3,4,5,6,7,8,9,10].all(x, ", 9)+"true"+strings.Repeat(")", 9)))
+	w.bundle("bystander", configMap("bystander"))
+
+	for i, c := range []struct {
+		name      string
+		resources []string
+		words     []string
+		// inSpec says that the spec alone shows the fault, so that no object may be written.
+		inSpec bool
+	}{
+		{"a cycle", []string{configMap("culprit", "b"), configMap("b", "c"), configMap("c", "culprit")}, []string{"culprit -> b -> c -> culprit"}, true},
+		{"an unknown resource", []string{configMap("culprit", "nowhere")}, []string{"nowhere"}, true},
+		{"an undeclared name", []string{configMapOf("culprit", "!{typo}")}, []string{"typo", "data.key"}, true},
+		{"a path that does not parse", []string{consumer("culprit", "sound", "data[")}, []string{"data["}, true},
+		{"an object with no name", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap}`)}, []string{"metadata.name"}, true},
+		{"no object", []string{"- {name: culprit, spec: {}}"}, []string{"spec.object"}, true},
+		{"an object declared twice", []string{configMap("twin"), resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: twin}}`)}, []string{"twice", "twin"}, true},
+		{"a path with several matches", []string{widgetOf("list", "{items: [a, b]}"), consumer("culprit", "list", "spec.items[*]")}, []string{"2 values"}, false},
+		{"a rule that does not parse", []string{resource("culprit", `{apiVersion: $GROUP/v1, kind: Garbled, metadata: {name: a}}`)}, []string{v1.AnnotationReadyWhen, "garbleds"}, false},
+		{"a rule that costs too much", []string{resource("culprit", `{apiVersion: $GROUP/v1, kind: Costly, metadata: {name: a}}`)}, []string{v1.AnnotationReadyWhen, "cost"}, false},
+		{"an invalid value", []string{resource("culprit", `{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 70000, protocol: TCP}]}}`)}, []string{"70000"}, false},
+		{"an unknown field", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}`)}, []string{"dta"}, false},
+		{"a value of the wrong type", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {port: 80}}`)}, []string{"port"}, false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			w := w.in(t)
+			name := fmt.Sprint("app-", i)
+			sound := func(value string) string {
+				return resource("sound", `{apiVersion: v1, kind: ConfigMap, metadata: {name: `+name+`}, data: {key: `+value+`}}`)
+			}
+			dropped := configMap(name + "-dropped")
+			w.bundle(name, sound("before"), dropped)
+			w.awaitReady(name)
+
+			w.bundle(name, append(c.resources, sound("after"))...)
+			s := w.awaitStalled(name, v1.ReasonInvalid, append(c.words, `"culprit"`)...)
+			assert.Equal(t, v1.StateError, s.of("culprit").State)
+			assert.Equal(t, c.inSpec, w.field("ConfigMap/"+name, ".data.key") == "before", "whether the sound resource was held back")
+			assert.True(t, w.exists("ConfigMap/"+name+"-dropped"))
+
+			w.patch("ConfigMap/bystander", "data: {key: edited}")
+			w.awaitField("ConfigMap/bystander", ".data.key", "declared")
+
+			w.bundle(name, sound("mended"), dropped)
+			w.awaitReady(name)
+		})
+	}
+	for _, name := range w.deletions() {
+		assert.NotContains(t, name, "app-")
+	}
+}
+
+func TestAdmissionRefusesWhatTheSchemaCan(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	many := make([]string, v1.MaxResources+1)
+	for i := range many {
+		many[i] = configMap(fmt.Sprint("item-", i))
+	}
+	refused := map[string]string{
+		"spec.resources":                     bundleManifest("app", "", many...),
+		"duplicate":                          bundleManifest("app", "", configMap("a"), configMap("a")),
+		"spec.disruptionBudget.minAvailable": bundleManifest("app", "disruptionBudget: {minAvailable: half}"),
+	}
+	if w.since(25) {
+		refused["not both"] = bundleManifest("app", "disruptionBudget: {minAvailable: 1, maxUnavailable: 1}")
+	}
+	for words, manifest := range refused {
+		_, err := w.tryApply(tester, w.parse(manifest))
+		assert.ErrorContains(t, err, words)
+	}
+	assert.False(t, w.exists("Bundle/app"))
+}
+
+func TestABundleAtTheLimitIsAcceptedAndReportedOnInFull(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	// All wait for a kind that never comes, which spares the server a thousand objects.
+	many := []string{widget("item-0")}
+	for i := 1; i < v1.MaxResources; i++ {
+		many = append(many, configMap(fmt.Sprint("item-", i), fmt.Sprint("item-", i-1)))
+	}
+	w.bundle("app", many...)
+	s := w.awaitUnready("app", v1.ReasonKindNotFound, `"item-0"`)
+	assert.Equal(t, "0/1000", s.Ready)
+	assert.Len(t, s.Resources, v1.MaxResources)
+}

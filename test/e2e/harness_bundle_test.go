@@ -1,0 +1,199 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// bundle applies a Bundle. Each of resources is one or more items of spec.resources, unindented.
+func (w *world) bundle(name string, resources ...string) {
+	w.t.Helper()
+	w.bundleWith(name, "", resources...)
+}
+
+// bundleWith also takes the other fields of the spec, unindented.
+func (w *world) bundleWith(name, settings string, resources ...string) {
+	w.t.Helper()
+	w.apply(bundleManifest(name, settings, resources...))
+}
+
+func bundleManifest(name, settings string, resources ...string) string {
+	spec := settings + "\nresources:\n" + strings.Join(resources, "\n")
+	if len(resources) == 0 {
+		spec += " []"
+	}
+	return "apiVersion: sheaf.dev/v1\nkind: Bundle\nmetadata: {name: " + name + "}\nspec:" + strings.ReplaceAll("\n"+spec, "\n", "\n  ")
+}
+
+// resource is an item of spec.resources. The object is in flow style, and needs set only the order.
+func resource(name, object string, needs ...string) string {
+	references := make([]v1.Reference, len(needs))
+	for i, need := range needs {
+		references[i].Resource = need
+	}
+	return fmt.Sprintf("- {name: %s, references: %s, spec: {object: %s}}", name, inline(references), strings.ReplaceAll(object, "\n", " "))
+}
+
+// configMap is a resource, and a ConfigMap of the same name that holds key: declared.
+func configMap(name string, needs ...string) string {
+	return configMapOf(name, "declared", needs...)
+}
+
+func configMapOf(name, value string, needs ...string) string {
+	return resource(name, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {key: %q}}`, name, value), needs...)
+}
+
+// consumer is a resource, and a ConfigMap of the same name whose key holds a value from source.
+func consumer(name, source, path string) string {
+	return fmt.Sprintf(`
+- name: %s
+  references: [{name: value, resource: %s, path: %q}]
+  spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s}, data: {key: "!{value}"}}}`, name, source, path)
+}
+
+// widget is a resource, and a Widget of the same name. See world.define.
+func widget(name string, needs ...string) string { return widgetOf(name, "{size: 1}", needs...) }
+
+func widgetOf(name, spec string, needs ...string) string {
+	return resource(name, fmt.Sprintf(`{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: %s}, spec: %s}`, name, spec), needs...)
+}
+
+// podSpec is in flow style, without its braces.
+const podSpec = `containers: [{name: main, image: example.invalid/app}]`
+
+// workload is a resource, and a Deployment, StatefulSet or DaemonSet of the same
+// name, whose pods have the label app: name and any more.
+func workload(kind, name string, podLabels ...string) string {
+	extra := map[string]string{"Deployment": "replicas: 2,", "StatefulSet": "replicas: 2, serviceName: " + name + ","}[kind]
+	return resource(name, fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {%s
+		selector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {app: %[2]s, %[4]s}}, spec: {%s}}}}`,
+		kind, name, extra, strings.Join(podLabels, ", "), podSpec))
+}
+
+// inline writes a value as one line of YAML.
+func inline[T any](value T) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}
+
+// readInto reads an object as a Go type.
+func readInto[T any](t require.TestingT, w *world, id string) *T {
+	obj, err := w.read(id)
+	require.NoError(t, err)
+	typed := new(T)
+	require.NoError(t, json.Unmarshal([]byte(inline(obj.Object)), typed))
+	return typed
+}
+
+// status is a Bundle's status.
+type status struct{ v1.BundleStatus }
+
+func (s status) is(condition string) bool { return meta.IsStatusConditionTrue(s.Conditions, condition) }
+
+// ready returns the Ready condition.
+func (s status) ready() metav1.Condition {
+	return *meta.FindStatusCondition(s.Conditions, v1.ConditionReady)
+}
+
+// of returns the record of a resource, or the zero record.
+func (s status) of(name string) v1.ResourceStatus {
+	if i := slices.IndexFunc(s.Resources, func(r v1.ResourceStatus) bool { return r.Name == name }); i >= 0 {
+		return s.Resources[i]
+	}
+	return v1.ResourceStatus{}
+}
+
+// awaitStatus waits for a status that is about the Bundle's present generation and passes check.
+func (w *world) awaitStatus(bundle string, check func(*assert.CollectT, status)) (s status) {
+	w.t.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		b := readInto[v1.Bundle](c, w, "Bundle/"+bundle)
+		s = status{b.Status}
+		require.Equal(c, b.Generation, s.ObservedGeneration, "the observed generation")
+		require.Len(c, s.Conditions, 3, "Ready, Reconciling and Stalled are always present")
+		check(c, s)
+	})
+	return s
+}
+
+func (w *world) awaitReady(bundle string) status {
+	w.t.Helper()
+	return w.awaitStatus(bundle, func(c *assert.CollectT, s status) {
+		assert.True(c, s.is(v1.ConditionReady), "%s is not Ready: %s", bundle, s.ready().Message)
+		assert.False(c, s.is(v1.ConditionReconciling) || s.is(v1.ConditionStalled), "%v", s.Conditions)
+	})
+}
+
+// awaitUnready waits for Ready=False with the reason, and all the words in its message.
+func (w *world) awaitUnready(bundle string, reason v1.Reason, words ...string) status {
+	w.t.Helper()
+	return w.awaitStatus(bundle, func(c *assert.CollectT, s status) {
+		assert.Equal(c, metav1.ConditionFalse, s.ready().Status)
+		assert.EqualValues(c, reason, s.ready().Reason)
+		assertSays(c, s.ready().Message, words...)
+	})
+}
+
+// awaitStalled is awaitUnready for a Bundle that is also Stalled.
+func (w *world) awaitStalled(bundle string, reason v1.Reason, words ...string) status {
+	w.t.Helper()
+	s := w.awaitUnready(bundle, reason, words...)
+	assert.True(w.t, s.is(v1.ConditionStalled), "%s is Stalled", bundle)
+	return s
+}
+
+// awaitState waits for a resource's state and reason, with all the words in its message.
+func (w *world) awaitState(bundle, name string, state v1.State, reason v1.Reason, words ...string) status {
+	w.t.Helper()
+	return w.awaitStatus(bundle, func(c *assert.CollectT, s status) {
+		r := s.of(name)
+		assert.Equal(c, state, r.State, "the state of %s: %s", name, r.Message)
+		assert.Equal(c, reason, r.Reason, "the reason of %s", name)
+		assertSays(c, r.Message, words...)
+	})
+}
+
+func (w *world) awaitProgressing(bundle, name string, words ...string) status {
+	w.t.Helper()
+	return w.awaitState(bundle, name, v1.StateInProgress, v1.ReasonProgressing, words...)
+}
+
+func assertSays(t assert.TestingT, message string, words ...string) {
+	for _, word := range words {
+		assert.Contains(t, message, word)
+	}
+}
+
+// events returns the events on a Bundle.
+func (w *world) events(t require.TestingT, bundle string) []corev1.Event {
+	list, err := w.client.CoreV1().Events(w.ns).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Bundle,involvedObject.name=" + bundle})
+	require.NoError(t, err)
+	return list.Items
+}
+
+func (w *world) logBundles() {
+	client, _ := w.locate("Bundle")
+	list, err := client.List(w.ctx, metav1.ListOptions{Limit: 5})
+	if err != nil {
+		w.t.Logf("Cannot list the Bundles: %v", err)
+		return
+	}
+	for _, b := range list.Items {
+		text, _ := yaml.Marshal(b.Object["status"]) // It came from JSON.
+		w.t.Logf("Bundle %s, at generation %d, has status:\n%.4000s", b.GetName(), b.GetGeneration(), text)
+	}
+}

@@ -1,0 +1,219 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// logTail is how many lines of a program's log a failed test shows.
+const logTail = 60
+
+var childAttributes *syscall.SysProcAttr
+
+// process is a program under test. It is stopped when the test ends, which
+// fails if it had a data race or a panic.
+type process struct {
+	w       *world
+	cmd     *exec.Cmd
+	logPath string
+	exited  chan struct{}
+}
+
+// spawn starts a program from binDir.
+func (w *world) spawn(program string, args ...string) *process {
+	w.t.Helper()
+	out, err := os.CreateTemp(binDir, program+"-*.log")
+	require.NoError(w.t, err)
+	defer out.Close()
+
+	p := &process{w: w, cmd: exec.CommandContext(w.ctx, filepath.Join(binDir, program), args...), logPath: out.Name(), exited: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = out, out, childAttributes
+	p.cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "KUBE_CACHE_MUTATION_DETECTOR=true")
+	require.NoError(w.t, p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait() // ProcessState has the outcome.
+		close(p.exited)
+	}()
+
+	w.t.Cleanup(func() {
+		if !p.hasExited() {
+			p.stop()
+		}
+		log := p.log()
+		for _, sign := range []string{"WARNING: DATA RACE", "panic:", "Observed a panic", "fatal error:"} {
+			if _, report, found := strings.Cut(log, sign); found {
+				w.t.Errorf("%s logged %s%.6000s", program, sign, report)
+			}
+		}
+		if w.t.Failed() {
+			lines := strings.Split(log, "\n")
+			w.t.Logf("The log of %s ends:\n%s", program, strings.Join(lines[max(0, len(lines)-logTail):], "\n"))
+		}
+	})
+	return p
+}
+
+func (p *process) log() string {
+	text, err := os.ReadFile(p.logPath)
+	assert.NoError(p.w.t, err)
+	return string(text)
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// wait returns the exit code, which is -1 if the program had to be killed.
+func (p *process) wait() int {
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		p.kill()
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// stop sends SIGTERM, and fails the test unless the program exits with 0.
+func (p *process) stop() {
+	p.w.t.Helper()
+	assert.NoError(p.w.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	assert.Zero(p.w.t, p.wait(), "the exit code after SIGTERM")
+}
+
+// kill is a crash.
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // It may have exited just now.
+	<-p.exited
+}
+
+// controller is a run of "sheaf controller".
+type controller struct {
+	*process
+	metricsAddress, probeAddress string
+	// ended says that the test itself expects the process to be over.
+	ended bool
+}
+
+// start runs a controller for the world's namespace, and waits until it is
+// ready. Flags override the usual ones: "--namespace=" serves the whole cluster.
+func (w *world) start(flags ...string) *controller {
+	w.t.Helper()
+	c := w.launch(flags...)
+	c.awaitReady()
+	return c
+}
+
+// launch is start without the wait.
+func (w *world) launch(flags ...string) *controller {
+	w.t.Helper()
+	c := &controller{metricsAddress: freeAddress(), probeAddress: freeAddress()}
+	c.process = w.spawn("sheaf", slices.Concat([]string{
+		"controller", "--kubeconfig", w.kubeconfig, "--namespace", w.ns, "--log-level", "debug",
+		"--metrics-bind-address", c.metricsAddress, "--health-probe-bind-address", c.probeAddress,
+	}, flags)...)
+	w.t.Cleanup(func() {
+		if c.hasExited() && !c.ended {
+			w.t.Errorf("The controller ended by itself: %s", c.cmd.ProcessState)
+		}
+		if w.t.Failed() && !c.ended {
+			w.logBundles()
+		}
+	})
+	return c
+}
+
+func (c *controller) stop()     { c.w.t.Helper(); c.ended = true; c.process.stop() }
+func (c *controller) kill()     { c.ended = true; c.process.kill() }
+func (c *controller) wait() int { c.ended = true; return c.process.wait() }
+
+func (c *controller) awaitReady() {
+	c.w.t.Helper()
+	c.w.eventually(func(t *assert.CollectT) {
+		if !c.hasExited() {
+			c.fetch(t, c.probeAddress, "/readyz")
+		}
+	})
+	require.False(c.w.t, c.hasExited(), "the controller exited at its start")
+}
+
+// fetch returns a page that must answer 200.
+func (c *controller) fetch(t require.TestingT, address, path string) string {
+	req, err := http.NewRequestWithContext(c.w.ctx, http.MethodGet, "http://"+address+path, nil)
+	require.NoError(t, err)
+	req.Close = true // An idle connection would be a goroutine in the controller.
+	resp, err := http.DefaultClient.Do(req)
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	require.NoError(t, err)
+	require.Equal(t, http.StatusOK, resp.StatusCode, "%s: %s", path, body)
+	return string(body)
+}
+
+func (c *controller) goroutines(t require.TestingT) int {
+	return gauge(t, c.fetch(t, c.metricsAddress, "/metrics"), "go_goroutines", nil)
+}
+
+// gauge sums the series of a gauge that have the labels.
+func gauge(t require.TestingT, page, name string, labels map[string]string) int {
+	// The server's page is megabytes long.
+	var lines strings.Builder
+	for line := range strings.Lines(page) {
+		if strings.HasPrefix(line, name) {
+			lines.WriteString(line)
+		}
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(lines.String()))
+	require.NoError(t, err)
+	require.Contains(t, families, name)
+
+	sum := 0
+	for _, series := range families[name].GetMetric() {
+		matched := 0
+		for _, l := range series.GetLabel() {
+			if want, ok := labels[l.GetName()]; ok && want == l.GetValue() {
+				matched++
+			}
+		}
+		if matched == len(labels) {
+			sum += int(series.GetUntyped().GetValue())
+		}
+	}
+	return sum
+}
+
+var ports atomic.Int32
+
+// freeAddress picks a loopback port below the ephemeral range, where no
+// outgoing connection can take it before the controller binds it.
+func freeAddress() string {
+	const first, span = 12000, 20000
+	for {
+		address := fmt.Sprintf("127.0.0.1:%d", first+(os.Getpid()*500+int(ports.Add(1)))%span)
+		if l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address); err == nil && l.Close() == nil {
+			return address
+		}
+	}
+}

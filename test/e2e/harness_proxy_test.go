@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/pem"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+const expired = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}` + "\n"
+
+// proxy stands between the world's controllers and the server, and makes the network unkind.
+type proxy struct {
+	w *world
+	// stalls holds a channel for each verb and resource that must wait until it is closed.
+	stalls sync.Map
+	// losses holds the resources whose next deletion is to be lost.
+	losses sync.Map
+	// waiting counts the requests that are held back.
+	waiting atomic.Int32
+}
+
+type stall struct{ verb, resource string }
+
+// proxy routes the controllers that start from now on through a proxy on loopback.
+func (w *world) proxy() *proxy {
+	w.t.Helper()
+	cfg, err := clientcmd.BuildConfigFromFlags("", w.kubeconfig)
+	require.NoError(w.t, err)
+	transport, err := rest.TransportFor(cfg)
+	require.NoError(w.t, err)
+	target, err := url.Parse(cfg.Host)
+	require.NoError(w.t, err)
+
+	p := &proxy{w: w}
+	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+		Transport: transport,
+		ErrorLog:  log.New(io.Discard, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			if isWatch(r.In) {
+				r.Out.Header.Set("Accept", "application/json") // One event a line.
+				r.Out.Header.Del("Accept-Encoding")
+			} else if r.In.Method == http.MethodGet {
+				p.pass(r.In.Context(), stall{"list", path.Base(r.In.URL.Path)})
+			}
+		},
+		ModifyResponse: func(resp *http.Response) error {
+			if isWatch(resp.Request) && resp.StatusCode == http.StatusOK {
+				events := resp.Body
+				var out *io.PipeWriter
+				resp.Body, out = io.Pipe()
+				go p.relay(resp.Request, events, out)
+			}
+			return nil
+		},
+	})
+	// With HTTP/2, as with the server, one connection carries all requests.
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	w.t.Cleanup(server.Close)
+
+	w.kubeconfig = filepath.Join(w.t.TempDir(), "kubeconfig")
+	require.NoError(w.t, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL, CertificateAuthorityData: authorityOf(server)}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "proxy"}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"proxy": {}},
+		CurrentContext: "proxy",
+	}, w.kubeconfig))
+	return p
+}
+
+func authorityOf(server *httptest.Server) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+}
+
+func isWatch(r *http.Request) bool { return r.URL.Query().Has("watch") }
+
+func (p *proxy) relay(r *http.Request, events io.ReadCloser, out *io.PipeWriter) {
+	defer events.Close()
+	defer out.Close()
+	resource := path.Base(r.URL.Path)
+	for lines := bufio.NewReader(events); ; {
+		event, err := lines.ReadBytes('\n')
+		if err != nil {
+			return
+		}
+		p.pass(r.Context(), stall{"watch", resource})
+		if bytes.HasPrefix(event, []byte(`{"type":"DELETED"`)) && p.losses.CompareAndDelete(resource, true) {
+			_, _ = io.WriteString(out, expired) // The watch ends either way.
+			return
+		}
+		if _, err := out.Write(event); err != nil {
+			return
+		}
+	}
+}
+
+func (p *proxy) pass(ctx context.Context, s stall) {
+	if released, ok := p.stalls.Load(s); ok {
+		p.waiting.Add(1)
+		defer p.waiting.Add(-1)
+		select {
+		case <-released.(chan struct{}):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// stall holds back the answers to "list", or the events of "watch", for a resource.
+func (p *proxy) stall(verb, resource string) (release func()) {
+	released := make(chan struct{})
+	p.stalls.Store(stall{verb, resource}, released)
+	return func() { close(released) }
+}
+
+// removeUnseen deletes an object and expires the watch in place of the event,
+// so the controller learns of it only by listing again.
+func (p *proxy) removeUnseen(id, resource string) {
+	p.w.t.Helper()
+	p.losses.Store(resource, true)
+	p.w.remove(id)
+	p.w.eventually(func(c *assert.CollectT) {
+		_, pending := p.losses.Load(resource)
+		assert.False(c, pending, "no watch carried the deletion of %s", id)
+	})
+}

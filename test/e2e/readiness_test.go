@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/testcluster"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func TestACustomObjectNeedsReadyAtItsPresentGeneration(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", withStatus)
+	w.bundle("app", widget("db"), configMapOf("web", "first", "db"))
+	w.awaitProgressing("app", "db", "Ready condition")
+	s := w.awaitUnready("app", v1.ReasonProgressing, `"db"`)
+	assert.True(t, s.is(v1.ConditionReconciling))
+	assert.False(t, w.exists("ConfigMap/web"))
+	w.reportReady("Widget/db", metav1.ConditionTrue)
+	w.awaitReady("app")
+
+	// Ready=True is left from generation 1.
+	w.bundle("app", widgetOf("db", "{size: 2}"), configMapOf("web", "second", "db"))
+	w.awaitProgressing("app", "db", "generation 2")
+	assert.Equal(t, "first", w.field("ConfigMap/web", ".data.key"))
+
+	// So is the status as a whole.
+	w.report("Widget/db", `{observedGeneration: 1, conditions: [{type: Ready, status: "True"}]}`)
+	w.awaitProgressing("app", "db", "not yet reported")
+
+	w.report("Widget/db", "{observedGeneration: 2}")
+	w.awaitReady("app")
+	assert.Equal(t, "second", w.field("ConfigMap/web", ".data.key"))
+}
+
+func TestAReadyThatNamesNoGenerationIsDoubtedForAWhileAfterAChange(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", withStatus)
+	w.bundle("app", widget("db"))
+	w.awaitObject("Widget/db")
+	w.report("Widget/db", `{conditions: [{type: Ready, status: "True"}]}`)
+	w.awaitReady("app")
+
+	changed := time.Now()
+	w.bundle("app", widgetOf("db", "{size: 2}"))
+	w.awaitReady("app")
+	assert.GreaterOrEqual(t, time.Since(changed), 10*time.Second)
+}
+
+func TestAKindWithNoRoomForConditionsIsReadyWhenItExists(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget")
+	w.define("Gadget", withStatus, withSchema(`{type: object, properties: {status: {type: object, properties: {phase: {type: string}}}}}`))
+	w.bundle("app", widget("a"), resource("b", `{apiVersion: $GROUP/v1, kind: Gadget, metadata: {name: b}}`))
+	assert.Equal(t, "2/2", w.awaitReady("app").Ready)
+}
+
+func TestACRDsRulesDecideAndAChangedRuleIsHeeded(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	definition := w.define("Widget", withStatus,
+		annotated(v1.AnnotationReadyWhen, `self.status.phase == "Running"`),
+		annotated(v1.AnnotationFailedWhen, `self.status.phase == "Failed"`))
+	w.bundle("app", widget("db"))
+	w.awaitProgressing("app", "db", "Running")
+
+	w.report("Widget/db", "{phase: Failed}")
+	w.awaitStalled("app", v1.ReasonFailed, `"db"`)
+	w.report("Widget/db", "{phase: Running}")
+	w.awaitReady("app")
+
+	w.annotate(definition, v1.AnnotationReadyWhen, `self.status.phase == "Serving"`)
+	w.awaitUnready("app", v1.ReasonProgressing, "Serving")
+}
+
+func TestSmithsReadinessAnnotationsAreHonoured(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", withStatus,
+		annotated("smith.atlassian.com/CrReadyWhenFieldPath", "{$.status.state}"),
+		annotated("smith.atlassian.com/CrReadyWhenFieldValue", "Up"))
+	w.bundle("app", widget("db"))
+	w.awaitProgressing("app", "db", "status.state")
+	w.report("Widget/db", "{state: Up}")
+	w.awaitReady("app")
+	w.report("Widget/db", "{state: Down}")
+	w.awaitUnready("app", v1.ReasonProgressing, "status.state")
+}
+
+func TestAFailedResourceDelaysNeitherAnEditNorADeletion(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", annotated(v1.AnnotationFailedWhen, "self.spec.size > 5"))
+	w.bundle("app", widgetOf("db", "{size: 9}"))
+	w.awaitStalled("app", v1.ReasonFailed)
+	w.bundle("app", widget("db"))
+	w.awaitReady("app")
+
+	w.bundle("app", widgetOf("db", "{size: 9}"))
+	w.awaitStalled("app", v1.ReasonFailed)
+	w.remove("Bundle/app")
+	w.awaitGone("Bundle/app")
+	assert.False(t, w.exists("Widget/db"))
+}
+
+func TestADependencyThatDegradesDoesNotHoldUpAHotfix(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.start()
+	w.define("Widget", withStatus)
+	w.bundle("app", widget("db"), configMap("web", "db"))
+	w.reportReady("Widget/db", metav1.ConditionTrue)
+	w.awaitReady("app")
+	w.reportReady("Widget/db", metav1.ConditionFalse)
+	w.awaitUnready("app", v1.ReasonProgressing, `"db"`)
+
+	c.stop()
+	w.start()
+	w.bundle("app", widget("db"), configMapOf("web", "hotfix", "db"))
+	w.awaitField("ConfigMap/web", ".data.key", "hotfix")
+	w.awaitUnready("app", v1.ReasonProgressing, `"db"`)
+}
+
+func fate(value string) string { return testcluster.PodLabel + ": " + value }
+
+// job is a resource, and a Job of the same name that is never retried.
+func job(name, podLabels string) string {
+	return resource(name, fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s},
+		spec: {backoffLimit: 0, template: {metadata: {labels: {%s}}, spec: {restartPolicy: Never, %s}}}}`, name, podLabels, podSpec))
+}
+
+func claim(name, class string) string {
+	return resource(name, fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s},
+		spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name, class))
+}
+
+func TestBuiltInKindsAreReadyWhenTheyAreOfUse(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS-late}, provisioner: example.com/none, volumeBindingMode: WaitForFirstConsumer}`)
+	w.apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS-early}, provisioner: example.com/none}`)
+	w.bundle("app",
+		workload("Deployment", "available"), workload("Deployment", "pending", fate(testcluster.PodPending)),
+		workload("StatefulSet", "stateful"), workload("DaemonSet", "daemon"),
+		job("complete", ""), job("running", fate(testcluster.PodRunning)), job("failed", fate(testcluster.PodFail)),
+		resource("pod", `{apiVersion: v1, kind: Pod, metadata: {name: pod, labels: {`+fate(testcluster.PodFail)+`}}, spec: {restartPolicy: Never, `+podSpec+`}}`),
+		resource("balancer", `{apiVersion: v1, kind: Service, metadata: {name: lb}, spec: {type: LoadBalancer, ports: [{port: 80, protocol: TCP}]}}`),
+		claim("late", "$NS-late"), claim("early", "$NS-early"))
+
+	for _, name := range []string{"available", "stateful", "daemon", "complete", "late"} {
+		w.awaitState("app", name, v1.StateReady, "")
+	}
+	for _, name := range []string{"failed", "pod"} {
+		w.awaitState("app", name, v1.StateError, v1.ReasonFailed)
+	}
+	w.awaitField("Job/running", ".status.active", "1")
+	w.awaitField("Deployment/pending", ".status.replicas", "2")
+	w.settle()
+	for _, name := range []string{"pending", "running", "balancer", "early"} {
+		w.awaitProgressing("app", name)
+	}
+
+	w.report("Service/lb", "{loadBalancer: {ingress: [{hostname: lb.example.com}]}}")
+	w.awaitState("app", "balancer", v1.StateReady, "")
+}
