@@ -59,6 +59,8 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 	set := func(kind string, holds bool) {
 		c := metav1.Condition{
 			Type: kind, Status: metav1.ConditionFalse, Reason: string(root.Reason),
+			// Kubernetes 1.20 turns an empty message into null, and refuses that.
+			Message: "see the Ready condition",
 			ObservedGeneration: b.Generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
 		}
 		if holds {
