@@ -32,16 +32,17 @@ var Allowed = sets.New(
 	schema.GroupResource{Group: "policy", Resource: "poddisruptionbudgets"},
 )
 
-// Confine refuses what lies beyond a Bundle in namespace home. It returns the
-// zero verdict for what lies within.
+// Confine refuses what lies beyond a Bundle in namespace home that has no
+// service account. It returns the zero verdict for what lies within.
 func Confine(home string, kind watch.Kind, namespace string) verdict.Verdict {
+	const cure = "set spec.serviceAccountName to an account that may manage it"
 	switch {
 	case !kind.Namespaced:
-		return verdict.Error(v1.ReasonForbidden, "%s is cluster-scoped, and a Bundle reaches only its own namespace", kind.Kind)
+		return verdict.Error(v1.ReasonForbidden, "%s is cluster-scoped, and a Bundle reaches only its own namespace; %s", kind.Kind, cure)
 	case namespace != home:
-		return verdict.Error(v1.ReasonForbidden, "it is in namespace %s, and a Bundle reaches only its own", namespace)
+		return verdict.Error(v1.ReasonForbidden, "it is in namespace %s, and a Bundle reaches only its own; %s", namespace, cure)
 	case kind.CRD == "" && !Allowed.Has(kind.GroupVersionResource().GroupResource()):
-		return verdict.Error(v1.ReasonForbidden, "%s is not among the built-in kinds that a Bundle may manage", kind.Kind)
+		return verdict.Error(v1.ReasonForbidden, "%s is not among the built-in kinds that any Bundle may manage; %s", kind.Kind, cure)
 	}
 	return verdict.Verdict{}
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -19,6 +21,7 @@ func newControllerCommand() *cobra.Command {
 	var (
 		o        server.Options
 		logLevel string
+		selector string
 	)
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	cmd := &cobra.Command{
@@ -37,9 +40,20 @@ func newControllerCommand() *cobra.Command {
 			if err := routeLogs(logLevel); err != nil {
 				return err
 			}
-			cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+			var err error
+			if o.BundleSelector, err = labels.Parse(selector); err != nil {
+				return fmt.Errorf("--bundle-selector: %w", err)
+			}
+			if name := o.DefaultServiceAccount; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+				return fmt.Errorf("--default-service-account: %q is not the name of a service account", name)
+			}
+			loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+			cfg, err := loader.ClientConfig()
 			if err != nil {
 				return fmt.Errorf("finding the cluster: %w", err)
+			}
+			if o.LeaseNamespace, _, err = loader.Namespace(); err != nil {
+				return fmt.Errorf("finding the namespace for the Lease: %w", err)
 			}
 			return server.Run(cmd.Context(), cfg, o)
 		},
@@ -48,6 +62,9 @@ func newControllerCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, then the pod's service account)")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "serve only the Bundles of this namespace (default: all)")
+	flags.StringVar(&selector, "bundle-selector", "", "serve only the Bundles that match this label selector, as one shard")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "work only while holding the shard's Lease, in the pod's or the kubeconfig's namespace")
+	flags.StringVar(&o.DefaultServiceAccount, "default-service-account", "", "service account, in the Bundle's namespace, for Bundles that name none")
 	flags.IntVar(&o.Workers, "workers", bundlec.DefaultWorkers, "Bundles reconciled at once")
 	flags.BoolVar(&o.InstallCRDs, "install-crds", true, "create or upgrade Sheaf's CRDs at start; false only checks them")
 	flags.StringToStringVar(&o.CRDAnnotations, "crd-annotation", nil, "key=value to set on Sheaf's CRDs; may be repeated")

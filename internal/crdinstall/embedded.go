@@ -17,7 +17,7 @@ var generated embed.FS
 // line when a generated CRD changes.
 var history = map[string][]string{
 	"Bundle": {
-		"65d2e15e6c102057",
+		"f4ffc99d64ba86ba",
 		"583693a40f0986a3",
 	},
 }

@@ -60,11 +60,15 @@ func Tied(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == b.UID })
 }
 
-// SetOwner makes the Bundle the object's controller. It leaves out
-// blockOwnerDeletion, which takes rights on the Bundle that a writer may lack.
+// SetOwner makes the Bundle the controller of an object in its own namespace.
+// Elsewhere the garbage collector would miss the owner, and delete the object.
+// blockOwnerDeletion is left out: it takes rights on the Bundle that a writer may lack.
 func SetOwner(b *v1.Bundle, obj *unstructured.Unstructured) error {
 	if metav1.GetControllerOfNoCopy(obj) != nil {
 		return errors.New("metadata.ownerReferences names a controller, and that must be the Bundle; remove it")
+	}
+	if obj.GetNamespace() != b.Namespace {
+		return nil
 	}
 	owner := metav1.NewControllerRef(b, v1.BundleKind)
 	owner.BlockOwnerDeletion = nil

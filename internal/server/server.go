@@ -8,9 +8,11 @@ import (
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -23,6 +25,10 @@ import (
 // Options are the flags of "sheaf controller".
 type Options struct {
 	bundlec.Options
+	// BundleSelector picks the Bundles of this shard.
+	BundleSelector labels.Selector
+	LeaderElect    bool
+	LeaseNamespace string
 	InstallCRDs    bool
 	CRDAnnotations map[string]string
 	MetricsAddress string
@@ -55,10 +61,18 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 		return nil, err
 	}
 	options := manager.Options{
-		Scheme:                 scheme,
-		Cache:                  cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
-		Metrics:                metricsserver.Options{BindAddress: o.MetricsAddress},
-		HealthProbeBindAddress: o.ProbeAddress,
+		Scheme: scheme,
+		Cache: cache.Options{
+			DefaultTransform: cache.TransformStripManagedFields(),
+			ByObject:         map[client.Object]cache.ByObject{&v1.Bundle{}: {Label: o.BundleSelector}},
+		},
+		LeaderElection:          o.LeaderElect,
+		LeaderElectionID:        leaseName(o.Namespace, o.BundleSelector),
+		LeaderElectionNamespace: o.LeaseNamespace,
+		// This is safe because the process ends as soon as the manager has.
+		LeaderElectionReleaseOnCancel: true,
+		Metrics:                       metricsserver.Options{BindAddress: o.MetricsAddress},
+		HealthProbeBindAddress:        o.ProbeAddress,
 	}
 	if o.Namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{o.Namespace: {}}

@@ -3,6 +3,7 @@ package bundlec
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -13,6 +14,7 @@ import (
 
 // applyResources brings each resource as far as it can go, dependencies first.
 func (p *pass) applyResources(ctx context.Context) []plan.Outcome {
+	p.markerKept = sync.OnceValues(func() (verdict.Verdict, error) { return p.keepMarker(ctx) })
 	outcomes := make([]plan.Outcome, len(p.plan.Resources))
 	p.plan.Graph.Walk(width, func(i int) {
 		outcomes[i] = p.applyResource(ctx, p.plan.Resources[i], outcomes)
@@ -28,18 +30,15 @@ func (p *pass) applyResources(ctx context.Context) []plan.Outcome {
 func (p *pass) applyResource(ctx context.Context, r *plan.Resource, outcomes []plan.Outcome) plan.Outcome {
 	o := plan.Outcome{Record: p.status.Resources[r.Index]}
 	t := p.locate(o.Record)
-	if !t.barred.IsZero() {
-		return o.With(t.barred)
-	}
-	facts, err := p.gather(t)
-	if o.Unknown = errors.Is(err, store.ErrUnknown); o.Unknown {
+	facts := plan.Facts{Kind: t.kind, Key: t.key, Record: o.Record, Outcomes: outcomes}
+	v, err := p.gather(ctx, t, &facts)
+	if o.Unknown = err != nil; o.Unknown {
 		return o
-	} else if err != nil {
-		return o.With(watchFailed(t, err))
+	} else if !v.IsZero() {
+		return o.With(v)
 	}
-	facts.Record, facts.Outcomes = o.Record, outcomes
 
-	v := p.persist(ctx, t, facts.Live, func(live *unstructured.Unstructured) (verdict.Verdict, error) {
+	v = p.persist(ctx, t, facts.Live, func(live *unstructured.Unstructured) (verdict.Verdict, error) {
 		facts.Live, facts.Now = live, p.clock.Now()
 		step := r.Next(facts)
 		p.saw(t, live)
@@ -48,6 +47,9 @@ func (p *pass) applyResource(ctx context.Context, r *plan.Resource, outcomes []p
 		}
 		answer, v, err := p.apply(ctx, t, live, step.Write)
 		if answer != nil {
+			if step.Write.Action == plan.Repair || live == nil && facts.Record.UID != "" {
+				driftRepairs.Inc()
+			}
 			p.saw(t, answer)
 			o = r.Written(facts, step, answer)
 		}
@@ -59,16 +61,24 @@ func (p *pass) applyResource(ctx context.Context, r *plan.Resource, outcomes []p
 	return o
 }
 
-// gather reads what the store knows about a target.
-func (p *pass) gather(t target) (plan.Facts, error) {
-	facts := plan.Facts{Kind: t.kind, Key: t.key}
+// gather adds what the store knows about a target to facts, or says why it
+// cannot. The error is store.ErrUnknown or nil.
+func (p *pass) gather(ctx context.Context, t target, facts *plan.Facts) (v verdict.Verdict, err error) {
+	if !t.barred.IsZero() {
+		return t.barred, nil
+	}
+	if v, err = p.authorize(ctx, t, false); v.IsZero() && err == nil && p.abroad(t) {
+		v, err = p.markerKept()
+	}
+	if !v.IsZero() || err != nil {
+		return v, err
+	}
 	if t.key.Kind == claimKind {
 		if _, err := p.store.Get(storageClasses, "", ""); errors.Is(err, store.ErrUnknown) {
-			return facts, err
+			return v, err
 		}
 		facts.BindsLate = p.bindsLate
 	}
-	var err error
 	facts.Live, err = p.cached(t)
-	return facts, err
+	return unreadable(t, err)
 }

@@ -2,7 +2,6 @@ package bundlec
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -13,7 +12,6 @@ import (
 	"sheaf.dev/sheaf/internal/plan"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
-	"sheaf.dev/sheaf/pkg/store"
 )
 
 // applyBudgets keeps the budget of each declared workload. It goes one by one,
@@ -36,12 +34,14 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 	if !t.barred.IsZero() {
 		return t.barred
 	}
-	all, err := p.store.List(p.whole(t), t.key.Namespace)
-	if errors.Is(err, store.ErrUnknown) {
-		p.unknown = true
-		return verdict.Verdict{}
-	} else if err != nil {
-		return watchFailed(t, err)
+	var all []*unstructured.Unstructured
+	v, err := p.authorize(ctx, t, true)
+	if v.IsZero() && err == nil {
+		all, err = p.store.List(p.whole(t), t.key.Namespace)
+		v, err = unreadable(t, err)
+	}
+	if p.unknown = p.unknown || err != nil; !v.IsZero() || err != nil {
+		return v
 	}
 	var namesake *unstructured.Unstructured
 	if i := slices.IndexFunc(all, func(pdb *unstructured.Unstructured) bool { return pdb.GetName() == t.key.Name }); i >= 0 {

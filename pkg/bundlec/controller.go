@@ -5,6 +5,7 @@ package bundlec
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -29,6 +30,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"sheaf.dev/sheaf/internal/access"
 	"sheaf.dev/sheaf/internal/drift"
 	"sheaf.dev/sheaf/internal/optin"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -46,6 +48,10 @@ type Options struct {
 	Namespace string
 	// Workers is how many Bundles are reconciled at once. Default: DefaultWorkers.
 	Workers int
+	// DefaultServiceAccount is the account, in the Bundle's namespace, that a
+	// Bundle acts as if it names none. Default: none, which confines such a
+	// Bundle to its namespace and there to an allow-list of kinds.
+	DefaultServiceAccount string
 }
 
 type controller struct {
@@ -53,6 +59,7 @@ type controller struct {
 	bundles  client.Client // reads from the cache
 	server   client.Reader // reads from the server
 	objects  dynamic.Interface
+	accounts *access.Accounts
 	recorder record.EventRecorder
 	clock    clock.PassiveClock
 
@@ -77,7 +84,7 @@ func Add(mgr manager.Manager, o Options) error {
 		recorder: mgr.GetEventRecorderFor(v1.FieldManager), //nolint:staticcheck
 	}
 	c.store = store.New(c.objectChanged)
-	if err := c.connect(mgr.GetConfig()); err != nil {
+	if err := errors.Join(c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {
 		return err
 	}
 	if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -115,11 +122,15 @@ func (c *controller) connect(cfg *rest.Config) error {
 	if c.objects, err = dynamic.NewForConfig(cfg); err != nil {
 		return err
 	}
+	if c.accounts, err = access.NewAccounts(cfg); err != nil {
+		return err
+	}
 	if c.watches, err = watch.NewManager(cfg, c.store, watch.Options{
 		Enabled:      optin.Enabled,
 		Namespace:    c.options.Namespace,
 		Selector:     v1.LabelBundleUID,
 		Trim:         drift.Trim,
+		OnError:      func(src store.Source, _ error) { watchErrors.WithLabelValues(src.Kind.GroupKind().String()).Inc() },
 		OnKindChange: func(kind schema.GroupKind) { c.requeue(0, c.index.ForKind(kind)) },
 	}); err != nil {
 		return err

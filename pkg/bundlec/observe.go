@@ -37,6 +37,8 @@ type target struct {
 	barred verdict.Verdict
 	// extinct says that no object of the kind can exist.
 	extinct bool
+	// bookkeeping says that the object is Sheaf's own, and no Bundle declares it.
+	bookkeeping bool
 }
 
 // resolveKinds looks each kind up once, so that the whole pass sees the same answer.
@@ -82,14 +84,20 @@ func (p *pass) locateAs(r v1.ResourceStatus, gvk schema.GroupVersionKind) target
 		t.barred = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run: kubectl annotate --overwrite crd %s %s=true", found.err, t.kind.CRD, v1.AnnotationEnabled)
 	case found.err != nil:
 		t.barred = verdict.Blocked(v1.ReasonKindNotFound, "%v; install it, or correct the apiVersion and kind", found.err)
-	default:
+	case p.account == nil:
 		t.barred = access.Confine(p.bundle.Namespace, t.kind, t.key.Namespace)
 	}
 	return t
 }
 
 // labelled is the source of the objects of the target's kind that carry Sheaf's label.
-func (p *pass) labelled(t target) store.Source { return p.watches.Standing(t.kind) }
+func (p *pass) labelled(t target) store.Source {
+	src := p.watches.Standing(t.kind)
+	if src.Namespace != "" {
+		src.Namespace = t.key.Namespace
+	}
+	return src
+}
 
 // whole is the source of all objects of the target's kind.
 func (p *pass) whole(t target) store.Source {
@@ -132,6 +140,13 @@ func (p *pass) subscribe() {
 			sources.Insert(p.whole(t))
 		}
 	}
+	if p.account != nil {
+		sources.Insert(p.accountSource())
+		keys = append(keys, store.Change{Source: p.accountSource()}.Key())
+	}
+	if p.needsMarker() {
+		follow(v1.ResourceStatus{}, p.marker())
+	}
 
 	name := client.ObjectKeyFromObject(p.bundle)
 	p.index.Set(name, keys)
@@ -169,12 +184,20 @@ func (p *pass) bindsLate(name string) bool {
 		class != nil && class.Object["volumeBindingMode"] == string(storagev1.VolumeBindingWaitForFirstConsumer)
 }
 
+// unreadable turns the store's error into a verdict, unless it is nil or store.ErrUnknown.
+func unreadable(t target, err error) (verdict.Verdict, error) {
+	if err == nil || errors.Is(err, store.ErrUnknown) {
+		return verdict.Verdict{}, err
+	}
+	return watchFailed(t, err), nil
+}
+
 func watchFailed(t target, err error) verdict.Verdict {
 	resource := t.kind.GroupVersionResource().GroupResource()
 	if apierrors.IsForbidden(err) {
 		return verdict.Blocked(v1.ReasonWatchFailed,
-			"cannot watch %s: %v; give the controller a rule with apiGroups [%q], resources [%q] and verbs [get, list, watch, create, patch, delete]",
-			resource, err, resource.Group, resource.Resource)
+			`cannot watch %s: %v; create a ClusterRole labelled %s=true with the rule {apiGroups: [%q], resources: [%q], verbs: [get, list, watch, create, patch, delete]}`,
+			resource, err, v1.LabelAggregate, resource.Group, resource.Resource)
 	}
 	return verdict.Blocked(v1.ReasonWatchFailed, "cannot watch %s: %v; trying again", resource, err)
 }

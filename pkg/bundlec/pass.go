@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/access"
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/plan"
 	"sheaf.dev/sheaf/internal/verdict"
@@ -31,6 +32,11 @@ type memory struct {
 	// unlabelled are objects that only a watch by name can see.
 	unlabelled sets.Set[store.Key]
 	failures   map[store.Key]failure
+
+	// state is where sheaf_bundles counts the Bundle.
+	state string
+	// unreadySince is when a generation was first seen that has not been Ready yet.
+	unreadySince time.Time
 }
 
 // pass is one reconcile of one Bundle.
@@ -43,9 +49,13 @@ type pass struct {
 	bundle *v1.Bundle
 	status v1.BundleStatus
 
+	// account is nil if the Bundle has none.
+	account  *access.Account
 	plan     *plan.Plan
 	identity inventory.Identity
 	kinds    map[schema.GroupVersionKind]resolved
+	// markerKept is keepMarker, run once.
+	markerKept func() (verdict.Verdict, error)
 	// guarded counts the declared workloads, whose budgets come first in status.
 	guarded int
 	// unknown says that an informer that the Bundle needs has not synced.
@@ -58,6 +68,7 @@ type pass struct {
 	unlabelled sets.Set[store.Key]
 	failures   map[store.Key]failure
 	wake       time.Time
+	abandoned  []abandoned
 }
 
 func (c *controller) newPass(cached *v1.Bundle) *pass {
@@ -65,6 +76,9 @@ func (c *controller) newPass(cached *v1.Bundle) *pass {
 	stored, _ := c.memories.Load(name)
 	m, _ := stored.(*memory)
 	if m == nil || m.uid != cached.UID {
+		if m != nil {
+			m.count("")
+		}
 		m = &memory{uid: cached.UID, unlabelled: sets.New[store.Key]()}
 		c.memories.Store(name, m)
 	}
@@ -84,6 +98,9 @@ func (c *controller) newPass(cached *v1.Bundle) *pass {
 	if p.status = *p.bundle.Status.DeepCopy(); m.draft != nil {
 		p.status = *m.draft.DeepCopy()
 	}
+	if m.unreadySince.IsZero() && p.status.ObservedGeneration != p.bundle.Generation {
+		m.unreadySince = p.now
+	}
 	return p
 }
 
@@ -95,6 +112,7 @@ func (p *pass) wrote(b *v1.Bundle) {
 
 // remember ends the pass. Failures that it did not meet again are forgotten.
 func (p *pass) remember() {
+	p.measure()
 	p.memory.failures = p.failures
 	if !p.unlabelled.Equal(p.memory.unlabelled) {
 		p.subscribe()
@@ -102,7 +120,9 @@ func (p *pass) remember() {
 }
 
 func (c *controller) forget(name types.NamespacedName) {
-	c.memories.Delete(name)
+	if m, ok := c.memories.LoadAndDelete(name); ok {
+		m.(*memory).count("")
+	}
 	c.index.Set(name, nil)
 	c.watches.Want(name, nil)
 }

@@ -45,6 +45,9 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (p *pass) run(ctx context.Context) error {
+	if err := p.assume(); err != nil {
+		return err
+	}
 	if p.bundle.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}

@@ -72,11 +72,12 @@ func (p *pass) fetch(ctx context.Context, t target) (live *unstructured.Unstruct
 func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructured, w *plan.Write) (answer *unstructured.Unstructured, v verdict.Verdict, err error) {
 	v, err = p.request(ctx, t, "apply "+w.Marks.Digest, func(ctx context.Context, objects dynamic.ResourceInterface) (err error) {
 		if live != nil && !inventory.Tied(p.bundle, live) && inventory.Tied(p.bundle, w.Object) {
-			if err := p.confirmAlive(ctx); err != nil {
+			if err := p.confirmCurrent(ctx); err != nil {
 				return err
 			}
 		}
 		answer, err = objects.Apply(ctx, t.key.Name, w.Object, metav1.ApplyOptions{FieldManager: v1.FieldManager, Force: true})
+		applies.WithLabelValues(string(w.Action), result(err)).Inc()
 		return err
 	})
 	if err != nil || !v.IsZero() {
@@ -93,16 +94,17 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 	return answer, v, nil
 }
 
-// confirmAlive asks the server whether the Bundle is being deleted. An object
-// that has lost its owner reference may have been orphaned, and the cache may
-// show that before it shows the deletion.
-func (p *pass) confirmAlive(ctx context.Context) error {
-	var b v1.Bundle
+// confirmCurrent asks the server whether the Bundle still is as the pass sees
+// it. The cache may show an orphaned object before it shows the deletion, or
+// miss that a pruned resource has been put back.
+func (p *pass) confirmCurrent(ctx context.Context) error {
+	var b metav1.PartialObjectMetadata
+	b.SetGroupVersionKind(v1.BundleKind)
 	if err := p.server.Get(ctx, client.ObjectKeyFromObject(p.bundle), &b); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("reading the Bundle: %w", err)
 	}
-	if b.UID != p.bundle.UID || b.DeletionTimestamp != nil {
-		return errors.New("the Bundle is being deleted")
+	if b.UID != p.bundle.UID || b.Generation != p.bundle.Generation || b.DeletionTimestamp != nil {
+		return errors.New("the Bundle has just changed")
 	}
 	return nil
 }
@@ -119,7 +121,7 @@ func (p *pass) request(ctx context.Context, t target, what string, send func(con
 	if !p.clock.Now().Before(last.retryAt) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		switch err := send(ctx, p.objects.Resource(t.kind.GroupVersionResource()).Namespace(t.key.Namespace)); {
+		switch err := send(ctx, p.clientFor(t)); {
 		case err == nil:
 			return verdict.Verdict{}, nil
 		case isStale(err):
@@ -159,4 +161,14 @@ func refusal(err error) verdict.Verdict {
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v", err)
 	}
 	return verdict.Error(v1.ReasonRequestFailed, "%v; trying again", err)
+}
+
+func result(err error) string {
+	switch {
+	case err == nil:
+		return "success"
+	case isStale(err):
+		return "conflict"
+	}
+	return "error"
 }

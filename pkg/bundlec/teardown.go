@@ -6,14 +6,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/inventory"
@@ -30,27 +28,6 @@ func (p *pass) prune(ctx context.Context) {
 	}
 	p.tearDown(ctx, p.status.Pruning, func(live *unstructured.Unstructured) bool { return !declared.Has(live.GetUID()) })
 	p.status.Pruning = remaining(p.status.Pruning)
-}
-
-// finalize deletes a deleted Bundle's objects, then lets it go. It reads only
-// the inventory, so no fault in the spec can hold it up.
-func (p *pass) finalize(ctx context.Context) error {
-	if !controllerutil.ContainsFinalizer(p.bundle, v1.Finalizer) {
-		return nil
-	}
-	if !controllerutil.ContainsFinalizer(p.bundle, metav1.FinalizerOrphanDependents) {
-		p.resolveKinds(p.status)
-		p.subscribe()
-		records := slices.Concat(p.status.Resources, p.status.Pruning)
-		p.tearDown(ctx, records, func(*unstructured.Unstructured) bool { return true })
-		declared := len(p.status.Resources)
-		p.status.Resources, p.status.Pruning = remaining(records[:declared]), remaining(records[declared:])
-		p.removeIdleBudgets(ctx)
-		if len(inventory.Records(p.status)) > 0 {
-			return p.report(ctx)
-		}
-	}
-	return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
 }
 
 // tearDown removes the records' objects, dependents first. It leaves in each
@@ -79,22 +56,31 @@ func (p *pass) remove(ctx context.Context, r v1.ResourceStatus, due func(*unstru
 		return verdict.Verdict{}
 	}
 	t := p.locateAnyVersion(r)
+	unusable, gone, _ := p.checkAccount()
 	switch {
 	case t.extinct:
 		return verdict.Verdict{}
 	case !t.barred.IsZero():
-		return p.outOfReach(r, t.barred)
+		return p.outOfReach(t, r, t.barred)
+	case gone:
+		return p.outOfReach(t, r, unusable)
 	}
 
-	// Only the server can say that an object is absent: it may just have lost its label.
-	live, _ := p.cached(t)
-	if live == nil {
-		var v verdict.Verdict
-		if live, v = p.fetch(ctx, t); v.Reason == v1.ReasonForbidden && r.UID == "" {
-			return verdict.Verdict{}
-		} else if !v.IsZero() {
-			return v
+	var live *unstructured.Unstructured
+	v, err := p.authorize(ctx, t, false)
+	if err != nil {
+		return verdict.Deleting("waiting for watches to start")
+	}
+	if v.IsZero() {
+		// Only the server can say that an object is absent: it may just have lost its label.
+		if live, _ = p.cached(t); live == nil {
+			live, v = p.fetch(ctx, t)
 		}
+	}
+	if v.Reason == v1.ReasonForbidden && r.UID == "" {
+		return verdict.Verdict{} // What could never be read was never created.
+	} else if !v.IsZero() {
+		return v
 	}
 	return p.persist(ctx, t, live, func(live *unstructured.Unstructured) (verdict.Verdict, error) {
 		if live == nil || !due(live) {
@@ -106,24 +92,25 @@ func (p *pass) remove(ctx context.Context, r v1.ResourceStatus, due func(*unstru
 
 // outOfReach deals with an object that Sheaf may not touch. It must not hold up
 // the Bundle's deletion, and must not be forgotten otherwise.
-func (p *pass) outOfReach(r v1.ResourceStatus, why verdict.Verdict) verdict.Verdict {
+func (p *pass) outOfReach(t target, r v1.ResourceStatus, why verdict.Verdict) verdict.Verdict {
 	switch {
 	case r.UID == "":
 		return verdict.Verdict{}
 	case p.bundle.DeletionTimestamp == nil:
 		return why
 	}
-	p.recorder.Eventf(p.bundle, corev1.EventTypeWarning, string(why.Reason),
-		"%s %s is left to the garbage collector: %s", r.Kind, r.ObjectName, why.Message)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.abandoned = append(p.abandoned, abandoned{t, why})
 	return verdict.Verdict{}
 }
 
 // discard deletes live if it is the Bundle's. After a delete it returns
 // errStale, since the object is then gone or going.
 func (p *pass) discard(ctx context.Context, t target, r v1.ResourceStatus, live *unstructured.Unstructured) (verdict.Verdict, error) {
-	deleting, tied := p.bundle.DeletionTimestamp != nil, inventory.Tied(p.bundle, live)
+	deleting := p.bundle.DeletionTimestamp != nil
 	// With --cascade=orphan, the garbage collector may be done before Sheaf sees the deletion.
-	if !inventory.Owns(p.bundle, r, live) || deleting && !tied {
+	if !inventory.Owns(p.bundle, r, live) || deleting && !p.abroad(t) && !inventory.Tied(p.bundle, live) {
 		return verdict.Verdict{}, nil
 	}
 	if live.GetDeletionTimestamp() != nil {
@@ -141,8 +128,8 @@ func (p *pass) discard(ctx context.Context, t target, r v1.ResourceStatus, live 
 		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
 	}
 	v, err := p.request(ctx, t, "delete", func(ctx context.Context, objects dynamic.ResourceInterface) error {
-		if !tied {
-			if err := p.confirmAlive(ctx); err != nil {
+		if !deleting {
+			if err := p.confirmCurrent(ctx); err != nil {
 				return err
 			}
 		}
@@ -150,6 +137,9 @@ func (p *pass) discard(ctx context.Context, t target, r v1.ResourceStatus, live 
 	})
 	if err != nil || !v.IsZero() {
 		return v, err
+	}
+	if !deleting {
+		prunes.Inc()
 	}
 	log.FromContext(ctx).Info("Deleted", "kind", t.kind.Kind, "object", t.key.Name)
 	return v, errStale

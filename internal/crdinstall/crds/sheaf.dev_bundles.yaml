@@ -194,6 +194,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              serviceAccountName:
+                description: |-
+                  ServiceAccountName names an account of the Bundle's namespace. Every read
+                  and write is then authorised as that account, and other namespaces and
+                  cluster-scoped kinds are open as far as it is. Without one, the Bundle
+                  reaches only its own namespace, and there only what the edit role does and
+                  the opted-in kinds.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
             required:
             - resources
             type: object

@@ -48,6 +48,16 @@ type BundleList struct {
 
 // BundleSpec declares a Bundle's objects.
 type BundleSpec struct {
+	// ServiceAccountName names an account of the Bundle's namespace. Every read
+	// and write is then authorised as that account, and other namespaces and
+	// cluster-scoped kinds are open as far as it is. Without one, the Bundle
+	// reaches only its own namespace, and there only what the edit role does and
+	// the opted-in kinds.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
 	// CommonLabels go on every object, generated budget and pod template. An
 	// object's own labels win.
 	// +optional

@@ -8,6 +8,9 @@ const (
 	LabelBundle = "sheaf.dev/bundle"
 )
 
+// LabelAggregate, set to "true" on a ClusterRole, adds its rules to the controller's.
+const LabelAggregate = "sheaf.dev/aggregate-to-controller"
+
 // Annotations that users put on a CustomResourceDefinition.
 const (
 	// AnnotationEnabled opts the kind in when it is "true".

@@ -1,0 +1,84 @@
+package bundlec
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// abandoned is an object of a deleted Bundle that Sheaf may not touch.
+type abandoned struct {
+	target
+	why verdict.Verdict
+}
+
+// finalize deletes a deleted Bundle's objects, then lets it go. It reads only
+// the inventory, so no fault in the spec can hold it up.
+func (p *pass) finalize(ctx context.Context) error {
+	if !controllerutil.ContainsFinalizer(p.bundle, v1.Finalizer) {
+		return nil
+	}
+	if controllerutil.ContainsFinalizer(p.bundle, metav1.FinalizerOrphanDependents) {
+		return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+	}
+
+	p.resolveKinds(p.status)
+	p.subscribe()
+	switch orphaned, v := p.orphanedAbroad(ctx); {
+	case orphaned:
+		return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+	case !v.IsZero():
+		p.causes = append(p.causes, v)
+		return p.report(ctx)
+	}
+
+	declared, records := len(p.status.Resources), slices.Concat(p.status.Resources, p.status.Pruning)
+	p.tearDown(ctx, records, func(*unstructured.Unstructured) bool { return true })
+	p.status.Resources, p.status.Pruning = remaining(records[:declared]), remaining(records[declared:])
+	p.removeIdleBudgets(ctx)
+	p.announceAbandoned(ctx)
+	if len(inventory.Records(p.status)) > 0 {
+		return p.report(ctx)
+	}
+	return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+}
+
+// announceAbandoned names what cleanup leaves, first what nothing will delete.
+// It logs as well, since a namespace that is being deleted takes no events.
+func (p *pass) announceAbandoned(ctx context.Context) {
+	if len(p.abandoned) == 0 {
+		return
+	}
+	var stay, collected []string
+	for _, a := range p.abandoned {
+		if name := fmt.Sprint(a.kind.Kind, " ", klog.KRef(a.key.Namespace, a.key.Name)); p.abroad(a.target) {
+			stay = append(stay, name)
+		} else {
+			collected = append(collected, name)
+		}
+	}
+	why := p.abandoned[0].why
+	why.Message = "cleanup cannot reach every object: " + why.Message
+	for _, group := range []struct {
+		fate  string
+		names []string
+	}{{"These have no owner reference, and stay until you delete them", stay}, {"These are left to the garbage collector", collected}} {
+		if slices.Sort(group.names); len(group.names) > 0 {
+			why.Message += ". " + group.fate + ": " + strings.Join(group.names, ", ")
+		}
+	}
+	log.FromContext(ctx).Info("Left objects behind", "message", why.Message)
+	p.recorder.Event(p.bundle, corev1.EventTypeWarning, string(why.Reason), why.Message)
+}
