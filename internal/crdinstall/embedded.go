@@ -17,8 +17,8 @@ var generated embed.FS
 // line when a generated CRD changes.
 var history = map[string][]string{
 	"Bundle": {
-		"f4ffc99d64ba86ba",
-		"583693a40f0986a3",
+		"65d2e15e6c102057",
+		"00a4a4e6a41821d4",
 	},
 }
 

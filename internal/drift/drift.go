@@ -62,54 +62,25 @@ func (m Marks) Time() time.Time {
 }
 
 // Track returns what to remember of the server's answer to an apply with these marks.
-func (m Marks) Track(applied *unstructured.Unstructured) v1.Tracking {
-	t := v1.Tracking{Revision: m.Revision, Fields: Fields(applied)}
+func (m Marks) Track(applied *unstructured.Unstructured, masked ...Path) v1.Tracking {
+	t := v1.Tracking{Revision: m.Revision, Fields: Fields(applied, masked...)}
 	if MarksOn(applied, t) != m {
 		t.Digest = m.Digest
 	}
 	return t
 }
 
-// Fields returns a digest of the names of the fields that Sheaf manages, or ""
-// if Sheaf has not applied the object.
-func Fields(live *unstructured.Unstructured) string {
+// Fields returns a digest of the names of the fields that Sheaf manages, the
+// masked ones aside, or "" if Sheaf has not applied the object.
+func Fields(live *unstructured.Unstructured, masked ...Path) string {
 	for _, e := range entries(live) {
 		if e.ours() {
-			return Digest(e.fields())
+			set := e.fields()
+			for _, path := range masked {
+				set = path.without(set, live.Object)
+			}
+			return Digest(set)
 		}
 	}
 	return ""
-}
-
-// entry is one item of managedFields. The typed accessor would copy them all on each pass.
-type entry map[string]any
-
-func entries(obj *unstructured.Unstructured) []entry {
-	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "managedFields")
-	items, _ := field.([]any)
-	out := make([]entry, 0, len(items))
-	for _, item := range items {
-		if e, ok := item.(map[string]any); ok {
-			out = append(out, e)
-		}
-	}
-	return out
-}
-
-func (e entry) ours() bool {
-	return e["manager"] == v1.FieldManager && e["operation"] == string(metav1.ManagedFieldsOperationApply) && e["subresource"] == nil
-}
-
-func (e entry) fields() map[string]any {
-	fields, _ := e["fieldsV1"].(map[string]any)
-	return fields
-}
-
-// Trim drops the bookkeeping of an object that Sheaf never reads.
-func Trim(obj *unstructured.Unstructured) {
-	for _, e := range entries(obj) {
-		if e["subresource"] == "status" {
-			delete(e, "fieldsV1")
-		}
-	}
 }

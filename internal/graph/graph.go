@@ -51,6 +51,17 @@ func (g Graph) Reverse() Graph {
 	return reversed
 }
 
+// Reach reports, for each node, whether from is it or needs it, however indirectly.
+func (g Graph) Reach(from int) []bool {
+	reached := make([]bool, len(g))
+	for due := []int{from}; len(due) > 0; due = due[1:] {
+		if !reached[due[0]] {
+			reached[due[0]], due = true, append(due, g[due[0]]...)
+		}
+	}
+	return reached
+}
+
 // Walk calls visit for each node once it has returned for all that the node
 // needs, up to width calls side by side. Nodes on or behind a cycle are not
 // visited. A panic in visit is raised again in the caller's goroutine.

@@ -52,31 +52,37 @@ func (id Identity) Key(r v1.ResourceStatus) store.Key {
 }
 
 // Merge carries what the prior status knows into fresh records of the declared
-// resources, and returns the rest of it as due for pruning.
+// resources, and returns the rest of what it owns as due for pruning.
 func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (resources, pruning []v1.ResourceStatus) {
-	known := map[store.Key]v1.ResourceStatus{}
+	known := map[claim]v1.ResourceStatus{}
 	for _, r := range slices.Concat(prior.Pruning, prior.Resources) {
-		known[id.Key(r)] = r
+		known[id.claim(r)] = r
 	}
-	wasPruning := id.keys(prior.Pruning)
+	wasPruning := id.claims(prior.Pruning)
 	for _, r := range declared {
-		if old, ok := known[id.Key(r)]; ok {
-			r.UID, r.Tracking = old.UID, old.Tracking
-			if !wasPruning.Has(id.Key(r)) {
+		if old, ok := known[id.claim(r)]; ok {
+			r.UID, r.Tracking, r.Job = old.UID, old.Tracking, old.Job
+			r.Released = old.Released && r.DeletionPolicy == v1.DeletionRetain
+			if !wasPruning.Has(id.claim(r)) {
+				r.UnreadySince = old.UnreadySince
 				r = verdict.Of(old).Into(r)
 			}
 		}
 		resources = append(resources, r)
 	}
 
-	listed := id.keys(resources)
+	listed := id.claims(resources)
 	for _, r := range slices.Concat(prior.Pruning, prior.Resources) {
-		key := id.Key(r)
-		if r.ObjectName == "" || listed.Has(key) {
+		c := id.claim(r)
+		if r.ObjectName == "" || r.External || listed.Has(c) {
 			continue
 		}
-		if listed.Insert(key); !wasPruning.Has(key) {
+		if listed.Insert(c); !wasPruning.Has(c) {
 			r = Kept.Into(r)
+		}
+		// An object that has become a spec.reference is still wanted.
+		if listed.Has(claim{c.Key, true}) {
+			r.DeletionPolicy = v1.DeletionRetain
 		}
 		pruning = append(pruning, r)
 	}
@@ -97,17 +103,33 @@ func (id Identity) MergeBudgets(prior, declared []v1.BudgetStatus) []v1.BudgetSt
 	return append(merged, rest...)
 }
 
-// Covers reports whether the stored status names every object that next does.
+// Covers reports whether the stored status names every object that next may
+// create, and knows of each that it is to be retained.
 func (id Identity) Covers(stored, next v1.BundleStatus) bool {
-	return id.keys(Records(stored)).IsSuperset(id.keys(Records(next)))
+	retained := map[claim]bool{}
+	for _, r := range Records(stored) {
+		retained[id.claim(r)] = r.DeletionPolicy == v1.DeletionRetain
+	}
+	return !slices.ContainsFunc(Records(next), func(r v1.ResourceStatus) bool {
+		kept, named := retained[id.claim(r)]
+		return !r.External && (!named || !kept && r.DeletionPolicy == v1.DeletionRetain)
+	})
 }
 
-func (id Identity) keys(records []v1.ResourceStatus) sets.Set[store.Key] {
-	keys := make(sets.Set[store.Key], len(records))
+// claim is an object, and whether it is only read.
+type claim struct {
+	store.Key
+	external bool
+}
+
+func (id Identity) claim(r v1.ResourceStatus) claim { return claim{id.Key(r), r.External} }
+
+func (id Identity) claims(records []v1.ResourceStatus) sets.Set[claim] {
+	claims := make(sets.Set[claim], len(records))
 	for _, r := range records {
-		keys.Insert(id.Key(r))
+		claims.Insert(id.claim(r))
 	}
-	return keys
+	return claims
 }
 
 // Records returns every record of a status that names an object, budgets included.

@@ -60,18 +60,18 @@ func Tied(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == b.UID })
 }
 
-// SetOwner makes the Bundle the controller of an object in its own namespace.
-// Elsewhere the garbage collector would miss the owner, and delete the object.
-// blockOwnerDeletion is left out: it takes rights on the Bundle that a writer may lack.
-func SetOwner(b *v1.Bundle, obj *unstructured.Unstructured) error {
+// SetOwner makes the Bundle an object's controller. Outside its namespace, where
+// the garbage collector would miss the owner and delete the object, and on an
+// object to be retained, it leaves an annotation instead.
+func SetOwner(b *v1.Bundle, obj *unstructured.Unstructured, retain bool) error {
 	if metav1.GetControllerOfNoCopy(obj) != nil {
 		return errors.New("metadata.ownerReferences names a controller, and that must be the Bundle; remove it")
 	}
-	if obj.GetNamespace() != b.Namespace {
-		return nil
+	if retain || obj.GetNamespace() != b.Namespace {
+		return unstructured.SetNestedField(obj.Object, b.Namespace+"/"+b.Name, "metadata", "annotations", v1.AnnotationOwner)
 	}
 	owner := metav1.NewControllerRef(b, v1.BundleKind)
-	owner.BlockOwnerDeletion = nil
+	owner.BlockOwnerDeletion = nil // It takes rights on the Bundle that a writer may lack.
 	obj.SetOwnerReferences(append(obj.GetOwnerReferences(), *owner))
 	return nil
 }

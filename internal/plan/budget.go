@@ -36,7 +36,7 @@ type BudgetStep struct {
 }
 
 // Guarded reports whether the resource is a workload that gets a budget.
-func (r *Resource) Guarded() bool { return budget.Guards(r.Kind.GroupKind()) }
+func (r *Resource) Guarded() bool { return !r.External() && budget.Guards(r.Kind.GroupKind()) }
 
 func (r *Resource) budgetSettings() v1.DisruptionBudget {
 	return ptr.Deref(r.plan.Bundle.Spec.DisruptionBudget, v1.DisruptionBudget{})
@@ -83,9 +83,9 @@ func (r *Resource) NextBudget(f BudgetFacts) (BudgetStep, error) {
 	if err != nil {
 		return s, err
 	}
-	if err := r.plan.mark(wanted, s.Live); err != nil {
+	if err := r.plan.mark(wanted, s.Live, false); err != nil {
 		return s, err
 	}
-	s.Write = decide(wanted, s.Live, s.Record.Tracking, f.Now)
+	s.Write = decide(wanted, s.Live, s.Record.Tracking, holds{}, f.Now)
 	return s, nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,6 +18,8 @@ import (
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
+
+var specPath = field.NewPath("spec")
 
 // Plan is a Bundle, parsed and checked. One pass at a time may use it.
 type Plan struct {
@@ -43,6 +46,11 @@ type Resource struct {
 	plan     *Plan
 	template map[string]any
 	values   []*reference.Reference
+	// needs counts the resource's first edges in Graph, which are its dependencies. The rest lead to configs.
+	needs   int
+	configs []*Resource
+	ignored [][]string
+	timeout time.Duration
 }
 
 // Fault is a mistake in the spec.
@@ -56,15 +64,14 @@ type Fault struct {
 // Compile parses a Bundle and finds every fault that needs no cluster to see.
 func Compile(b *v1.Bundle) *Plan {
 	p := &Plan{Bundle: b, byName: map[string]*Resource{}}
-	spec := field.NewPath("spec")
 	if n := len(b.Spec.Resources); n > v1.MaxResources {
-		p.fault(spec.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
+		p.fault(specPath.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
 		return p
 	}
-	p.checkLabels(b.Spec.CommonLabels, spec.Child("commonLabels"))
-	p.checkLabels(b.Spec.PodLabels, spec.Child("podLabels"))
+	p.checkLabels(b.Spec.CommonLabels, specPath.Child("commonLabels"))
+	p.checkLabels(b.Spec.PodLabels, specPath.Child("podLabels"))
 	if err := checkBudget(b.Spec.DisruptionBudget); err != nil {
-		p.fault(spec.Child("disruptionBudget"), "spec.disruptionBudget: %v", err)
+		p.fault(specPath.Child("disruptionBudget"), "spec.disruptionBudget: %v", err)
 	}
 
 	for i := range b.Spec.Resources {
@@ -74,12 +81,14 @@ func Compile(b *v1.Bundle) *Plan {
 		}
 		p.Resources, p.byName[r.Name] = append(p.Resources, r), r
 		r.parseObject()
+		r.parsePolicies()
 	}
 	p.Graph = make(graph.Graph, len(p.Resources))
 	for _, r := range p.Resources {
 		r.link()
 	}
 	p.checkCycle()
+	p.linkConfigs()
 	return p
 }
 
@@ -113,7 +122,7 @@ func (r *Resource) link() {
 			p.Graph[r.Index] = append(p.Graph[r.Index], source.Index)
 		}
 		if spec.Name == "" {
-			if spec.Path != "" {
+			if spec.Path != "" || spec.Expression != "" {
 				r.fault(at, "its reference to %q takes a value, so it needs a name", spec.Resource)
 			}
 			continue
@@ -128,6 +137,7 @@ func (r *Resource) link() {
 		}
 		r.values = append(r.values, value)
 	}
+	r.needs = len(p.Graph[r.Index])
 	r.checkUses(declared)
 }
 
@@ -143,9 +153,9 @@ func (r *Resource) checkUses(declared map[string]*reference.Reference) {
 			r.fault(at, "%s holds a !{ that starts no reference; write !!{ for a literal one", use.Field)
 		case !known:
 			r.fault(at, "%s uses !{%s}, but the resource has no reference of that name; declare it, or write !!{ for a literal !{", use.Field, use.Name)
-		case value != nil && value.Secret && !r.keepsSecret(use.Field):
+		case value != nil && value.Secret && !value.AllowSecret && !r.keepsSecret(use.Field):
 			r.plan.Faults = append(r.plan.Faults, Fault{r.Name, at, verdict.Error(v1.ReasonSecretExposure,
-				"%s would expose reference %q, which comes from a Secret; refer to the Secret by name instead", use.Field, use.Name)})
+				"%s would expose reference %q, which comes from a Secret; refer to the Secret by name instead, or set allowSecret: true", use.Field, use.Name)})
 		}
 	}
 }
@@ -175,16 +185,19 @@ func (r *Resource) IsSecret() bool {
 
 // Record returns a fresh inventory entry for the resource.
 func (r *Resource) Record() v1.ResourceStatus {
-	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName}
+	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External()}
+	if r.Retained() {
+		record.DeletionPolicy = v1.DeletionRetain
+	}
 	record.APIVersion, record.Kind = r.Kind.ToAPIVersionAndKind()
-	for _, need := range r.plan.Graph[r.Index] {
+	for _, need := range r.plan.Graph[r.Index][:r.needs] {
 		record.DependsOn = append(record.DependsOn, r.plan.Resources[need].Name)
 	}
 	return verdict.Progressing("not applied yet").Into(record)
 }
 
 func (r *Resource) field(name string, more ...string) *field.Path {
-	return field.NewPath("spec", "resources").Index(r.Index).Child(name, more...)
+	return specPath.Child("resources").Index(r.Index).Child(name, more...)
 }
 
 func (r *Resource) fault(at *field.Path, format string, args ...any) {

@@ -22,6 +22,6 @@ func (p *Plan) Marker(key store.Key, live *unstructured.Unstructured, now time.T
 	marker.SetNamespace(key.Namespace)
 	marker.SetName(key.Name)
 	marker.SetLabels(map[string]string{v1.LabelBundleUID: string(p.Bundle.UID), v1.LabelBundle: label.Name(p.Bundle.Name)})
-	_ = inventory.SetOwner(p.Bundle, marker) // It has no other owner.
-	return decide(marker, live, v1.Tracking{}, now)
+	_ = inventory.SetOwner(p.Bundle, marker, false) // It has no other owner.
+	return decide(marker, live, v1.Tracking{}, holds{}, now)
 }

@@ -26,13 +26,18 @@ var serverFields = [][]string{
 	{"metadata", "selfLink"},
 	{"metadata", "annotations", v1.AnnotationDigest},
 	{"metadata", "annotations", v1.AnnotationRevision},
+	{"metadata", "annotations", v1.AnnotationOwner},
 }
 
 // parseObject reads the manifest and its identity.
 func (r *Resource) parseObject() {
 	at := r.field("spec", "object")
-	if r.Spec.Object == nil || json.Unmarshal(r.Spec.Object.Raw, &r.template) != nil {
-		r.fault(at, "it needs a manifest under spec.object")
+	switch ref := r.Spec.Reference; {
+	case ref != nil && r.Spec.Object == nil:
+		at = r.field("spec", "reference")
+		r.template = map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": map[string]any{"name": ref.Name, "namespace": ref.Namespace}}
+	case ref != nil || r.Spec.Object == nil || json.Unmarshal(r.Spec.Object.Raw, &r.template) != nil:
+		r.fault(r.field("spec"), "it needs a manifest under spec.object, or a spec.reference, and not both")
 		return
 	}
 	for _, path := range serverFields {
@@ -111,7 +116,7 @@ func (p *Plan) CheckDuplicates(keyOf func(v1.ResourceStatus) store.Key) {
 			continue
 		}
 		key := keyOf(r.Record())
-		if other := first[key]; other != nil {
+		if other := first[key]; other != nil && (!other.External() || !r.External()) {
 			r.fault(r.field("spec"), "%s %s is declared twice: resource %q has it too; keep one", r.Kind.Kind, r.ObjectName, other.Name)
 			continue
 		}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -17,21 +18,33 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// render builds the complete wanted object, or says why it cannot. It adds what
-// the object holds of Secrets to secrets.
-func (r *Resource) render(f Facts, secrets *redact.Secrets) (*unstructured.Unstructured, verdict.Verdict) {
+// rendered is a complete wanted object.
+type rendered struct {
+	object *unstructured.Unstructured
+	// replacement is the same for creation, if the policy may replace the live object.
+	replacement *unstructured.Unstructured
+	// run identifies a Job's run.
+	run string
+}
+
+// render builds the wanted object, or says why it cannot. It adds what the
+// object holds of Secrets to secrets.
+func (r *Resource) render(f Facts, secrets *redact.Secrets) (rendered, verdict.Verdict) {
+	if r.IsSecret() && f.Live != nil {
+		secrets.Add(f.Live.Object["data"])
+	}
 	values, v := r.resolve(f, secrets)
 	if !v.IsZero() {
-		return nil, v
+		return rendered{}, v
 	}
-	obj, err := r.build(f, values)
+	out, err := r.build(f, values)
 	if err != nil {
-		return nil, verdict.Error(v1.ReasonInvalid, "%v", err)
+		return out, verdict.Error(v1.ReasonInvalid, "%v", err)
 	}
 	if r.IsSecret() {
-		secrets.Add(obj.Object["data"])
+		secrets.Add(out.object.Object["data"])
 	}
-	return obj, verdict.Verdict{}
+	return out, verdict.Verdict{}
 }
 
 func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, verdict.Verdict) {
@@ -54,10 +67,10 @@ func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, ve
 	return values, verdict.Verdict{}
 }
 
-func (r *Resource) build(f Facts, values map[string]any) (*unstructured.Unstructured, error) {
+func (r *Resource) build(f Facts, values map[string]any) (out rendered, err error) {
 	fields, err := reference.Substitute(r.template, values)
 	if err != nil {
-		return nil, err
+		return out, err
 	}
 	// Null means absent to a built-in kind. In a custom kind's free-form field it may mean more.
 	if f.Kind.CRD == "" {
@@ -65,25 +78,37 @@ func (r *Resource) build(f Facts, values map[string]any) (*unstructured.Unstruct
 	} else {
 		dropNulls(fields["metadata"])
 	}
-	obj := &unstructured.Unstructured{Object: fields}
-	obj.SetNamespace(f.Key.Namespace)
-	if r.IsSecret() {
-		if err := foldStringData(fields); err != nil {
-			return nil, err
+	out.object = &unstructured.Unstructured{Object: fields}
+	out.object.SetNamespace(f.Key.Namespace)
+	switch {
+	case r.IsSecret():
+		err = foldStringData(fields)
+	case r.isJob():
+		if out.run = runOf(fields); r.plan.retry() != "" {
+			annotate(out.object, v1.AnnotationRetry, r.plan.retry())
 		}
+	default:
+		err = r.stampConfigs(f, out.object)
 	}
-	return obj, r.plan.mark(obj, f.Live)
+	if err != nil {
+		return out, err
+	}
+	if r.recreates() && f.Live != nil {
+		out.replacement = out.object.DeepCopy()
+		err = r.plan.mark(out.replacement, nil, false)
+	}
+	return out, cmp.Or(err, r.plan.mark(out.object, f.Live, r.Retained()))
 }
 
-// mark gives an object the Bundle's labels and owner reference.
-func (p *Plan) mark(obj, live *unstructured.Unstructured) error {
+// mark gives an object the Bundle's labels and owner.
+func (p *Plan) mark(obj, live *unstructured.Unstructured, retain bool) error {
 	if _, _, err := unstructured.NestedStringMap(obj.Object, "metadata", "annotations"); err != nil {
 		return errors.New("metadata.annotations must map names to strings; quote numbers and booleans")
 	}
 	if err := label.Apply(p.Bundle, obj, live); err != nil {
 		return err
 	}
-	return inventory.SetOwner(p.Bundle, obj)
+	return inventory.SetOwner(p.Bundle, obj, retain)
 }
 
 func dropNulls(node any) {

@@ -1,10 +1,9 @@
 package plan
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/drift"
@@ -29,6 +28,8 @@ type Facts struct {
 	Record v1.ResourceStatus
 	// Live is the object in the cluster, or nil if there is none.
 	Live *unstructured.Unstructured
+	// Expired is the recorded Job as it was last seen, if it was Expiring.
+	Expired *unstructured.Unstructured
 	// Outcomes are indexed as the Plan's resources. Only those that the resource needs are read.
 	Outcomes []Outcome
 	// BindsLate reports whether a storage class waits for the first consumer.
@@ -39,8 +40,10 @@ type Facts struct {
 // Outcome is where a resource stands after a pass.
 type Outcome struct {
 	Record v1.ResourceStatus
-	// Live is the object, if it exists and is the Bundle's.
+	// Live is the object, if it exists and is the Bundle's or a spec.reference.
 	Live *unstructured.Unstructured
+	// Current says that Live is as declared.
+	Current bool
 	// Open says that dependents may go on.
 	Open bool
 	// Unknown says that an informer has not synced, so Record is as the last pass left it.
@@ -58,83 +61,157 @@ func (o Outcome) With(v verdict.Verdict) Outcome {
 	return o
 }
 
-// Step is what a resource needs next. With a Write, the Outcome has no verdict yet.
+// hold is With for a resource that its dependencies hold back, so its own time does not run.
+func (o Outcome) hold(v verdict.Verdict) Outcome {
+	if o.Unknown {
+		return o
+	}
+	o.Record.UnreadySince = nil
+	return o.With(v)
+}
+
+// Step is what a resource needs next. With anything to do, the Outcome has no verdict yet.
 type Step struct {
 	Outcome
+	// Write is to be applied.
 	Write *Write
+	// Release says to take the owner reference off, and plan again.
+	Release bool
+	// Rerun says to delete the object, and plan again.
+	Rerun bool
+
+	run string
 }
 
 // Next plans a resource.
 func (r *Resource) Next(f Facts) Step {
+	if r.External() {
+		return Step{Outcome: r.watch(f)}
+	}
+	s := r.next(f)
+	if r.plan.Bundle.Spec.Suspend && (s.Write != nil || s.Release || s.Rerun) {
+		return Step{Outcome: s.With(verdict.Blocked(v1.ReasonSuspended, "the object is not as declared, and the Bundle is suspended; unset spec.suspend"))}
+	}
+	return s
+}
+
+func (r *Resource) next(f Facts) Step {
+	o, v := r.claim(f)
+	if !v.IsZero() {
+		return Step{Outcome: o.With(v)}
+	}
+	if o.Live != nil && r.Retained() && !o.Record.Released {
+		return Step{Outcome: o, Release: true}
+	}
+	if v, held := r.gate(f, &o); held {
+		return Step{Outcome: o.hold(v)}
+	}
+	rendered, v := r.render(f, &o.Secrets)
+	if !v.IsZero() {
+		return Step{Outcome: o.With(v)}
+	}
+	s := Step{Outcome: o, run: rendered.run}
+
+	if recalled, ok := r.recall(f, o, s.run, rendered.object); ok {
+		return Step{Outcome: recalled}
+	}
+	switch {
+	case f.Live != nil && f.Live.GetDeletionTimestamp() != nil:
+		s.Outcome = o.With(verdict.Progressing("%s; it will then be created again", inventory.Lingering(f.Live)))
+	case o.Live != nil && r.reruns(o.Live):
+		s.Rerun = true
+	default:
+		if s.Write = r.write(f, o, rendered); s.Write == nil {
+			s.Outcome = r.judge(f, s)
+		}
+	}
+	return s
+}
+
+// claim finds out whether the live object is the Bundle's, or may become so.
+func (r *Resource) claim(f Facts) (Outcome, verdict.Verdict) {
 	o := Outcome{Record: f.Record}
 	if f.Live == nil || f.Live.GetUID() != f.Record.UID {
 		o.Record.Tracking = v1.Tracking{}
 	}
-	if f.Live != nil {
-		if !inventory.Owns(r.plan.Bundle, f.Record, f.Live) {
-			o.Record.UID = ""
-			return Step{Outcome: o.With(verdict.Error(v1.ReasonNotOwned, "%s %s exists and %s; delete it, or give the object another name",
-				f.Live.GetKind(), f.Live.GetName(), inventory.Holder(f.Live)))}
-		}
+	switch {
+	case f.Live == nil:
+	case inventory.Owns(r.plan.Bundle, f.Record, f.Live):
 		o.Live, o.Record.UID = f.Live, f.Live.GetUID()
-		if f.Live.GetDeletionTimestamp() != nil {
-			return Step{Outcome: o.With(verdict.Progressing("%s; it will then be created again", inventory.Lingering(f.Live)))}
-		}
+		o.Record.Released = r.Retained() && !inventory.Tied(r.plan.Bundle, f.Live)
+	case metav1.GetControllerOfNoCopy(f.Live) != nil:
+		o.Record.UID = ""
+		return o, NotOwned(f.Live, inventory.Holder(f.Live), "remove it there")
+	case !r.Adopt:
+		o.Record.UID = ""
+		return o, NotOwned(f.Live, inventory.Holder(f.Live), "set adopt: true to take it over")
+	default:
+		o.Record.UID = ""
 	}
+	return o, verdict.Verdict{}
+}
 
-	v, unknown := r.gate(f)
-	if o.Unknown = unknown; unknown {
-		return Step{Outcome: o}
-	}
-	if !v.IsZero() {
-		return Step{Outcome: o.With(v)}
-	}
-	wanted, v := r.render(f, &o.Secrets)
-	if !v.IsZero() {
-		return Step{Outcome: o.With(v)}
-	}
-	if w := decide(wanted, f.Live, o.Record.Tracking, f.Now); w != nil {
-		return Step{o, w}
-	}
-	return Step{Outcome: r.judge(f, o)}
+// NotOwned is the verdict on another's object.
+func NotOwned(live *unstructured.Unstructured, holder, cure string) verdict.Verdict {
+	return verdict.Error(v1.ReasonNotOwned, "%s %s exists and %s; %s, or give the object another name", live.GetKind(), live.GetName(), holder, cure)
 }
 
 // Written completes a step with the server's answer to its Write.
 func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) Outcome {
-	o := s.Outcome
-	o.Live, o.Record.UID = answer, answer.GetUID()
-	o.Record.Tracking = s.Write.Track(f.Live, answer, o.Record.Tracking)
-	return r.judge(f, o)
+	prior := s.Record.Tracking
+	s.Live, s.Record.UID, s.Record.Released = answer, answer.GetUID(), r.Retained()
+	if s.Record.Tracking = s.Write.Track(f.Live, answer, prior); s.Record.Tracking.Revision != prior.Revision {
+		s.Record.UnreadySince = nil
+	}
+	return r.judge(f, s)
+}
+
+// Barred is the outcome of a resource whose object is out of reach.
+func (r *Resource) Barred(f Facts, why verdict.Verdict) Outcome {
+	o := Outcome{Record: f.Record}
+	if v, _ := r.gate(f, &o); v.State == v1.StateSkipped {
+		why = v
+	} else if r.Optional && (why.Reason == v1.ReasonKindNotFound || why.Reason == v1.ReasonKindNotEnabled) {
+		why.State = v1.StateSkipped
+	}
+	return o.hold(why)
 }
 
 // gate holds a resource back until each dependency has been Ready at its current spec.
-func (r *Resource) gate(f Facts) (v verdict.Verdict, unknown bool) {
+func (r *Resource) gate(f Facts, o *Outcome) (v verdict.Verdict, held bool) {
 	var closed []string
-	for _, need := range r.plan.Graph[r.Index] {
-		switch o := f.Outcomes[need]; {
-		case o.Unknown:
-			return v, true
-		case !o.Open:
-			closed = append(closed, o.Record.Name)
+	for i, need := range r.plan.Graph[r.Index] {
+		switch source := f.Outcomes[need]; {
+		case source.Unknown:
+			o.Unknown = true
+		case i >= r.needs:
+		case source.Record.State == v1.StateSkipped:
+			v = verdict.Verdict{State: v1.StateSkipped, Reason: v1.ReasonDependenciesNotReady, Message: "skipped with " + source.Record.Name}
+		case !source.Open:
+			closed = append(closed, source.Record.Name)
 		}
 	}
-	const named = 5
-	if len(closed) > named {
-		closed = append(closed[:named], fmt.Sprintf("and %d more", len(closed)-named))
+	if v.IsZero() && len(closed) > 0 {
+		v = verdict.Blocked(v1.ReasonDependenciesNotReady, "waiting for %s", some(closed))
 	}
-	if len(closed) > 0 {
-		v = verdict.Blocked(v1.ReasonDependenciesNotReady, "waiting for %s", strings.Join(closed, ", "))
+	return v, o.Unknown || !v.IsZero()
+}
+
+func (r *Resource) subject(f Facts, live *unstructured.Unstructured) readiness.Subject {
+	s := readiness.Subject{Object: live, Kind: f.Kind, Rules: readiness.Rules{Ready: r.ReadyWhen, Failed: r.FailedWhen}}
+	if class, _, _ := unstructured.NestedString(live.Object, "spec", "storageClassName"); class != "" && f.BindsLate != nil {
+		s.BindsLate = f.BindsLate(class)
 	}
-	return v, false
+	return s
 }
 
 // judge gives the verdict on an object that is as declared.
-func (r *Resource) judge(f Facts, o Outcome) Outcome {
-	subject := readiness.Subject{Object: o.Live, Kind: f.Kind}
-	if class, _, _ := unstructured.NestedString(o.Live.Object, "spec", "storageClassName"); class != "" && f.BindsLate != nil {
-		subject.BindsLate = f.BindsLate(class)
+func (r *Resource) judge(f Facts, s Step) Outcome {
+	o := s.Outcome
+	j := readiness.Judge(r.subject(f, o.Live))
+	if o.Current = true; r.isJob() {
+		r.noteRun(&o, s.run, o.Live)
 	}
-	j := readiness.Judge(subject)
 
 	t := &o.Record.Tracking
 	trusted := drift.MarksOn(o.Live, *t).Time().Add(undatedGrace)
@@ -145,5 +222,23 @@ func (r *Resource) judge(f Facts, o Outcome) Outcome {
 	}
 	t.WasReady = t.WasReady || j.State == v1.StateReady
 	o.Open = t.WasReady
-	return o.With(j.Verdict)
+	return r.timed(f, o, j.Verdict)
+}
+
+// timed turns a wait that has outlasted the resource's timeout into an error.
+func (r *Resource) timed(f Facts, o Outcome, v verdict.Verdict) Outcome {
+	if r.timeout == 0 || v.State == v1.StateReady || v.State == v1.StateError {
+		o.Record.UnreadySince = nil
+		return o.With(v)
+	}
+	if o.Record.UnreadySince == nil {
+		o.Record.UnreadySince = inventory.Stamp(f.Now)
+	}
+	switch deadline := o.Record.UnreadySince.Add(r.timeout); {
+	case !f.Now.Before(deadline):
+		v = verdict.Error(v1.ReasonTimeout, "not ready within %s: %s", r.Timeout, v.Message)
+	case o.Recheck.IsZero() || deadline.Before(o.Recheck):
+		o.Recheck = deadline
+	}
+	return o.With(v)
 }

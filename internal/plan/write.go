@@ -34,11 +34,47 @@ type Write struct {
 	// object, nor restores an owner reference that was just removed.
 	Object *unstructured.Unstructured
 	Marks  drift.Marks
+	// Adopts says that the object is, or just was, another's.
+	Adopts bool
+	// Replacement, if set, is to be created in place of an object whose immutable fields change.
+	Replacement *unstructured.Unstructured
+	// Running says that the object is a Job that must finish before it is replaced.
+	Running bool
+
+	masked []drift.Path
+}
+
+// write returns the write that the resource's policies call for, or nil.
+func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
+	wanted, t := want.object, o.Record.Tracking
+	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
+		if o.Live != nil {
+			return nil
+		}
+		// Adoption then only marks the object.
+		wanted.Object = map[string]any{"apiVersion": wanted.GetAPIVersion(), "kind": wanted.GetKind(), "metadata": wanted.Object["metadata"]}
+	}
+	w := decide(wanted, f.Live, t, r.hold(f, wanted), f.Now)
+	switch {
+	case w == nil:
+	case f.Live == nil:
+		// Someone has deleted it, unless Sheaf did to replace it.
+		if f.Record.UID != "" && (f.Record.State == v1.StateReady || f.Record.Reason == v1.ReasonFieldConflict) && !r.recreates() {
+			w.Action = Repair
+		}
+	case o.Live == nil:
+		w.Adopts = true // What is not the Bundle's yet is never replaced.
+	default:
+		// With no record of the last apply, a crash may have cut an adoption short.
+		w.Adopts = r.Adopt && t.Revision == ""
+		w.Replacement, w.Running = want.replacement, r.isJob() && !Finished(f.Live)
+	}
+	return w
 }
 
 // decide returns the write that makes live what is wanted, or nil if it is.
-func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, now time.Time) *Write {
-	w := &Write{Action: Create, Object: wanted, Marks: drift.NewMarks(drift.Digest(wanted.Object), now)}
+func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h holds, now time.Time) *Write {
+	w := &Write{Action: Create, Object: wanted, Marks: drift.NewMarks(drift.Digest(h.strip(wanted)), now), masked: h.masked()}
 	if live == nil {
 		wanted.SetResourceVersion(absent)
 		w.Marks.Stamp(wanted)
@@ -48,12 +84,15 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, now time.Tim
 	w.Action = Update
 	if marks := drift.MarksOn(live, t); marks.Digest == w.Marks.Digest && marks.Revision != "" {
 		if w.Marks = marks; marks.Revision == t.Revision {
-			if drift.Fields(live) == t.Fields {
+			if !h.edited && drift.Fields(live, w.masked...) == t.Fields {
 				return nil
 			}
 			w.Action = Repair
 		}
+	} else if t.Revision != "" && marks.Revision == "" {
+		w.Action = Repair // Someone has replaced the object's content, marks and all.
 	}
+	h.keep(wanted, live)
 	wanted.SetUID(live.GetUID())
 	wanted.SetResourceVersion(live.GetResourceVersion())
 	w.Marks.Stamp(wanted)
@@ -62,7 +101,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, now time.Tim
 
 // Track returns what to remember once the write has turned before, which may be nil, into after.
 func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Tracking) v1.Tracking {
-	t := w.Marks.Track(after)
+	t := w.Marks.Track(after, w.masked...)
 	if before == nil {
 		return t
 	}

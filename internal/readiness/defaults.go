@@ -45,7 +45,7 @@ func builtin(s Subject) verdict.Verdict {
 	phase, _, _ := unstructured.NestedString(obj, "status", "phase")
 	switch s.Kind.GroupKind().String() {
 	case "Job.batch":
-		return job(obj)
+		return Job(s.Object)
 	case "Pod":
 		if phase == "Failed" {
 			why, _, _ := unstructured.NestedString(obj, "status", "message")
@@ -83,9 +83,14 @@ func replicaFailure(obj map[string]any) string {
 	return ""
 }
 
-func job(obj map[string]any) verdict.Verdict {
+// RetryHint is the cure for a failed Job.
+const RetryHint = "change it, or set the Bundle's " + v1.AnnotationRetry + " annotation to a new value to run it again"
+
+// Job is the default verdict on a Job.
+func Job(job *unstructured.Unstructured) verdict.Verdict {
+	obj := job.Object
 	if failed, _ := findCondition(obj, "Failed"); failed.isTrue() {
-		return verdict.Error(v1.ReasonFailed, "the Job failed: %s: %s", failed.reason, failed.message)
+		return verdict.Error(v1.ReasonFailed, "the Job failed: %s: %s; %s", failed.reason, failed.message, RetryHint)
 	}
 	if complete, _ := findCondition(obj, "Complete"); complete.isTrue() {
 		return verdict.Ready

@@ -2,6 +2,7 @@
 package readiness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -24,6 +25,8 @@ const (
 type Subject struct {
 	Object *unstructured.Unstructured
 	Kind   watch.Kind
+	// Rules are the resource's own.
+	Rules Rules
 	// BindsLate says of a claim that its class waits for the first consumer.
 	BindsLate bool
 }
@@ -37,7 +40,8 @@ type Judgement struct {
 
 // Rules are CEL over self. Either may be empty.
 type Rules struct {
-	Ready, Failed string
+	Ready  string `json:"ready"`
+	Failed string `json:"failed"`
 }
 
 // test is a rule in any form.
@@ -47,7 +51,7 @@ type test struct {
 	holds  func(self map[string]any) (bool, error)
 }
 
-// Judge applies the first rule that exists: the CRD's, or the default.
+// Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
 func Judge(s Subject) Judgement {
 	ready, failed := tests(s)
 	if ready == nil && failed == nil {
@@ -78,15 +82,26 @@ func Judge(s Subject) Judgement {
 	return Judgement{Verdict: verdict.Ready}
 }
 
+// tests stops at the first level that says when the object is ready, so that a
+// later level's idea of failure cannot overrule it.
 func tests(s Subject) (ready, failed *test) {
-	annotations := s.Kind.Annotations
-	on := " on CustomResourceDefinition " + s.Kind.CRD
+	ready, failed = celTest("readyWhen", s.Rules.Ready), celTest("failedWhen", s.Rules.Failed)
+	if ready != nil || s.Kind.CRD == "" {
+		return ready, failed
+	}
+
+	annotations, on := s.Kind.Annotations, " on CustomResourceDefinition "+s.Kind.CRD
 	ready = celTest(v1.AnnotationReadyWhen+on, annotations[v1.AnnotationReadyWhen])
-	failed = celTest(v1.AnnotationFailedWhen+on, annotations[v1.AnnotationFailedWhen])
+	failed = cmp.Or(failed, celTest(v1.AnnotationFailedWhen+on, annotations[v1.AnnotationFailedWhen]))
 	if ready == nil && annotations[smithPath] != "" {
 		ready = smithTest(smithPath+on, annotations[smithPath], annotations[smithValue])
 	}
-	return ready, failed
+	if ready != nil {
+		return ready, failed
+	}
+
+	rules, origin := shipped()[s.Kind.GroupKind().String()], "Sheaf's rule for "+s.Kind.Kind
+	return celTest(origin, rules.Ready), cmp.Or(failed, celTest(origin, rules.Failed))
 }
 
 // run takes a missing field as "not yet".

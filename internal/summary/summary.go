@@ -38,15 +38,20 @@ func Causes(s v1.BundleStatus) []verdict.Verdict {
 // Conclude returns the status with its count and conditions set. The first of
 // the causes with most blame speaks for the Bundle; with none, it is Ready.
 func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now time.Time) v1.BundleStatus {
-	ready := 0
+	count := map[v1.State]int{}
 	for _, r := range s.Resources {
-		if r.State == v1.StateReady {
-			ready++
-		}
+		count[r.State]++
 	}
-	s.ObservedGeneration, s.Ready = b.Generation, fmt.Sprintf("%d/%d", ready, len(s.Resources))
+	s.ObservedGeneration = b.Generation
+	s.Ready = fmt.Sprintf("%d/%d", count[v1.StateReady], len(s.Resources)-count[v1.StateSkipped])
 
 	root := verdict.Verdict{Reason: v1.ReasonReady, Message: "all resources are ready"}
+	if skipped := count[v1.StateSkipped]; skipped > 0 {
+		root.Message += fmt.Sprintf(", but for %d skipped", skipped)
+	}
+	if b.Spec.Suspend {
+		root.Message += "; the Bundle is suspended"
+	}
 	if len(causes) > 0 {
 		root = slices.MaxFunc(causes, func(a, b verdict.Verdict) int { return a.Blame() - b.Blame() })
 	}

@@ -74,6 +74,8 @@ func (v Verdict) Stalls() bool {
 // Blame ranks verdicts as the cause of a Bundle's trouble. Zero is no trouble.
 func (v Verdict) Blame() int {
 	switch {
+	case v.State == v1.StateSkipped, v.Reason == v1.ReasonDeletionDelayed:
+		return 0
 	case v.Stalls():
 		return 5
 	case v.State == v1.StateError:

@@ -6,9 +6,11 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
 
 	"sheaf.dev/sheaf/internal/plan"
 	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 )
 
@@ -30,35 +32,49 @@ func (p *pass) applyResources(ctx context.Context) []plan.Outcome {
 func (p *pass) applyResource(ctx context.Context, r *plan.Resource, outcomes []plan.Outcome) plan.Outcome {
 	o := plan.Outcome{Record: p.status.Resources[r.Index]}
 	t := p.locate(o.Record)
-	facts := plan.Facts{Kind: t.kind, Key: t.key, Record: o.Record, Outcomes: outcomes}
+	facts := plan.Facts{Kind: t.kind, Key: t.key, Record: o.Record, Outcomes: outcomes, Now: p.clock.Now()}
 	v, err := p.gather(ctx, t, &facts)
-	if o.Unknown = err != nil; o.Unknown {
+	switch o.Unknown = err != nil; {
+	case o.Unknown:
 		return o
-	} else if !v.IsZero() {
-		return o.With(v)
+	case !v.IsZero():
+		return r.Barred(facts, v)
+	case r.External():
+		return p.checkCircle(ctx, t, r.Next(facts).Outcome)
 	}
 
-	v = p.persist(ctx, t, facts.Live, func(live *unstructured.Unstructured) (verdict.Verdict, error) {
+	v = p.persist(ctx, t, facts.Live, func(live *unstructured.Unstructured) (v verdict.Verdict, err error) {
 		facts.Live, facts.Now = live, p.clock.Now()
-		step := r.Next(facts)
 		p.saw(t, live)
-		if o = step.Outcome; step.Write == nil {
-			return verdict.Verdict{}, nil
-		}
-		answer, v, err := p.apply(ctx, t, live, step.Write)
-		if answer != nil {
-			if step.Write.Action == plan.Repair || live == nil && facts.Record.UID != "" {
-				driftRepairs.Inc()
-			}
+		o, v, err = p.take(ctx, r, t, facts)
+		return v, err
+	})
+	if v.IsZero() {
+		return p.checkCircle(ctx, t, p.simmering(t, o))
+	}
+	// An object under dispute is there to be used all the same.
+	o.Open = v.Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady
+	return o.With(v)
+}
+
+// take plans a resource's next step, and takes it. A verdict or errStale says that it did not go through.
+func (p *pass) take(ctx context.Context, r *plan.Resource, t target, facts plan.Facts) (o plan.Outcome, v verdict.Verdict, err error) {
+	step := r.Next(facts)
+	switch o = step.Outcome; {
+	case step.Release:
+		v, err = p.release(ctx, t, facts.Live)
+	case step.Rerun:
+		v, err = p.request(ctx, t, "rerun", func(ctx context.Context, objects dynamic.ResourceInterface) error {
+			return p.delete(ctx, objects, facts.Live)
+		})
+	case step.Write != nil:
+		var answer *unstructured.Unstructured
+		if answer, v, err = p.apply(ctx, t, facts.Live, step.Write); answer != nil {
 			p.saw(t, answer)
 			o = r.Written(facts, step, answer)
 		}
-		return v, err
-	})
-	if !v.IsZero() {
-		return o.With(v)
 	}
-	return o
+	return o, v, err
 }
 
 // gather adds what the store knows about a target to facts, or says why it
@@ -67,7 +83,7 @@ func (p *pass) gather(ctx context.Context, t target, facts *plan.Facts) (v verdi
 	if !t.barred.IsZero() {
 		return t.barred, nil
 	}
-	if v, err = p.authorize(ctx, t, false); v.IsZero() && err == nil && p.abroad(t) {
+	if v, err = p.authorize(ctx, t, false); v.IsZero() && err == nil && p.abroad(t) && !t.external && !p.bundle.Spec.Suspend {
 		v, err = p.markerKept()
 	}
 	if !v.IsZero() || err != nil {
@@ -80,5 +96,8 @@ func (p *pass) gather(ctx context.Context, t target, facts *plan.Facts) (v verdi
 		facts.BindsLate = p.bindsLate
 	}
 	facts.Live, err = p.cached(t)
+	if last, ok := p.expiring.Get(facts.Record.UID); ok {
+		facts.Expired = last.(*unstructured.Unstructured)
+	}
 	return unreadable(t, err)
 }

@@ -58,6 +58,7 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 			return verdict.Error(v1.ReasonInvalid, "%v", err), nil
 		}
 		switch *record = step.Record; {
+		case p.bundle.Spec.Suspend:
 		case step.Write != nil:
 			answer, v, err := p.apply(ctx, t, step.Live, step.Write)
 			if answer != nil {
@@ -65,7 +66,7 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 			}
 			return v, err
 		case step.Live != nil && record.State != v1.BudgetManaged:
-			return p.discard(ctx, t, inventory.OfBudget(*record), step.Live)
+			return p.discard(ctx, t, new(inventory.OfBudget(*record)), step.Live)
 		}
 		return verdict.Verdict{}, nil
 	})
@@ -77,10 +78,10 @@ func (p *pass) removeIdleBudgets(ctx context.Context) {
 	kept := slices.Clone(p.status.DisruptionBudgets[:p.guarded])
 	for _, record := range p.status.DisruptionBudgets[p.guarded:] {
 		if slices.ContainsFunc(workloads, func(w v1.ResourceStatus) bool {
-			return budget.Guards(inventory.KindOf(w).GroupKind()) && budget.Name(w.ObjectName) == record.Name && w.Namespace == record.Namespace
+			return !w.External && budget.Guards(inventory.KindOf(w).GroupKind()) && budget.Name(w.ObjectName) == record.Name && w.Namespace == record.Namespace
 		}) {
 			kept = append(kept, record)
-		} else if v := p.remove(ctx, inventory.OfBudget(record), budget.Generated); !v.IsZero() {
+		} else if v := p.remove(ctx, new(inventory.OfBudget(record)), budget.Generated); !v.IsZero() {
 			p.budgetTrouble(&record, v)
 			kept = append(kept, record)
 		}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
@@ -33,6 +34,7 @@ import (
 	"sheaf.dev/sheaf/internal/access"
 	"sheaf.dev/sheaf/internal/drift"
 	"sheaf.dev/sheaf/internal/optin"
+	"sheaf.dev/sheaf/internal/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -69,17 +71,20 @@ type controller struct {
 	queue   priorityqueue.PriorityQueue[reconcile.Request]
 
 	hasEvictionPolicy bool
-	memories          sync.Map // types.NamespacedName to *memory
+	// expiring holds finished Jobs by UID: a TTL of 0 can remove one before any pass sees how it ended.
+	expiring *lru.Cache
+	memories sync.Map // types.NamespacedName to *memory
 }
 
 // Add adds the controller to a manager whose scheme has the types of package
 // v1. The Bundle CRD must be installed.
 func Add(mgr manager.Manager, o Options) error {
 	c := &controller{
-		options: o,
-		bundles: mgr.GetClient(),
-		server:  mgr.GetAPIReader(),
-		clock:   clock.RealClock{},
+		options:  o,
+		bundles:  mgr.GetClient(),
+		server:   mgr.GetAPIReader(),
+		expiring: lru.New(1024),
+		clock:    clock.RealClock{},
 		// The newer events API costs more requests for a series, and needs other rights.
 		recorder: mgr.GetEventRecorderFor(v1.FieldManager), //nolint:staticcheck
 	}
@@ -165,6 +170,9 @@ func (c *controller) objectChanged(change store.Change) {
 		// After a restart this is every Bundle, so new work goes ahead of it.
 		c.requeue(handler.LowPriority, c.index.ForKind(key.Kind))
 		return
+	}
+	if key.Kind == plan.JobKind && change.New != nil && plan.Expiring(change.New) {
+		c.expiring.Add(change.New.GetUID(), change.New)
 	}
 	c.requeue(0, c.index.ForObject(key))
 

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/plan"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -24,8 +25,8 @@ type abandoned struct {
 	why verdict.Verdict
 }
 
-// finalize deletes a deleted Bundle's objects, then lets it go. It reads only
-// the inventory, so no fault in the spec can hold it up.
+// finalize deletes a deleted Bundle's objects, then lets it go. Of the spec it
+// reads only a late Retain, so no fault there can hold it up.
 func (p *pass) finalize(ctx context.Context) error {
 	if !controllerutil.ContainsFinalizer(p.bundle, v1.Finalizer) {
 		return nil
@@ -45,6 +46,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	}
 
 	declared, records := len(p.status.Resources), slices.Concat(p.status.Resources, p.status.Pruning)
+	plan.Compile(p.bundle).Retain(records, p.identity)
 	p.tearDown(ctx, records, func(*unstructured.Unstructured) bool { return true })
 	p.status.Resources, p.status.Pruning = remaining(records[:declared]), remaining(records[declared:])
 	p.removeIdleBudgets(ctx)

@@ -29,7 +29,7 @@ func (p *pass) abroad(t target) bool { return t.key.Namespace != p.bundle.Namesp
 
 func (p *pass) needsMarker() bool {
 	return p.account != nil && slices.ContainsFunc(inventory.Records(p.status), func(r v1.ResourceStatus) bool {
-		return p.identity.Key(r).Namespace != p.bundle.Namespace
+		return !r.External && p.identity.Key(r).Namespace != p.bundle.Namespace
 	})
 }
 

@@ -50,6 +50,8 @@ func stateOf(b *v1.Bundle) string {
 		return stateStalled
 	case b.DeletionTimestamp != nil:
 		return stateDeleting
+	case b.Spec.Suspend:
+		return stateSuspended
 	case summary.Ready(b.Status).Status == metav1.ConditionTrue:
 		return stateReady
 	}

@@ -37,6 +37,8 @@ type target struct {
 	barred verdict.Verdict
 	// extinct says that no object of the kind can exist.
 	extinct bool
+	// external says that the object is only read.
+	external bool
 	// bookkeeping says that the object is Sheaf's own, and no Bundle declares it.
 	bookkeeping bool
 }
@@ -78,7 +80,7 @@ func (p *pass) locateAnyVersion(r v1.ResourceStatus) target {
 
 func (p *pass) locateAs(r v1.ResourceStatus, gvk schema.GroupVersionKind) target {
 	found := p.kinds[gvk]
-	t := target{key: p.identity.Key(r), kind: found.kind, extinct: errors.Is(found.err, watch.ErrKindNotFound)}
+	t := target{key: p.identity.Key(r), kind: found.kind, external: r.External, extinct: errors.Is(found.err, watch.ErrKindNotFound)}
 	switch {
 	case errors.Is(found.err, watch.ErrKindNotEnabled):
 		t.barred = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run: kubectl annotate --overwrite crd %s %s=true", found.err, t.kind.CRD, v1.AnnotationEnabled)
@@ -119,10 +121,14 @@ func (p *pass) subscribe() {
 		if keys = append(keys, t.key); !t.barred.IsZero() {
 			return
 		}
-		sources.Insert(p.labelled(t))
-		if p.unlabelled.Has(t.key) || r.Reason == v1.ReasonNotOwned {
+		switch {
+		case t.external:
 			sources.Insert(t.named())
+		case p.unlabelled.Has(t.key) || r.Reason == v1.ReasonNotOwned:
+			sources.Insert(t.named(), p.labelled(t))
 			unlabelled.Insert(t.key)
+		default:
+			sources.Insert(p.labelled(t))
 		}
 		if t.key.Kind == claimKind {
 			sources.Insert(storageClasses)
@@ -158,7 +164,7 @@ func (p *pass) subscribe() {
 // there. An object that has lost Sheaf's label may look absent.
 func (p *pass) cached(t target) (*unstructured.Unstructured, error) {
 	src := p.labelled(t)
-	if p.memory.unlabelled.Has(t.key) {
+	if t.external || p.memory.unlabelled.Has(t.key) {
 		src = t.named()
 	}
 	return p.store.Get(src, t.key.Namespace, t.key.Name)

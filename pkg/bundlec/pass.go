@@ -32,6 +32,7 @@ type memory struct {
 	// unlabelled are objects that only a watch by name can see.
 	unlabelled sets.Set[store.Key]
 	failures   map[store.Key]failure
+	conflicts  map[store.Key]conflict // guarded by the pass's mu
 
 	// state is where sheaf_bundles counts the Bundle.
 	state string
@@ -79,7 +80,7 @@ func (c *controller) newPass(cached *v1.Bundle) *pass {
 		if m != nil {
 			m.count("")
 		}
-		m = &memory{uid: cached.UID, unlabelled: sets.New[store.Key]()}
+		m = &memory{uid: cached.UID, unlabelled: sets.New[store.Key](), conflicts: map[store.Key]conflict{}}
 		c.memories.Store(name, m)
 	}
 

@@ -65,10 +65,10 @@ func (p *pass) run(ctx context.Context) error {
 
 	outcomes := p.applyResources(ctx)
 	p.applyBudgets(ctx, outcomes)
-	if p.allReady() {
+	if !p.bundle.Spec.Suspend {
 		p.prune(ctx)
+		p.removeIdleBudgets(ctx)
 	}
-	p.removeIdleBudgets(ctx)
 	return p.report(ctx)
 }
 
@@ -87,8 +87,12 @@ func (p *pass) compile() {
 	if p.plan.CheckDuplicates(p.identity.Key); len(p.plan.Faults) > 0 {
 		return
 	}
+	resources, pruning := p.identity.Merge(p.status, resources)
+	if p.plan.CheckPruning(pruning); len(p.plan.Faults) > 0 {
+		return
+	}
 
-	p.status.Resources, p.status.Pruning = p.identity.Merge(p.status, resources)
+	p.status.Resources, p.status.Pruning = resources, pruning
 	p.status.DisruptionBudgets = p.identity.MergeBudgets(p.status.DisruptionBudgets, budgets)
 	p.subscribe()
 }
@@ -96,6 +100,7 @@ func (p *pass) compile() {
 // stall reports a faulty spec. The inventory stays that of the last sound one.
 func (p *pass) stall(ctx context.Context) error {
 	records := p.status.Resources
+	p.plan.Retain(records, p.identity)
 	for i := range records {
 		records[i] = verdict.Blocked(v1.ReasonInvalid, "left as it is until the Bundle is mended").Into(records[i])
 	}
@@ -136,9 +141,4 @@ func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, stri
 	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", after.Finalizers)
 	p.wrote(after)
 	return nil
-}
-
-// allReady reports that every declared resource is known to be Ready.
-func (p *pass) allReady() bool {
-	return !p.unknown && !slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return r.State != v1.StateReady })
 }

@@ -4,19 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"sheaf.dev/sheaf/internal/drift"
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/refusal"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -32,6 +27,14 @@ const (
 
 // errStale means that the cluster no longer holds what a decision was based on.
 var errStale = errors.New("the object keeps changing")
+
+// errDeleted is errStale after Sheaf's own delete.
+var errDeleted = fmt.Errorf("%w", errStale)
+
+// refused is a verdict that ends a request, to be tried again like a failure.
+type refused struct{ verdict.Verdict }
+
+func (r refused) Error() string { return r.Message }
 
 // failure is a request that was refused, and is not made again until retryAt.
 type failure struct {
@@ -54,7 +57,7 @@ func (p *pass) persist(ctx context.Context, t target, live *unstructured.Unstruc
 		}
 	}
 	p.wakeAt(p.clock.Now().Add(time.Second))
-	return refusal(errStale)
+	return refusal.Verdict(errStale)
 }
 
 // fetch reads an object from the server. It is nil if it is absent or the verdict is set.
@@ -66,32 +69,6 @@ func (p *pass) fetch(ctx context.Context, t target) (live *unstructured.Unstruct
 		return client.IgnoreNotFound(err)
 	})
 	return live, v
-}
-
-// apply sends a write. It returns the server's answer, or a verdict, or errStale.
-func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructured, w *plan.Write) (answer *unstructured.Unstructured, v verdict.Verdict, err error) {
-	v, err = p.request(ctx, t, "apply "+w.Marks.Digest, func(ctx context.Context, objects dynamic.ResourceInterface) (err error) {
-		if live != nil && !inventory.Tied(p.bundle, live) && inventory.Tied(p.bundle, w.Object) {
-			if err := p.confirmCurrent(ctx); err != nil {
-				return err
-			}
-		}
-		answer, err = objects.Apply(ctx, t.key.Name, w.Object, metav1.ApplyOptions{FieldManager: v1.FieldManager, Force: true})
-		applies.WithLabelValues(string(w.Action), result(err)).Inc()
-		return err
-	})
-	if err != nil || !v.IsZero() {
-		return nil, v, err
-	}
-	log.FromContext(ctx).Info("Applied", "action", w.Action, "kind", t.kind.Kind, "object", t.key.Name)
-
-	drift.Trim(answer)
-	p.store.Assume(t.named(), answer)
-	p.store.Assume(p.whole(t), answer)
-	if inventory.BundleUID(answer) != "" {
-		p.store.Assume(p.labelled(t), answer)
-	}
-	return answer, v, nil
 }
 
 // confirmCurrent asks the server whether the Bundle still is as the pass sees
@@ -113,7 +90,7 @@ func (p *pass) confirmCurrent(ctx context.Context) error {
 // out: an event on one object must not retry another. A change of the Bundle or
 // the CRD makes it a new request. The only error is errStale.
 func (p *pass) request(ctx context.Context, t target, what string, send func(context.Context, dynamic.ResourceInterface) error) (verdict.Verdict, error) {
-	request := fmt.Sprint(what, p.bundle.Generation, t.kind.Generation)
+	request := fmt.Sprint(what, p.bundle.Generation, t.kind.Generation, p.bundle.Annotations[v1.AnnotationRetry])
 	last := p.memory.failures[t.key]
 	if last.request != request {
 		last = failure{request: request}
@@ -124,10 +101,16 @@ func (p *pass) request(ctx context.Context, t target, what string, send func(con
 		switch err := send(ctx, p.clientFor(t)); {
 		case err == nil:
 			return verdict.Verdict{}, nil
-		case isStale(err):
+		case errors.Is(err, errStale):
+			return verdict.Verdict{}, err
+		case refusal.Stale(err):
 			return verdict.Verdict{}, errStale
 		default:
-			last.verdict, last.delay = refusal(err), min(max(2*last.delay, firstRetry), lastRetry)
+			last.verdict = refusal.Verdict(err)
+			if own, ok := errors.AsType[refused](err); ok {
+				last.verdict = own.Verdict
+			}
+			last.delay = min(max(2*last.delay, firstRetry), lastRetry)
 			last.retryAt = p.clock.Now().Add(last.delay)
 		}
 	}
@@ -140,35 +123,4 @@ func (p *pass) request(ctx context.Context, t target, what string, send func(con
 	}
 	p.failures[t.key] = last
 	return last.verdict, nil
-}
-
-// isStale recognises a failed precondition. That of a UID is reported as an invalid field.
-func isStale(err error) bool {
-	cause, invalid := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || invalid && cause.Field == "metadata.uid"
-}
-
-// refusal tells a user's fault from a passing one.
-func refusal(err error) verdict.Verdict {
-	switch {
-	case apierrors.IsForbidden(err):
-		return verdict.Error(v1.ReasonForbidden, "%v", err)
-	// The server answers 500 to an apply with an unknown field, or a value of the wrong type.
-	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err),
-		strings.Contains(err.Error(), "failed to create typed patch object"),
-		strings.Contains(err.Error(), "failed to convert new object"),
-		strings.Contains(err.Error(), "unable to convert unstructured object"):
-		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v", err)
-	}
-	return verdict.Error(v1.ReasonRequestFailed, "%v; trying again", err)
-}
-
-func result(err error) string {
-	switch {
-	case err == nil:
-		return "success"
-	case isStale(err):
-		return "conflict"
-	}
-	return "error"
 }

@@ -78,10 +78,18 @@ func (p *pass) publish(ctx context.Context, next v1.BundleStatus) error {
 type milestone struct {
 	generation     int64
 	ready, stalled bool
+	// runs are the outcomes of Jobs, which would run again if these were lost.
+	runs string
 }
 
 func milestoneOf(s v1.BundleStatus) milestone {
-	return milestone{s.ObservedGeneration, summary.Ready(s).Status == metav1.ConditionTrue, summary.IsStalled(s)}
+	m := milestone{generation: s.ObservedGeneration, ready: summary.Ready(s).Status == metav1.ConditionTrue, stalled: summary.IsStalled(s)}
+	for _, r := range s.Resources {
+		if r.Job.Outcome != "" {
+			m.runs += r.Job.Run + string(r.Job.Outcome)
+		}
+	}
+	return m
 }
 
 func wordless(status v1.BundleStatus) *v1.BundleStatus {

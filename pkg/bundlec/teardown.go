@@ -1,30 +1,35 @@
 package bundlec
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// prune deletes what the spec no longer declares.
+// prune deletes what the spec no longer declares, once all that it declares is known to be Ready.
 func (p *pass) prune(ctx context.Context) {
+	if p.unknown || slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return verdict.Of(r).Blame() > 0 }) {
+		return
+	}
+	for i := range p.status.Pruning {
+		p.status.Pruning[i].DueSince = cmp.Or(p.status.Pruning[i].DueSince, inventory.Stamp(p.now))
+	}
 	// Two API groups can be views of one object, as extensions and networking.k8s.io were.
 	declared := sets.New[types.UID]()
 	for _, r := range p.status.Resources {
-		declared.Insert(r.UID)
+		if !r.External {
+			declared.Insert(r.UID)
+		}
 	}
 	p.tearDown(ctx, p.status.Pruning, func(live *unstructured.Unstructured) bool { return !declared.Has(live.GetUID()) })
 	p.status.Pruning = remaining(p.status.Pruning)
@@ -41,7 +46,8 @@ func (p *pass) tearDown(ctx context.Context, records []v1.ResourceStatus, due fu
 			records[i] = v.Into(records[i])
 			return
 		}
-		records[i] = p.remove(ctx, records[i], due).Into(records[i])
+		v := p.remove(ctx, &records[i], due)
+		records[i] = v.Into(records[i])
 	})
 }
 
@@ -51,19 +57,19 @@ func remaining(records []v1.ResourceStatus) []v1.ResourceStatus {
 
 // remove deletes a record's object if it is the Bundle's and due says so. The
 // zero verdict means that the record may leave the inventory.
-func (p *pass) remove(ctx context.Context, r v1.ResourceStatus, due func(*unstructured.Unstructured) bool) verdict.Verdict {
-	if r.ObjectName == "" {
+func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, due func(*unstructured.Unstructured) bool) verdict.Verdict {
+	if r.ObjectName == "" || r.External || r.Released {
 		return verdict.Verdict{}
 	}
-	t := p.locateAnyVersion(r)
+	t := p.locateAnyVersion(*r)
 	unusable, gone, _ := p.checkAccount()
 	switch {
 	case t.extinct:
 		return verdict.Verdict{}
 	case !t.barred.IsZero():
-		return p.outOfReach(t, r, t.barred)
+		return p.outOfReach(t, *r, t.barred)
 	case gone:
-		return p.outOfReach(t, r, unusable)
+		return p.outOfReach(t, *r, unusable)
 	}
 
 	var live *unstructured.Unstructured
@@ -98,6 +104,9 @@ func (p *pass) outOfReach(t target, r v1.ResourceStatus, why verdict.Verdict) ve
 		return verdict.Verdict{}
 	case p.bundle.DeletionTimestamp == nil:
 		return why
+	case r.DeletionPolicy == v1.DeletionRetain && !p.abroad(t):
+		why.Message = "it is to be retained, but may still carry the Bundle's owner reference: " + why.Message
+		return why
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -105,42 +114,31 @@ func (p *pass) outOfReach(t target, r v1.ResourceStatus, why verdict.Verdict) ve
 	return verdict.Verdict{}
 }
 
-// discard deletes live if it is the Bundle's. After a delete it returns
-// errStale, since the object is then gone or going.
-func (p *pass) discard(ctx context.Context, t target, r v1.ResourceStatus, live *unstructured.Unstructured) (verdict.Verdict, error) {
-	deleting := p.bundle.DeletionTimestamp != nil
+// discard lets go of live if it is the Bundle's: it deletes it, or under Retain releases it.
+func (p *pass) discard(ctx context.Context, t target, r *v1.ResourceStatus, live *unstructured.Unstructured) (verdict.Verdict, error) {
+	deleting, tied := p.bundle.DeletionTimestamp != nil, inventory.Tied(p.bundle, live)
+	switch retain := r.DeletionPolicy == v1.DeletionRetain; {
+	case retain && tied:
+		return p.release(ctx, t, live)
 	// With --cascade=orphan, the garbage collector may be done before Sheaf sees the deletion.
-	if !inventory.Owns(p.bundle, r, live) || deleting && !p.abroad(t) && !inventory.Tied(p.bundle, live) {
+	case retain, !inventory.Owns(p.bundle, *r, live), deleting && !tied && !p.abroad(t):
 		return verdict.Verdict{}, nil
-	}
-	if live.GetDeletionTimestamp() != nil {
+	case live.GetDeletionTimestamp() != nil:
 		p.saw(t, live)
 		return verdict.Deleting("%s", inventory.Lingering(live)), nil
 	}
-
-	// The version makes sure that the object still is as it was judged.
-	options := metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
-	}
-	// A workload is gone only when its pods are: they may still use what goes next.
-	if t.key.Kind.Group == appsv1.GroupName || t.key.Kind.Group == batchv1.GroupName {
-		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
-	}
-	v, err := p.request(ctx, t, "delete", func(ctx context.Context, objects dynamic.ResourceInterface) error {
-		if !deleting {
-			if err := p.confirmCurrent(ctx); err != nil {
-				return err
-			}
+	if v := inventory.Delay(r, live, p.clock.Now()); !deleting && !v.IsZero() {
+		if p.saw(t, live); r.DeleteAfter != nil {
+			p.wakeAt(r.DeleteAfter.Time)
 		}
-		return client.IgnoreNotFound(objects.Delete(ctx, t.key.Name, options))
-	})
-	if err != nil || !v.IsZero() {
-		return v, err
+		return v, nil
 	}
-	if !deleting {
+
+	v, err := p.request(ctx, t, "delete", func(ctx context.Context, objects dynamic.ResourceInterface) error {
+		return p.delete(ctx, objects, live)
+	})
+	if errors.Is(err, errDeleted) && !deleting {
 		prunes.Inc()
 	}
-	log.FromContext(ctx).Info("Deleted", "kind", t.kind.Kind, "object", t.key.Name)
-	return v, errStale
+	return v, err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/version"
@@ -80,9 +81,14 @@ func (b *builtins) load() error {
 			continue
 		}
 		for _, r := range list.APIResources {
-			if gvk := gv.WithKind(r.Kind); !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "watch") {
-				kinds[gvk.GroupKind()] = append(kinds[gvk.GroupKind()], Kind{GroupVersionKind: gvk, Resource: r.Name, Namespaced: r.Namespaced})
+			if strings.Contains(r.Name, "/") || !slices.Contains(r.Verbs, "watch") {
+				continue
 			}
+			kind := Kind{GroupVersionKind: gv.WithKind(r.Kind), Resource: r.Name, Namespaced: r.Namespaced}
+			if slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/scale" }) {
+				kind.Replicas = []string{"spec", "replicas"}
+			}
+			kinds[kind.GroupKind()] = append(kinds[kind.GroupKind()], kind)
 		}
 	}
 	for _, versions := range kinds {

@@ -165,6 +165,9 @@ func customKind(c *crd, gvk schema.GroupVersionKind) (Kind, error) {
 		if gvk.Version == "" || gvk.Version == v.Name {
 			kind.Version = v.Name
 			kind.HasConditions = v.Schema != nil && v.Subresources != nil && v.Subresources.Status != nil
+			if v.Subresources != nil && v.Subresources.Scale != nil {
+				kind.Replicas = strings.Split(v.Subresources.Scale.SpecReplicasPath, ".")[1:]
+			}
 			return kind, nil
 		}
 		names = append(names, v.Name)

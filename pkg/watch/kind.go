@@ -37,6 +37,8 @@ type Kind struct {
 	// Resource is the plural name in the kind's URLs.
 	Resource   string
 	Namespaced bool
+	// Replicas is the path to the field that the scale subresource sets, if there is one. Do not change it.
+	Replicas []string
 
 	// CRD is the name of the kind's CustomResourceDefinition. It and the fields
 	// below are empty for a built-in kind.

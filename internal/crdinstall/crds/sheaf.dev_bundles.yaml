@@ -114,6 +114,14 @@ spec:
                 x-kubernetes-validations:
                 - message: set minAvailable or maxUnavailable, not both
                   rule: '!(has(self.minAvailable) && has(self.maxUnavailable))'
+              maxPrune:
+                description: |-
+                  MaxPrune is the most objects that one change may delete. A change that would
+                  delete more stalls the Bundle. Absent is no cap; 0 allows none.
+                format: int32
+                maximum: 1000000
+                minimum: 0
+                type: integer
               podLabels:
                 additionalProperties:
                   type: string
@@ -127,12 +135,51 @@ spec:
                 items:
                   description: Resource is one object of a Bundle.
                   properties:
+                    adopt:
+                      description: Adopt takes over an existing object that nothing
+                        controls.
+                      type: boolean
+                    deletionPolicy:
+                      description: |-
+                        DeletionPolicy is Delete, the default, or Retain, which keeps the object when
+                        the resource or the Bundle goes.
+                      enum:
+                      - Delete
+                      - Retain
+                      type: string
+                    failedWhen:
+                      description: FailedWhen is a CEL rule over self that says when
+                        the object has failed.
+                      maxLength: 4096
+                      type: string
+                    ignoreFields:
+                      description: |-
+                        IgnoreFields are JSON pointers, such as /spec/paused, to fields that are set
+                        at creation and then left to others.
+                      items:
+                        maxLength: 1024
+                        pattern: ^/
+                        type: string
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-list-type: atomic
                     name:
                       description: |-
                         Name identifies the resource within the Bundle. Renaming a resource does
                         not touch its object.
                       maxLength: 253
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    optional:
+                      description: |-
+                        Optional skips the resource, and its dependents, while its kind is not
+                        installed or not opted in.
+                      type: boolean
+                    readyWhen:
+                      description: |-
+                        ReadyWhen is a CEL rule over the object, self, that says when it is ready.
+                        It overrules the kind's rules. A missing field means "not yet".
+                      maxLength: 4096
                       type: string
                     references:
                       description: |-
@@ -143,11 +190,29 @@ spec:
                           Reference is a dependency on another resource of the Bundle. With a name, it
                           also takes a value from that resource's object.
                         properties:
+                          allowSecret:
+                            description: AllowSecret lets a value from a Secret go
+                              into an object that is not one.
+                            type: boolean
+                          default:
+                            description: Default is the value to use, as it stands,
+                              while the object has none.
+                            x-kubernetes-preserve-unknown-fields: true
                           example:
                             description: |-
                               Example is a sample of the value, for readers and for tools that have no
                               cluster to ask. The controller never applies it.
                             x-kubernetes-preserve-unknown-fields: true
+                          expression:
+                            description: Expression is CEL over that resource's object,
+                              self, in place of a path.
+                            maxLength: 4096
+                            type: string
+                          modifier:
+                            description: Modifier, base64decode, decodes the value.
+                            enum:
+                            - base64decode
+                            type: string
                           name:
                             description: |-
                               Name is what !{name} refers to in the object. Without one, the reference
@@ -174,7 +239,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     spec:
-                      description: Spec holds the object.
+                      description: Spec holds the object, or names one to read.
+                      maxProperties: 1
+                      minProperties: 1
                       properties:
                         object:
                           description: |-
@@ -184,7 +251,47 @@ spec:
                           type: object
                           x-kubernetes-map-type: atomic
                           x-kubernetes-preserve-unknown-fields: true
+                        reference:
+                          description: Reference names an outside object, which is
+                            read and watched, and never written.
+                          properties:
+                            apiVersion:
+                              description: APIVersion is the object's API group and
+                                version.
+                              type: string
+                            kind:
+                              description: Kind is the object's kind.
+                              type: string
+                            name:
+                              description: Name is the object's name.
+                              type: string
+                            namespace:
+                              description: Namespace defaults to the Bundle's. Another
+                                takes a service account.
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          type: object
                       type: object
+                    timeout:
+                      description: |-
+                        Timeout, such as 20m, is how long the object may be unready before that is
+                        an error. It is still watched afterwards.
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      type: string
+                    updatePolicy:
+                      description: |-
+                        UpdatePolicy is Apply; CreateOnly, which never changes an existing object; or
+                        Recreate, which replaces one whose immutable fields change. The default is
+                        Recreate for a Job, else Apply.
+                      enum:
+                      - Apply
+                      - CreateOnly
+                      - Recreate
+                      type: string
                   required:
                   - name
                   - spec
@@ -204,6 +311,11 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+              suspend:
+                description: |-
+                  Suspend makes Sheaf observe and report, but write no object. Deleting the
+                  Bundle still works.
+                type: boolean
             required:
             - resources
             type: object
@@ -313,8 +425,9 @@ spec:
                             writer's change to one of them changes it.
                           type: string
                         revision:
-                          description: Revision is the object's sheaf.dev/revision
-                            annotation.
+                          description: |-
+                            Revision is the object's sheaf.dev/revision annotation or, for a
+                            spec.reference, the UID and generation at which it was last Ready.
                           type: string
                         staleStatus:
                           description: StaleStatus is a digest of the status that
@@ -354,6 +467,18 @@ spec:
                     apiVersion:
                       description: APIVersion is the object's API group and version.
                       type: string
+                    deleteAfter:
+                      description: DeleteAfter is when an undeclared object's deletion
+                        delay ends.
+                      format: date-time
+                      type: string
+                    deletionPolicy:
+                      description: DeletionPolicy is Retain if the object is to be
+                        kept.
+                      enum:
+                      - Delete
+                      - Retain
+                      type: string
                     dependsOn:
                       description: DependsOn names the resources that are deleted
                         only after this one.
@@ -361,6 +486,31 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    dueSince:
+                      description: DueSince is when an undeclared object came due
+                        for pruning.
+                      format: date-time
+                      type: string
+                    external:
+                      description: External says that the resource is a spec.reference,
+                        so the object is not the Bundle's.
+                      type: boolean
+                    job:
+                      description: Job is what Sheaf remembers of a Job, also once
+                        its TTL has removed it.
+                      properties:
+                        outcome:
+                          description: Outcome is Ready or Error once a Job that has
+                            a TTL has finished.
+                          type: string
+                        retry:
+                          description: Retry is the value of the Bundle's sheaf.dev/retry
+                            annotation during the run.
+                          type: string
+                        run:
+                          description: Run is a digest of the pod template that ran.
+                          type: string
+                      type: object
                     kind:
                       description: Kind is the object's kind.
                       type: string
@@ -381,8 +531,13 @@ spec:
                       description: Reason says in one word why the resource is not
                         Ready.
                       type: string
+                    released:
+                      description: Released says that a retained object is known to
+                        carry no owner reference.
+                      type: boolean
                     state:
-                      description: State is Blocked, InProgress, Ready, Error or Deleting.
+                      description: State is Blocked, InProgress, Ready, Error, Skipped
+                        or Deleting.
                       type: string
                     tracking:
                       description: Tracking is what Sheaf remembers of the object
@@ -399,8 +554,9 @@ spec:
                             writer's change to one of them changes it.
                           type: string
                         revision:
-                          description: Revision is the object's sheaf.dev/revision
-                            annotation.
+                          description: |-
+                            Revision is the object's sheaf.dev/revision annotation or, for a
+                            spec.reference, the UID and generation at which it was last Ready.
                           type: string
                         staleStatus:
                           description: StaleStatus is a digest of the status that
@@ -413,8 +569,13 @@ spec:
                           type: boolean
                       type: object
                     uid:
-                      description: UID identifies the object that the Bundle owns.
-                        It is empty until there is one.
+                      description: UID identifies the object that the Bundle owns
+                        or reads. It is empty until there is one.
+                      type: string
+                    unreadySince:
+                      description: UnreadySince is when the resource's timeout began
+                        to run.
+                      format: date-time
                       type: string
                   required:
                   - name
@@ -423,8 +584,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               ready:
-                description: Ready counts the Ready resources and all resources, as
-                  in 3/5.
+                description: Ready counts the Ready resources and all that are not
+                  Skipped, as in 3/5.
                 type: string
               resources:
                 description: Resources reports on each resource, in the order of the
@@ -436,6 +597,18 @@ spec:
                     apiVersion:
                       description: APIVersion is the object's API group and version.
                       type: string
+                    deleteAfter:
+                      description: DeleteAfter is when an undeclared object's deletion
+                        delay ends.
+                      format: date-time
+                      type: string
+                    deletionPolicy:
+                      description: DeletionPolicy is Retain if the object is to be
+                        kept.
+                      enum:
+                      - Delete
+                      - Retain
+                      type: string
                     dependsOn:
                       description: DependsOn names the resources that are deleted
                         only after this one.
@@ -443,6 +616,31 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    dueSince:
+                      description: DueSince is when an undeclared object came due
+                        for pruning.
+                      format: date-time
+                      type: string
+                    external:
+                      description: External says that the resource is a spec.reference,
+                        so the object is not the Bundle's.
+                      type: boolean
+                    job:
+                      description: Job is what Sheaf remembers of a Job, also once
+                        its TTL has removed it.
+                      properties:
+                        outcome:
+                          description: Outcome is Ready or Error once a Job that has
+                            a TTL has finished.
+                          type: string
+                        retry:
+                          description: Retry is the value of the Bundle's sheaf.dev/retry
+                            annotation during the run.
+                          type: string
+                        run:
+                          description: Run is a digest of the pod template that ran.
+                          type: string
+                      type: object
                     kind:
                       description: Kind is the object's kind.
                       type: string
@@ -463,8 +661,13 @@ spec:
                       description: Reason says in one word why the resource is not
                         Ready.
                       type: string
+                    released:
+                      description: Released says that a retained object is known to
+                        carry no owner reference.
+                      type: boolean
                     state:
-                      description: State is Blocked, InProgress, Ready, Error or Deleting.
+                      description: State is Blocked, InProgress, Ready, Error, Skipped
+                        or Deleting.
                       type: string
                     tracking:
                       description: Tracking is what Sheaf remembers of the object
@@ -481,8 +684,9 @@ spec:
                             writer's change to one of them changes it.
                           type: string
                         revision:
-                          description: Revision is the object's sheaf.dev/revision
-                            annotation.
+                          description: |-
+                            Revision is the object's sheaf.dev/revision annotation or, for a
+                            spec.reference, the UID and generation at which it was last Ready.
                           type: string
                         staleStatus:
                           description: StaleStatus is a digest of the status that
@@ -495,8 +699,13 @@ spec:
                           type: boolean
                       type: object
                     uid:
-                      description: UID identifies the object that the Bundle owns.
-                        It is empty until there is one.
+                      description: UID identifies the object that the Bundle owns
+                        or reads. It is empty until there is one.
+                      type: string
+                    unreadySince:
+                      description: UnreadySince is when the resource's timeout began
+                        to run.
+                      format: date-time
                       type: string
                   required:
                   - name

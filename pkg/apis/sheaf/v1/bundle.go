@@ -3,7 +3,6 @@ package v1
 import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -58,6 +57,18 @@ type BundleSpec struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 
+	// Suspend makes Sheaf observe and report, but write no object. Deleting the
+	// Bundle still works.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
+	// MaxPrune is the most objects that one change may delete. A change that would
+	// delete more stalls the Bundle. Absent is no cap; 0 allows none.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	MaxPrune *int32 `json:"maxPrune,omitempty"`
+
 	// CommonLabels go on every object, generated budget and pod template. An
 	// object's own labels win.
 	// +optional
@@ -78,64 +89,6 @@ type BundleSpec struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=1000
 	Resources []Resource `json:"resources"`
-}
-
-// Resource is one object of a Bundle.
-type Resource struct {
-	// Name identifies the resource within the Bundle. Renaming a resource does
-	// not touch its object.
-	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
-	Name string `json:"name"`
-
-	// References name the resources that must be Ready first, and the values to
-	// take from them.
-	// +optional
-	// +listType=atomic
-	// +kubebuilder:validation:MaxItems=1000
-	References []Reference `json:"references,omitempty"`
-
-	// Spec holds the object.
-	Spec ResourceSpec `json:"spec"`
-}
-
-// ResourceSpec holds a resource's object.
-type ResourceSpec struct {
-	// Object is the manifest to apply. Its apiVersion, kind, name and namespace
-	// are literal. In any other string value, !{name} stands for the value of the
-	// reference of that name, and !!{ for a literal !{.
-	// +kubebuilder:pruning:PreserveUnknownFields
-	// +structType=atomic
-	Object *runtime.RawExtension `json:"object,omitempty"`
-}
-
-// Reference is a dependency on another resource of the Bundle. With a name, it
-// also takes a value from that resource's object.
-type Reference struct {
-	// Name is what !{name} refers to in the object. Without one, the reference
-	// only sets the order.
-	// +optional
-	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`
-	Name string `json:"name,omitempty"`
-
-	// Resource is the name of the resource depended on.
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=253
-	Resource string `json:"resource"`
-
-	// Path is a kubectl JSONPath into that resource's object, such as status.host
-	// or {$.status.host}. It must match exactly one value.
-	// +optional
-	// +kubebuilder:validation:MaxLength=1024
-	Path string `json:"path,omitempty"`
-
-	// Example is a sample of the value, for readers and for tools that have no
-	// cluster to ask. The controller never applies it.
-	// +optional
-	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:pruning:PreserveUnknownFields
-	Example *runtime.RawExtension `json:"example,omitempty"`
 }
 
 // DisruptionBudget shapes a generated PodDisruptionBudget.

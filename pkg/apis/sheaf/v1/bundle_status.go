@@ -20,7 +20,7 @@ type BundleStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// Ready counts the Ready resources and all resources, as in 3/5.
+	// Ready counts the Ready resources and all that are not Skipped, as in 3/5.
 	// +optional
 	Ready string `json:"ready,omitempty"`
 
@@ -53,6 +53,8 @@ const (
 	StateReady State = "Ready"
 	// StateError means that the object was refused or has failed.
 	StateError State = "Error"
+	// StateSkipped means that the resource, or one that it depends on, is optional and its kind is not to be had.
+	StateSkipped State = "Skipped"
 	// StateDeleting means that the object is being deleted, or waits its turn.
 	StateDeleting State = "Deleting"
 )
@@ -78,11 +80,15 @@ type ResourceStatus struct {
 	// +optional
 	ObjectName string `json:"objectName,omitempty"`
 
-	// UID identifies the object that the Bundle owns. It is empty until there is one.
+	// External says that the resource is a spec.reference, so the object is not the Bundle's.
+	// +optional
+	External bool `json:"external,omitempty"`
+
+	// UID identifies the object that the Bundle owns or reads. It is empty until there is one.
 	// +optional
 	UID types.UID `json:"uid,omitempty"`
 
-	// State is Blocked, InProgress, Ready, Error or Deleting.
+	// State is Blocked, InProgress, Ready, Error, Skipped or Deleting.
 	State State `json:"state"`
 
 	// Reason says in one word why the resource is not Ready.
@@ -98,15 +104,55 @@ type ResourceStatus struct {
 	// +listType=atomic
 	DependsOn []string `json:"dependsOn,omitempty"`
 
+	// DeletionPolicy is Retain if the object is to be kept.
+	// +optional
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// Released says that a retained object is known to carry no owner reference.
+	// +optional
+	Released bool `json:"released,omitempty"`
+
+	// UnreadySince is when the resource's timeout began to run.
+	// +optional
+	UnreadySince *metav1.Time `json:"unreadySince,omitempty"`
+
+	// DueSince is when an undeclared object came due for pruning.
+	// +optional
+	DueSince *metav1.Time `json:"dueSince,omitempty"`
+
+	// DeleteAfter is when an undeclared object's deletion delay ends.
+	// +optional
+	DeleteAfter *metav1.Time `json:"deleteAfter,omitempty"`
+
+	// Job is what Sheaf remembers of a Job, also once its TTL has removed it.
+	// +optional
+	Job JobRun `json:"job,omitzero"`
+
 	// Tracking is what Sheaf remembers of the object across a restart.
 	// +optional
 	Tracking Tracking `json:"tracking,omitzero"`
 }
 
+// JobRun is the last run of a Job.
+type JobRun struct {
+	// Run is a digest of the pod template that ran.
+	// +optional
+	Run string `json:"run,omitempty"`
+
+	// Outcome is Ready or Error once a Job that has a TTL has finished.
+	// +optional
+	Outcome State `json:"outcome,omitempty"`
+
+	// Retry is the value of the Bundle's sheaf.dev/retry annotation during the run.
+	// +optional
+	Retry string `json:"retry,omitempty"`
+}
+
 // Tracking is what Sheaf remembers of an object. It holds only while the
 // object carries the same revision.
 type Tracking struct {
-	// Revision is the object's sheaf.dev/revision annotation.
+	// Revision is the object's sheaf.dev/revision annotation or, for a
+	// spec.reference, the UID and generation at which it was last Ready.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 

@@ -21,12 +21,28 @@ const (
 	AnnotationFailedWhen = "sheaf.dev/failed-when"
 )
 
+// Annotations that users put on a Bundle and its objects.
+const (
+	// AnnotationRetry, on a Bundle, reruns its failed Jobs each time it changes.
+	AnnotationRetry = "sheaf.dev/retry"
+	// AnnotationDeletionDelay keeps an object for that duration once it is due for pruning.
+	AnnotationDeletionDelay = "sheaf.dev/deletion-delay"
+	// AnnotationRollOnChange, if "false", stops a workload from rolling with its ConfigMaps and Secrets.
+	AnnotationRollOnChange = "sheaf.dev/roll-on-change"
+)
+
 // Annotations that Sheaf puts on the objects it manages.
 const (
 	// AnnotationDigest is a digest of what Sheaf last applied.
 	AnnotationDigest = "sheaf.dev/digest"
 	// AnnotationRevision is the time at which that digest last changed.
 	AnnotationRevision = "sheaf.dev/revision"
+	// AnnotationOwner names the Bundle, as namespace/name, of an object that carries no owner reference.
+	AnnotationOwner = "sheaf.dev/owner"
+	// AnnotationReplicas is the count that the Bundle declares, whatever the object was scaled to.
+	AnnotationReplicas = "sheaf.dev/replicas"
+	// AnnotationConfigDigest, on a pod template, has a digest of each ConfigMap and Secret that the pods use.
+	AnnotationConfigDigest = "sheaf.dev/config-digest"
 	// AnnotationBudgetFor marks a generated budget, and describes its workload.
 	AnnotationBudgetFor = "sheaf.dev/budget-for"
 )
@@ -65,6 +81,11 @@ const (
 	ReasonForbidden            Reason = "Forbidden"
 	ReasonInvalid              Reason = "Invalid"
 	ReasonFailed               Reason = "Failed"
+	ReasonTimeout              Reason = "Timeout"
+	ReasonFieldConflict        Reason = "FieldConflict"
+	ReasonSuspended            Reason = "Suspended"
+	ReasonPruneLimit           Reason = "PruneLimit"
+	ReasonDeletionDelayed      Reason = "DeletionDelayed"
 	ReasonRequestFailed        Reason = "RequestFailed"
 	ReasonPruning              Reason = "Pruning"
 	ReasonDeleting             Reason = "Deleting"

@@ -1,0 +1,57 @@
+// Package refusal reads the API server's errors.
+package refusal
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var (
+	// The server answers 500 to an apply with an unknown field, or a value of the wrong type.
+	malformed = regexp.MustCompile(`failed to create typed patch object|failed to convert new object|unable to convert unstructured object`)
+	// Immutability has no code of its own. These are the built-in kinds' words, and those usual in CRDs.
+	immutable = regexp.MustCompile(`(?i)immutable|may not change|cannot change|cannot be changed|updates to statefulset spec`)
+	quoted    = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+)
+
+// Stale reports that a precondition failed. That of a UID is reported as an invalid field.
+func Stale(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) ||
+		slices.ContainsFunc(causes(err), func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
+}
+
+// Immutable reports that an update was invalid because a field cannot change.
+// What the server quotes of the user's values does not count.
+func Immutable(err error) bool {
+	return !Stale(err) && slices.ContainsFunc(causes(err), func(c metav1.StatusCause) bool {
+		return immutable.MatchString(quoted.ReplaceAllString(c.Message, ""))
+	})
+}
+
+func causes(err error) []metav1.StatusCause {
+	var status apierrors.APIStatus
+	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
+		return nil
+	}
+	return status.Status().Details.Causes
+}
+
+// Verdict tells a user's fault from a passing one.
+func Verdict(err error) verdict.Verdict {
+	switch {
+	case apierrors.IsForbidden(err):
+		return verdict.Error(v1.ReasonForbidden, "%v", err)
+	case Immutable(err):
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; undo the change, rename the object, or set updatePolicy: Recreate", err)
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), malformed.MatchString(err.Error()):
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v", err)
+	}
+	return verdict.Error(v1.ReasonRequestFailed, "%v; trying again", err)
+}
