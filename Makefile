@@ -2,6 +2,7 @@
 .PHONY: help build demo test lint generate verify kube
 
 TOOLS := bin/tools
+HELM := $(TOOLS)/helm
 GENERATE := "$(CURDIR)/$(TOOLS)/controller-gen" object crd paths=./pkg/apis/... output:crd:dir=internal/crdinstall/crds
 
 help: ## List the targets
@@ -21,11 +22,14 @@ lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
 	go vet ./...
 	$(TOOLS)/golangci-lint run ./...
 
-generate: $(TOOLS)/controller-gen ## Write the CRDs and deep copies from pkg/apis
+generate: $(TOOLS)/controller-gen $(HELM) ## Write the CRDs and deep copies from pkg/apis, and deploy/sheaf.yaml from the chart
 	$(GENERATE)
+	hack/render-manifest.sh $(HELM) >bin/sheaf.yaml
+	mv bin/sheaf.yaml deploy/sheaf.yaml
 
-verify: $(TOOLS)/controller-gen ## Fail if generated files, go.mod or go.sum are stale
+verify: $(TOOLS)/controller-gen $(HELM) ## Fail if generated files, go.mod or go.sum are stale
 	hack/verify-generated.sh $(GENERATE)
+	hack/render-manifest.sh $(HELM) | diff -u deploy/sheaf.yaml - || { echo "deploy/sheaf.yaml is stale: run make generate" >&2; exit 1; }
 	go mod tidy -diff
 
 kube: ## Fetch the test cluster's programs, and print their folder
@@ -34,3 +38,6 @@ kube: ## Fetch the test cluster's programs, and print their folder
 # Each tool is pinned by a module of its own, so that none shapes Sheaf's go.mod.
 $(TOOLS)/%: hack/tools/%/go.mod hack/tools/%/go.sum
 	go -C hack/tools/$* build -buildvcs=false -o "$(CURDIR)/$@" tool
+
+$(HELM): hack/fetch-helm.sh hack/tools/helm/go.mod
+	hack/fetch-helm.sh "$(CURDIR)/$@"

@@ -1,0 +1,26 @@
+{{- if .Values.prometheusRule.enabled -}}
+{{- $release := printf "job=%q, namespace=%q" (include "sheaf.name" .) .Release.Namespace -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- merge (include "sheaf.metadata" . | fromYaml) (pick .Values.prometheusRule "labels") | toYaml | nindent 2 }}
+spec:
+  groups:
+  - name: sheaf
+    # The pod is aggregated away, so that a failover does not restart the wait.
+    rules:
+    - alert: SheafBundleStalled
+      expr: max by (job, namespace) (sheaf_bundles{ {{- $release }}, state="stalled"}) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: A Bundle needs a person.
+        description: {{ "Stalled Bundles: {{ $value }}. `kubectl get bundles -A -o wide` names each cause and its cure." | quote }}
+    - alert: SheafWatchFailing
+      expr: max by (job, namespace, kind) (sheaf_informers{ {{- $release }}, state="failed"}) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Sheaf cannot watch a kind.
+        description: {{ "Resources of kind {{ $labels.kind }} are held back. Look for a missing RBAC rule or a dead conversion webhook." | quote }}
+{{- end }}

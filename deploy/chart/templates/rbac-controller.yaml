@@ -1,0 +1,137 @@
+{{- $served := .Values.watchNamespace }}
+{{- $kind := empty $served | ternary "ClusterRole" "Role" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "sheaf.metadata" . | nindent 2 }}
+---
+# What the controller may do in the namespaces that it serves.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- include "sheaf.roleMetadata" (list . "controller" $served) | nindent 2 }}
+rules:
+- apiGroups: [sheaf.dev]
+  resources: [bundles]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [sheaf.dev]
+  resources: [bundles/status]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+# The built-in kinds that any Bundle may manage.
+- apiGroups: [""]
+  resources: [configmaps, persistentvolumeclaims, pods, replicationcontrollers, secrets, serviceaccounts, services]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, replicasets, statefulsets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses, networkpolicies]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+{{- if .Values.rbac.impersonate }}
+# A Bundle with a service account writes as that account; the controller only watches.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [impersonate]
+- apiGroups: [""]
+  resources: [endpoints, limitranges, resourcequotas]
+  verbs: [list, watch]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings, roles]
+  verbs: [list, watch]
+{{- end }}
+---
+{{ include "sheaf.binding" (list . "controller" $served $kind) }}
+---
+# The opted-in kinds. Every release gathers the same roles, so none puts its own rights here.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "sheaf.roleMetadata" (list . "opted-in" "") | nindent 2 }}
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels:
+      sheaf.dev/aggregate-to-controller: "true"
+---
+{{ include "sheaf.binding" (list . "opted-in" $served "ClusterRole") }}
+---
+# The cluster-scoped kinds, which no Role can grant.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "sheaf.roleMetadata" (list . "cluster" "") | nindent 2 }}
+rules:
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]
+{{- if .Values.crds.install }}
+# RBAC cannot confine create to a name.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [create]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [bundles.sheaf.dev]
+  verbs: [update, patch]
+{{- end }}
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list, watch]
+{{- if and .Values.rbac.impersonate (not $served) }}
+# Watched for Bundles that write as a service account.
+- apiGroups: [""]
+  resources: [namespaces, persistentvolumes]
+  verbs: [list, watch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources:
+  - mutatingadmissionpolicies
+  - mutatingadmissionpolicybindings
+  - mutatingwebhookconfigurations
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  - validatingwebhookconfigurations
+  verbs: [list, watch]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingressclasses]
+  verbs: [list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [list, watch]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterrolebindings, clusterroles]
+  verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+{{- end }}
+---
+{{ include "sheaf.binding" (list . "cluster" "" "ClusterRole") }}
+---
+# The Lease, and the event that announces a new leader.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "sheaf.roleMetadata" (list . "leader-election" .Release.Namespace) | nindent 2 }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+---
+{{ include "sheaf.binding" (list . "leader-election" .Release.Namespace "Role") }}
