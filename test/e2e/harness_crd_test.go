@@ -87,6 +87,9 @@ func (w *world) newCRD(kindName string, options ...crdOption) *crd {
 // out, not deleted: each deletion holds up the garbage collector of an old server.
 func (w *world) install(c *crd) string {
 	w.t.Helper()
+	if !w.deniesKinds {
+		w.grantKind(schema.GroupResource{Group: c.Spec.Group, Resource: c.Spec.Names.Plural})
+	}
 	obj := w.parse(inline(c))
 	delete(obj.Object, "status")
 	_, err := w.tryApply(tester, obj)

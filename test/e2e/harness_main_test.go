@@ -89,6 +89,8 @@ type cluster struct {
 	version *version.Version
 	// builtin holds the server's own kinds and Sheaf's, by name.
 	builtin map[string]kind
+	// grants are the Roles and bindings of the manifest.
+	grants []rbacObject
 }
 
 // kind says where the objects of a kind are served.
@@ -105,7 +107,7 @@ func startCluster(ctx context.Context, nodes int) (_ *cluster, err error) {
 	cfg := rest.CopyConfig(started.Config)
 	cfg.WarningHandler = rest.NoWarnings{}
 	c := &cluster{Cluster: started, client: kubernetes.NewForConfigOrDie(cfg), dynamic: dynamic.NewForConfigOrDie(cfg)}
-	if err := c.discover(); err != nil {
+	if err := errors.Join(c.discover(), c.installRoles(ctx)); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil

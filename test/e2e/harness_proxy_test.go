@@ -79,7 +79,7 @@ func (w *world) proxy() *proxy {
 	w.kubeconfig = filepath.Join(w.t.TempDir(), "kubeconfig")
 	require.NoError(w.t, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL, CertificateAuthorityData: authorityOf(server)}},
-		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "proxy"}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "proxy", Namespace: w.ns}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"proxy": {}},
 		CurrentContext: "proxy",
 	}, w.kubeconfig))

@@ -49,6 +49,7 @@ type world struct {
 	user, kubeconfig string
 	kinds            map[string]kind
 	barriers         int
+	deniesKinds      bool
 }
 
 // newWorld returns a world on the shared cluster, with no controller yet.
