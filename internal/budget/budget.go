@@ -38,6 +38,7 @@ type Server struct {
 // claim is the content of v1.AnnotationBudgetFor. With it, any controller can
 // rank two generated budgets and see their overlap from the budgets alone.
 type claim struct {
+	Budget    string            `json:"budget"`
 	Kind      string            `json:"kind"`
 	Name      string            `json:"name"`
 	UID       types.UID         `json:"uid"`
@@ -49,6 +50,7 @@ type claim struct {
 type Workload struct {
 	claim
 	namespace string
+	replicas  int
 	selector  *metav1.LabelSelector
 }
 
@@ -58,6 +60,8 @@ func ReadWorkload(obj *unstructured.Unstructured) (Workload, error) {
 		claim:     claim{Kind: obj.GetKind(), Name: obj.GetName(), UID: obj.GetUID(), Created: obj.GetCreationTimestamp()},
 		namespace: obj.GetNamespace(),
 	}
+	replicas, _, _ := unstructured.NestedInt64(obj.Object, "spec", "replicas")
+	w.replicas = int(replicas)
 	var err error
 	if w.PodLabels, _, err = unstructured.NestedStringMap(obj.Object, "spec", "template", "metadata", "labels"); err != nil {
 		return w, err
@@ -80,7 +84,7 @@ func readSelector(obj *unstructured.Unstructured) (*metav1.LabelSelector, error)
 }
 
 // For returns the budget of a workload, without labels or owner.
-func For(w Workload, settings v1.DisruptionBudget, server Server) (*unstructured.Unstructured, error) {
+func For(w Workload, name string, settings v1.DisruptionBudget, server Server) (*unstructured.Unstructured, error) {
 	spec := policyv1.PodDisruptionBudgetSpec{Selector: w.selector, MinAvailable: settings.MinAvailable, MaxUnavailable: settings.MaxUnavailable}
 	if spec.MinAvailable == nil && spec.MaxUnavailable == nil {
 		spec.MaxUnavailable = new(intstr.FromInt32(1))
@@ -96,6 +100,7 @@ func For(w Workload, settings v1.DisruptionBudget, server Server) (*unstructured
 	if err != nil {
 		return nil, err
 	}
+	w.Budget = name
 	described, err := json.Marshal(w.claim)
 	if err != nil {
 		return nil, err
@@ -104,7 +109,18 @@ func For(w Workload, settings v1.DisruptionBudget, server Server) (*unstructured
 	obj := &unstructured.Unstructured{Object: map[string]any{"spec": fields}}
 	obj.SetGroupVersionKind(Kind.WithVersion(server.Version))
 	obj.SetNamespace(w.namespace)
-	obj.SetName(Name(w.Name))
+	obj.SetName(name)
 	obj.SetAnnotations(map[string]string{v1.AnnotationBudgetFor: string(described)})
 	return obj, nil
+}
+
+// ClearOtherLimit makes wanted remove the limit that it does not set. Someone
+// else may have set that one, and a budget cannot have both.
+func ClearOtherLimit(wanted, live *unstructured.Unstructured) {
+	spec, _ := wanted.Object["spec"].(map[string]any)
+	for _, limit := range []string{"minAvailable", "maxUnavailable"} {
+		if _, set, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", limit); set && spec[limit] == nil {
+			spec[limit] = nil
+		}
+	}
 }

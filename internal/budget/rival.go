@@ -12,33 +12,27 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// GeneratedFor reports whether a budget was generated for a workload of this kind.
-func GeneratedFor(pdb *unstructured.Unstructured, kind string) bool {
+// GeneratedFor reports whether a budget was generated for a workload of this kind and name.
+func GeneratedFor(pdb *unstructured.Unstructured, kind, name string) bool {
 	c, generated := claimOf(pdb)
-	return generated && c.Kind == kind
-}
-
-// Generated reports whether a Bundle generated the budget, rather than declared it.
-func Generated(pdb *unstructured.Unstructured) bool {
-	_, generated := claimOf(pdb)
-	return generated
+	return generated && c.Kind == kind && c.Name == name
 }
 
 // claimOf does not count a copy of a generated budget under another name.
 func claimOf(pdb *unstructured.Unstructured) (claim, bool) {
 	var c claim
 	described, _, _ := unstructured.NestedString(pdb.Object, "metadata", "annotations", v1.AnnotationBudgetFor)
-	return c, described != "" && json.Unmarshal([]byte(described), &c) == nil && Name(c.Name) == pdb.GetName()
+	return c, described != "" && json.Unmarshal([]byte(described), &c) == nil && c.Budget == pdb.GetName()
 }
 
 // Rivals returns the budgets, by name, that the workload's own must give way
 // to: a pod under two cannot be evicted at all. Others' budgets win over
 // generated ones; among those, the oldest workload wins, then the lowest UID.
-// others must not hold the workload's own budget.
-func Rivals(w Workload, others []*unstructured.Unstructured) []*unstructured.Unstructured {
+// name is that of the workload's own budget, which others must not hold.
+func Rivals(w Workload, name string, others []*unstructured.Unstructured) []*unstructured.Unstructured {
 	var rivals []*unstructured.Unstructured
 	for _, other := range others {
-		if other.GetName() == Name(w.Name) || w.yieldsTo(other) {
+		if other.GetName() == name || w.yieldsTo(other) {
 			rivals = append(rivals, other)
 		}
 	}
@@ -51,17 +45,27 @@ func (w Workload) yieldsTo(other *unstructured.Unstructured) bool {
 	if err != nil || theirs == nil {
 		return false
 	}
-	if len(theirs.MatchLabels)+len(theirs.MatchExpressions) == 0 {
-		// An empty selector matches every pod in policy/v1, and none in v1beta1.
-		return other.GroupVersionKind().Version != "v1beta1"
-	}
+	covered := Covers(other.GroupVersionKind().Version, theirs, w.PodLabels)
 	c, generated := claimOf(other)
 	if !generated {
 		// If their selector is narrower than ours, all their pods are ours too.
-		return selects(theirs, w.PodLabels) || selects(w.selector, theirs.MatchLabels) && selects(theirs, theirs.MatchLabels)
+		return covered || len(theirs.MatchLabels) > 0 && selects(w.selector, theirs.MatchLabels) && selects(theirs, theirs.MatchLabels)
 	}
-	senior := cmp.Or(c.Created.Compare(w.Created.Time), cmp.Compare(c.UID, w.UID)) < 0
-	return senior && (selects(theirs, w.PodLabels) || selects(w.selector, c.PodLabels))
+	senior := cmp.Or(c.Created.Compare(w.Created.Time), cmp.Compare(c.UID, w.UID)) <= 0
+	return senior && (covered || selects(w.selector, c.PodLabels))
+}
+
+// SameSelector reports whether a budget has the workload's selector.
+func SameSelector(w Workload, pdb *unstructured.Unstructured) bool {
+	theirs, err := readSelector(pdb)
+	return err == nil && theirs != nil && metav1.FormatLabelSelector(theirs) == metav1.FormatLabelSelector(w.selector)
+}
+
+// Covers reports whether the selector of a budget, read at an API version, matches a pod.
+func Covers(version string, selector *metav1.LabelSelector, podLabels map[string]string) bool {
+	// An empty selector matches every pod in policy/v1, and none in v1beta1.
+	empty := selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
+	return selects(selector, podLabels) && (!empty || version != "v1beta1")
 }
 
 func selects(selector *metav1.LabelSelector, podLabels map[string]string) bool {

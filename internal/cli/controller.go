@@ -65,6 +65,7 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&selector, "bundle-selector", "", "serve only the Bundles that match this label selector, as one shard")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "work only while holding the shard's Lease, in the pod's or the kubeconfig's namespace")
 	flags.StringVar(&o.DefaultServiceAccount, "default-service-account", "", "service account, in the Bundle's namespace, for Bundles that name none")
+	flags.BoolVar(&o.EnableDrain, "enable-drain", false, "serve NodeDrains; turn it on for one shard only")
 	flags.IntVar(&o.Workers, "workers", bundlec.DefaultWorkers, "Bundles reconciled at once")
 	flags.BoolVar(&o.InstallCRDs, "install-crds", true, "create or upgrade Sheaf's CRDs at start; false only checks them")
 	flags.StringToStringVar(&o.CRDAnnotations, "crd-annotation", nil, "key=value to set on Sheaf's CRDs; may be repeated")

@@ -18,7 +18,10 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"65d2e15e6c102057",
-		"00a4a4e6a41821d4",
+		"3b1fa7d291adcd13",
+	},
+	"NodeDrain": {
+		"280168870b0cb458",
 	},
 }
 

@@ -34,6 +34,9 @@ func OfBudget(b v1.BudgetStatus) v1.ResourceStatus {
 	}
 }
 
+// Workload is how a budget's record names its workload.
+func Workload(kind, name string) string { return kind + "/" + name }
+
 // Identity tells which records name the same object. A resource's name and an
 // API version are no part of that, so changing either deletes nothing.
 type Identity struct {
@@ -94,7 +97,7 @@ func (id Identity) MergeBudgets(prior, declared []v1.BudgetStatus) []v1.BudgetSt
 	rest := slices.Clone(prior)
 	merged := slices.Clone(declared)
 	for i, b := range merged {
-		same := func(old v1.BudgetStatus) bool { return old.Name == b.Name && old.Namespace == b.Namespace }
+		same := func(old v1.BudgetStatus) bool { return old.Workload == b.Workload && old.Namespace == b.Namespace }
 		if at := slices.IndexFunc(rest, same); at >= 0 {
 			merged[i], merged[i].Resource = rest[at], b.Resource
 			rest = slices.Delete(rest, at, at+1)

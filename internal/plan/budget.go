@@ -1,15 +1,18 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"sheaf.dev/sheaf/internal/budget"
 	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/label"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -18,7 +21,7 @@ type BudgetFacts struct {
 	Record v1.BudgetStatus
 	// Workload is the live workload, or nil if there is none yet.
 	Workload *unstructured.Unstructured
-	// Namesake is the budget that has the name of the workload's, or nil.
+	// Namesake is the budget that has the record's name, or nil.
 	Namesake *unstructured.Unstructured
 	// Others are the rest of the budgets in the namespace.
 	Others []*unstructured.Unstructured
@@ -26,10 +29,11 @@ type BudgetFacts struct {
 	Now    time.Time
 }
 
-// BudgetStep is what a workload's budget needs next.
+// BudgetStep is what a workload's budget needs next. If Record has another name
+// than before, that is to be stored, and the budget planned again.
 type BudgetStep struct {
 	Record v1.BudgetStatus
-	// Live is the Bundle's generated budget, if there is one.
+	// Live is the Bundle's budget, if there is one.
 	Live *unstructured.Unstructured
 	// Write, if any, is to be applied. Otherwise Live is to be deleted unless the state is Managed.
 	Write *Write
@@ -39,12 +43,24 @@ type BudgetStep struct {
 func (r *Resource) Guarded() bool { return !r.External() && budget.Guards(r.Kind.GroupKind()) }
 
 func (r *Resource) budgetSettings() v1.DisruptionBudget {
-	return ptr.Deref(r.plan.Bundle.Spec.DisruptionBudget, v1.DisruptionBudget{})
+	return *cmp.Or(r.DisruptionBudget, r.plan.Bundle.Spec.DisruptionBudget, &v1.DisruptionBudget{})
+}
+
+func (r *Resource) checkBudgetSettings() {
+	at := r.field("disruptionBudget")
+	if err := checkBudget(r.DisruptionBudget); err != nil {
+		r.fault(at, "disruptionBudget: %v", err)
+	} else if r.DisruptionBudget != nil && r.ObjectName != "" && !r.Guarded() {
+		r.fault(at, "disruptionBudget is only for a Deployment or StatefulSet that the Bundle writes")
+	}
 }
 
 // BudgetRecord returns a fresh inventory entry for the workload's budget.
 func (r *Resource) BudgetRecord() v1.BudgetStatus {
-	record := v1.BudgetStatus{Resource: r.Name, Name: budget.Name(r.ObjectName), Namespace: r.Namespace, State: v1.BudgetManaged}
+	record := v1.BudgetStatus{
+		Resource: r.Name, Workload: inventory.Workload(r.Kind.Kind, r.ObjectName),
+		Name: budget.Name(r.ObjectName), Namespace: r.Namespace, State: v1.BudgetManaged,
+	}
 	if r.budgetSettings().Disabled {
 		record.State = v1.BudgetDisabled
 	}
@@ -57,8 +73,8 @@ func (r *Resource) NextBudget(f BudgetFacts) (BudgetStep, error) {
 	others := f.Others
 	switch pdb := f.Namesake; {
 	case pdb == nil:
-	case budget.GeneratedFor(pdb, r.Kind.Kind) && inventory.Owns(r.plan.Bundle, inventory.OfBudget(f.Record), pdb):
-		s.Live, s.Record.UID, s.Record.Tracking = pdb, pdb.GetUID(), f.Record.Tracking
+	case budget.GeneratedFor(pdb, r.Kind.Kind, r.ObjectName) && inventory.Owns(r.plan.Bundle, inventory.OfBudget(f.Record), pdb):
+		s.Live, s.Record.Name, s.Record.UID, s.Record.Tracking = pdb, pdb.GetName(), pdb.GetUID(), f.Record.Tracking
 	default:
 		others = append(slices.Clip(others), pdb)
 	}
@@ -74,18 +90,50 @@ func (r *Resource) NextBudget(f BudgetFacts) (BudgetStep, error) {
 	if err != nil {
 		return s, err
 	}
-	if rivals := budget.Rivals(workload, others); len(rivals) > 0 {
+	live := s.Live
+	switch rivals := budget.Rivals(workload, s.Record.Name, others); {
+	case len(rivals) == 1 && s.Live == nil && r.mayAdopt(workload, rivals[0]):
+		live, s.Record.Name = rivals[0], rivals[0].GetName()
+	case len(rivals) > 0:
 		s.Record.State = v1.BudgetDeferred
 		s.Record.Message = fmt.Sprintf("PodDisruptionBudget %s covers these pods or has the name, and a pod under two budgets cannot be evicted", rivals[0].GetName())
 		return s, nil
 	}
-	wanted, err := budget.For(workload, r.budgetSettings(), f.Server)
+	if s.Record.Name != f.Record.Name {
+		return s, nil
+	}
+
+	s.Record.Message = budget.Wedge(workload, r.budgetSettings(), r.plan.jobsIn(r.Namespace), live)
+	wanted, err := budget.For(workload, s.Record.Name, r.budgetSettings(), f.Server)
 	if err != nil {
 		return s, err
 	}
-	if err := r.plan.mark(wanted, s.Live, false); err != nil {
+	if err := r.plan.mark(wanted, live, false); err != nil {
 		return s, err
 	}
-	s.Write = decide(wanted, s.Live, s.Record.Tracking, holds{}, f.Now)
+	if s.Write = decide(wanted, live, s.Record.Tracking, holds{}, f.Now); s.Write != nil && live != nil {
+		s.Write.Adopts = s.Live == nil
+		budget.ClearOtherLimit(wanted, live)
+	}
 	return s, nil
+}
+
+func (r *Resource) mayAdopt(w budget.Workload, pdb *unstructured.Unstructured) bool {
+	declared := slices.ContainsFunc(r.plan.Resources, func(other *Resource) bool {
+		return other.Kind.GroupKind() == budget.Kind && other.ObjectName == pdb.GetName() && other.Namespace == r.Namespace
+	})
+	held := metav1.GetControllerOfNoCopy(pdb) != nil || pdb.GetAnnotations()[v1.AnnotationOwner] != "" || pdb.GetDeletionTimestamp() != nil
+	return r.budgetSettings().Adopt && !declared && !held && budget.SameSelector(w, pdb)
+}
+
+// jobsIn returns the Jobs and CronJobs that the Bundle declares in a namespace.
+func (p *Plan) jobsIn(namespace string) (jobs []budget.Job) {
+	for _, r := range p.Resources {
+		if path := label.Template(r.Kind.GroupKind(), "metadata", "labels"); path != nil && r.Kind.Group == JobKind.Group && r.Namespace == namespace {
+			own, _, _ := unstructured.NestedStringMap(r.template, path...)
+			spec := p.Bundle.Spec
+			jobs = append(jobs, budget.Job{Name: r.ObjectName, PodLabels: labels.Merge(labels.Merge(spec.CommonLabels, spec.PodLabels), own)})
+		}
+	}
+	return jobs
 }

@@ -82,6 +82,7 @@ func Compile(b *v1.Bundle) *Plan {
 		p.Resources, p.byName[r.Name] = append(p.Resources, r), r
 		r.parseObject()
 		r.parsePolicies()
+		r.checkBudgetSettings()
 	}
 	p.Graph = make(graph.Graph, len(p.Resources))
 	for _, r := range p.Resources {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +19,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"sheaf.dev/sheaf/internal/crdinstall"
+	"sheaf.dev/sheaf/internal/drain"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/bundlec"
 )
@@ -27,6 +29,7 @@ type Options struct {
 	bundlec.Options
 	// BundleSelector picks the Bundles of this shard.
 	BundleSelector labels.Selector
+	EnableDrain    bool
 	LeaderElect    bool
 	LeaseNamespace string
 	InstallCRDs    bool
@@ -52,12 +55,15 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 
 func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager, error) {
 	crds := crdinstall.Options{Kinds: []string{v1.BundleKind.Kind}, Annotations: o.CRDAnnotations, CheckOnly: !o.InstallCRDs}
+	if o.EnableDrain {
+		crds.Kinds = append(crds.Kinds, v1.NodeDrainKind.Kind)
+	}
 	if err := crdinstall.Ensure(ctx, cfg, crds); err != nil {
 		return nil, err
 	}
 
 	scheme := runtime.NewScheme()
-	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(v1.AddToScheme(scheme), clientscheme.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	options := manager.Options{
@@ -77,11 +83,17 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	if o.Namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{o.Namespace: {}}
 	}
+	if o.EnableDrain {
+		options.Cache.ByObject[&corev1.Node{}] = cache.ByObject{Transform: drain.TrimNode}
+	}
 	mgr, err := manager.New(cfg, options)
 	if err != nil {
 		return nil, fmt.Errorf("making the manager: %w", err)
 	}
-	return mgr, errors.Join(bundlec.Add(mgr, o.Options), addProbes(ctx, mgr))
+	if o.EnableDrain {
+		err = drain.Add(mgr)
+	}
+	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr))
 }
 
 // addProbes makes the process ready once it has the Bundles. No other kind

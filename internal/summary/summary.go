@@ -45,7 +45,7 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 	s.ObservedGeneration = b.Generation
 	s.Ready = fmt.Sprintf("%d/%d", count[v1.StateReady], len(s.Resources)-count[v1.StateSkipped])
 
-	root := verdict.Verdict{Reason: v1.ReasonReady, Message: "all resources are ready"}
+	root := verdict.Verdict{State: v1.StateReady, Reason: v1.ReasonReady, Message: "all resources are ready"}
 	if skipped := count[v1.StateSkipped]; skipped > 0 {
 		root.Message += fmt.Sprintf(", but for %d skipped", skipped)
 	}
@@ -55,18 +55,22 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 	if len(causes) > 0 {
 		root = slices.MaxFunc(causes, func(a, b verdict.Verdict) int { return a.Blame() - b.Blame() })
 	}
-	stalled := root.Stalls()
-	if b.DeletionTimestamp != nil {
+	if b.DeletionTimestamp != nil && root.Reason != v1.ReasonRequestFailed {
 		root.Reason = v1.ReasonDeleting
 	}
+	s.Conditions = Conditions(s.Conditions, root, b.Generation, now)
+	return s
+}
 
-	s.Conditions = slices.Clone(s.Conditions)
+// Conditions returns Ready, Reconciling and Stalled for the verdict that speaks for an object.
+func Conditions(prior []metav1.Condition, root verdict.Verdict, generation int64, now time.Time) []metav1.Condition {
+	conditions := slices.Clone(prior)
 	set := func(kind string, holds bool) {
 		c := metav1.Condition{
 			Type: kind, Status: metav1.ConditionFalse, Reason: string(root.Reason),
 			// Kubernetes 1.20 turns an empty message into null, and refuses that.
-			Message: "see the Ready condition",
-			ObservedGeneration: b.Generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
+			Message:            "see the Ready condition",
+			ObservedGeneration: generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
 		}
 		if holds {
 			c.Status = metav1.ConditionTrue
@@ -74,12 +78,13 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 		if holds || kind == v1.ConditionReady {
 			c.Message = root.Message
 		}
-		meta.SetStatusCondition(&s.Conditions, c)
+		meta.SetStatusCondition(&conditions, c)
 	}
-	set(v1.ConditionReady, len(causes) == 0)
-	set(v1.ConditionReconciling, len(causes) > 0 && !stalled)
-	set(v1.ConditionStalled, stalled)
-	return s
+	ready := root.State == v1.StateReady
+	set(v1.ConditionReady, ready)
+	set(v1.ConditionReconciling, !ready && !root.Stalls())
+	set(v1.ConditionStalled, root.Stalls())
+	return conditions
 }
 
 // Ready returns the Ready condition, or the zero value.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/budget"
@@ -16,17 +18,31 @@ import (
 
 // applyBudgets keeps the budget of each declared workload. It goes one by one,
 // so that each sees those before it.
-func (p *pass) applyBudgets(ctx context.Context, outcomes []plan.Outcome) {
+func (p *pass) applyBudgets(ctx context.Context, outcomes []plan.Outcome) error {
 	for _, r := range p.plan.Resources {
 		if !r.Guarded() {
 			continue
 		}
 		record := &p.status.DisruptionBudgets[p.guarded]
 		p.guarded++
-		if o := outcomes[r.Index]; !o.Unknown {
-			p.budgetTrouble(record, p.applyBudget(ctx, r, o.Live, record))
+		o, before := outcomes[r.Index], *record
+		if o.Unknown {
+			continue
+		}
+		v := p.applyBudget(ctx, r, o.Live, record)
+		if record.Name != before.Name {
+			// An adopted budget keeps its name, which is recorded before it is written.
+			if err := p.recordAhead(ctx); err != nil {
+				return err
+			}
+			p.subscribe()
+			v = p.applyBudget(ctx, r, o.Live, record)
+		}
+		if p.budgetTrouble(record, v); record.Message != before.Message && strings.HasPrefix(record.Message, budget.Never) {
+			p.recorder.Eventf(p.bundle, corev1.EventTypeWarning, string(v1.ReasonDisruptionBudget), "budget %s: %s", record.Name, record.Message)
 		}
 	}
+	return nil
 }
 
 func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unstructured.Unstructured, record *v1.BudgetStatus) verdict.Verdict {
@@ -60,7 +76,7 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 		switch *record = step.Record; {
 		case p.bundle.Spec.Suspend:
 		case step.Write != nil:
-			answer, v, err := p.apply(ctx, t, step.Live, step.Write)
+			answer, v, err := p.apply(ctx, t, namesake, step.Write)
 			if answer != nil {
 				record.UID, record.Tracking = answer.GetUID(), step.Write.Marks.Track(answer)
 			}
@@ -78,10 +94,13 @@ func (p *pass) removeIdleBudgets(ctx context.Context) {
 	kept := slices.Clone(p.status.DisruptionBudgets[:p.guarded])
 	for _, record := range p.status.DisruptionBudgets[p.guarded:] {
 		if slices.ContainsFunc(workloads, func(w v1.ResourceStatus) bool {
-			return !w.External && budget.Guards(inventory.KindOf(w).GroupKind()) && budget.Name(w.ObjectName) == record.Name && w.Namespace == record.Namespace
+			return !w.External && budget.Guards(inventory.KindOf(w).GroupKind()) && inventory.Workload(w.Kind, w.ObjectName) == record.Workload && w.Namespace == record.Namespace
 		}) {
 			kept = append(kept, record)
-		} else if v := p.remove(ctx, new(inventory.OfBudget(record)), budget.Generated); !v.IsZero() {
+		} else if v := p.remove(ctx, new(inventory.OfBudget(record)), func(pdb *unstructured.Unstructured) bool {
+			kind, name, _ := strings.Cut(record.Workload, "/")
+			return budget.GeneratedFor(pdb, kind, name)
+		}); !v.IsZero() {
 			p.budgetTrouble(&record, v)
 			kept = append(kept, record)
 		}

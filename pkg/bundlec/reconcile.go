@@ -64,7 +64,9 @@ func (p *pass) run(ctx context.Context) error {
 	}
 
 	outcomes := p.applyResources(ctx)
-	p.applyBudgets(ctx, outcomes)
+	if err := p.applyBudgets(ctx, outcomes); err != nil {
+		return err
+	}
 	if !p.bundle.Spec.Suspend {
 		p.prune(ctx)
 		p.removeIdleBudgets(ctx)

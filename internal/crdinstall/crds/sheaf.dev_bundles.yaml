@@ -74,6 +74,11 @@ spec:
                   DisruptionBudget shapes the PodDisruptionBudget that each Deployment and
                   StatefulSet gets. By default one pod may be unavailable.
                 properties:
+                  adopt:
+                    description: |-
+                      Adopt takes over another budget of the workload's pods instead of deferring
+                      to it, if it is the only one, has the same selector, and nothing controls it.
+                    type: boolean
                   disabled:
                     description: Disabled turns the budget off, and deletes it at
                       once.
@@ -147,6 +152,55 @@ spec:
                       - Delete
                       - Retain
                       type: string
+                    disruptionBudget:
+                      description: DisruptionBudget replaces the Bundle's, for this
+                        Deployment or StatefulSet.
+                      properties:
+                        adopt:
+                          description: |-
+                            Adopt takes over another budget of the workload's pods instead of deferring
+                            to it, if it is the only one, has the same selector, and nothing controls it.
+                          type: boolean
+                        disabled:
+                          description: Disabled turns the budget off, and deletes
+                            it at once.
+                          type: boolean
+                        maxUnavailable:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: |-
+                            MaxUnavailable is how many pods, as a number or a percentage, evictions may
+                            leave unavailable. It is 1 unless minAvailable is set.
+                          pattern: ^(100|[1-9]?[0-9])%$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be between 0 and 2147483647
+                            rule: type(self) != int || (self >= 0 && self <= 2147483647)
+                        minAvailable:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: |-
+                            MinAvailable is how many pods, as a number or a percentage, evictions must
+                            leave available.
+                          pattern: ^(100|[1-9]?[0-9])%$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be between 0 and 2147483647
+                            rule: type(self) != int || (self >= 0 && self <= 2147483647)
+                        unhealthyPodEvictionPolicy:
+                          description: |-
+                            UnhealthyPodEvictionPolicy says when a pod that is not ready may be evicted:
+                            AlwaysAllow, the default, or IfHealthyBudget.
+                          enum:
+                          - AlwaysAllow
+                          - IfHealthyBudget
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set minAvailable or maxUnavailable, not both
+                        rule: '!(has(self.minAvailable) && has(self.maxUnavailable))'
                     failedWhen:
                       description: FailedWhen is a CEL rule over self that says when
                         the object has failed.
@@ -442,6 +496,10 @@ spec:
                     uid:
                       description: UID identifies the budget that the Bundle owns.
                         It is empty while there is none.
+                      type: string
+                    workload:
+                      description: Workload is the kind and name of its object, as
+                        in Deployment/web.
                       type: string
                   required:
                   - name

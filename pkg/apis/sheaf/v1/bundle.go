@@ -99,6 +99,11 @@ type DisruptionBudget struct {
 	// +optional
 	Disabled bool `json:"disabled,omitempty"`
 
+	// Adopt takes over another budget of the workload's pods instead of deferring
+	// to it, if it is the only one, has the same selector, and nothing controls it.
+	// +optional
+	Adopt bool `json:"adopt,omitempty"`
+
 	// MaxUnavailable is how many pods, as a number or a percentage, evictions may
 	// leave unavailable. It is 1 unless minAvailable is set.
 	// +optional

@@ -194,6 +194,10 @@ type BudgetStatus struct {
 	// Resource is the name of the workload's resource.
 	Resource string `json:"resource"`
 
+	// Workload is the kind and name of its object, as in Deployment/web.
+	// +optional
+	Workload string `json:"workload,omitempty"`
+
 	// Name is the budget's name.
 	Name string `json:"name"`
 

@@ -17,9 +17,12 @@ var GroupVersion = schema.GroupVersion{Group: "sheaf.dev", Version: "v1"}
 // BundleKind is the group, version and kind of a Bundle.
 var BundleKind = GroupVersion.WithKind("Bundle")
 
+// NodeDrainKind is the group, version and kind of a NodeDrain.
+var NodeDrainKind = GroupVersion.WithKind("NodeDrain")
+
 // AddToScheme registers this API's types.
 func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &Bundle{}, &BundleList{})
+	s.AddKnownTypes(GroupVersion, &Bundle{}, &BundleList{}, &NodeDrain{}, &NodeDrainList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

@@ -66,6 +66,10 @@ type Resource struct {
 	// +kubebuilder:validation:items:Pattern=`^/`
 	IgnoreFields []string `json:"ignoreFields,omitempty"`
 
+	// DisruptionBudget replaces the Bundle's, for this Deployment or StatefulSet.
+	// +optional
+	DisruptionBudget *DisruptionBudget `json:"disruptionBudget,omitempty"`
+
 	// Spec holds the object, or names one to read.
 	Spec ResourceSpec `json:"spec"`
 }
