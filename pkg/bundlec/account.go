@@ -72,6 +72,18 @@ func (p *pass) authorize(ctx context.Context, t target, list bool) (verdict.Verd
 	return v, nil
 }
 
+// maySee reports whether the Bundle may read another object of the target's
+// kind, one that it does not declare. A review that fails counts as no.
+func (p *pass) maySee(ctx context.Context, t target, name types.NamespacedName) bool {
+	if p.account == nil {
+		return name.Namespace == p.bundle.Namespace
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	allowed, err := p.account.MayRead(ctx, t.kind.GroupVersionResource().GroupResource(), name.Namespace, name.Name)
+	return allowed && err == nil
+}
+
 // clientFor never falls back to the controller's own rights.
 func (p *pass) clientFor(t target) dynamic.ResourceInterface {
 	objects := p.objects

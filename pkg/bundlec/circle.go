@@ -18,7 +18,7 @@ import (
 )
 
 // checkCircle reports it if the resource waits for a Bundle that, through any
-// number of others in this shard, waits for this one.
+// number of others in this shard that it may read, waits for this one.
 func (p *pass) checkCircle(ctx context.Context, t target, o plan.Outcome) plan.Outcome {
 	var first v1.Bundle
 	if t.key.Kind != v1.BundleKind.GroupKind() || !o.Current || o.Record.State == v1.StateReady ||
@@ -37,7 +37,7 @@ func (p *pass) checkCircle(ctx context.Context, t target, o plan.Outcome) plan.O
 			if seen.Insert(name); name == self {
 				return append(trail, self.Name)
 			}
-			if next := new(v1.Bundle); p.bundles.Get(ctx, name, next) == nil {
+			if next := new(v1.Bundle); p.maySee(ctx, t, name) && p.bundles.Get(ctx, name, next) == nil {
 				if circle := follow(next, trail); circle != nil {
 					return circle
 				}
