@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"sheaf.dev/sheaf/internal/testcluster"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func holderOf(l coordinationv1.Lease) string { return ptr.Deref(l.Spec.HolderIdentity, "") }
+
+// awaitLeases waits until the world has that many Leases, each with a holder.
+func (w *world) awaitLeases(count int) (leases *coordinationv1.LeaseList) {
+	w.t.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		var err error
+		leases, err = w.client.CoordinationV1().Leases(w.ns).List(w.ctx, metav1.ListOptions{})
+		require.NoError(c, err)
+		require.Len(c, leases.Items, count)
+		for _, l := range leases.Items {
+			assert.NotEmpty(c, holderOf(l))
+		}
+	})
+	return leases
+}
+
+func (w *world) leaderAndStandby() (leader, standby *controller) {
+	w.t.Helper()
+	leader = w.start("--leader-elect")
+	w.awaitLeases(1)
+	return leader, w.start("--leader-elect")
+}
+
+// created keeps the requests that made an object.
+func (rs requests) created() requests {
+	return slices.DeleteFunc(slices.Clone(rs), func(r testcluster.Request) bool { return r.Code != http.StatusCreated })
+}
+
+func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
+	t.Parallel()
+	const bundles, beforeCrash = 100, 75
+	w := newWorld(t)
+
+	// The leader gets so many objects through, and hangs on the rest until it is dead.
+	var mu sync.Mutex
+	admitted, crashed := sets.New[string](), make(chan struct{})
+	w.webhook(func(r *admissionRequest) admissionResponse {
+		mu.Lock()
+		if admitted.Len() < beforeCrash {
+			admitted.Insert(r.Name)
+		}
+		through := admitted.Has(r.Name)
+		mu.Unlock()
+		if !through {
+			select {
+			case <-crashed:
+			case <-t.Context().Done():
+			}
+		}
+		return allow()
+	})
+	var objects []string
+	for i := range bundles {
+		first, second := fmt.Sprint("first-", i), fmt.Sprint("second-", i)
+		objects = append(objects, first, second)
+		w.bundle(fmt.Sprint("app-", i), configMap(first), consumer(second, first, "metadata.uid"))
+	}
+	leader, standby := w.leaderAndStandby()
+	w.eventually(func(c *assert.CollectT) { assert.Len(c, w.requests().on("configmaps").created(), beforeCrash) })
+	assert.NotContains(t, standby.log(), "Starting workers", "the standby works beside the leader")
+	leader.kill()
+	close(crashed)
+
+	for i := range bundles {
+		s := w.awaitReady(fmt.Sprint("app-", i))
+		for _, r := range s.Resources {
+			assert.Equal(t, w.get("ConfigMap/"+r.Name).GetUID(), r.UID, "the inventory's UID of %s", r.Name)
+		}
+		assert.EqualValues(t, s.of(objects[2*i]).UID, w.field("ConfigMap/"+objects[2*i+1], ".data.key"))
+	}
+	assert.Contains(t, standby.log(), "Starting workers")
+	assert.ElementsMatch(t, objects, w.requests().on("configmaps").created().names())
+	assert.Empty(t, w.requests().only("delete"))
+}
+
+func TestALeaderThatIsToldToStopHandsTheLeaseOver(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	leader, _ := w.leaderAndStandby()
+	before := w.awaitLeases(1)
+	first := holderOf(before.Items[0])
+	changes, err := w.client.CoordinationV1().Leases(w.ns).Watch(w.ctx,
+		metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: new(int64(patience.Seconds()))})
+	require.NoError(t, err)
+	defer changes.Stop()
+
+	leader.stop()
+	// A Lease that expires passes straight from one holder to the next; only a release empties it.
+	holders := []string{first}
+	for change := range changes.ResultChan() {
+		lease, ok := change.Object.(*coordinationv1.Lease)
+		require.True(t, ok, "%v", change)
+		holder := holderOf(*lease)
+		if holders = slices.Compact(append(holders, holder)); holder != first && holder != "" {
+			break
+		}
+	}
+	require.Len(t, holders, 3, "the holders in turn")
+	assert.Empty(t, holders[1])
+
+	w.bundle("app", configMap("a"))
+	w.awaitState("app", "a", v1.StateReady, "")
+}

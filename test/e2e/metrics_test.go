@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// series picks series by their labels.
+type series = map[string]string
+
+func (c *controller) metric(t require.TestingT, name string, labels series) int {
+	return gauge(t, c.fetch(t, c.metricsAddress, "/metrics"), name, labels)
+}
+
+// awaitMetric waits until the series of a metric that have the labels sum to want.
+func (c *controller) awaitMetric(want int, name string, labels series) {
+	c.w.t.Helper()
+	c.w.eventually(func(t *assert.CollectT) { assert.Equal(t, want, c.metric(t, name, labels), "%s%v", name, labels) })
+}
+
+func TestMetricsCountWritesAndNameNoObject(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.start()
+	awaitApplies := func(want int, action, result string) {
+		t.Helper()
+		c.awaitMetric(want, "sheaf_applies_total", series{"action": action, "result": result})
+	}
+
+	w.bundle("zebra", configMap("zebra-a"), configMap("zebra-b"))
+	awaitApplies(2, "create", "success")
+	c.awaitMetric(1, "sheaf_time_to_ready_seconds_count", nil)
+	w.bundle("zebra", configMapOf("zebra-a", "changed"))
+	awaitApplies(1, "update", "success")
+	c.awaitMetric(1, "sheaf_prunes_total", nil)
+	c.awaitMetric(2, "sheaf_time_to_ready_seconds_count", nil)
+	c.awaitMetric(0, "sheaf_drift_repairs_total", nil)
+
+	w.patch("ConfigMap/zebra-a", "data: {key: edited}")
+	c.awaitMetric(1, "sheaf_drift_repairs_total", nil)
+	w.remove("ConfigMap/zebra-a")
+	c.awaitMetric(2, "sheaf_drift_repairs_total", nil)
+	awaitApplies(2, "repair", "success")
+
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: zebra-taken}}`)
+	w.bundle("zebra-faulty", configMap("zebra-taken"),
+		resource("zebra-bad", `{apiVersion: v1, kind: ConfigMap, metadata: {name: zebra-bad}, data: {"no key": ""}}`))
+	w.awaitState("zebra-faulty", "zebra-taken", v1.StateError, v1.ReasonNotOwned)
+	w.eventually(func(t *assert.CollectT) {
+		assert.Positive(t, c.metric(t, "sheaf_applies_total", series{"action": "create", "result": "conflict"}))
+		assert.Positive(t, c.metric(t, "sheaf_applies_total", series{"action": "create", "result": "error"}))
+	})
+	assert.NotContains(t, c.fetch(t, c.metricsAddress, "/metrics"), "zebra")
+
+	w.remove("Bundle/zebra")
+	w.awaitGone("Bundle/zebra")
+	assert.Equal(t, 1, c.metric(t, "sheaf_prunes_total", nil), "a Bundle's deletion is no prune")
+	assert.Equal(t, 2, c.metric(t, "sheaf_time_to_ready_seconds_count", nil), "a repair is no new generation")
+}
+
+func TestMetricsCountBundlesByState(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.start()
+	w.bundle("ready")
+	w.bundle("reconciling", widget("undefined"))
+	w.bundle("stalled", configMap("a", "unknown"))
+	w.bundleWith("suspended", "suspend: true")
+	w.bundle("deleting", configMap("held"))
+	w.awaitReady("deleting")
+	release := w.hold("ConfigMap/held")
+	w.remove("Bundle/deleting")
+
+	states := []string{"ready", "reconciling", "stalled", "suspended", "deleting"}
+	w.eventually(func(t *assert.CollectT) {
+		for _, state := range states {
+			assert.Equal(t, 1, c.metric(t, "sheaf_bundles", series{"state": state}), state)
+		}
+	})
+	for _, state := range states[:4] {
+		w.remove("Bundle/" + state)
+	}
+	release()
+	c.awaitMetric(0, "sheaf_bundles", nil)
+}
+
+func TestMetricsFollowAnInformerFromSyncingThroughFailedToSynced(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	p := w.proxy()
+	release := p.stall("list", "gizmos")
+	w.denyCustomKinds()
+	definition := w.define("Gizmo")
+	c := w.start()
+	gizmo := "Gizmo." + w.group
+	awaitOnly := func(state string) {
+		t.Helper()
+		c.awaitMetric(1, "sheaf_informers", series{"kind": gizmo, "state": state})
+		c.awaitMetric(1, "sheaf_informers", series{"kind": gizmo})
+	}
+
+	awaitOnly("syncing")
+	release()
+	awaitOnly("failed")
+	assert.Positive(t, c.metric(t, "sheaf_watch_errors_total", series{"kind": gizmo}))
+	w.grantCustomKinds()
+	awaitOnly("synced")
+
+	w.annotate(definition, v1.AnnotationEnabled, "false")
+	w.eventually(func(t *assert.CollectT) {
+		assert.NotContains(t, c.fetch(t, c.metricsAddress, "/metrics"), `sheaf_informers{kind="`+gizmo)
+	})
+}
