@@ -47,8 +47,8 @@ func (rs requests) created() requests {
 	return slices.DeleteFunc(slices.Clone(rs), func(r testcluster.Request) bool { return r.Code != http.StatusCreated })
 }
 
+// It runs alone, since its burst of work would starve the other tests.
 func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
-	t.Parallel()
 	const bundles, beforeCrash = 100, 75
 	w := newWorld(t)
 
