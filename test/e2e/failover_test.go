@@ -52,9 +52,10 @@ func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 	const bundles, beforeCrash = 100, 75
 	w := newWorld(t)
 
-	// The leader gets so many objects through, and hangs on the rest until it is dead.
+	// The leader gets so many objects through, and hangs on the rest. The gate stays shut
+	// until the takeover: a write that outlives its client is stored, but not logged as a 201.
 	var mu sync.Mutex
-	admitted, crashed := sets.New[string](), make(chan struct{})
+	admitted, takenOver := sets.New[string](), make(chan struct{})
 	w.webhook(func(r *admissionRequest) admissionResponse {
 		mu.Lock()
 		if admitted.Len() < beforeCrash {
@@ -64,7 +65,7 @@ func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 		mu.Unlock()
 		if !through {
 			select {
-			case <-crashed:
+			case <-takenOver:
 			case <-t.Context().Done():
 			}
 		}
@@ -79,8 +80,10 @@ func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 	leader, standby := w.leaderAndStandby()
 	w.eventually(func(c *assert.CollectT) { assert.Len(c, w.requests().on("configmaps").created(), beforeCrash) })
 	assert.NotContains(t, standby.log(), "Starting workers", "the standby works beside the leader")
+	dead := holderOf(w.awaitLeases(1).Items[0])
 	leader.kill()
-	close(crashed)
+	w.eventually(func(c *assert.CollectT) { assert.NotEqual(c, dead, holderOf(w.awaitLeases(1).Items[0])) })
+	close(takenOver)
 
 	for i := range bundles {
 		s := w.awaitReady(fmt.Sprint("app-", i))
