@@ -18,7 +18,7 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"65d2e15e6c102057",
-		"3b1fa7d291adcd13",
+		"fd1e5f65c40c047e",
 	},
 	"NodeDrain": {
 		"280168870b0cb458",

@@ -90,6 +90,7 @@ spec:
                     description: |-
                       MaxUnavailable is how many pods, as a number or a percentage, evictions may
                       leave unavailable. It is 1 unless minAvailable is set.
+                    maxLength: 4
                     pattern: ^(100|[1-9]?[0-9])%$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -102,6 +103,7 @@ spec:
                     description: |-
                       MinAvailable is how many pods, as a number or a percentage, evictions must
                       leave available.
+                    maxLength: 4
                     pattern: ^(100|[1-9]?[0-9])%$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -172,6 +174,7 @@ spec:
                           description: |-
                             MaxUnavailable is how many pods, as a number or a percentage, evictions may
                             leave unavailable. It is 1 unless minAvailable is set.
+                          maxLength: 4
                           pattern: ^(100|[1-9]?[0-9])%$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -184,6 +187,7 @@ spec:
                           description: |-
                             MinAvailable is how many pods, as a number or a percentage, evictions must
                             leave available.
+                          maxLength: 4
                           pattern: ^(100|[1-9]?[0-9])%$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
