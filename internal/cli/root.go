@@ -13,5 +13,6 @@ func New() *cobra.Command {
 		SilenceUsage: true,
 	}
 	root.AddCommand(newControllerCommand())
+	root.AddCommand(newVersionCommand())
 	return root
 }
