@@ -1,0 +1,19 @@
+-- Argo CD's health check for a Bundle. It needs none of Lua's optional libraries.
+local status = obj.status or {}
+local conditions = {}
+for _, condition in ipairs(status.conditions or {}) do
+  conditions[condition.type] = condition
+end
+local ready, stalled = conditions.Ready, conditions.Stalled
+
+-- Conditions of an older generation say nothing of this spec, good or bad.
+if ready == nil or status.observedGeneration ~= obj.metadata.generation then
+  return { status = "Progressing", message = "Waiting for Sheaf to see this generation" }
+end
+if stalled ~= nil and stalled.status == "True" then
+  return { status = "Degraded", message = stalled.message }
+end
+if ready.status == "True" then
+  return { status = "Healthy", message = ready.message }
+end
+return { status = "Progressing", message = ready.message }

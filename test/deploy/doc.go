@@ -1,0 +1,2 @@
+// Package deploy tests what lies in deploy/, with no cluster.
+package deploy
