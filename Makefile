@@ -1,26 +1,48 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo test lint generate verify kube
+.PHONY: help build image demo test test-images test-cluster lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
 GENERATE := "$(CURDIR)/$(TOOLS)/controller-gen" object crd paths=./pkg/apis/... output:crd:dir=internal/crdinstall/crds
 
+# Without a VERSION, `sheaf version` tells what Go reads off the checkout.
+VERSION =
+LDFLAGS = -X sheaf.dev/sheaf/internal/version.stamp=$(VERSION)
+PLATFORMS = linux/amd64,linux/arm64
+TEST_PLATFORMS = linux/$(shell go env GOHOSTARCH)
+IMAGE = sheaf:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' deploy/chart/Chart.yaml)
+OPERATOR_IMAGE = sheaf-test-operator:1
+WEB_IMAGE = sheaf-test-web:1
+
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/sheaf
-	go build -o bin/sheaf ./cmd/sheaf
+	go build -ldflags "$(LDFLAGS)" -o bin/sheaf ./cmd/sheaf
+
+image: $(TOOLS)/image ## Write IMAGE for PLATFORMS to dist/sheaf.tar, an OCI archive
+	$(TOOLS)/image -name "$(IMAGE)" -platforms "$(PLATFORMS)" -ldflags "$(LDFLAGS)" -o dist/sheaf.tar ./cmd/sheaf
 
 demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ctrl-C
 	go build -o bin/ ./test/demo ./examples/webapp/operator
 	bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-test: kube ## Run every test, with the race detector
+test: kube $(HELM) ## Run every test that needs no real node, with the race detector
 	go test -race -count=1 -timeout=30m ./...
 
+test-images: $(TOOLS)/image ## Write the three images of test-cluster to dist/test, for TEST_PLATFORMS
+	$(TOOLS)/image -name "$(IMAGE)" -platforms "$(TEST_PLATFORMS)" -ldflags "$(LDFLAGS)" -o dist/test/sheaf.tar ./cmd/sheaf
+	$(TOOLS)/image -name "$(OPERATOR_IMAGE)" -platforms "$(TEST_PLATFORMS)" -o dist/test/operator.tar ./examples/webapp/operator
+	$(TOOLS)/image -name "$(WEB_IMAGE)" -platforms "$(TEST_PLATFORMS)" -o dist/test/web.tar ./test/cluster/web
+
+test-cluster: $(HELM) ## Install, use and remove the chart on the cluster that KUBECONFIG names
+	go test -tags cluster -count=1 -timeout=20m -v ./test/cluster \
+		-image "$(IMAGE)" -operator-image "$(OPERATOR_IMAGE)" -web-image "$(WEB_IMAGE)"
+
 lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
-	go vet ./...
-	$(TOOLS)/golangci-lint run ./...
+	go vet -tags cluster ./...
+	$(TOOLS)/golangci-lint run --build-tags cluster ./...
+	cd hack/tools/image && "$(CURDIR)/$(TOOLS)/golangci-lint" run ./...
 
 generate: $(TOOLS)/controller-gen $(HELM) ## Write the CRDs and deep copies from pkg/apis, and deploy/sheaf.yaml from the chart
 	$(GENERATE)
@@ -38,6 +60,8 @@ kube: ## Fetch the test cluster's programs, and print their folder
 # Each tool is pinned by a module of its own, so that none shapes Sheaf's go.mod.
 $(TOOLS)/%: hack/tools/%/go.mod hack/tools/%/go.sum
 	go -C hack/tools/$* build -buildvcs=false -o "$(CURDIR)/$@" tool
+
+$(TOOLS)/image: hack/tools/image/main.go
 
 $(HELM): hack/fetch-helm.sh hack/tools/helm/go.mod
 	hack/fetch-helm.sh "$(CURDIR)/$@"
