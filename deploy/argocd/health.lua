@@ -10,6 +10,9 @@ local ready, stalled = conditions.Ready, conditions.Stalled
 if ready == nil or status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for Sheaf to see this generation" }
 end
+if (obj.spec or {}).suspend then
+  return { status = "Suspended", message = ready.message }
+end
 if stalled ~= nil and stalled.status == "True" then
   return { status = "Degraded", message = stalled.message }
 end

@@ -39,6 +39,12 @@ func TestArgoCDReadsTheStatusThatSheafWrites(t *testing.T) {
 			assert.Equal(t, c.want, assess(t, object))
 		})
 	}
+	t.Run("suspended", func(t *testing.T) {
+		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&v1.Bundle{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: statusAt(2, starting)})
+		require.NoError(t, err)
+		object["spec"] = map[string]any{"suspend": true}
+		assert.Equal(t, "Suspended", assess(t, object).status)
+	})
 	t.Run("no status", func(t *testing.T) {
 		assert.Equal(t, unseen, assess(t, map[string]any{"metadata": map[string]any{"generation": int64(1)}}))
 	})
