@@ -1,4 +1,4 @@
-// Command sheaf runs the Sheaf controller.
+// Command sheaf is the Sheaf controller and its command line.
 package main
 
 import (
@@ -10,7 +10,5 @@ import (
 )
 
 func main() {
-	if err := cli.New().ExecuteContext(signals.SetupSignalHandler()); err != nil {
-		os.Exit(1)
-	}
+	os.Exit(cli.Run(signals.SetupSignalHandler(), os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

@@ -2,17 +2,69 @@
 package cli
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
 	"github.com/spf13/cobra"
+
+	"sheaf.dev/sheaf/internal/text"
 )
 
-// New returns the root command.
-func New() *cobra.Command {
-	root := &cobra.Command{
-		Use:          "sheaf",
-		Short:        "Sheaf keeps an application's Kubernetes objects as one Bundle",
-		SilenceUsage: true,
+// errReported ends a command with exit code 1 when it has said why already.
+var errReported = errors.New("reported")
+
+// Run runs the program with its arguments, its own name first, and returns the exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {
+	case "kubectl-sheaf":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl sheaf"}
+	case "kubectl_complete-sheaf":
+		args = append([]string{args[0], cobra.ShellCompRequestCmd}, args[1:]...)
 	}
-	root.AddCommand(newControllerCommand())
-	root.AddCommand(newVersionCommand())
+	root.SetArgs(args[1:])
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errReported):
+		return 1
+	}
+	for line := range strings.SplitSeq("error: "+advise(err).Error(), "\n") {
+		_, _ = fmt.Fprintln(stderr, text.Plain(strings.ReplaceAll(line, "\t", "  ")))
+	}
+	if cmd.Name() == "diff" {
+		return 2 // 1 means that there are changes.
+	}
+	return 1
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "sheaf",
+		Short: "Sheaf keeps an application's Kubernetes objects as one Bundle",
+		Long: `Sheaf keeps an application's Kubernetes objects as one Bundle.
+
+Commands that reach a cluster take all of kubectl's connection flags.`,
+		Example: `  # Turn a chart into a Bundle, see what it would do, apply it and follow it
+  helm template shop ./chart | sheaf pack shop -f - > shop.yaml
+  sheaf diff -f shop.yaml
+  kubectl apply -f shop.yaml
+  sheaf status shop --watch`,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(
+		newValidateCommand(), newDiffCommand(), newStatusCommand(), newGraphCommand(), newPackCommand(),
+		newKindsCommand(), newEnableCommand(), newDisableCommand(), newDrainCommand(),
+		newControllerCommand(), newVersionCommand())
 	return root
 }

@@ -2,6 +2,7 @@ package crdinstall
 
 import (
 	"embed"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 
@@ -45,4 +46,13 @@ func embedded() (map[string]*crd, error) {
 		crds[c.Spec.Names.Kind] = c
 	}
 	return crds, nil
+}
+
+// Schema returns the OpenAPI schema of one of Sheaf's kinds, as JSON.
+func Schema(kind string) ([]byte, error) {
+	crds, err := embedded()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(crds[kind].Spec.Versions[0].Schema.OpenAPIV3Schema)
 }

@@ -2,11 +2,25 @@
 package optin
 
 import (
+	"k8s.io/client-go/kubernetes/scheme"
+
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // smithEnabled is the opt-in annotation of atlassian/smith.
 const smithEnabled = "smith.atlassian.com/SupportEnabled"
+
+// Builtin reports whether an API group is one of Kubernetes' own, whose kinds need no opt-in. It
+// goes by the name, since discovery may list a custom kind before its CRD has been seen.
+func Builtin(group string) bool { return builtinGroups[group] }
+
+var builtinGroups = func() map[string]bool {
+	groups := map[string]bool{"apiextensions.k8s.io": true, "apiregistration.k8s.io": true}
+	for _, gv := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		groups[gv.Group] = true
+	}
+	return groups
+}()
 
 // Enabled reports whether a CRD is opted in. Sheaf's annotation, where present,
 // overrules smith's. Bundles need no opt-in.

@@ -29,6 +29,18 @@ type BudgetFacts struct {
 	Now    time.Time
 }
 
+// SetBudgets sorts all the budgets of the namespace into Namesake and Others.
+func (f *BudgetFacts) SetBudgets(all []*unstructured.Unstructured) {
+	f.Namesake, f.Others = nil, nil
+	for _, pdb := range all {
+		if pdb.GetName() == f.Record.Name {
+			f.Namesake = pdb
+		} else {
+			f.Others = append(f.Others, pdb)
+		}
+	}
+}
+
 // BudgetStep is what a workload's budget needs next. If Record has another name
 // than before, that is to be stored, and the budget planned again.
 type BudgetStep struct {

@@ -3,18 +3,23 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sheaf.dev/sheaf/internal/graph"
 	"sheaf.dev/sheaf/internal/reference"
+	"sheaf.dev/sheaf/internal/suggest"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -118,7 +123,7 @@ func (r *Resource) link() {
 		source := p.byName[spec.Resource]
 		switch {
 		case source == nil:
-			r.fault(at.Child("resource"), "it refers to resource %q, which the Bundle does not have", spec.Resource)
+			r.fault(at.Child("resource"), "it refers to resource %q, which the Bundle does not have%s", spec.Resource, p.near(spec.Resource, maps.Keys(p.byName)))
 		case !slices.Contains(p.Graph[r.Index], source.Index):
 			p.Graph[r.Index] = append(p.Graph[r.Index], source.Index)
 		}
@@ -153,12 +158,22 @@ func (r *Resource) checkUses(declared map[string]*reference.Reference) {
 		case use.Name == "":
 			r.fault(at, "%s holds a !{ that starts no reference; write !!{ for a literal one", use.Field)
 		case !known:
-			r.fault(at, "%s uses !{%s}, but the resource has no reference of that name; declare it, or write !!{ for a literal !{", use.Field, use.Name)
+			r.fault(at, "%s uses !{%s}, but the resource has no reference of that name%s", use.Field, use.Name,
+				cmp.Or(r.plan.near(use.Name, maps.Keys(declared)), "; declare it, or write !!{ for a literal !{"))
 		case value != nil && value.Secret && !value.AllowSecret && !r.keepsSecret(use.Field):
 			r.plan.Faults = append(r.plan.Faults, Fault{r.Name, at, verdict.Error(v1.ReasonSecretExposure,
 				"%s would expose reference %q, which comes from a Secret; refer to the Secret by name instead, or set allowSecret: true", use.Field, use.Name)})
 		}
 	}
+}
+
+// near suggests a name, for the first faults only: a search takes time in the number of names.
+func (p *Plan) near(name string, known iter.Seq[string]) string {
+	const mostSuggestions = 50
+	if len(p.Faults) >= mostSuggestions || len(name) > validation.DNS1123SubdomainMaxLength {
+		return ""
+	}
+	return suggest.Near(name, known)
 }
 
 // keepsSecret excludes a Secret's labels, which any resource may read.

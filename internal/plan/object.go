@@ -40,9 +40,7 @@ func (r *Resource) parseObject() {
 		r.fault(r.field("spec"), "it needs a manifest under spec.object, or a spec.reference, and not both")
 		return
 	}
-	for _, path := range serverFields {
-		unstructured.RemoveNestedField(r.template, path...)
-	}
+	Tidy(r.template)
 
 	sound := true
 	literal := func(required bool, check func(string) []string, path ...string) string {

@@ -52,6 +52,12 @@ func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, ve
 	for _, ref := range r.values {
 		source := f.Outcomes[r.plan.byName[ref.Resource].Index]
 		secrets.Merge(source.Secrets)
+		if f.Guess != nil {
+			if value, guessed := f.Guess(ref, source); guessed {
+				values[ref.Name] = value
+				continue
+			}
+		}
 		value, err := ref.Resolve(source.Live.Object)
 		switch {
 		case errors.Is(err, reference.ErrNoValue):

@@ -10,6 +10,7 @@ import (
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/readiness"
 	"sheaf.dev/sheaf/internal/redact"
+	"sheaf.dev/sheaf/internal/reference"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -34,6 +35,8 @@ type Facts struct {
 	Outcomes []Outcome
 	// BindsLate reports whether a storage class waits for the first consumer.
 	BindsLate func(class string) bool
+	// Guess, if set, may supply a reference's value in place of its source. It is for previews.
+	Guess func(ref *reference.Reference, source Outcome) (any, bool)
 	Now       time.Time
 }
 

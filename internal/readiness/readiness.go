@@ -138,3 +138,14 @@ func smithTest(origin, path, want string) *test {
 		return text == want, err
 	}}
 }
+
+// Describe says when an object of a custom kind is ready, unless its resource has a rule.
+func Describe(kind watch.Kind) string {
+	switch ready, _ := tests(Subject{Kind: kind}); {
+	case ready != nil:
+		return cmp.Or(ready.text, "never: the rule in "+ready.origin+" is broken")
+	case kind.HasConditions:
+		return "Ready=True"
+	}
+	return "it exists"
+}

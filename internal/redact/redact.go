@@ -52,6 +52,9 @@ func (s *Secrets) Merge(other Secrets) {
 	maps.Copy(s.values, other.values)
 }
 
+// Empty reports that there is nothing to mask.
+func (s Secrets) Empty() bool { return len(s.values) == 0 }
+
 // Scrub masks each value in text: plain, in base64 or out of it, and as Go or
 // JSON would escape it.
 func (s Secrets) Scrub(text string) string {

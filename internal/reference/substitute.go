@@ -74,6 +74,20 @@ func Substitute(obj, values map[string]any) (map[string]any, error) {
 	return out.(map[string]any), nil
 }
 
+// IsPlaceholder reports whether a string is one placeholder and nothing else.
+func IsPlaceholder(s string) bool { return whole.MatchString(s) }
+
+// Escape returns a copy of a manifest that a resource with no named reference renders back into it.
+func Escape(obj map[string]any) any {
+	out, _ := rewrite(obj, nil, func(s string, _ *field.Path) (any, error) {
+		if IsPlaceholder(s) || strings.Contains(s, "!!{") {
+			s = strings.ReplaceAll(s, "!{", "!!{")
+		}
+		return s, nil
+	})
+	return out
+}
+
 // Text writes a JSON scalar as text, numbers without an exponent.
 func Text(value any) (text string, scalar bool) {
 	switch v := value.(type) {

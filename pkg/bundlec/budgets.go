@@ -59,15 +59,10 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 	if p.unknown = p.unknown || err != nil; !v.IsZero() || err != nil {
 		return v
 	}
-	var namesake *unstructured.Unstructured
-	if i := slices.IndexFunc(all, func(pdb *unstructured.Unstructured) bool { return pdb.GetName() == t.key.Name }); i >= 0 {
-		namesake = all[i]
-		all = slices.Delete(all, i, i+1)
-	}
-
-	facts := plan.BudgetFacts{Record: *record, Workload: workload, Others: all,
+	facts := plan.BudgetFacts{Record: *record, Workload: workload,
 		Server: budget.Server{Version: t.kind.Version, HasEvictionPolicy: p.hasEvictionPolicy}}
-	return p.persist(ctx, t, namesake, func(namesake *unstructured.Unstructured) (verdict.Verdict, error) {
+	facts.SetBudgets(all)
+	return p.persist(ctx, t, facts.Namesake, func(namesake *unstructured.Unstructured) (verdict.Verdict, error) {
 		facts.Namesake, facts.Now = namesake, p.clock.Now()
 		step, err := r.NextBudget(facts)
 		if err != nil {

@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -32,6 +30,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"sheaf.dev/sheaf/internal/access"
+	"sheaf.dev/sheaf/internal/budget"
 	"sheaf.dev/sheaf/internal/drift"
 	"sheaf.dev/sheaf/internal/optin"
 	"sheaf.dev/sheaf/internal/plan"
@@ -145,13 +144,8 @@ func (c *controller) connect(cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	info, err := server.ServerVersion()
-	if err != nil {
-		return fmt.Errorf("asking the server for its version: %w", err)
-	}
-	release, err := version.ParseGeneric(info.GitVersion)
-	c.hasEvictionPolicy = err != nil || release.AtLeast(version.MajorMinor(1, 26))
-	return nil
+	c.hasEvictionPolicy, err = budget.HasEvictionPolicy(server)
+	return err
 }
 
 // awaitKinds keeps the workers from starting while a missing CRD could be one not yet seen.

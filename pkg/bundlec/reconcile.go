@@ -77,26 +77,10 @@ func (p *pass) run(ctx context.Context) error {
 // compile plans the Bundle, and brings the inventory up to its spec.
 func (p *pass) compile() {
 	p.plan = plan.Compile(p.bundle)
-	var resources []v1.ResourceStatus
-	var budgets []v1.BudgetStatus
-	for _, r := range p.plan.Resources {
-		resources = append(resources, r.Record())
-		if r.Guarded() {
-			budgets = append(budgets, r.BudgetRecord())
-		}
+	p.resolveKinds(p.plan.Declared(), p.status)
+	if p.status = p.plan.Inventory(p.status, p.identity); len(p.plan.Faults) == 0 {
+		p.subscribe()
 	}
-	p.resolveKinds(v1.BundleStatus{Resources: resources, DisruptionBudgets: budgets}, p.status)
-	if p.plan.CheckDuplicates(p.identity.Key); len(p.plan.Faults) > 0 {
-		return
-	}
-	resources, pruning := p.identity.Merge(p.status, resources)
-	if p.plan.CheckPruning(pruning); len(p.plan.Faults) > 0 {
-		return
-	}
-
-	p.status.Resources, p.status.Pruning = resources, pruning
-	p.status.DisruptionBudgets = p.identity.MergeBudgets(p.status.DisruptionBudgets, budgets)
-	p.subscribe()
 }
 
 // stall reports a faulty spec. The inventory stays that of the last sound one.

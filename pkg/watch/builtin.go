@@ -15,23 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/klog/v2"
+
+	"sheaf.dev/sheaf/internal/optin"
 )
-
-// isBuiltin goes by the group's name. Discovery cannot tell: it may list a
-// custom kind before the CRD informer has, and that kind would need no opt-in.
-func isBuiltin(group string) bool {
-	return builtinGroups[group]
-}
-
-var builtinGroups = func() map[string]bool {
-	groups := map[string]bool{"apiextensions.k8s.io": true, "apiregistration.k8s.io": true}
-	for _, gv := range scheme.Scheme.PrioritizedVersionsAllGroups() {
-		groups[gv.Group] = true
-	}
-	return groups
-}()
 
 // builtins is what discovery says of the kinds that can be watched in built-in groups.
 type builtins struct {
@@ -70,14 +57,14 @@ func (b *builtins) load() error {
 	// A dead extension server, such as one for metrics, does not matter here.
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && (!partial || slices.ContainsFunc(slices.Collect(maps.Keys(failed)),
-		func(gv schema.GroupVersion) bool { return isBuiltin(gv.Group) })) {
+		func(gv schema.GroupVersion) bool { return optin.Builtin(gv.Group) })) {
 		return err
 	}
 
 	kinds := map[schema.GroupKind][]Kind{}
 	for _, list := range lists {
 		gv, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil || !isBuiltin(gv.Group) {
+		if err != nil || !optin.Builtin(gv.Group) {
 			continue
 		}
 		for _, r := range list.APIResources {

@@ -132,6 +132,14 @@ func (m *Manager) crdFor(gk schema.GroupKind) *crd {
 	return best
 }
 
+// KindOf describes a CRD's kind as Resolve does, whether or not it is opted in.
+// An empty version is the preferred one.
+func KindOf(c *apiextv1.CustomResourceDefinition, version string) (Kind, error) {
+	c = c.DeepCopy()
+	trimCRD(c)
+	return customKind(c, groupKind(c).WithVersion(version))
+}
+
 func customKind(c *crd, gvk schema.GroupVersionKind) (Kind, error) {
 	kind := Kind{
 		GroupVersionKind: gvk,

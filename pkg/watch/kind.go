@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"sheaf.dev/sheaf/internal/optin"
 )
 
 // Errors of Resolve. Test for them with errors.Is.
@@ -70,7 +72,7 @@ func (k Kind) sameStorage(other Kind) bool {
 // server again, at most once a minute.
 func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 	kind, err := m.lookup(gvk)
-	if err != nil && kind.CRD == "" && isBuiltin(gvk.Group) {
+	if err != nil && kind.CRD == "" && optin.Builtin(gvk.Group) {
 		m.builtins.refresh()
 		return m.lookup(gvk)
 	}
@@ -78,7 +80,7 @@ func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 }
 
 func (m *Manager) lookup(gvk schema.GroupVersionKind) (Kind, error) {
-	if isBuiltin(gvk.Group) {
+	if optin.Builtin(gvk.Group) {
 		// A CRD can name a built-in kind, but never replaces it.
 		if kind, err := m.builtins.lookup(gvk); !errors.Is(err, ErrKindNotFound) || m.crdFor(gvk.GroupKind()) == nil {
 			return kind, err

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// connection is kubectl's connection flags.
+type connection struct{ *genericclioptions.ConfigFlags }
+
+// addConnection adds the flags. Help shows only those in daily use.
+func addConnection(cmd *cobra.Command) connection {
+	c := connection{genericclioptions.NewConfigFlags(true)}
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	c.AddFlags(flags)
+	flags.VisitAll(func(f *pflag.Flag) {
+		f.Hidden = !slices.Contains([]string{"kubeconfig", "context", "namespace"}, f.Name)
+	})
+	cmd.Flags().AddFlagSet(flags)
+	return c
+}
+
+// namespace returns the namespace of -n or of the context, and whether -n gave it.
+func (c connection) namespace() (name string, explicit bool, err error) {
+	return c.ToRawKubeConfigLoader().Namespace()
+}
+
+// client returns a client with no cache.
+func (c connection) client() (client.Client, error) {
+	cfg, err := c.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	// A warning may quote a secret value.
+	cfg.QPS, cfg.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	log.SetLogger(logr.Discard())
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientscheme.AddToScheme(scheme), apiextv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	return client.New(cfg, client.Options{Scheme: scheme})
+}
+
+// complete completes an argument with the names of a kind's objects.
+func (c connection) complete(kind schema.GroupVersionKind) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		var list metav1.PartialObjectMetadataList
+		list.SetGroupVersionKind(kind)
+		namespace, _, _ := c.namespace()
+		if cluster, err := c.client(); err == nil && cluster.List(cmd.Context(), &list, client.InNamespace(namespace)) == nil {
+			for _, item := range list.Items {
+				names = append(names, item.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// advise puts the cure on the error that a cluster without Sheaf gives.
+func advise(err error) error {
+	if meta.IsNoMatchError(err) && strings.Contains(err.Error(), v1.GroupVersion.Group) {
+		return fmt.Errorf("%w; install Sheaf in this cluster, with --enable-drain for NodeDrains", err)
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sheaf.dev/sheaf/internal/budget"
+	"sheaf.dev/sheaf/internal/preview"
+	"sheaf.dev/sheaf/internal/text"
+)
+
+// bundleDiff is the output of "sheaf diff" for one Bundle.
+type bundleDiff struct {
+	Namespace string           `json:"namespace"`
+	Name      string           `json:"name"`
+	Changes   []preview.Change `json:"changes"`
+}
+
+func newDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff -f FILE",
+		Short: "Show what applying Bundles would do",
+		Long: `Show what applying Bundles would create, change, replace, roll and prune, by
+server dry run with your own rights. It writes nothing, and masks secrets.
+
+The exit code is 0 for no changes, 1 for changes, and 2 for an error or a
+Bundle that would stall.`,
+		Example: `  sheaf diff -f shop.yaml -n prod
+  sheaf diff -f bundles/ -o json`,
+		Args: cobra.NoArgs,
+	}
+	conn, files, out := addConnection(cmd), addFiles(cmd, true), addOutput(cmd, "", "json", "yaml")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		diffs, err := previewFiles(cmd, conn, *files)
+		if err != nil {
+			return err
+		}
+		if out.format != "" {
+			err = encode(cmd.OutOrStdout(), out.format, diffs)
+		}
+		var verdict error
+		for _, d := range diffs {
+			if out.format == "" {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), d.render(text.NewScreen(cmd.OutOrStdout())))
+			}
+			if slices.ContainsFunc(d.Changes, func(c preview.Change) bool { return c.Action == preview.Fail }) {
+				err = errors.Join(err, fmt.Errorf("Bundle %s would stall", d.Name)) //nolint:staticcheck // It is a kind's name.
+			}
+			if err != nil {
+				return err
+			} else if len(d.Changes) > 0 {
+				verdict = errReported
+			}
+		}
+		return verdict
+	}
+	return cmd
+}
+
+func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []bundleDiff, err error) {
+	namespace, explicit, err := conn.namespace()
+	if err != nil {
+		return nil, err
+	}
+	bundles, faults := readBundles(cmd, files, namespace)
+	if len(faults) > 0 {
+		return nil, errors.Join(faults...)
+	}
+	cluster, err := conn.client()
+	if err != nil {
+		return nil, err
+	}
+	discovery, err := conn.ToDiscoveryClient()
+	if err != nil {
+		return nil, err
+	}
+	var server budget.Server
+	if server.HasEvictionPolicy, err = budget.HasEvictionPolicy(discovery); err != nil {
+		return nil, err
+	}
+
+	for _, b := range bundles {
+		if explicit && b.Namespace != namespace {
+			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
+		}
+		changes, err := preview.Bundle(cmd.Context(), cluster, server, b, time.Now())
+		if err != nil {
+			return nil, fmt.Errorf("previewing Bundle %s: %w", b.Name, err)
+		}
+		diffs = append(diffs, bundleDiff{b.Namespace, b.Name, append([]preview.Change{}, changes...)})
+	}
+	return diffs, nil
+}
+
+var actionColours = map[preview.Action]text.Colour{
+	preview.Create: text.Green, preview.Update: text.Yellow, preview.Replace: text.Red, preview.Prune: text.Red, preview.Fail: text.Red,
+}
+
+// render is empty if nothing would change.
+func (d bundleDiff) render(s text.Screen) string {
+	var out strings.Builder
+	var actions []preview.Action
+	tally := map[preview.Action]int{}
+	for _, c := range d.Changes {
+		if tally[c.Action]++; tally[c.Action] == 1 {
+			actions = append(actions, c.Action)
+		}
+		heading := fmt.Sprintf("%s %s (resource %s)", c.Kind, path.Join(c.Namespace, c.Name), c.Resource)
+		if c.Rolls {
+			heading += ", which rolls its pods"
+		}
+		fmt.Fprintf(&out, "%s %s\n", s.Paint(actionColours[c.Action], string(c.Action)), s.Paint(text.Bold, text.Plain(heading)))
+		for _, note := range c.Notes {
+			out.WriteString(s.Paragraph("  # ", note))
+		}
+		for line := range strings.Lines(c.Diff) {
+			colour := map[byte]text.Colour{'+': text.Green, '-': text.Red, '@': text.Faint}[line[0]]
+			fmt.Fprintf(&out, "  %s\n", s.Paint(colour, text.Plain(strings.TrimSuffix(line, "\n"))))
+		}
+		out.WriteString("\n")
+	}
+	var totals []string
+	for _, action := range actions {
+		totals = append(totals, fmt.Sprintf("%d to %s", tally[action], action))
+	}
+	if len(totals) > 0 {
+		fmt.Fprintf(&out, "Bundle %s: %s\n", text.Plain(d.Namespace+"/"+d.Name), strings.Join(totals, ", "))
+	}
+	return out.String()
+}

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/drain"
+	"sheaf.dev/sheaf/internal/text"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+type drainCommand struct {
+	drain                         v1.NodeDrain
+	selector                      string
+	maxConcurrent, maxUnavailable int32
+	surge, dryRun, wait           bool
+	timeout                       time.Duration
+}
+
+func newDrainCommand() *cobra.Command {
+	var d drainCommand
+	cmd := &cobra.Command{
+		Use:   "drain (NODE... | -l SELECTOR)",
+		Short: "Drain nodes without taking a Bundle's Deployment down",
+		Long: `Create a NodeDrain, and show its progress. The controller does the work, so it
+goes on if you stop watching. Delete the NodeDrain to cancel it and uncordon.
+
+The exit code is 1 if the drain stalls or times out, or if a dry run finds a
+pod that would block.`,
+		Example: `  sheaf drain node-1 --dry-run
+  sheaf drain node-1 node-2
+  sheaf drain -l pool=workers --max-unavailable 2 --wait=false`,
+	}
+	conn, out := addConnection(cmd), addOutput(cmd, "", "yaml", "json")
+	cmd.ValidArgsFunction = conn.complete(corev1.SchemeGroupVersion.WithKind("Node"))
+	flags, spec := cmd.Flags(), &d.drain.Spec
+	flags.StringVar(&d.drain.Name, "name", "", "name of the NodeDrain (default: generated)")
+	flags.StringVarP(&d.selector, "selector", "l", "", "drain the nodes that match this label selector")
+	flags.Int32Var(&d.maxConcurrent, "max-concurrent", 1, "nodes being drained at once")
+	flags.Int32Var(&d.maxUnavailable, "max-unavailable", 0, "nodes out of service at once (default: 1 with a selector, else no limit)")
+	flags.BoolVar(&d.surge, "surge", true, "add a replica to a Deployment that could not spare a pod")
+	flags.StringVar((*string)(&spec.ExpectedDrainTime), "expected-drain-time", "", "how long pods may remain before a node has failed (default 8m)")
+	flags.StringArrayVar(&spec.IgnoredNamespacePatterns, "ignore-namespace", nil, "leave the pods of namespaces that match this regular expression; may be repeated")
+	flags.StringVar((*string)(&spec.Force.After), "force-after", "", "delete pods under no budget after this long (default: never)")
+	flags.StringVar((*string)(&spec.Force.BudgetedAfter), "force-budgeted-after", "", "delete pods under a budget after this long plus the expected time (default: never)")
+	flags.BoolVar(&d.dryRun, "dry-run", false, "change nothing, and name each pod that would block; with -o, print the NodeDrain")
+	flags.BoolVar(&d.wait, "wait", true, "follow the drain until it ends")
+	flags.DurationVar(&d.timeout, "timeout", 0, "how long to follow it (default: for ever)")
+	cmd.RunE = func(cmd *cobra.Command, nodes []string) error {
+		rules, err := d.complete(cmd, nodes)
+		if err != nil {
+			return err
+		} else if d.dryRun && out.format != "" {
+			return encode(cmd.OutOrStdout(), out.format, d.drain)
+		}
+		cluster, err := conn.client()
+		if err != nil {
+			return err
+		}
+		return d.run(cmd, cluster, rules, out.format)
+	}
+	return cmd
+}
+
+// complete finishes the NodeDrain from the flags, and checks it.
+func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rules, err error) {
+	spec := &d.drain.Spec
+	if (len(nodes) > 0) == (d.selector != "") {
+		return drain.Rules{}, errors.New("name the nodes, or give --selector, and not both")
+	}
+	if spec.NodeNames = nodes; d.selector != "" {
+		if spec.NodeSelector, err = metav1.ParseToLabelSelector(d.selector); err != nil {
+			return drain.Rules{}, fmt.Errorf("--selector: %w", err)
+		}
+	}
+	if cmd.Flags().Changed("max-concurrent") {
+		spec.MaxConcurrent = &d.maxConcurrent
+	}
+	if cmd.Flags().Changed("max-unavailable") {
+		spec.MaxUnavailable = &d.maxUnavailable
+	}
+	if !d.surge {
+		spec.Surge = &d.surge
+	}
+	if d.drain.SetGroupVersionKind(v1.NodeDrainKind); d.drain.Name == "" {
+		d.drain.GenerateName = "drain-"
+	}
+	return drain.Parse(*spec)
+}
+
+func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drain.Rules, format string) error {
+	var all corev1.NodeList
+	if err := cluster.List(cmd.Context(), &all); err != nil {
+		return err
+	}
+	nodes, err := rules.Select(all.Items)
+	if err != nil {
+		return err
+	} else if d.dryRun {
+		return forecast(cmd, cluster, rules, nodes)
+	}
+
+	if err := cluster.Create(cmd.Context(), &d.drain); err != nil {
+		return err
+	}
+	say(cmd.ErrOrStderr(), "nodedrain/%s created; to cancel it and uncordon: kubectl delete nodedrain %[1]s", d.drain.Name)
+	if !d.wait {
+		return nil
+	}
+	return follow(cmd, d.timeout, func(ctx context.Context, s text.Screen) (frame, error) {
+		var now v1.NodeDrain
+		if err := cluster.Get(ctx, client.ObjectKeyFromObject(&d.drain), &now); err != nil {
+			return frame{}, err
+		}
+		f := drainFrame(s, now)
+		if now.SetGroupVersionKind(v1.NodeDrainKind); format != "" {
+			return encoded(f.state, format, now)
+		}
+		return f, nil
+	})
+}
+
+func drainFrame(s text.Screen, d v1.NodeDrain) frame {
+	f := frame{state: v1.ConditionReconciling}
+	for _, state := range []string{v1.ConditionReady, v1.ConditionStalled} {
+		if meta.IsStatusConditionTrue(d.Status.Conditions, state) && d.Status.ObservedGeneration == d.Generation {
+			f.state = state
+		}
+	}
+	var out strings.Builder
+	for _, n := range d.Status.Nodes {
+		colour := map[v1.NodeState]text.Colour{v1.NodeDraining: text.Yellow, v1.NodeDrained: text.Green, v1.NodeCompleted: text.Green, v1.NodeFailed: text.Red}[n.State]
+		fmt.Fprintf(&out, "%s  %s", text.Plain(n.Name), s.Paint(colour, text.Plain(string(n.State))))
+		if n.Pods > 0 {
+			fmt.Fprintf(&out, ", %s to go", count(int(n.Pods), "pod"))
+		}
+		out.WriteString("\n" + blockerLines(s, n.Blockers))
+	}
+	f.brief = out.String()
+	message := "waiting for the controller; it must run with --enable-drain"
+	if ready := meta.FindStatusCondition(d.Status.Conditions, v1.ConditionReady); ready != nil {
+		message = ready.Message
+	}
+	f.full = f.brief + s.Paragraph("", message)
+	if !strings.Contains(message, " is "+string(v1.NodeDraining)) {
+		f.brief = f.full
+	}
+	return f
+}
+
+func blockerLines(s text.Screen, blockers []v1.Blocker) (lines string) {
+	for _, b := range blockers {
+		lines += s.Paragraph("  ", fmt.Sprintf("%s/%s: %s: %s", b.Namespace, b.Pod, b.Reason, b.Message))
+	}
+	return lines
+}
+
+func forecast(cmd *cobra.Command, cluster client.Client, rules drain.Rules, nodes []v1.NodeStatus) (verdict error) {
+	s := text.NewScreen(cmd.OutOrStdout())
+	for _, n := range nodes {
+		pods, blockers, err := drain.Forecast(cmd.Context(), cluster, rules, n.Name, time.Now())
+		if err != nil {
+			return err
+		}
+		blocking := 0
+		for _, b := range blockers {
+			if b.Reason != v1.ReasonSurging {
+				blocking, verdict = blocking+1, errReported
+			}
+		}
+		say(s, "%s: %s to move, %d would block", n.Name, count(pods, "pod"), blocking)
+		_, _ = fmt.Fprint(s, blockerLines(s, blockers))
+	}
+	return verdict
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"sheaf.dev/sheaf/internal/text"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+const followInterval = 500 * time.Millisecond
+
+// frame is one look at something that is being followed.
+type frame struct {
+	// state is Ready, Reconciling or Stalled.
+	state string
+	// full is the whole picture; brief is what a log gets along the way.
+	full, brief string
+}
+
+// follow shows frames until one is Ready or Stalled, or the timeout, if there
+// is one, has passed. Only Ready is no error. It polls, since a frame may be
+// made of many objects, and outlasts a server that is briefly away.
+func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context, text.Screen) (frame, error)) error {
+	ctx := cmd.Context()
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	live := &text.Live{Screen: text.NewScreen(cmd.OutOrStdout())}
+	var last frame
+	var passing error
+	err := wait.PollUntilContextCancel(ctx, followInterval, true, func(ctx context.Context) (bool, error) {
+		f, err := look(ctx, live.Screen)
+		switch {
+		case err != nil && (last.state == "" || apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+			return false, err
+		case err != nil:
+			if ctx.Err() == nil {
+				passing = err
+			}
+			return false, nil
+		}
+		if last, passing = f, nil; f.state != v1.ConditionReconciling {
+			return true, nil
+		}
+		if !live.Terminal {
+			f.full = f.brief
+		}
+		live.Show(f.full)
+		return false, nil
+	})
+
+	live.Finish(last.full)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.Join(fmt.Errorf("not ready after %s", timeout), passing)
+	case err == nil && last.state == v1.ConditionStalled, errors.Is(err, context.Canceled):
+		return errReported
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/diagram"
+	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/validate"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func newGraphCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "graph (NAME | -f FILE [NAME])",
+		Short: "Draw a Bundle's dependencies",
+		Example: `  sheaf graph -f shop.yaml
+  sheaf graph shop -o dot | dot -Tsvg > shop.svg`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	conn, files, out := addConnection(cmd), addFiles(cmd, false), addOutput(cmd, "mermaid", "mermaid", "dot")
+	cmd.ValidArgsFunction = conn.complete(v1.BundleKind)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var b *v1.Bundle
+		switch {
+		case len(*files) > 0:
+			b, err = pickBundle(cmd, *files, args)
+		case len(args) > 0:
+			b, err = getBundle(cmd, conn, args[0])
+		default:
+			err = errors.New("name a Bundle, or give -f")
+		}
+		if err != nil {
+			return err
+		}
+		draw := diagram.Mermaid
+		if out.format == "dot" {
+			draw = diagram.DOT
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), draw(plan.Compile(b)))
+		return err
+	}
+	return cmd
+}
+
+// pickBundle only warns of faults in a Bundle, since a drawing is what helps with a cycle.
+func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
+	bundles, faults := readBundles(cmd, files, "")
+	for _, fault := range faults {
+		if !errors.As(fault, new(validate.Fault)) {
+			return nil, fault
+		}
+		say(cmd.ErrOrStderr(), "warning: %v", fault)
+	}
+	for _, b := range bundles {
+		if len(names) == 0 && len(bundles) == 1 || len(names) == 1 && b.Name == names[0] {
+			return b, nil
+		}
+	}
+	if len(names) == 1 {
+		return nil, fmt.Errorf("the files hold no Bundle %s", names[0])
+	}
+	return nil, fmt.Errorf("the files hold %d Bundles; name one", len(bundles))
+}
+
+func getBundle(cmd *cobra.Command, conn connection, name string) (*v1.Bundle, error) {
+	namespace, _, err := conn.namespace()
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := conn.client()
+	if err != nil {
+		return nil, err
+	}
+	b := &v1.Bundle{}
+	return b, cluster.Get(cmd.Context(), client.ObjectKey{Namespace: namespace, Name: name}, b)
+}

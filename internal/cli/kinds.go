@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/optin"
+	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/readiness"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+// kindRow is the output of "sheaf kinds" for one CRD.
+type kindRow struct {
+	CRD     string `json:"crd"`
+	Kind    string `json:"kind"`
+	Enabled bool   `json:"enabled"`
+	// ReadyWhen is the rule, or the default in words.
+	ReadyWhen string   `json:"readyWhen"`
+	Bundles   []string `json:"bundles"`
+}
+
+func newKindsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "kinds",
+		Short:   "List the custom kinds that are opted in, or that Bundles wait for",
+		Example: "  sheaf kinds\n  sheaf kinds -o yaml",
+		Args:    cobra.NoArgs,
+	}
+	conn, out := addConnection(cmd), addOutput(cmd, "", "json", "yaml")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cluster, err := conn.client()
+		if err != nil {
+			return err
+		}
+		kinds, err := listKinds(cmd.Context(), cluster, *conn.Namespace)
+		if err != nil {
+			return err
+		} else if out.format != "" {
+			return encode(cmd.OutOrStdout(), out.format, kinds)
+		}
+
+		rows := [][]string{{"CRD", "ENABLED", "USED BY", "READY WHEN"}}
+		for _, k := range kinds {
+			users := cmp.Or(strings.Join(k.Bundles, ","), "-")
+			if len(k.Bundles) > 2 {
+				users = count(len(k.Bundles), "Bundle")
+			}
+			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen})
+		}
+		var text strings.Builder
+		table(&text, rows)
+		_, err = fmt.Fprint(cmd.OutOrStdout(), text.String())
+		return err
+	}
+	return cmd
+}
+
+func listKinds(ctx context.Context, cluster client.Reader, namespace string) ([]kindRow, error) {
+	var crds apiextv1.CustomResourceDefinitionList
+	if err := cluster.List(ctx, &crds); err != nil {
+		return nil, err
+	}
+	users, err := usersOfKinds(ctx, cluster, namespace)
+	if err != nil {
+		return nil, err
+	}
+	rows := []kindRow{}
+	for _, crd := range crds.Items {
+		kind, _ := watch.KindOf(&crd, "") // One that is not served is still listed.
+		row := kindRow{crd.Name, kind.Kind, optin.Enabled(crd.Name, crd.Annotations), readiness.Describe(kind), append([]string{}, users[kind.GroupKind()]...)}
+		if row.Enabled || len(row.Bundles) > 0 {
+			rows = append(rows, row)
+		}
+	}
+	return rows, nil
+}
+
+// usersOfKinds returns the Bundles, as namespace/name, that declare or still own objects of each kind.
+func usersOfKinds(ctx context.Context, cluster client.Reader, namespace string) (map[schema.GroupKind][]string, error) {
+	var bundles v1.BundleList
+	if err := cluster.List(ctx, &bundles, client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	users := map[schema.GroupKind][]string{}
+	for _, b := range bundles.Items {
+		name := b.Namespace + "/" + b.Name
+		for _, r := range slices.Concat(plan.Compile(&b).Declared().Resources, inventory.Records(b.Status)) {
+			kind := inventory.KindOf(r).GroupKind()
+			if known := users[kind]; len(known) == 0 || known[len(known)-1] != name {
+				users[kind] = append(known, name)
+			}
+		}
+	}
+	return users, nil
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/explain"
+	"sheaf.dev/sheaf/internal/text"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+type statusCommand struct {
+	cluster client.Client
+	// key has no name for all the Bundles of a namespace, and no namespace either for all.
+	key    client.ObjectKey
+	format string
+}
+
+func newStatusCommand() *cobra.Command {
+	var (
+		everywhere, watch bool
+		timeout           time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show how a Bundle stands, and why it is stuck",
+		Long: `Show a Bundle's root cause and its cure, then each resource over those that it
+depends on. With no name, list the Bundles.
+
+With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
+		Example: `  sheaf status shop
+  sheaf status -A
+
+  # In a pipeline
+  kubectl apply -f shop.yaml && sheaf status shop --watch --timeout 10m`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	conn, out := addConnection(cmd), addOutput(cmd, "", "json", "yaml")
+	cmd.ValidArgsFunction = conn.complete(v1.BundleKind)
+	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "list the Bundles of all namespaces")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "follow until Ready or Stalled")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --watch, how long to wait (default: for ever)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		s := statusCommand{format: out.format}
+		switch s.key.Name = strings.Join(args, ""); {
+		case everywhere && s.key.Name != "":
+			return errors.New("a Bundle cannot be named across all namespaces; use -n")
+		case timeout < 0, timeout > 0 && !watch:
+			return errors.New("--timeout takes a positive duration, and goes with --watch")
+		case !everywhere:
+			if s.key.Namespace, _, err = conn.namespace(); err != nil {
+				return err
+			}
+		}
+		if s.cluster, err = conn.client(); err != nil {
+			return err
+		}
+		if watch {
+			return follow(cmd, timeout, s.look)
+		}
+		f, err := s.look(cmd.Context(), text.NewScreen(cmd.OutOrStdout()))
+		_, failed := fmt.Fprint(cmd.OutOrStdout(), f.full)
+		return cmp.Or(err, failed)
+	}
+	return cmd
+}
+
+func (s statusCommand) look(ctx context.Context, screen text.Screen) (frame, error) {
+	if s.key.Name == "" {
+		return s.list(ctx, screen)
+	}
+	var b v1.Bundle
+	if err := s.cluster.Get(ctx, s.key, &b); err != nil {
+		return frame{}, err
+	}
+	r := explain.Investigate(ctx, s.cluster, &b)
+	if s.format != "" {
+		return encoded(r.State, s.format, r)
+	}
+	return frame{r.State, r.Render(screen), r.Headline(screen)}, nil
+}
+
+// list is Ready when all Bundles are, and Stalled when any is.
+func (s statusCommand) list(ctx context.Context, screen text.Screen) (frame, error) {
+	var bundles v1.BundleList
+	if err := s.cluster.List(ctx, &bundles, client.InNamespace(s.key.Namespace)); err != nil {
+		return frame{}, err
+	}
+	state, reports := v1.ConditionReady, []explain.Report{}
+	var out, causes strings.Builder
+	rows := [][]string{{"NAMESPACE", "NAME", "STATE", "RESOURCES", "REASON"}}
+	for _, b := range bundles.Items {
+		r := explain.Summarise(&b)
+		reports = append(reports, r)
+		rows = append(rows, []string{r.Namespace, r.Name, r.State, r.Status.Ready, cmp.Or(r.Cause, &explain.Cause{}).Reason})
+		if r.Cause != nil {
+			causes.WriteString("\n" + r.Headline(screen))
+			if state != v1.ConditionStalled {
+				state = r.State
+			}
+		}
+	}
+	switch {
+	case s.format != "":
+		return encoded(state, s.format, reports)
+	case len(reports) == 0:
+		// A pipeline that looks in the wrong place must not pass.
+		return frame{state: v1.ConditionStalled, full: "No Bundles found.\n"}, nil
+	}
+	table(&out, rows)
+	return frame{state, out.String() + causes.String(), out.String()}, nil
+}
+
+// encoded has nothing brief, so that a pipe gets one document, at the end.
+func encoded[T any](state, format string, value T) (frame, error) {
+	var out strings.Builder
+	err := encode(&out, format, value)
+	return frame{state: state, full: out.String()}, err
+}
+
+func table(out *strings.Builder, rows [][]string) {
+	w := printers.GetNewTabWriter(out)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = text.Plain(row[i])
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // A Builder never fails.
+}

@@ -1,0 +1,177 @@
+// Package manifest reads Kubernetes objects from files, and knows the line of each field.
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	yaml "go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// Limits of one file. The size also bounds what its anchors expand to.
+const (
+	MaxSize  = 8 << 20
+	MaxDepth = 100
+)
+
+// Document is one object, and where it stands.
+type Document struct {
+	unstructured.Unstructured
+	File string
+	node *yaml.Node
+}
+
+// Read reads files, the .yaml, .yml and .json files in folders, and stdin for
+// "-". It returns what it could read, and an error for each that it could not.
+func Read(paths []string, stdin io.Reader) (docs []Document, errs []error) {
+	for _, path := range paths {
+		files, err := expand(path)
+		if err != nil {
+			errs = append(errs, err)
+		}
+		for _, file := range files {
+			read, failed := readFile(file, stdin)
+			docs, errs = append(docs, read...), append(errs, failed...)
+		}
+	}
+	return docs, errs
+}
+
+func expand(path string) (files []string, err error) {
+	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
+		return []string{path}, nil //nolint:nilerr // Opening it will tell.
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+	}
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s: the folder holds no .yaml, .yml or .json file", path)
+	}
+	return files, err
+}
+
+func readFile(file string, stdin io.Reader) ([]Document, []error) {
+	if file == "-" {
+		return Parse("stdin", stdin)
+	}
+	f, err := os.Open(file) //nolint:gosec // The user names it.
+	if err != nil {
+		return nil, []error{err}
+	}
+	defer f.Close() //nolint:errcheck // It is only read.
+	return Parse(file, f)
+}
+
+// Parse reads YAML or JSON, in UTF-8 or, with a byte-order mark, UTF-16.
+func Parse(file string, r io.Reader) (docs []Document, errs []error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxSize+1))
+	switch {
+	case err != nil:
+		return nil, []error{fmt.Errorf("%s: %w", file, err)}
+	case len(data) > MaxSize:
+		return nil, []error{fmt.Errorf("%s: the file is larger than the limit of %d MiB", file, MaxSize>>20)}
+	}
+
+	room := 2 * MaxSize
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); room >= 0; {
+		var root yaml.Node
+		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return docs, append(errs, fmt.Errorf("%s: %w", file, err))
+		}
+		read, err := convert(file, root.Content[0], &room)
+		if docs = append(docs, read...); err != nil {
+			errs = append(errs, fmt.Errorf("%s:%w", file, err))
+		}
+	}
+	return docs, errs
+}
+
+// convert's errors start with the line.
+func convert(file string, node *yaml.Node, room *int) ([]Document, error) {
+	if node.Tag == "!!null" {
+		return nil, nil
+	}
+	if node.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("%d: this document is not a Kubernetes object", node.Line)
+	}
+	if err := prepare(node, 0, room); err != nil {
+		return nil, err
+	}
+	// The values are read as kubectl will read them, to which a bare "yes" is true.
+	doc := Document{File: file, node: node}
+	text, err := yaml.Marshal(node)
+	if err == nil {
+		err = kubeyaml.Unmarshal(text, &doc.Object)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%d: %w", node.Line, err)
+	}
+	return doc.flatten()
+}
+
+// prepare enforces the limits, and restyles scalars so that they survive being written again.
+func prepare(node *yaml.Node, depth int, room *int) error {
+	const nodeSize = 2
+	switch *room -= nodeSize + len(node.Value); {
+	case *room < 0:
+		return fmt.Errorf("%d: the anchors expand past the limit of %d MiB", node.Line, MaxSize>>20)
+	case depth > MaxDepth:
+		return fmt.Errorf("%d: the nesting is deeper than the limit of %d", node.Line, MaxDepth)
+	case node.Alias != nil:
+		return prepare(node.Alias, depth+1, room)
+	}
+	node.HeadComment, node.LineComment, node.FootComment = "", "", ""
+	if node.Style &^= yaml.FlowStyle; node.Kind == yaml.ScalarNode && (node.Style&^yaml.TaggedStyle != 0 || strings.Contains(node.Value, "\n")) {
+		node.Style = node.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
+	}
+
+	keys := map[string]int{}
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge" {
+			if first, twice := keys[child.Value]; twice {
+				return fmt.Errorf("%d: key %q stands on line %d already; is a --- missing?", child.Line, child.Value, first)
+			}
+			keys[child.Value] = child.Line
+		}
+		if err := prepare(child, depth+1, room); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// flatten returns the document or, for a List, its items.
+func (d Document) flatten() (docs []Document, err error) {
+	if d.GetKind() == "" || d.GetAPIVersion() == "" {
+		return nil, fmt.Errorf("%d: this document lacks an apiVersion or a kind", d.node.Line)
+	}
+	if _, has := d.Object["items"]; !has || !strings.HasSuffix(d.GetKind(), "List") {
+		return []Document{d}, nil
+	}
+	items, _ := d.Object["items"].([]any)
+	for i, item := range items {
+		inner := Document{File: d.File}
+		inner.node, _ = descend(d.node, fmt.Sprintf("items[%d]", i))
+		inner.Object, _ = item.(map[string]any)
+		flat, err := inner.flatten()
+		if docs = append(docs, flat...); err != nil {
+			return docs, err
+		}
+	}
+	return docs, nil
+}

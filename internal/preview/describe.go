@@ -1,0 +1,137 @@
+package preview
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/yaml"
+
+	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/reference"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// describe gives each change its diff, and drops those that turn out to change nothing.
+func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
+	// An object may hold a secret by the spec before as well as by the new one.
+	exposed := map[string]sets.Set[string]{}
+	for _, r := range slices.Concat(stored.Resources, p.plan.Resources) {
+		id := r.Kind.Kind + "/" + r.ObjectName
+		exposed[id] = sets.New(r.SecretFields()...).Union(exposed[id])
+	}
+	tainted := sets.New[string]()
+	for _, o := range p.outcomes {
+		if !o.Secrets.Empty() {
+			tainted.Insert(o.Record.Name)
+		}
+	}
+
+	for _, c := range p.changes {
+		before, after := essence(c.before), essence(c.after)
+		if c.Action == Update && reflect.DeepEqual(before, after) {
+			continue
+		}
+		if c.after != nil {
+			c.Rolls = rolls(c)
+			fields := exposed[c.Kind+"/"+c.Name]
+			mask(before, after, nil, func(at string, value any) bool {
+				text, _ := reference.Text(value)
+				return c.Kind == "Secret" && strings.HasPrefix(at, "data.") || fields.Has(at) ||
+					(tainted.Has(c.Resource) || len(fields) > 0) && !strings.HasPrefix(at, "metadata.name") && p.secrets.Scrub(text) != text
+			})
+			if c.Diff, err = unified(before, after); err != nil {
+				return nil, err
+			}
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}
+
+func rolls(c Change) bool {
+	if gvk := c.after.GroupVersionKind(); gvk.Group != appsv1.GroupName || gvk.Kind == "ReplicaSet" || c.Action == Create {
+		return false
+	} else if c.before == nil {
+		return true
+	}
+	before, _, _ := unstructured.NestedFieldNoCopy(c.before.Object, "spec", "template")
+	after, _, _ := unstructured.NestedFieldNoCopy(c.after.Object, "spec", "template")
+	return !reflect.DeepEqual(before, after)
+}
+
+// essence returns a copy without what changes on every write, or only repeats the rest.
+func essence(obj *unstructured.Unstructured) map[string]any {
+	if obj == nil {
+		return nil
+	}
+	obj = obj.DeepCopy()
+	plan.Tidy(obj.Object)
+	annotations := obj.GetAnnotations()
+	for _, key := range []string{corev1.LastAppliedConfigAnnotation, v1.AnnotationBudgetFor} {
+		delete(annotations, key)
+	}
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	obj.SetAnnotations(annotations)
+	return obj.Object
+}
+
+// mask replaces, in both trees, each value that is secret in either, by words that say whether it changes.
+func mask(before, after any, at *field.Path, secret func(at string, value any) bool) (maskedBefore, maskedAfter any) {
+	if at != nil && (secret(at.String(), before) || secret(at.String(), after)) {
+		if reflect.DeepEqual(before, after) {
+			return "(secret)", "(secret)"
+		}
+		return "(secret, old)", "(secret, new)"
+	}
+
+	oldFields, _ := before.(map[string]any)
+	newFields, _ := after.(map[string]any)
+	for key := range sets.KeySet(oldFields).Insert(slices.Collect(maps.Keys(newFields))...) {
+		b, a := mask(oldFields[key], newFields[key], at.Child(key), secret)
+		if oldFields[key] != nil {
+			oldFields[key] = b
+		}
+		if newFields[key] != nil {
+			newFields[key] = a
+		}
+	}
+
+	oldItems, _ := before.([]any)
+	newItems, _ := after.([]any)
+	for i := range max(len(oldItems), len(newItems)) {
+		b, a := slot(oldItems, i), slot(newItems, i)
+		*b, *a = mask(*b, *a, at.Index(i), secret)
+	}
+	return before, after
+}
+
+func slot(items []any, i int) *any {
+	if i < len(items) {
+		return &items[i]
+	}
+	return new(any)
+}
+
+func unified(before, after map[string]any) (string, error) {
+	var sides [2][]string
+	for i, obj := range []map[string]any{before, after} {
+		if obj != nil {
+			text, err := yaml.Marshal(obj)
+			if err != nil {
+				return "", err
+			}
+			sides[i] = slices.Collect(strings.Lines(string(text)))
+		}
+	}
+	return difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: sides[0], B: sides[1], Context: 3})
+}
