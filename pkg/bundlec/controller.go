@@ -62,6 +62,7 @@ type controller struct {
 	queue   priorityqueue.PriorityQueue[reconcile.Request]
 
 	hasEvictionPolicy bool
+	statusNeedsSpec   bool
 	memories          sync.Map // types.NamespacedName to *memory
 }
 
@@ -135,6 +136,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 	}
 	release, err := version.ParseGeneric(info.GitVersion)
 	c.hasEvictionPolicy = err != nil || release.AtLeast(version.MajorMinor(1, 26))
+	c.statusNeedsSpec = err == nil && release.LessThan(version.MajorMinor(1, 21))
 	return nil
 }
 

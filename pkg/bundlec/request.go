@@ -77,6 +77,13 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 			}
 		}
 		answer, err = objects.Apply(ctx, t.key.Name, w.Object, metav1.ApplyOptions{FieldManager: v1.FieldManager, Force: true})
+		if live == nil && err != nil && strings.Contains(err.Error(), "resourceVersion should not be set on objects to be created") {
+			// So says an old server of a Service, once it has found it absent. Without
+			// force, one that has appeared since keeps its fields.
+			plain := w.Object.DeepCopy()
+			plain.SetResourceVersion("")
+			answer, err = objects.Apply(ctx, t.key.Name, plain, metav1.ApplyOptions{FieldManager: v1.FieldManager})
+		}
 		return err
 	})
 	if err != nil || !v.IsZero() {

@@ -104,6 +104,10 @@ func (p *pass) writeStatus(ctx context.Context, next v1.BundleStatus) error {
 	before := p.bundle.Status
 	// The server ignores the spec here, so it need not travel.
 	b := &v1.Bundle{ObjectMeta: *p.bundle.ObjectMeta.DeepCopy(), Status: *next.DeepCopy()}
+	if p.statusNeedsSpec {
+		// An old server would strike the spec from its author's managed fields.
+		b.Spec = *p.bundle.Spec.DeepCopy()
+	}
 	if err := p.bundles.Status().Update(ctx, b); err != nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
 			p.recorder.Eventf(p.bundle, corev1.EventTypeWarning, string(v1.ReasonRequestFailed), "cannot write the status: %v", err)
