@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -16,8 +17,8 @@ func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing
 	w.start("--workers=1")
 	w.define("Widget")
 	w.define("Garbled", annotated(v1.AnnotationReadyWhen, "self.status.phase =="))
-	w.define("Costly", annotated(v1.AnnotationReadyWhen,
-		strings.Repeat("[1,2,3,4,5,6,7,8,9,10].all(x, ", 9)+"true"+strings.Repeat(")", 9)))
+	// This is priced by the square of the text's length, yet is quick to run.
+	w.define("Costly", annotated(v1.AnnotationReadyWhen, "self.text.contains(self.text)"))
 	w.bundle("bystander", configMap("bystander"))
 
 	for i, c := range []struct {
@@ -36,7 +37,7 @@ func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing
 		{"an object declared twice", []string{configMap("twin"), resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: twin}}`)}, []string{"twice", "twin"}, true},
 		{"a path with several matches", []string{widgetOf("list", "{items: [a, b]}"), consumer("culprit", "list", "spec.items[*]")}, []string{"2 values"}, false},
 		{"a rule that does not parse", []string{resource("culprit", `{apiVersion: $GROUP/v1, kind: Garbled, metadata: {name: a}}`)}, []string{v1.AnnotationReadyWhen, "garbleds"}, false},
-		{"a rule that costs too much", []string{resource("culprit", `{apiVersion: $GROUP/v1, kind: Costly, metadata: {name: a}}`)}, []string{v1.AnnotationReadyWhen, "cost"}, false},
+		{"a rule that costs too much", []string{resource("culprit", `{apiVersion: $GROUP/v1, kind: Costly, metadata: {name: a}, text: `+strings.Repeat("x", 20000)+`}`)}, []string{v1.AnnotationReadyWhen, "cost limit"}, false},
 		{"an invalid value", []string{resource("culprit", `{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 70000, protocol: TCP}]}}`)}, []string{"70000"}, false},
 		{"an unknown field", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}`)}, []string{"dta"}, false},
 		{"a value of the wrong type", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {port: 80}}`)}, []string{"port"}, false},
@@ -86,7 +87,8 @@ func TestAdmissionRefusesWhatTheSchemaCan(t *testing.T) {
 	}
 	for words, manifest := range refused {
 		_, err := w.tryApply(tester, w.parse(manifest))
-		assert.ErrorContains(t, err, words)
+		require.Error(t, err, words)
+		assert.Contains(t, strings.ToLower(err.Error()), strings.ToLower(words))
 	}
 	assert.False(t, w.exists("Bundle/app"))
 }

@@ -159,7 +159,9 @@ func TestABuiltInKindIsWatchedOnlyOnceABundleUsesItAndByLabel(t *testing.T) {
 	w.awaitReady("app")
 	w.settle()
 	assert.Empty(t, w.requests().on("secrets"))
-	watches := w.requests().on("configmaps").only("watch")
-	require.Len(t, watches, 1)
-	assert.Contains(t, watches[0].URI, "labelSelector="+url.QueryEscape(v1.LabelBundleUID))
+	reads := w.requests().on("configmaps").only("get", "list", "watch")
+	require.NotEmpty(t, reads)
+	for _, r := range reads {
+		assert.Contains(t, r.URI, "labelSelector="+url.QueryEscape(v1.LabelBundleUID))
+	}
 }

@@ -46,6 +46,9 @@ func TestAManifestWithDefaultsNullsAndStatusSettles(t *testing.T) {
 
 	assert.Empty(t, w.cost(func() { w.nudge("app") }))
 	applied := w.requests().on("deployments", "services", "secrets", "widgets").writes()
+	if !w.since(23) {
+		applied = applied.succeeded() // There a Service takes a second try.
+	}
 	assert.Len(t, applied, 4, applied)
 }
 
