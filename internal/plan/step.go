@@ -37,7 +37,7 @@ type Facts struct {
 	BindsLate func(class string) bool
 	// Guess, if set, may supply a reference's value in place of its source. It is for previews.
 	Guess func(ref *reference.Reference, source Outcome) (any, bool)
-	Now       time.Time
+	Now   time.Time
 }
 
 // Outcome is where a resource stands after a pass.

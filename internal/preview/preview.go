@@ -61,7 +61,7 @@ type Change struct {
 type preview struct {
 	// cluster makes every write a dry run.
 	cluster client.Client
-	server budget.Server
+	server  budget.Server
 	now     time.Time
 
 	plan     *plan.Plan

@@ -168,4 +168,3 @@ func (f *forecast) guess(ref *reference.Reference, source plan.Outcome) (any, bo
 	f.Notes = append(f.Notes, note)
 	return value, true
 }
-

@@ -110,8 +110,8 @@ func wordless(status v1.BundleStatus) *v1.BundleStatus {
 
 func (p *pass) writeStatus(ctx context.Context, next v1.BundleStatus) error {
 	before := p.bundle.Status
-	// The server ignores the spec here, so it need not travel.
-	b := &v1.Bundle{ObjectMeta: *p.bundle.ObjectMeta.DeepCopy(), Status: *next.DeepCopy()}
+	b := p.bundle.DeepCopy()
+	b.Status = *next.DeepCopy()
 	if err := p.bundles.Status().Update(ctx, b); err != nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
 			p.recorder.Eventf(p.bundle, corev1.EventTypeWarning, string(v1.ReasonRequestFailed), "cannot write the status: %v", err)

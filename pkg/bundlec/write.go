@@ -3,6 +3,7 @@ package bundlec
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -38,7 +39,7 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 				return err
 			}
 		}
-		answer, err = objects.Apply(ctx, t.key.Name, w.Object, metav1.ApplyOptions{FieldManager: v1.FieldManager, Force: true})
+		answer, err = send(ctx, objects, w.Object)
 		applies.WithLabelValues(string(w.Action), result(err)).Inc()
 		switch {
 		case err == nil && w.Adopts:
@@ -55,6 +56,18 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 	p.repaired(t, w)
 	p.assumeWritten(t, answer)
 	return answer, v, nil
+}
+
+func send(ctx context.Context, objects dynamic.ResourceInterface, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	answer, err := objects.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: v1.FieldManager, Force: true})
+	if err == nil || obj.GetUID() != "" || !strings.Contains(err.Error(), "resourceVersion should not be set on objects to be created") {
+		return answer, err
+	}
+	// So says Kubernetes 1.20 of a Service, once it has found it absent. Without
+	// force, one that has appeared since keeps its fields.
+	obj = obj.DeepCopy()
+	obj.SetResourceVersion("")
+	return objects.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: v1.FieldManager})
 }
 
 func (p *pass) assumeWritten(t target, answer *unstructured.Unstructured) {

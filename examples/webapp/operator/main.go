@@ -71,6 +71,7 @@ func (p provisioner) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		Type:               "Ready",
 		Status:             metav1.ConditionTrue,
 		Reason:             "Provisioned",
+		Message:            "the database accepts connections",
 		ObservedGeneration: object.GetGeneration(),
 	})
 	if !changed {
