@@ -14,7 +14,11 @@ import (
 func Near(name string, known iter.Seq[string]) string {
 	best, least := "", min(len(name)/2, 2+len(name)/8)+1
 	for _, candidate := range slices.Sorted(known) {
-		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < least && candidate != name {
+		d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate))
+		if d == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(name))), slices.Sorted(slices.Values([]byte(candidate)))) {
+			d = 1 // Two letters have swapped places.
+		}
+		if d < least && candidate != name {
 			best, least = candidate, d
 		}
 	}
