@@ -47,8 +47,9 @@ type Rules struct {
 // test is a rule in any form.
 type test struct {
 	origin string
-	text   string
-	holds  func(self map[string]any) (bool, error)
+	// text is for messages; source is the CEL, if there is any.
+	text, source string
+	holds        func(self map[string]any) (bool, error)
 }
 
 // Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
@@ -67,7 +68,7 @@ func Judge(s Subject) Judgement {
 		case err != nil:
 			return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
 		case holds:
-			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s holds: %s%s", failed.origin, failed.text, complaint(self))}
+			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s holds: %s%s", failed.origin, failed.text, complaint(self, failed.source))}
 		}
 	}
 	if ready == nil {
@@ -77,7 +78,7 @@ func Judge(s Subject) Judgement {
 	case err != nil:
 		return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
 	case !holds:
-		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, complaint(self))}
+		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, complaint(self, ready.source))}
 	}
 	return Judgement{Verdict: verdict.Ready}
 }
@@ -100,8 +101,11 @@ func tests(s Subject) (ready, failed *test) {
 		return ready, failed
 	}
 
-	rules, origin := shipped()[s.Kind.GroupKind().String()], "Sheaf's rule for "+s.Kind.Kind
-	return celTest(origin, rules.Ready), cmp.Or(failed, celTest(origin, rules.Failed))
+	rules, origin := shippedFor(s.Kind.GroupKind()), "Sheaf's rule for "+s.Kind.Kind
+	if ready = celTest(origin, rules.Ready); rules.Until != "" {
+		ready.text = rules.Until
+	}
+	return ready, cmp.Or(failed, celTest(origin, rules.Failed))
 }
 
 // run takes a missing field as "not yet".
@@ -121,11 +125,11 @@ func celTest(origin, source string) *test {
 	if err != nil {
 		return &test{origin: origin, holds: func(map[string]any) (bool, error) { return false, err }}
 	}
-	return &test{origin, program.String(), program.Holds}
+	return &test{origin, program.String(), source, program.Holds}
 }
 
 func smithTest(origin, path, want string) *test {
-	return &test{origin, fmt.Sprintf("%s is %q", path, want), func(self map[string]any) (bool, error) {
+	return &test{origin, fmt.Sprintf("%s is %q", path, want), "", func(self map[string]any) (bool, error) {
 		if want == "" {
 			return false, errors.New("it needs " + smithValue + " beside it")
 		}

@@ -3,6 +3,7 @@ package readiness
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -33,23 +34,54 @@ func findCondition(obj map[string]any, kind string) (condition, bool) {
 	items, _ := field.([]any)
 	for _, item := range items {
 		if fields, _ := item.(map[string]any); fields["type"] == kind {
-			c := condition{kind: kind}
-			c.status, _ = fields["status"].(string)
-			c.reason, _ = fields["reason"].(string)
-			c.message, _ = fields["message"].(string)
-			_, c.dated = observedGeneration(fields)
-			return c, true
+			return readCondition(fields), true
 		}
 	}
 	return condition{}, false
 }
 
+func readCondition(fields map[string]any) (c condition) {
+	c.kind, _ = fields["type"].(string)
+	c.status, _ = fields["status"].(string)
+	c.reason, _ = fields["reason"].(string)
+	c.message, _ = fields["message"].(string)
+	_, c.dated = observedGeneration(fields)
+	return c
+}
+
 // complaint is what the object itself says is wrong, for the end of a message.
-func complaint(obj map[string]any) string {
+func complaint(obj map[string]any, rule string) string {
 	if c, ok := findCondition(obj, v1.ConditionReady); ok && !c.isTrue() {
 		return " (" + c.String() + ")"
 	}
+	if c, ok := unmet(obj["status"], rule); ok {
+		return " (" + c.String() + ")"
+	}
+	for _, field := range []string{"error", "message"} {
+		if text, _, _ := unstructured.NestedString(obj, "status", field); text != "" {
+			return " (" + text + ")"
+		}
+	}
 	return ""
+}
+
+// unmet finds, at any depth, a condition that the rule names and that is not true.
+func unmet(node any, rule string) (condition, bool) {
+	children, _ := node.([]any)
+	if fields, ok := node.(map[string]any); ok {
+		if c := readCondition(fields); c.kind != "" && c.status != "" && !c.isTrue() && strings.Contains(rule, `"`+c.kind+`"`) {
+			return c, true
+		}
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			children = append(children, fields[key])
+		}
+	}
+	for _, child := range children {
+		if c, ok := unmet(child, rule); ok {
+			return c, true
+		}
+	}
+	return condition{}, false
 }
 
 // observedGeneration takes 0 as absent: it is what an operator writes that has
