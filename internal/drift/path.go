@@ -75,6 +75,16 @@ func (p Path) Get(node any) any {
 	return node
 }
 
+// Item returns the path of the innermost list item on the way, or nil.
+func (p Path) Item() Path {
+	for i, s := range slices.Backward(p) {
+		if s.key == "" {
+			return p[:i+1]
+		}
+	}
+	return nil
+}
+
 // Set puts a value at the path, if its parent exists. Nil removes a field.
 func (p Path) Set(obj map[string]any, value any) {
 	last := p[len(p)-1]

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"sheaf.dev/sheaf/internal/readiness"
+	"sheaf.dev/sheaf/internal/redact"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -19,10 +20,7 @@ func (r *Resource) watch(f Facts) Outcome {
 		return r.timed(f, o, verdict.Blocked(v1.ReasonReferenceUnresolved, "waiting for %s %s to exist; the Bundle reads it, and does not create it", r.Kind.Kind, r.ObjectName))
 	}
 
-	o.Live, o.Current, o.Record.UID = f.Live, true, f.Live.GetUID()
-	if r.IsSecret() {
-		o.Secrets.Add(f.Live.Object["data"])
-	}
+	o.Live, o.Current, o.Record.UID, o.Secrets = f.Live, true, f.Live.GetUID(), redact.In(f.Live)
 	j := readiness.Judge(r.subject(f, f.Live))
 	// The spec of another's object is known only by its generation.
 	t, spec := &o.Record.Tracking, fmt.Sprint(f.Live.GetUID(), "/", f.Live.GetGeneration())

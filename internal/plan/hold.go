@@ -68,14 +68,16 @@ func (h holds) masked() []drift.Path {
 	return append([]drift.Path{h.replicas}, h.ignored...)
 }
 
-// keep copies the live values into wanted.
+// keep copies the live values into wanted. A list item that is new is created whole.
 func (h holds) keep(wanted, live *unstructured.Unstructured) {
 	kept := h.ignored
 	if h.scaled {
 		kept = h.masked()
 	}
 	for _, path := range kept {
-		path.Set(wanted.Object, runtime.DeepCopyJSONValue(path.Get(live.Object)))
+		if item := path.Item(); item == nil || item.Get(live.Object) != nil {
+			path.Set(wanted.Object, runtime.DeepCopyJSONValue(path.Get(live.Object)))
+		}
 	}
 }
 

@@ -93,11 +93,15 @@ func (p *Plan) CheckPruning(pruning []v1.ResourceStatus) {
 	}
 }
 
-// Retain marks the records whose objects the spec, sound or not, now says to keep.
+// Retain marks the records whose objects the spec, sound or not, now says to keep or only to read.
 func (p *Plan) Retain(records []v1.ResourceStatus, id inventory.Identity) {
 	for _, r := range p.Resources {
-		for i := range records {
-			if r.Retained() && (id.Key(records[i]) == id.Key(r.Record()) || r.ObjectName == "" && records[i].Name == r.Name) {
+		if !r.Retained() && !r.External() {
+			continue
+		}
+		key := id.Key(r.Record())
+		for i, record := range records {
+			if !record.External && (id.Key(record) == key || r.ObjectName == "" && record.Name == r.Name) {
 				records[i].DeletionPolicy = v1.DeletionRetain
 			}
 		}

@@ -30,9 +30,6 @@ type rendered struct {
 // render builds the wanted object, or says why it cannot. It adds what the
 // object holds of Secrets to secrets.
 func (r *Resource) render(f Facts, secrets *redact.Secrets) (rendered, verdict.Verdict) {
-	if r.IsSecret() && f.Live != nil {
-		secrets.Add(f.Live.Object["data"])
-	}
 	values, v := r.resolve(f, secrets)
 	if !v.IsZero() {
 		return rendered{}, v

@@ -133,7 +133,7 @@ func (r *Resource) next(f Facts) Step {
 
 // claim finds out whether the live object is the Bundle's, or may become so.
 func (r *Resource) claim(f Facts) (Outcome, verdict.Verdict) {
-	o := Outcome{Record: f.Record}
+	o := Outcome{Record: f.Record, Secrets: redact.In(f.Live)}
 	if f.Live == nil || f.Live.GetUID() != f.Record.UID {
 		o.Record.Tracking = v1.Tracking{}
 	}

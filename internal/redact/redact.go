@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/reference"
@@ -25,6 +26,14 @@ const shortest = 4
 
 // Secrets is a set of secret values. Its zero value is empty.
 type Secrets struct{ values sets.Set[string] }
+
+// In returns the data of an object, which may be nil, if it is a Secret.
+func In(obj *unstructured.Unstructured) (s Secrets) {
+	if obj != nil && obj.GetAPIVersion() == "v1" && obj.GetKind() == "Secret" {
+		s.Add(obj.Object["data"])
+	}
+	return s
+}
 
 // Add adds every scalar in a JSON value.
 func (s *Secrets) Add(value any) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/redact"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -92,7 +93,9 @@ func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, due func(*unstr
 		if live == nil || !due(live) {
 			return verdict.Verdict{}, nil
 		}
-		return p.discard(ctx, t, r, live)
+		v, err := p.discard(ctx, t, r, live)
+		v.Message = redact.In(live).Scrub(v.Message)
+		return v, err
 	})
 }
 

@@ -1,0 +1,34 @@
+package bundlec
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+func TestAnEndlessConflictCostsTwoWritesAMinuteAndOccasionalDriftIsRepairedAtOnce(t *testing.T) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	p := &pass{controller: &controller{clock: clock}, memory: &memory{conflicts: map[store.Key]conflict{}}}
+	repairsInAMinute := func(undoneEvery time.Duration) (n int) {
+		for end := clock.Now().Add(time.Minute); clock.Now().Before(end); clock.Step(undoneEvery) {
+			if w := (&plan.Write{Action: plan.Repair}); p.pause(target{}, nil, w).IsZero() {
+				p.repaired(target{}, w)
+				n++
+			}
+		}
+		return n
+	}
+
+	for range 3 {
+		assert.Equal(t, 4, repairsInAMinute(15*time.Second))
+	}
+	assert.Equal(t, 8, repairsInAMinute(100*time.Millisecond))
+	for range 60 {
+		assert.Equal(t, 2, repairsInAMinute(100*time.Millisecond))
+	}
+}
