@@ -30,6 +30,7 @@ var examples = map[string]func(w *world, definition string){
 			w.field("Deployment/shop", `.spec.template.spec.containers[0].env[?(@.name=="DATABASE_URL")].value`))
 		assert.True(w.t, w.exists("PodDisruptionBudget/shop-pdb"))
 	},
+	"shop": nil, // shop_test.go takes it through its life.
 	"chain": func(w *world, _ string) {
 		w.awaitReady("chain")
 		assert.JSONEq(w.t, fmt.Sprintf(`{"message": "one, two, three", "weight": 7, "previous": %q}`, w.get("Link/second").GetUID()),
@@ -51,6 +52,9 @@ func TestEveryExampleRuns(t *testing.T) {
 	require.ElementsMatch(t, folders, slices.Collect(maps.Keys(examples)), "each folder of examples/ needs an entry in this file")
 
 	for folder, check := range examples {
+		if check == nil {
+			continue
+		}
 		t.Run(folder, func(t *testing.T) {
 			t.Parallel()
 			read := func(name string) string {

@@ -1,0 +1,122 @@
+apiVersion: sheaf.dev/v1
+kind: Bundle
+metadata: {name: shop}
+spec:
+  maxPrune: 3
+  resources:
+  - name: db
+    deletionPolicy: Retain
+    readyWhen: self.status.phase == "Running"
+    failedWhen: self.status.phase == "Failed"
+    timeout: 20m
+    spec:
+      object:
+        apiVersion: sql.example.com/v1
+        kind: Postgres
+        metadata: {name: shop}
+        spec: {size: 10Gi, secretName: shop-db}
+
+  # The database's operator makes this Secret. When it changes, the pods roll.
+  - name: credentials
+    references: [{resource: db}]
+    spec:
+      reference: {apiVersion: v1, kind: Secret, name: shop-db}
+
+  - name: settings
+    references:
+    - {name: host, resource: db, path: status.host}
+    - {name: port, resource: db, path: status.port, default: 5432}
+    spec:
+      object:
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: shop}
+        data: {DATABASE_URL: "postgres://!{host}:!{port}/shop"}
+
+  # A new image makes a new run, and web waits for it.
+  - name: migrate
+    references: [{resource: settings}, {resource: credentials}]
+    spec:
+      object:
+        apiVersion: batch/v1
+        kind: Job
+        metadata: {name: migrate}
+        spec:
+          backoffLimit: 0
+          template:
+            metadata:
+              labels: {app: migrate}
+            spec:
+              restartPolicy: Never
+              containers:
+              - name: migrate
+                image: example.com/shop-migrate:1
+                envFrom: [{configMapRef: {name: shop}}, {secretRef: {name: shop-db}}]
+
+  - name: web
+    references: [{resource: migrate}]
+    spec:
+      object:
+        apiVersion: apps/v1
+        kind: Deployment
+        metadata: {name: shop}
+        spec:
+          replicas: 2 # Until the autoscaler says otherwise.
+          selector:
+            matchLabels: {app: shop}
+          template:
+            metadata:
+              labels: {app: shop}
+            spec:
+              containers:
+              - name: web
+                image: example.com/shop:1
+                ports: [{containerPort: 8080, protocol: TCP}]
+                envFrom: [{configMapRef: {name: shop}}, {secretRef: {name: shop-db}}]
+                resources:
+                  requests: {cpu: 100m}
+
+  - name: autoscaler
+    references: [{resource: web}]
+    spec:
+      object:
+        apiVersion: autoscaling/v1
+        kind: HorizontalPodAutoscaler
+        metadata: {name: shop}
+        spec:
+          scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: shop}
+          minReplicas: 2
+          maxReplicas: 10
+          targetCPUUtilizationPercentage: 70
+
+  - name: service
+    spec:
+      object:
+        apiVersion: v1
+        kind: Service
+        metadata: {name: shop}
+        spec:
+          selector: {app: shop}
+          ports: [{port: 80, targetPort: 8080, protocol: TCP}]
+
+  - name: certificate
+    spec:
+      object:
+        apiVersion: tls.example.com/v1
+        kind: Certificate
+        metadata: {name: shop}
+        spec: {dnsNames: [shop.example.com], secretName: shop-tls}
+
+  - name: route
+    optional: true # Skipped on a cluster without the Gateway API.
+    references: [{resource: web}, {resource: service}, {resource: certificate}]
+    spec:
+      object:
+        apiVersion: gateway.networking.k8s.io/v1
+        kind: HTTPRoute
+        metadata: {name: shop}
+        spec:
+          parentRefs: [{name: public}]
+          hostnames: [shop.example.com]
+          rules:
+          - backendRefs: [{name: shop, port: 80}]

@@ -1,0 +1,65 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func TestAWorkloadRollsOnceWhenAConfigMapOrSecretThatItUsesChanges(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	const fromBoth = `envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: token}}]`
+	users := []struct {
+		kind, name, annotations, container, volumes string
+		rolls                                       bool
+	}{
+		{"Deployment", "env", "", `env: [{name: A, valueFrom: {configMapKeyRef: {name: settings, key: key}}}, {name: B, valueFrom: {secretKeyRef: {name: token, key: key}}}]`, "", true},
+		{"Deployment", "env-from", "", fromBoth, "", true},
+		{"StatefulSet", "volume", "", "", `{name: a, configMap: {name: settings}}, {name: b, secret: {secretName: token}}`, true},
+		{"DaemonSet", "projection", "", "", `{name: a, projected: {sources: [{configMap: {name: settings}}, {secret: {name: token}}]}}`, true},
+		{"Deployment", "opted-out", v1.AnnotationRollOnChange + `: "false"`, fromBoth, "", false},
+		{"Deployment", "unrelated", "", `envFrom: [{secretRef: {name: settings}}]`, "", false},
+	}
+	declare := func(value, image string) {
+		resources := []string{}
+		for _, u := range users {
+			// No pod is needed to count changes of a template.
+			size := map[string]string{"Deployment": "replicas: 0,", "StatefulSet": "replicas: 0, serviceName: a,"}[u.kind]
+			resources = append(resources, having(resource(u.name, fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, annotations: {%s}},
+				spec: {%s selector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {app: %[2]s}},
+				spec: {nodeSelector: {no-such: node}, volumes: [%[5]s], containers: [{name: main, image: %s, %s}]}}}}`,
+				u.kind, u.name, u.annotations, size, u.volumes, image, u.container)), `readyWhen: "true"`))
+		}
+		w.bundleWith("app", noBudgets, append(resources, configMapOf("settings", value), outside("v1", "Secret", "token"))...)
+		w.awaitReady("app")
+	}
+	expect := func(rolling, still int64, why string) {
+		t.Helper()
+		for _, u := range users {
+			want := map[bool]int64{true: rolling, false: still}[u.rolls]
+			assert.Equal(t, want, w.get(u.kind+"/"+u.name).GetGeneration(), "%s, %s", u.name, why)
+		}
+	}
+	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: first}}`)
+	declare("first", "first")
+	expect(1, 1, "at first")
+	declare("second", "first")
+	expect(2, 1, "after a change of the ConfigMap")
+	declare("third", "second")
+	expect(3, 2, "after a release that changes the ConfigMap too")
+
+	w.patch("Secret/token", `stringData: {key: second}`)
+	w.awaitField("Deployment/env", ".metadata.generation", "4")
+	w.annotate("Secret/token", "note", "no data")
+	w.patch("ConfigMap/settings", `data: {key: drift}`)
+	w.awaitField("ConfigMap/settings", ".data.key", "third")
+	w.remove("Secret/token")
+	w.awaitUnready("app", v1.ReasonReferenceUnresolved)
+	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: second}}`)
+	w.awaitReady("app")
+	expect(4, 2, "after one change of the Secret's data, a repair and an absence")
+}

@@ -1,0 +1,48 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+)
+
+func TestAScaledCountStandsUntilTheBundlesChangesAndAPlainEditIsDrift(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", func(c *crd) {
+		withStatus(c)
+		c.Spec.Versions[0].Subresources.Scale = &apiextv1.CustomResourceSubresourceScale{SpecReplicasPath: ".spec.replicas", StatusReplicasPath: ".status.replicas"}
+	})
+	ids := []string{"Deployment/web", "Widget/pool"}
+	declare := func(replicas, tag string) {
+		w.bundleWith("app", noBudgets, strings.Replace(released(workload("Deployment", "web"), tag), "replicas: 2", "replicas: "+replicas, 1),
+			having(widgetOf("pool", "{replicas: "+replicas+", tag: "+tag+"}"), `readyWhen: "true"`))
+		w.awaitReady("app")
+	}
+	assertCounts := func(want, why string) {
+		for _, id := range ids {
+			assert.Equal(t, want, w.field(id, ".spec.replicas"), "%s: %s", id, why)
+		}
+	}
+	declare("1", "a")
+
+	cost := w.cost(func() {
+		for _, id := range ids {
+			w.patch(id, "spec: {replicas: 2}", "scale")
+		}
+	})
+	assert.Empty(t, cost.on("deployments", "widgets"), "%s", cost)
+	declare("1", "b")
+	declare("1", "c")
+	assertCounts("2", "it stands through releases")
+	declare("0", "c")
+	assertCounts("0", "it yields to a new number")
+
+	for _, id := range ids {
+		w.patch(id, "spec: {replicas: 1}", "scale")
+		w.patch(id, "spec: {replicas: 3}")
+		w.awaitField(id, ".spec.replicas", "0")
+	}
+}

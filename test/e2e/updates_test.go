@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func TestCreateOnlyCreatesWhatIsAbsentAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: adopted}, data: {key: theirs}}`)
+	declare := func(value string) {
+		w.bundle("app", having(configMapOf("seed", value), "updatePolicy: CreateOnly"), having(configMapOf("adopted", value), "updatePolicy: CreateOnly", adopt))
+		w.awaitReady("app")
+	}
+	declare("first")
+	w.patch("ConfigMap/seed", `data: {key: edited}`)
+	declare("second")
+	assert.Equal(t, "edited", w.field("ConfigMap/seed", ".data.key"))
+	assert.Equal(t, "theirs", w.field("ConfigMap/adopted", ".data.key"))
+
+	w.remove("ConfigMap/seed")
+	w.awaitField("ConfigMap/seed", ".data.key", "second")
+}
+
+func TestRecreateDeletesOnlyForImmutabilityAndOnlyIfTheReplacementWouldPass(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	var refusing atomic.Bool
+	w.webhook(func(r *admissionRequest) admissionResponse {
+		if refusing.Load() && r.Operation == admissionv1.Create {
+			return refuse(http.StatusForbidden, metav1.StatusReasonForbidden, "no new objects")
+		}
+		return allow()
+	})
+	const recreate = "updatePolicy: Recreate"
+	frozen := func(label, value string) string {
+		return resource("frozen", `{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen, labels: {a: "`+label+`"}}, immutable: true, data: {key: `+value+`}}`)
+	}
+	w.bundle("app", frozen("b", "first"))
+	w.awaitReady("app")
+	first := w.uid("ConfigMap/frozen")
+
+	w.bundle("app", frozen("b", "second"))
+	w.awaitStalled("app", v1.ReasonInvalid, "updatePolicy: Recreate")
+	w.bundle("app", having(frozen("mutable", "first"), recreate))
+	w.awaitReady("app")
+	w.bundle("app", having(frozen("field is immutable", "first"), recreate))
+	w.awaitStalled("app", v1.ReasonInvalid, "metadata.labels")
+	w.bundle("app", having(frozen("not a label", "second"), recreate))
+	w.awaitStalled("app", v1.ReasonInvalid, "it is kept", "metadata.labels")
+	w.bundle("app", having(frozen("b", "second"), recreate, retain))
+	w.awaitStalled("app", v1.ReasonInvalid, "Retain forbids")
+	w.bundle("app", having(frozen("b", "second"), recreate), having(claim("data", "any"), recreate))
+	w.awaitStalled("app", v1.ReasonInvalid, "refused for a PersistentVolumeClaim")
+	refusing.Store(true)
+	w.bundle("app", having(frozen("b", "second"), recreate))
+	w.awaitStalled("app", v1.ReasonForbidden, "it is kept", "no new objects")
+	assert.Empty(t, w.deletions())
+
+	refusing.Store(false)
+	w.awaitReplaced("ConfigMap/frozen", first)
+	w.awaitReady("app")
+	assert.Equal(t, "second", w.field("ConfigMap/frozen", ".data.key"))
+}
+
+func TestIgnoredFieldsAreSetAtCreationThenLeftToOthersAtNoCost(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	declare := func(value, containers string) {
+		w.bundleWith("app", noBudgets,
+			having(resource("settings", `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {key: `+value+`, theirs: seed, removed: seed}}`),
+				"ignoreFields: [/data/theirs, /data/removed]"),
+			having(resource("web", `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 0, selector: {matchLabels: {app: web}},
+				template: {metadata: {labels: {app: web}}, spec: {containers: [`+containers+`]}}}}`),
+				"ignoreFields: [/spec/template/spec/containers/0/image, /spec/template/spec/containers/1/image]"))
+		w.awaitReady("app")
+	}
+	editWeb := func(patch string) {
+		_, err := w.client.AppsV1().Deployments(w.ns).Patch(w.ctx, "web", types.JSONPatchType, w.json(patch), metav1.PatchOptions{FieldManager: tester})
+		require.NoError(t, err)
+	}
+	const main = `.spec.template.spec.containers[?(@.name=="main")]`
+	declare("first", "{name: main, image: seed, workingDir: /first}")
+	assert.Equal(t, "seed", w.field("ConfigMap/settings", ".data.theirs"))
+
+	cost := w.cost(func() {
+		w.patch("ConfigMap/settings", `data: {theirs: edited, removed: null}`)
+		editWeb(`[{op: replace, path: /spec/template/spec/containers/0/image, value: edited},
+			{op: add, path: /spec/template/spec/containers/0, value: {name: injected, image: sidecar}}]`)
+	})
+	assert.Empty(t, cost.on("configmaps", "deployments"), "%s", cost)
+
+	declare("second", "{name: main, image: other, workingDir: /second}, {name: added, image: seed}")
+	assert.JSONEq(t, `{"key": "second", "theirs": "edited"}`, w.field("ConfigMap/settings", ".data"))
+	assert.ElementsMatch(t, []string{"sidecar", "edited", "seed"}, strings.Fields(w.field("Deployment/web", ".spec.template.spec.containers[*].image")))
+	assert.Equal(t, "edited", w.field("Deployment/web", main+".image"))
+
+	editWeb(`[{op: test, path: /spec/template/spec/containers/1/name, value: main}, {op: replace, path: /spec/template/spec/containers/1/workingDir, value: /drift}]`)
+	w.awaitField("Deployment/web", main+".workingDir", "/second")
+	assert.Equal(t, "edited", w.field("Deployment/web", main+".image"))
+}
+
+func TestASuspendedBundleReportsButWritesNothingAndCanBeDeleted(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", configMap("edited"), configMap("dropped"))
+	w.awaitReady("app")
+	before := len(w.requests().on("configmaps").writes())
+
+	w.bundleWith("app", "suspend: true", configMap("edited"))
+	assertSays(t, w.awaitReady("app").ready().Message, "suspended")
+	w.patch("ConfigMap/edited", `data: {key: edited}`)
+	w.awaitUnready("app", v1.ReasonSuspended, `"edited"`)
+	w.bundleWith("app", "suspend: true", configMap("edited"), configMap("added"))
+	w.awaitState("app", "added", v1.StateBlocked, v1.ReasonSuspended)
+	assert.Len(t, w.requests().on("configmaps").writes(), before)
+
+	w.bundle("app", configMap("edited"), configMap("added"))
+	w.awaitReady("app")
+	assert.Equal(t, "declared", w.field("ConfigMap/edited", ".data.key"))
+	assert.False(t, w.exists("ConfigMap/dropped"))
+
+	w.patch("Bundle/app", "spec: {suspend: true}")
+	w.removeBundle("app")
+	assert.ElementsMatch(t, []string{"dropped", "edited", "added"}, w.deletions())
+}
