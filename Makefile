@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-images test-cluster lint generate verify kube
+.PHONY: help build image demo test test-images test-cluster bench lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -38,6 +38,9 @@ test-images: $(TOOLS)/image ## Write the three images of test-cluster to dist/te
 test-cluster: $(HELM) ## Install, use and remove the chart on the cluster that KUBECONFIG names
 	go test -tags cluster -count=1 -timeout=20m -v ./test/cluster \
 		-image "$(IMAGE)" -operator-image "$(OPERATOR_IMAGE)" -web-image "$(WEB_IMAGE)"
+
+bench: build ## Measure bin/sheaf against a bare client; N=500 Bundles, RUNS=3, ONLY=scenarios
+	go run ./test/bench -n $(or $(N),500) -runs $(or $(RUNS),3) -only "$(ONLY)"
 
 lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
 	go vet -tags cluster ./...

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// controller is a run of the binary. Only its addresses differ from the defaults, to stay on loopback.
+type controller struct {
+	cmd     *exec.Cmd
+	metrics string
+}
+
+// startController returns once the workers have started.
+func (r *rig) startController(ctx context.Context) error {
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	c := &controller{metrics: l.Addr().String()}
+	out, err := os.Create(filepath.Join(r.Dir, "sheaf.log"))
+	if err = errors.Join(err, l.Close()); err != nil {
+		return err
+	}
+	defer out.Close()
+	c.cmd = exec.CommandContext(context.WithoutCancel(ctx), r.binary, "controller", "--kubeconfig", r.kubeconfig, "--metrics-bind-address", c.metrics, "--health-probe-bind-address", "0")
+	c.cmd.Stderr = out
+	if err := c.cmd.Start(); err != nil {
+		return err
+	}
+	r.controller = c
+	return r.Await(ctx, "the controller", func(context.Context) error {
+		log, err := os.ReadFile(out.Name())
+		if err == nil && !strings.Contains(string(log), "Starting workers") {
+			err = fmt.Errorf("its log so far: %.2000s", log)
+		}
+		return err
+	})
+}
+
+func (r *rig) stopController() error {
+	c := r.controller
+	if r.controller = nil; c == nil {
+		return nil
+	}
+	return errors.Join(c.cmd.Process.Signal(syscall.SIGTERM), c.cmd.Wait())
+}
+
+// peakMemory is the most resident memory so far, in MB.
+func (c *controller) peakMemory() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	kB, err := numberAfter(string(status), "VmHWM:")
+	return kB * 1024 / 1e6, err
+}
+
+// passes is how many reconciles have ended well.
+func (c *controller) passes(ctx context.Context) (float64, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.metrics+"/metrics", nil)
+	if err != nil {
+		return 0, err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	page, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return 0, err
+	}
+	return numberAfter(string(page), `controller_runtime_reconcile_total{controller="bundle",result="success"}`)
+}
+
+func numberAfter(text, key string) (float64, error) {
+	_, rest, found := strings.Cut(text, key)
+	if !found {
+		return 0, fmt.Errorf("there is no %s", key)
+	}
+	return strconv.ParseFloat(strings.Fields(rest)[0], 64)
+}

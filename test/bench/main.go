@@ -1,0 +1,104 @@
+// Command bench measures the built controller, with default flags, against a
+// bare client. Each run of each scenario has a fresh control plane. It reads
+// memory from /proc, so it needs Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+)
+
+// figures are the samples of each measure, one a run.
+type figures map[string][]float64
+
+func (f figures) add(measure string, sample float64) {
+	log.Printf("  %s: %.4g", measure, sample)
+	f[measure] = append(f[measure], sample)
+}
+
+func median(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+type scenario struct {
+	name string
+	run  func(context.Context, *rig) error
+}
+
+var scenarios = []scenario{
+	{"floor", floor}, {"bundles", bundles}, {"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn},
+}
+
+// report is each measure, with the one that it is a ratio of.
+var report = []struct{ measure, against string }{
+	{floorReady, ""}, {ready, floorReady}, {requestsPerBundle, ""},
+	{floorUndo, ""}, {undo, floorUndo}, {undoRequests, ""},
+	{idleRequests, ""}, {restartReads, ""}, {restartWrites, ""},
+	{memory, ""}, {crowdedMemory, memory},
+	{tenfoldReady, ready}, {tenfoldMemory, ""}, {newAfterRestart, ""}, {recheckedBefore, ""},
+	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
+	{optInToObject, ""},
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.binary, "sheaf", "bin/sheaf", "the controller")
+	flag.IntVar(&s.n, "n", 500, "Bundles")
+	runs := flag.Int("runs", 3, "runs of each scenario")
+	only := flag.String("only", "", "scenarios to run, separated by commas (default: all)")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+	if err := run(signals.SetupSignalHandler(), s, *runs, *only); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, s settings, runs int, only string) error {
+	if s.n < 1 || s.n > 2000 || runs < 1 {
+		return errors.New("-n must be from 1 to 2000, and -runs at least 1")
+	}
+	chosen := scenarios
+	if only != "" {
+		chosen = nil
+		for name := range strings.SplitSeq(only, ",") {
+			i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
+			if i < 0 {
+				return fmt.Errorf("there is no scenario %q", name)
+			}
+			chosen = append(chosen, scenarios[i])
+		}
+	}
+
+	results := figures{}
+	for i := range runs {
+		for _, sc := range chosen {
+			log.Printf("run %d of %d: %s", i+1, runs, sc.name)
+			if err := withRig(ctx, s, results, sc.run); err != nil {
+				return fmt.Errorf("%s: %w", sc.name, err)
+			}
+		}
+	}
+
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintf(w, "N = %d, %d runs\tmedian\trange\tratio\n", s.n, runs)
+	for _, row := range report {
+		if samples := results[row.measure]; samples != nil {
+			ratio := ""
+			if base := results[row.against]; base != nil {
+				ratio = fmt.Sprintf("%.2f×", median(samples)/median(base))
+			}
+			_, _ = fmt.Fprintf(w, "%s\t%.4g\t%.4g to %.4g\t%s\n", row.measure, median(samples), slices.Min(samples), slices.Max(samples), ratio)
+		}
+	}
+	return w.Flush()
+}

@@ -1,0 +1,272 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"sheaf.dev/sheaf/internal/testcluster"
+)
+
+// Measures.
+const (
+	floorReady        = "floor: N ready, s"
+	ready             = "N Bundles ready, s"
+	requestsPerBundle = "requests per new Bundle"
+	floorUndo         = "floor: an edit undone, ms"
+	undo              = "an edit undone, ms"
+	undoRequests      = "requests per edit"
+	idleRequests      = "requests while idle"
+	restartReads      = "reads at a restart"
+	restartWrites     = "writes at a restart"
+	memory            = "peak memory, MB"
+	crowdedMemory     = "the same in a crowded cluster, MB"
+	tenfoldReady      = "10 N Bundles ready, s"
+	tenfoldMemory     = "peak memory at 10 N, MB"
+	newAfterRestart   = "a new Bundle just after a restart at 10 N, s"
+	recheckedBefore   = "passes made by then, of at least 10 N"
+	optInToObject     = "opt-in to object beside 200 opted-in CRDs, s"
+)
+
+var writeVerbs = []string{"create", "update", "patch", "delete"}
+
+// floor is a bare client that creates a Bundle, its five objects and a Ready
+// status, and that watches ConfigMaps to undo an edit.
+func floor(ctx context.Context, r *rig) error {
+	seconds, err := r.timed(ctx, usualBundle("any"), r.n, isReady, func(ctx context.Context) error {
+		return each(ctx, r.n, func(ctx context.Context, i int) error { return r.byHand(ctx, bundleName(i)) })
+	})
+	if err != nil {
+		return err
+	}
+	r.add(floorReady, seconds)
+
+	maps := resourceOf(r.measured, configMap("any", ""))
+	list, err := maps.List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return err
+	}
+	events, err := maps.Watch(ctx, metav1.ListOptions{ResourceVersion: list.GetResourceVersion()})
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	go func() {
+		for e := range events.ResultChan() {
+			if obj, ok := e.Object.(*unstructured.Unstructured); ok && !isDeclared(obj) {
+				_ = setKey(ctx, maps, obj.GetName(), "declared") // A failure shows as an edit that is never undone.
+			}
+		}
+	}()
+	_, err = r.editAll(ctx, floorUndo)
+	return err
+}
+
+func (r *rig) byHand(ctx context.Context, name string) error {
+	parent := usualBundle(name)
+	if err := create(ctx, r.admin, parent); err != nil {
+		return err
+	}
+	previous := parent
+	for _, build := range fiveObjects {
+		previous = build(name, string(previous.GetUID()))
+		if err := create(ctx, r.measured, previous); err != nil {
+			return err
+		}
+	}
+	parent.Object["status"] = map[string]any{"conditions": []any{map[string]any{
+		"type": "Ready", "status": "True", "reason": "Ready", "message": "ready", "lastTransitionTime": metav1.Now().ToUnstructured()}}}
+	_, err := resourceOf(r.measured, parent).UpdateStatus(ctx, parent, metav1.UpdateOptions{})
+	return err
+}
+
+func isDeclared(obj *unstructured.Unstructured) bool {
+	value, _, _ := unstructured.NestedString(obj.Object, "data", "key")
+	return value == "declared"
+}
+
+func setKey(ctx context.Context, maps dynamic.ResourceInterface, name, value string) error {
+	_, err := maps.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"data": {"key": %q}}`, value), metav1.PatchOptions{})
+	return err
+}
+
+// editAll edits the ConfigMaps of some Bundles, one at a time, and notes the median time until the edit is seen undone.
+func (r *rig) editAll(ctx context.Context, measure string) (edits int, err error) {
+	var samples []float64
+	for i := range min(r.n, 100) {
+		target := configMap(bundleName(i)+"-first", "")
+		seconds, err := r.timed(ctx, target, 1, isDeclared, func(ctx context.Context) error {
+			return setKey(ctx, resourceOf(r.admin, target), target.GetName(), "edited")
+		})
+		if samples = append(samples, 1000*seconds); err != nil {
+			return 0, err
+		}
+	}
+	r.add(measure, median(samples))
+	return len(samples), nil
+}
+
+// converge creates Bundles, and returns the seconds until all are Ready.
+func (r *rig) converge(ctx context.Context, n int, build func(i int) *unstructured.Unstructured) (float64, error) {
+	return r.timed(ctx, usualBundle("any"), n, isReady, func(ctx context.Context) error {
+		return each(ctx, n, func(ctx context.Context, i int) error { return create(ctx, r.admin, build(i)) })
+	})
+}
+
+// load starts the controller, gives it n usual Bundles, and notes the measures that are named.
+func (r *rig) load(ctx context.Context, n int, timeMeasure, memoryMeasure string) error {
+	if err := r.startController(ctx); err != nil {
+		return err
+	}
+	seconds, err := r.converge(ctx, n, func(i int) *unstructured.Unstructured { return usualBundle(bundleName(i)) })
+	if err != nil {
+		return err
+	}
+	if timeMeasure != "" {
+		r.add(timeMeasure, seconds)
+	}
+	if _, err := r.quiet(ctx); err != nil {
+		return err
+	}
+	megabytes, err := r.controller.peakMemory()
+	r.add(memoryMeasure, megabytes)
+	return err
+}
+
+func bundles(ctx context.Context, r *rig) error {
+	if err := r.load(ctx, r.n, ready, memory); err != nil {
+		return err
+	}
+	loaded, err := r.Requests(user)
+	if err != nil {
+		return err
+	}
+	// Lists and watches start once, not for each Bundle.
+	perObject := slices.DeleteFunc(slices.Clone(loaded), func(r testcluster.Request) bool { return r.Namespace == "" })
+	r.add(requestsPerBundle, float64(len(perObject))/float64(r.n))
+
+	idle, err := r.quiet(ctx)
+	if err != nil {
+		return err
+	}
+	r.add(idleRequests, float64(len(idle)-len(loaded)))
+
+	edits, err := r.editAll(ctx, undo)
+	edited, failed := r.quiet(ctx)
+	if err := errors.Join(err, failed); err != nil {
+		return err
+	}
+	r.add(undoRequests, float64(len(edited)-len(idle))/float64(edits))
+
+	err = errors.Join(r.stopController(), r.startController(ctx))
+	restarted, failed := r.quiet(ctx)
+	if err := errors.Join(err, failed); err != nil {
+		return err
+	}
+	r.add(restartReads, countVerbs(restarted[len(edited):], "get", "list", "watch"))
+	r.add(restartWrites, countVerbs(restarted[len(edited):], writeVerbs...))
+	return nil
+}
+
+// crowded adds 10,000 foreign ConfigMaps of 4 KB, and 300 CRDs that are not opted in.
+func crowded(ctx context.Context, r *rig) error {
+	if err := errors.Join(
+		each(ctx, 300, func(ctx context.Context, i int) error {
+			return create(ctx, r.admin, crd(fmt.Sprint("Other", i), false))
+		}),
+		each(ctx, 10_000, func(ctx context.Context, i int) error {
+			return create(ctx, r.admin, configMap(fmt.Sprint("foreign-", i), strings.Repeat("x", 4096)))
+		})); err != nil {
+		return err
+	}
+	return r.load(ctx, r.n, "", crowdedMemory)
+}
+
+func tenfold(ctx context.Context, r *rig) error {
+	if err := errors.Join(r.load(ctx, 10*r.n, tenfoldReady, tenfoldMemory), r.stopController(), r.startController(ctx)); err != nil {
+		return err
+	}
+	// Its kind is watched from the start, so it waits for nothing but a worker.
+	seconds, err := r.converge(ctx, 1, func(int) *unstructured.Unstructured {
+		return bundleOf("new", func(int) int { return -1 }, widget("Widget", "new", ""))
+	})
+	passes, failed := r.controller.passes(ctx)
+	r.add(newAfterRestart, seconds)
+	r.add(recheckedBefore, passes)
+	return errors.Join(err, failed)
+}
+
+// large times one Bundle of ConfigMaps, each taking the UID of the one before, or of the first.
+func large(ctx context.Context, r *rig) error {
+	if err := r.startController(ctx); err != nil {
+		return err
+	}
+	run := func(shape string, size int) (float64, error) {
+		name := fmt.Sprint(shape, size)
+		objects := []*unstructured.Unstructured{configMap(name, "")}
+		for i := 1; i < size; i++ {
+			objects = append(objects, configMap(fmt.Sprint(name, "-", i), uid))
+		}
+		needs := func(i int) int { return i - 1 }
+		if shape == "fan" {
+			needs = func(i int) int { return min(i, 1) - 1 }
+		}
+		return r.converge(ctx, 1, func(int) *unstructured.Unstructured { return bundleOf(name, needs, objects...) })
+	}
+	if _, err := run("warm", 10); err != nil {
+		return err
+	}
+	for _, shape := range []string{"chain", "fan"} {
+		for _, size := range []int{100, 1000} {
+			_, err := r.quiet(ctx)
+			seconds, failed := run(shape, size)
+			if err := errors.Join(err, failed); err != nil {
+				return err
+			}
+			r.add(fmt.Sprintf("%s of %d, s", shape, size), seconds)
+		}
+	}
+	return nil
+}
+
+func optIn(ctx context.Context, r *rig) error {
+	const others, trials = 200, 9
+	kind := func(i int) string { return fmt.Sprint("Kind", i) }
+	waiting := func(i int) *unstructured.Unstructured { return widget(kind(i), "waiting", "") }
+	if err := each(ctx, others+trials, func(ctx context.Context, i int) error {
+		if err := create(ctx, r.admin, crd(kind(i), i >= trials)); err != nil || i >= trials {
+			return err
+		}
+		return create(ctx, r.admin, bundleOf(bundleName(i), func(int) int { return -1 }, waiting(i)))
+	}); err != nil {
+		return err
+	}
+	if err := r.startController(ctx); err != nil {
+		return err
+	}
+	if _, err := r.quiet(ctx); err != nil {
+		return err
+	}
+
+	var samples []float64
+	for i := range trials {
+		definition := crd(kind(i), true)
+		seconds, err := r.timed(ctx, waiting(i), 1, func(*unstructured.Unstructured) bool { return true }, func(ctx context.Context) error {
+			_, err := resourceOf(r.admin, definition).Patch(ctx, definition.GetName(), types.MergePatchType,
+				[]byte(`{"metadata": {"annotations": {"sheaf.dev/enabled": "true"}}}`), metav1.PatchOptions{})
+			return err
+		})
+		if samples = append(samples, seconds); err != nil {
+			return err
+		}
+	}
+	r.add(optInToObject, median(samples))
+	return nil
+}
