@@ -58,6 +58,11 @@ func Scaled(live *unstructured.Unstructured, p Path) bool {
 	return slices.ContainsFunc(entries(live), func(e entry) bool { return e["subresource"] == "scale" && p.within(e.fields(), live.Object) })
 }
 
+// Unowned reports whether the field is set, and has no manager.
+func Unowned(live *unstructured.Unstructured, p Path) bool {
+	return p.Get(live.Object) != nil && !slices.ContainsFunc(entries(live), func(e entry) bool { return p.within(e.fields(), live.Object) })
+}
+
 // Evict returns an untrimmed object's managers less the tools that install
 // objects, and whether there were any. Their fields stay, but unowned; so one
 // that the Bundle declares, and later drops, goes.

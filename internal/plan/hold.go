@@ -43,7 +43,9 @@ func (r *Resource) hold(f Facts, wanted *unstructured.Unstructured) holds {
 	last, noted := f.Live.GetAnnotations()[v1.AnnotationReplicas]
 	held := drift.Holds(f.Live, path)
 	// Servers before 1.22 keep no record of /scale: the count changes, and stays Sheaf's.
-	h.scaled = (last == declared || !noted) && drift.Scaled(f.Live, path) || last == declared && held
+	// On 1.24, scaling a custom kind leaves the count nobody's.
+	untraced := held || f.Kind.CRD != "" && drift.Unowned(f.Live, path)
+	h.scaled = (last == declared || !noted) && drift.Scaled(f.Live, path) || last == declared && untraced
 	h.edited = !h.scaled && !held
 	return h
 }

@@ -194,7 +194,7 @@ func (s *shop) installKinds(documents string) {
 		c.Annotations[v1.AnnotationEnabled] = "true"
 		if !s.since(31) {
 			for _, version := range c.Spec.Versions {
-				dropValidations(version.Schema.OpenAPIV3Schema)
+				simplify(version.Schema.OpenAPIV3Schema)
 			}
 		}
 		s.install(c)
@@ -202,14 +202,18 @@ func (s *shop) installKinds(documents string) {
 	}
 }
 
-// dropValidations removes the CEL rules, which an older server may not know.
-func dropValidations(schema *apiextv1.JSONSchemaProps) {
+// simplify removes the CEL rules, which an older server may not know, and
+// defaults of "", which an apply to 1.20 turns into null.
+func simplify(schema *apiextv1.JSONSchemaProps) {
 	schema.XValidations = nil
+	if schema.Default != nil && string(schema.Default.Raw) == `""` {
+		schema.Default = nil
+	}
 	for name, property := range schema.Properties {
-		dropValidations(&property)
+		simplify(&property)
 		schema.Properties[name] = property
 	}
 	if schema.Items != nil {
-		dropValidations(schema.Items.Schema)
+		simplify(schema.Items.Schema)
 	}
 }
