@@ -14,23 +14,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// connection is kubectl's connection flags.
-type connection struct{ *genericclioptions.ConfigFlags }
+// connection is kubectl's connection flags. They come from clientcmd, since
+// cli-runtime's link all of kustomize into the controller, and so into its memory.
+type connection struct {
+	clientcmd.ClientConfig
+	overrides *clientcmd.ConfigOverrides
+}
 
 // addConnection adds the flags. Help shows only those in daily use.
 func addConnection(cmd *cobra.Command) connection {
-	c := connection{genericclioptions.NewConfigFlags(true)}
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	c.AddFlags(flags)
+	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
+	c := connection{clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides), overrides}
+	flags, names := pflag.NewFlagSet("", pflag.ContinueOnError), clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(overrides, flags, names)
+	flags.StringVar(&rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file")
 	flags.VisitAll(func(f *pflag.Flag) {
 		f.Hidden = !slices.Contains([]string{"kubeconfig", "context", "namespace"}, f.Name)
 	})
@@ -40,12 +47,12 @@ func addConnection(cmd *cobra.Command) connection {
 
 // namespace returns the namespace of -n or of the context, and whether -n gave it.
 func (c connection) namespace() (name string, explicit bool, err error) {
-	return c.ToRawKubeConfigLoader().Namespace()
+	return c.Namespace()
 }
 
 // client returns a client with no cache.
 func (c connection) client() (client.Client, error) {
-	cfg, err := c.ToRESTConfig()
+	cfg, err := c.ClientConfig.ClientConfig()
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/discovery"
 
 	"sheaf.dev/sheaf/internal/budget"
 	"sheaf.dev/sheaf/internal/preview"
@@ -76,12 +77,16 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err != nil {
 		return nil, err
 	}
-	discovery, err := conn.ToDiscoveryClient()
+	cfg, err := conn.ClientConfig.ClientConfig()
+	if err != nil {
+		return nil, err
+	}
+	versions, err := discovery.NewDiscoveryClientForConfig(cfg)
 	if err != nil {
 		return nil, err
 	}
 	var server budget.Server
-	if server.HasEvictionPolicy, err = budget.HasEvictionPolicy(discovery); err != nil {
+	if server.HasEvictionPolicy, err = budget.HasEvictionPolicy(versions); err != nil {
 		return nil, err
 	}
 

@@ -43,7 +43,7 @@ func newKindsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		kinds, err := listKinds(cmd.Context(), cluster, *conn.Namespace)
+		kinds, err := listKinds(cmd.Context(), cluster, conn.overrides.Context.Namespace)
 		if err != nil {
 			return err
 		} else if out.format != "" {

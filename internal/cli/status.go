@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/explain"
@@ -127,7 +127,7 @@ func encoded[T any](state, format string, value T) (frame, error) {
 }
 
 func table(out *strings.Builder, rows [][]string) {
-	w := printers.GetNewTabWriter(out)
+	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = text.Plain(row[i])

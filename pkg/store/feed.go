@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -25,22 +24,6 @@ type Feed struct {
 }
 
 var _ cache.ReflectorStore = (*Feed)(nil)
-
-type entry struct {
-	obj *unstructured.Unstructured
-	// assumed marks a write that the informer has yet to deliver.
-	assumed bool
-}
-
-// ahead reports whether the entry is a write made after the given version.
-func (e entry) ahead(version string) bool {
-	return e.assumed && newer(e.obj.GetResourceVersion(), version)
-}
-
-func newer(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
-}
 
 // Open starts a source afresh: it answers ErrUnknown until the feed's first Replace.
 func (s *Store) Open(src Source) *Feed {
@@ -119,17 +102,17 @@ func (f *Feed) replace(listed []*unstructured.Unstructured, version string) (cha
 			continue
 		}
 		delete(before[obj.GetNamespace()], obj.GetName())
-		f.put(entry{obj: obj})
-		if old.obj == nil || old.assumed || old.obj.GetResourceVersion() != obj.GetResourceVersion() {
-			changes = append(changes, Change{Old: old.obj, New: obj})
+		f.put(obj.GetNamespace(), obj.GetName(), f.entryOf(obj))
+		if old.assumed || old.version != obj.GetResourceVersion() {
+			changes = append(changes, Change{Old: old.object(), New: obj})
 		}
 	}
-	for _, unlisted := range before {
-		for _, old := range unlisted {
+	for namespace, unlisted := range before {
+		for name, old := range unlisted {
 			if old.ahead(version) {
-				f.put(old)
+				f.put(namespace, name, old)
 			} else {
-				changes = append(changes, Change{Old: old.obj})
+				changes = append(changes, Change{Old: old.object()})
 			}
 		}
 	}
@@ -150,7 +133,7 @@ func (f *Feed) deliver(item any, deleted bool) error {
 	case deleted:
 		f.remove(obj)
 	default:
-		f.put(entry{obj: obj})
+		f.put(obj.GetNamespace(), obj.GetName(), f.entryOf(obj))
 	}
 	f.mu.Unlock()
 
@@ -161,7 +144,7 @@ func (f *Feed) deliver(item any, deleted bool) error {
 		// Nobody has been told of the assumed state, so it is no base for a change.
 		f.announce(nil, obj)
 	default:
-		f.announce(old.obj, obj)
+		f.announce(old.object(), obj)
 	}
 	return nil
 }
@@ -171,16 +154,17 @@ func (f *Feed) assume(obj *unstructured.Unstructured) {
 	defer f.mu.Unlock()
 	version := obj.GetResourceVersion()
 	if newer(version, f.seen) && !f.objects[obj.GetNamespace()][obj.GetName()].ahead(version) {
-		f.put(entry{obj: obj, assumed: true})
+		e := f.entryOf(obj)
+		e.assumed = true
+		f.put(obj.GetNamespace(), obj.GetName(), e)
 	}
 }
 
-func (f *Feed) put(e entry) {
-	namespace := e.obj.GetNamespace()
+func (f *Feed) put(namespace, name string, e entry) {
 	if f.objects[namespace] == nil {
 		f.objects[namespace] = map[string]entry{}
 	}
-	f.objects[namespace][e.obj.GetName()] = e
+	f.objects[namespace][name] = e
 }
 
 func (f *Feed) remove(obj *unstructured.Unstructured) {

@@ -68,9 +68,9 @@ func New(notify func(Change)) *Store {
 // Get returns an object, or nil if the source has none of that name. The error
 // is ErrUnknown, or what the source's informer failed with.
 func (s *Store) Get(src Source, namespace, name string) (*unstructured.Unstructured, error) {
-	var obj *unstructured.Unstructured
-	err := s.read(src, func(f *Feed) { obj = f.objects[namespace][name].obj })
-	return obj, err
+	var e entry
+	err := s.read(src, func(f *Feed) { e = f.objects[namespace][name] })
+	return e.object(), err
 }
 
 // List returns a source's objects in one namespace, in no order. Its errors are Get's.
@@ -78,7 +78,7 @@ func (s *Store) List(src Source, namespace string) ([]*unstructured.Unstructured
 	var objs []*unstructured.Unstructured
 	err := s.read(src, func(f *Feed) {
 		for _, e := range f.objects[namespace] {
-			objs = append(objs, e.obj)
+			objs = append(objs, e.object())
 		}
 	})
 	return objs, err

@@ -16,7 +16,7 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-var things = store.Source{Kind: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Thing"}}
+var things = store.Source{Kind: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Thing"}, Selector: "mine"}
 
 func thing(name string, version int) *unstructured.Unstructured {
 	obj := &unstructured.Unstructured{}
