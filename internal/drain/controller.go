@@ -15,7 +15,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/discovery"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -64,21 +65,22 @@ func Add(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	clients, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	// The whole clientset would make every API group's client part of the binary.
+	core, err := coreclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	core, err := clients.Discovery().ServerResourcesForGroupVersion(corev1.SchemeGroupVersion.Version)
+	served, err := discovery.NewDiscoveryClient(core.RESTClient()).ServerResourcesForGroupVersion(corev1.SchemeGroupVersion.Version)
 	if err != nil {
 		return fmt.Errorf("asking how the server takes evictions: %w", err)
 	}
 	c := &controller{
 		cache: mgr.GetCache(), server: server, clock: clock.RealClock{}, memories: map[types.UID]*memory{},
-		actor:    actor{core: clients.CoreV1()},
-		pods:     &podWatches{pods: clients.CoreV1().RESTClient()},
+		actor:    actor{core: core},
+		pods:     &podWatches{pods: core.RESTClient()},
 		recorder: mgr.GetEventRecorderFor(v1.FieldManager), //nolint:staticcheck // As for Bundles.
 	}
-	for _, r := range core.APIResources {
+	for _, r := range served.APIResources {
 		if r.Name == "pods/eviction" {
 			c.actor.evictionVersion = r.Version
 		}

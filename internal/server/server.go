@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"runtime/debug"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -22,6 +25,12 @@ import (
 	"sheaf.dev/sheaf/internal/drain"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/bundlec"
+)
+
+const (
+	gcPercent = 40
+	// rememberedEvents is how many objects' events are kept, to merge repeats. The default of 4096 takes over 10 MB.
+	rememberedEvents = 256
 )
 
 // Options are the flags of "sheaf controller".
@@ -44,6 +53,10 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	// The workers bound the load, and the server's priority and fairness shares it out.
 	cfg.QPS = -1
 
+	// Much of the heap is cache, which the default would let double between collections.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	mgr, err := assemble(ctx, cfg, o)
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // Told to stop while starting.
@@ -80,6 +93,8 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 		Metrics:                       metricsserver.Options{BindAddress: o.MetricsAddress},
 		HealthProbeBindAddress:        o.ProbeAddress,
 	}
+	//nolint:staticcheck // It is deprecated because it outlives the manager, which the process does not.
+	options.EventBroadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{LRUCacheSize: rememberedEvents}))
 	if o.Namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{o.Namespace: {}}
 	}

@@ -42,6 +42,9 @@ import (
 // DefaultWorkers is how many Bundles are reconciled at once unless Options says otherwise.
 const DefaultWorkers = 16
 
+// passesPerSlot bounds how many passes may wait on slow requests at once.
+const passesPerSlot = 8
+
 // Options configure the controller.
 type Options struct {
 	// Namespace confines the informers of managed objects. Confine the manager's
@@ -70,6 +73,8 @@ type controller struct {
 	queue   priorityqueue.PriorityQueue[reconcile.Request]
 
 	hasEvictionPolicy bool
+	// slots has room for the passes at work. One that waits for a slow request gives its slot up.
+	slots chan struct{}
 	// expiring holds finished Jobs by UID: a TTL of 0 can remove one before any pass sees how it ended.
 	expiring *lru.Cache
 	memories sync.Map // types.NamespacedName to *memory
@@ -82,6 +87,7 @@ func Add(mgr manager.Manager, o Options) error {
 		options:  o,
 		bundles:  mgr.GetClient(),
 		server:   mgr.GetAPIReader(),
+		slots:    make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
 		expiring: lru.New(1024),
 		clock:    clock.RealClock{},
 		// The newer events API costs more requests for a series, and needs other rights.
@@ -105,7 +111,7 @@ func Add(mgr manager.Manager, o Options) error {
 		For(&v1.Bundle{}).
 		WatchesRawSource(source.Func(c.awaitKinds)).
 		WithOptions(ctrlcontroller.Options{
-			MaxConcurrentReconciles: cmp.Or(o.Workers, DefaultWorkers),
+			MaxConcurrentReconciles: passesPerSlot * cap(c.slots),
 			CacheSyncTimeout:        10 * time.Minute,
 			NewQueue:                func(string, rateLimiter) queue { return c.queue },
 		}).

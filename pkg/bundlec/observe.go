@@ -56,7 +56,9 @@ func (p *pass) resolveKinds(statuses ...v1.BundleStatus) {
 		}
 	}
 	// The Bundle is in the index before it looks, so no change after the look is missed.
-	p.index.Set(client.ObjectKeyFromObject(p.bundle), keys)
+	if name := client.ObjectKeyFromObject(p.bundle); p.memory.subscribed != p.bundle.Generation {
+		p.index.Set(name, keys)
+	}
 	for gvk := range p.kinds {
 		kind, err := p.watches.Resolve(gvk)
 		if p.kinds[gvk] = (resolved{kind, err}); kind.Resource != "" && !kind.Namespaced {
@@ -157,6 +159,7 @@ func (p *pass) subscribe() {
 	name := client.ObjectKeyFromObject(p.bundle)
 	p.index.Set(name, keys)
 	p.watches.Want(name, sources)
+	p.memory.subscribed = p.bundle.Generation
 	p.memory.unlabelled, p.unlabelled = unlabelled, unlabelled.Clone()
 }
 

@@ -29,6 +29,8 @@ type memory struct {
 	// draft is a status that is not stored yet. It follows from base.
 	draft, base *v1.BundleStatus
 	draftedAt   time.Time
+	// subscribed is the generation whose objects and kinds the index holds.
+	subscribed int64
 	// unlabelled are objects that only a watch by name can see.
 	unlabelled sets.Set[store.Key]
 	failures   map[store.Key]failure
@@ -45,6 +47,8 @@ type pass struct {
 	*controller
 	memory *memory
 	now    time.Time
+	// yield gives the pass's slot to another Bundle, once.
+	yield func()
 
 	// bundle is the Bundle as stored; status is the one being worked out.
 	bundle *v1.Bundle

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,10 @@ const width = 8
 
 // Reconcile makes one pass over a Bundle. It alone requeues.
 func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	c.slots <- struct{}{}
+	yield := sync.OnceFunc(func() { <-c.slots })
+	defer yield()
+
 	var cached v1.Bundle
 	if err := c.bundles.Get(ctx, req.NamespacedName, &cached); err != nil {
 		if apierrors.IsNotFound(err) {
@@ -32,6 +37,7 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 
 	p := c.newPass(&cached)
+	p.yield = yield
 	err := p.run(ctx)
 	p.remember()
 	switch {

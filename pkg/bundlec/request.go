@@ -19,6 +19,7 @@ import (
 
 const (
 	requestTimeout = 35 * time.Second // just over the longest that a webhook may take
+	slowRequest    = time.Second
 	firstRetry     = 200 * time.Millisecond
 	lastRetry      = time.Minute
 	// attempts is how often one pass tries an object that keeps changing under it.
@@ -98,6 +99,8 @@ func (p *pass) request(ctx context.Context, t target, what string, send func(con
 	if !p.clock.Now().Before(last.retryAt) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
+		// A webhook that hangs must not take the workers from other Bundles.
+		defer time.AfterFunc(slowRequest, p.yield).Stop()
 		switch err := send(ctx, p.clientFor(t)); {
 		case err == nil:
 			return verdict.Verdict{}, nil

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,28 +12,41 @@ import (
 // Index finds the dependents (for Sheaf, the Bundles) of an object or a kind
 // without a scan. Its zero value is empty, and it is safe for concurrent use.
 type Index struct {
-	mu     sync.RWMutex
-	keys   map[types.NamespacedName][]Key
-	byKey  multimap[Key]
-	byKind multimap[schema.GroupKind]
+	mu   sync.RWMutex
+	keys map[types.NamespacedName][]Key
+	// byKey holds slices, since most objects have one dependent and a set costs far more.
+	byKey  map[Key][]types.NamespacedName
+	byKind map[schema.GroupKind]sets.Set[types.NamespacedName]
 }
 
 // Set replaces what a dependent depends on. With no keys, it is forgotten.
 func (x *Index) Set(dependent types.NamespacedName, keys []Key) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if slices.Equal(x.keys[dependent], keys) {
+		return
+	}
 	if x.keys == nil {
-		x.keys, x.byKey, x.byKind = map[types.NamespacedName][]Key{}, multimap[Key]{}, multimap[schema.GroupKind]{}
+		x.keys, x.byKey = map[types.NamespacedName][]Key{}, map[Key][]types.NamespacedName{}
+		x.byKind = map[schema.GroupKind]sets.Set[types.NamespacedName]{}
 	}
+
 	for _, key := range x.keys[dependent] {
-		x.byKey.remove(key, dependent)
-		x.byKind.remove(key.Kind, dependent)
+		if x.byKey[key] = slices.DeleteFunc(x.byKey[key], func(d types.NamespacedName) bool { return d == dependent }); len(x.byKey[key]) == 0 {
+			delete(x.byKey, key)
+		}
+		if x.byKind[key.Kind].Delete(dependent).Len() == 0 {
+			delete(x.byKind, key.Kind)
+		}
 	}
-	delete(x.keys, dependent)
-	for _, key := range keys {
-		x.keys[dependent] = append(x.keys[dependent], key)
-		x.byKey.add(key, dependent)
-		x.byKind.add(key.Kind, dependent)
+	if x.keys[dependent] = slices.Clone(keys); len(keys) == 0 {
+		delete(x.keys, dependent)
+	}
+	for key := range sets.New(keys...) {
+		if x.byKey[key] = append(x.byKey[key], dependent); x.byKind[key.Kind] == nil {
+			x.byKind[key.Kind] = sets.New[types.NamespacedName]()
+		}
+		x.byKind[key.Kind].Insert(dependent)
 	}
 }
 
@@ -40,7 +54,7 @@ func (x *Index) Set(dependent types.NamespacedName, keys []Key) {
 func (x *Index) ForObject(key Key) []types.NamespacedName {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.byKey[key].UnsortedList()
+	return slices.Clone(x.byKey[key])
 }
 
 // ForKind returns the dependents of any key of this kind, in no order.
@@ -48,19 +62,4 @@ func (x *Index) ForKind(kind schema.GroupKind) []types.NamespacedName {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.byKind[kind].UnsortedList()
-}
-
-type multimap[K comparable] map[K]sets.Set[types.NamespacedName]
-
-func (m multimap[K]) add(key K, dependent types.NamespacedName) {
-	if m[key] == nil {
-		m[key] = sets.New[types.NamespacedName]()
-	}
-	m[key].Insert(dependent)
-}
-
-func (m multimap[K]) remove(key K, dependent types.NamespacedName) {
-	if m[key].Delete(dependent).Len() == 0 {
-		delete(m, key)
-	}
 }

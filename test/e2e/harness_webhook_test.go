@@ -59,6 +59,7 @@ webhooks:
   namespaceSelector: {matchLabels: {%s: $NS}}
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets], operations: ["*"]}]
   admissionReviewVersions: [v1]
+  timeoutSeconds: 30
   sideEffects: None`,
 		server.URL, inline(authorityOf(server)), labelWorld))
 	w.t.Cleanup(func() { w.remove("MutatingWebhookConfiguration/" + w.ns) })
