@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -22,6 +23,9 @@ import (
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
+
+// silenceLog runs once, since SetLogger is not safe for concurrent use.
+var silenceLog = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) })
 
 // connection is kubectl's connection flags. They come from clientcmd, since
 // cli-runtime's link all of kustomize into the controller, and so into its memory.
@@ -58,7 +62,7 @@ func (c connection) client() (client.Client, error) {
 	}
 	// A warning may quote a secret value.
 	cfg.QPS, cfg.WarningHandlerWithContext = -1, rest.NoWarnings{}
-	log.SetLogger(logr.Discard())
+	silenceLog()
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientscheme.AddToScheme(scheme), apiextv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err

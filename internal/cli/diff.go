@@ -125,6 +125,9 @@ func (d bundleDiff) render(s text.Screen) string {
 			out.WriteString(s.Paragraph("  # ", note))
 		}
 		for line := range strings.Lines(c.Diff) {
+			if strings.HasPrefix(line, "@@ -0,0 ") {
+				continue // The whole object follows.
+			}
 			colour := map[byte]text.Colour{'+': text.Green, '-': text.Red, '@': text.Faint}[line[0]]
 			fmt.Fprintf(&out, "  %s\n", s.Paint(colour, text.Plain(strings.TrimSuffix(line, "\n"))))
 		}

@@ -113,7 +113,9 @@ func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drai
 		return err
 	}
 	say(cmd.ErrOrStderr(), "nodedrain/%s created; to cancel it and uncordon: kubectl delete nodedrain %[1]s", d.drain.Name)
-	if !d.wait {
+	if d.drain.SetGroupVersionKind(v1.NodeDrainKind); !d.wait && format != "" {
+		return encode(cmd.OutOrStdout(), format, d.drain)
+	} else if !d.wait {
 		return nil
 	}
 	return follow(cmd, d.timeout, func(ctx context.Context, s text.Screen) (frame, error) {

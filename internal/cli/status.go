@@ -108,12 +108,14 @@ func (s statusCommand) list(ctx context.Context, screen text.Screen) (frame, err
 			}
 		}
 	}
+	if len(reports) == 0 {
+		state = v1.ConditionStalled // A pipeline that looks in the wrong place must not pass.
+	}
 	switch {
 	case s.format != "":
 		return encoded(state, s.format, reports)
 	case len(reports) == 0:
-		// A pipeline that looks in the wrong place must not pass.
-		return frame{state: v1.ConditionStalled, full: "No Bundles found.\n"}, nil
+		return frame{state: state, full: "No Bundles found.\n"}, nil
 	}
 	table(&out, rows)
 	return frame{state, out.String() + causes.String(), out.String()}, nil

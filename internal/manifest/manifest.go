@@ -3,12 +3,15 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	yaml "go.yaml.in/yaml/v3"
@@ -85,12 +88,19 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 		return nil, []error{fmt.Errorf("%s: the file is larger than the limit of %d MiB", file, MaxSize>>20)}
 	}
 
+	if json.Valid(data) {
+		data = jsonString.ReplaceAllFunc(data, requote)
+	}
+
 	room := 2 * MaxSize
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); room >= 0; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
+			if rest, located := strings.CutPrefix(err.Error(), "yaml: line "); located {
+				return docs, append(errs, fmt.Errorf("%s:%s", file, rest))
+			}
 			return docs, append(errs, fmt.Errorf("%s: %w", file, err))
 		}
 		read, err := convert(file, root.Content[0], &room)
@@ -99,6 +109,15 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 		}
 	}
 	return docs, errs
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// requote writes a JSON string without the escapes that the YAML parser lacks: \/ and surrogate pairs.
+func requote(literal []byte) []byte {
+	var value string
+	_ = json.Unmarshal(literal, &value) // It is part of valid JSON.
+	return strconv.AppendQuote(nil, value)
 }
 
 // convert's errors start with the line.

@@ -9,6 +9,7 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -34,7 +35,21 @@ func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
 		}
 	}
 
+	// A value may also have come by way of another object, through a reference that is now dropped.
+	for _, source := range stored.Resources {
+		if len(source.SecretFields()) > 0 {
+			for i, depends := range stored.Graph.Reverse().Reach(source.Index) {
+				if depends {
+					tainted.Insert(stored.Resources[i].Name)
+				}
+			}
+		}
+	}
+
 	for _, c := range p.changes {
+		if c.before == nil && c.after != nil {
+			c.after = unmarked(c.after)
+		}
 		before, after := essence(c.before), essence(c.after)
 		if c.Action == Update && reflect.DeepEqual(before, after) {
 			continue
@@ -44,7 +59,7 @@ func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
 			fields := exposed[c.Kind+"/"+c.Name]
 			mask(before, after, nil, func(at string, value any) bool {
 				text, _ := reference.Text(value)
-				return c.Kind == "Secret" && strings.HasPrefix(at, "data.") || fields.Has(at) ||
+				return fields.Has(at) || digestsSecret(at, text) ||
 					(tainted.Has(c.Resource) || len(fields) > 0) && !strings.HasPrefix(at, "metadata.name") && p.secrets.Scrub(text) != text
 			})
 			if c.Diff, err = unified(before, after); err != nil {
@@ -56,6 +71,11 @@ func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
 	return changes, nil
 }
 
+// digestsSecret finds the digest that rolls pods, against which a weak password could be guessed.
+func digestsSecret(at, text string) bool {
+	return strings.HasSuffix(at, v1.AnnotationConfigDigest) && strings.Contains(text, `"Secret/`)
+}
+
 func rolls(c Change) bool {
 	if gvk := c.after.GroupVersionKind(); gvk.Group != appsv1.GroupName || gvk.Kind == "ReplicaSet" || c.Action == Create {
 		return false
@@ -65,6 +85,18 @@ func rolls(c Change) bool {
 	before, _, _ := unstructured.NestedFieldNoCopy(c.before.Object, "spec", "template")
 	after, _, _ := unstructured.NestedFieldNoCopy(c.after.Object, "spec", "template")
 	return !reflect.DeepEqual(before, after)
+}
+
+// unmarked returns a new object without the bookkeeping that every one has.
+func unmarked(obj *unstructured.Unstructured) *unstructured.Unstructured {
+	obj = obj.DeepCopy()
+	obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.Kind == v1.BundleKind.Kind }))
+	if len(obj.GetOwnerReferences()) == 0 {
+		obj.SetOwnerReferences(nil)
+	}
+	unstructured.RemoveNestedField(obj.Object, "metadata", "labels", v1.LabelBundleUID)
+	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", v1.AnnotationReplicas)
+	return obj
 }
 
 // essence returns a copy without what changes on every write, or only repeats the rest.
@@ -97,7 +129,15 @@ func mask(before, after any, at *field.Path, secret func(at string, value any) b
 	oldFields, _ := before.(map[string]any)
 	newFields, _ := after.(map[string]any)
 	for key := range sets.KeySet(oldFields).Insert(slices.Collect(maps.Keys(newFields))...) {
-		b, a := mask(oldFields[key], newFields[key], at.Child(key), secret)
+		inner, content := secret, at.Child(key)
+		// A Secret may also stand inside another object, such as a nested Bundle.
+		if (key == "data" || key == "stringData") && (oldFields["kind"] == "Secret" || newFields["kind"] == "Secret") {
+			inner = func(at string, value any) bool {
+				_, isMap := value.(map[string]any)
+				return at != content.String() || value != nil && !isMap
+			}
+		}
+		b, a := mask(oldFields[key], newFields[key], content, inner)
 		if oldFields[key] != nil {
 			oldFields[key] = b
 		}

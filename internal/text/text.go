@@ -49,12 +49,15 @@ type Screen struct {
 
 // NewScreen finds out what w can do. It honours NO_COLOR.
 func NewScreen(w io.Writer) Screen {
-	s := Screen{Writer: w}
 	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
-		s.Width, s.Height, _ = term.GetSize(int(f.Fd())) // Unknown is 0.
-		s.Terminal, s.colour = true, os.Getenv("NO_COLOR") == ""
+		width, height, _ := term.GetSize(int(f.Fd())) // Unknown is 0.
+		return onTerminal(w, width, height)
 	}
-	return s
+	return Screen{Writer: w}
+}
+
+func onTerminal(w io.Writer, width, height int) Screen {
+	return Screen{Writer: w, Terminal: true, Width: width, Height: height, colour: os.Getenv("NO_COLOR") == ""}
 }
 
 // Paint returns text in a colour, where colour is wanted.

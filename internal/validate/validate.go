@@ -95,7 +95,9 @@ func (c *checker) checkHead() {
 	if kind := c.doc.GetKind(); kind != v1.BundleKind.Kind {
 		c.add("kind", "%s has no kind %q%s", v1.GroupVersion, kind, suggest.Near(kind, slices.Values([]string{v1.BundleKind.Kind, v1.NodeDrainKind.Kind})))
 	}
-	if name := c.doc.GetName(); len(validation.IsDNS1123Subdomain(name)) > 0 {
+	if name := c.doc.GetName(); name == "" {
+		c.add("metadata.name", "metadata.name is required")
+	} else if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		c.add("metadata.name", "metadata.name %q must be lower-case letters, digits, - and ., at most 253", name)
 	}
 }
