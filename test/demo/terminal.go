@@ -3,7 +3,9 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -50,6 +52,22 @@ func (t *terminal) kubectl(args ...string) {
 	var out string
 	if out, t.err = t.output(t.ctx, args...); t.err == nil {
 		fmt.Println(out)
+	}
+}
+
+// sheaf shows a command and its output, and checks its exit code.
+func (t *terminal) sheaf(code int, args ...string) {
+	if t.err != nil {
+		return
+	}
+	fmt.Printf("\n$ %s\n", commandLine("bin/sheaf", args))
+	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "bin/sheaf", args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+t.cluster.Kubeconfig)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != code {
+		t.err = errors.Join(fmt.Errorf("sheaf %s: want exit code %d, got %s", args[0], code, cmd.ProcessState), err)
 	}
 }
 

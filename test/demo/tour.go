@@ -3,7 +3,7 @@ package main
 const (
 	readyReason = `{.status.conditions[?(@.type=="Ready")].reason}`
 	readyStatus = `{.status.conditions[?(@.type=="Ready")].status} {.status.ready}`
-	stateTable  = `jsonpath={range .status.resources[*]}{.name}{"\t"}{.state}{"\t"}{.reason}{"\n"}{end}`
+	example     = "examples/webapp/bundle.yaml"
 )
 
 var tour = []struct {
@@ -11,6 +11,7 @@ var tour = []struct {
 	play  func(*terminal)
 }{
 	{"The controller installs its own CRD", startController},
+	{"The Bundle is checked and previewed, and nothing is written", previewBundle},
 	{"A Bundle waits for a CRD that is not there", applyBundle},
 	{"The CRD arrives, and Sheaf leaves it alone until it is opted in", applyCRD},
 	{"The opt-in starts a watch, with no restart", optIn},
@@ -27,11 +28,17 @@ func startController(t *terminal) {
 	t.ok("Bundles are served")
 }
 
+func previewBundle(t *terminal) {
+	t.sheaf(0, "validate", "-f", example)
+	t.sheaf(1, "diff", "-f", example)
+	t.expectAbsent("configmap/shop")
+	t.ok("the preview marks what only the database can tell, and the cluster is as it was")
+}
+
 func applyBundle(t *terminal) {
-	t.kubectl("apply", "-f", "examples/webapp/bundle.yaml")
+	t.kubectl("apply", "-f", example)
 	t.expect("bundle/shop", readyReason+" {.status.ready}", "KindNotFound 1/4")
-	t.kubectl("get", "bundle", "shop", "-o", "wide")
-	t.kubectl("get", "bundle", "shop", "-o", stateTable)
+	t.sheaf(0, "status", "shop")
 	t.expect("configmap/shop", "{.data.CURRENCY}", "EUR")
 	t.expectAbsent("deployment/shop")
 	t.ok("the ConfigMap, which needs no database, exists; the Deployment does not")
@@ -40,16 +47,16 @@ func applyBundle(t *terminal) {
 func applyCRD(t *terminal) {
 	t.kubectl("apply", "-f", "examples/webapp/crd.yaml")
 	t.expect("bundle/shop", readyReason, "KindNotEnabled")
-	t.kubectl("get", "bundle", "shop", "-o", "wide")
+	t.sheaf(0, "kinds")
 	t.expectWatch("databases", false)
 	t.ok("the audit log shows no watch on Databases")
 }
 
 func optIn(t *terminal) {
-	t.kubectl("annotate", "crd", "databases.db.example.com", "sheaf.dev/enabled=true")
+	t.sheaf(0, "enable", "databases.db.example.com")
 	t.expectWatch("databases", true)
 	t.expect("bundle/shop", `{.status.resources[?(@.name=="db")].state}`, "InProgress")
-	t.kubectl("get", "bundle", "shop", "-o", stateTable)
+	t.sheaf(0, "status", "shop")
 	t.expect("database/shop", "{.spec.size}", "10Gi")
 	t.expectAbsent("deployment/shop")
 	t.ok("the audit log shows the watch; the Database exists, and the Deployment waits for it")
@@ -57,6 +64,7 @@ func optIn(t *terminal) {
 
 func startDatabase(t *terminal) {
 	t.background("bin/operator")
+	t.sheaf(0, "status", "shop", "--watch")
 	t.expect("bundle/shop", readyStatus, "True 4/4")
 	t.kubectl("get", "database", "shop")
 	t.kubectl("set", "env", "deployment/shop", "--list")
