@@ -47,6 +47,8 @@ type Cluster struct {
 	Kubectl string
 
 	server    string
+	etcd      string
+	apiServer []string // the program and its flags
 	client    kubernetes.Interface
 	authority *authority
 	processes *processGroup

@@ -59,28 +59,34 @@ func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries) error {
 	if err != nil {
 		return err
 	}
-	if err := c.Run("kube-apiserver", bin.path("kube-apiserver"),
-		"--feature-gates="+gates,
-		"--etcd-servers="+etcd,
-		"--bind-address="+loopback,
-		"--secure-port="+port,
-		"--advertise-address="+loopback,
+	c.etcd, c.apiServer = etcd, []string{
+		bin.path("kube-apiserver"),
+		"--feature-gates=" + gates,
+		"--etcd-servers=" + etcd,
+		"--bind-address=" + loopback,
+		"--secure-port=" + port,
+		"--advertise-address=" + loopback,
 		"--endpoint-reconciler-type=none", // Endpoints may not hold a loopback address.
-		"--service-cluster-ip-range="+serviceRange,
-		"--tls-cert-file="+c.path(servingCertFile),
-		"--tls-private-key-file="+c.path(servingKeyFile),
-		"--client-ca-file="+c.path(caFile),
+		"--service-cluster-ip-range=" + serviceRange,
+		"--tls-cert-file=" + c.path(servingCertFile),
+		"--tls-private-key-file=" + c.path(servingKeyFile),
+		"--client-ca-file=" + c.path(caFile),
 		"--authorization-mode=RBAC",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--allow-privileged",
-		"--service-account-issuer="+c.server,
-		"--service-account-key-file="+c.path(tokenKeyFile),
-		"--service-account-signing-key-file="+c.path(tokenKeyFile),
-		"--audit-policy-file="+c.path("audit-policy.yaml"),
-		"--audit-log-path="+c.audit.path,
+		"--service-account-issuer=" + c.server,
+		"--service-account-key-file=" + c.path(tokenKeyFile),
+		"--service-account-signing-key-file=" + c.path(tokenKeyFile),
+		"--audit-policy-file=" + c.path("audit-policy.yaml"),
+		"--audit-log-path=" + c.audit.path,
 		"--audit-log-mode=blocking",
 		"--audit-log-maxsize=1000000", // In megabytes: a rotation would lose the reader's place.
-	); err != nil {
+	}
+	return c.runAPIServer(ctx)
+}
+
+func (c *Cluster) runAPIServer(ctx context.Context, flags ...string) error {
+	if err := c.Run("kube-apiserver", c.apiServer[0], slices.Concat(c.apiServer[1:], flags)...); err != nil {
 		return err
 	}
 	return c.Await(ctx, "the API server", func(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -35,7 +36,16 @@ type processGroup struct {
 	end   context.CancelCauseFunc
 
 	// mu keeps a program from joining the group while it is being killed.
-	mu sync.Mutex
+	mu       sync.Mutex
+	children map[string]*child
+}
+
+// child is one run of a program.
+type child struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+	// killed says that its exit is no failure.
+	killed atomic.Bool
 }
 
 func newProcessGroup(dir string) (*processGroup, error) {
@@ -48,7 +58,7 @@ func newProcessGroup(dir string) (*processGroup, error) {
 	if err := leader.Start(); err != nil {
 		return nil, err
 	}
-	g := &processGroup{dir: dir, leader: leader.Process.Pid, lifeline: lifeline}
+	g := &processGroup{dir: dir, leader: leader.Process.Pid, lifeline: lifeline, children: map[string]*child{}}
 	g.alive, g.end = context.WithCancelCause(context.Background())
 	g.running.Go(func() { _ = leader.Wait() }) // It always dies by its own signal.
 	return g, nil
@@ -74,11 +84,26 @@ func (g *processGroup) run(name, program string, args ...string) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("starting %s: %w", name, err)
 	}
+	c := &child{cmd: cmd, exited: make(chan struct{})}
+	g.children[name] = c
 	g.running.Go(func() {
-		_ = cmd.Wait() // Any exit is a failure, and ProcessState says which.
-		g.end(exitError(name, cmd.ProcessState, log.Name()))
+		defer close(c.exited)
+		_ = cmd.Wait() // ProcessState says how it ended.
+		if !c.killed.Load() {
+			g.end(exitError(name, cmd.ProcessState, log.Name()))
+		}
 	})
 	return nil
+}
+
+// kill ends one program and leaves the group alive.
+func (g *processGroup) kill(name string) {
+	g.mu.Lock()
+	c := g.children[name]
+	g.mu.Unlock()
+	c.killed.Store(true)
+	_ = c.cmd.Process.Kill() // It may have exited already.
+	<-c.exited
 }
 
 // stop kills the programs outright, since nothing that they hold is kept.
