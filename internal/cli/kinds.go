@@ -79,7 +79,7 @@ func listKinds(ctx context.Context, cluster client.Reader, namespace string) ([]
 	for _, crd := range crds.Items {
 		kind, _ := watch.KindOf(&crd, "") // One that is not served is still listed.
 		row := kindRow{crd.Name, kind.Kind, optin.Enabled(crd.Name, crd.Annotations), readiness.Describe(kind), append([]string{}, users[kind.GroupKind()]...)}
-		if row.Enabled || len(row.Bundles) > 0 {
+		if (row.Enabled || len(row.Bundles) > 0) && crd.Spec.Group != v1.GroupVersion.Group {
 			rows = append(rows, row)
 		}
 	}

@@ -124,6 +124,11 @@ func tidy(doc manifest.Document, home string) {
 	if doc.GetLabels()["app.kubernetes.io/managed-by"] == "Helm" {
 		unstructured.RemoveNestedField(doc.Object, "metadata", "labels", "app.kubernetes.io/managed-by")
 	}
+	for _, field := range []string{"annotations", "labels"} {
+		if entries, _, err := unstructured.NestedMap(doc.Object, "metadata", field); err == nil && len(entries) == 0 {
+			unstructured.RemoveNestedField(doc.Object, "metadata", field)
+		}
+	}
 }
 
 func resourceNames(docs []manifest.Document) []string {

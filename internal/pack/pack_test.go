@@ -58,7 +58,7 @@ func TestWhatCannotBeCarriedOverIsNamed(t *testing.T) {
 		`{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, annotations: {helm.sh/hook: pre-install}}}`,
 		`{apiVersion: batch/v1, kind: Job, metadata: {generateName: once-}}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: "app:read"}}`,
-		`{apiVersion: db.example.com/v1, kind: Database, metadata: {name: a, uid: b, annotations: {helm.sh/resource-policy: keep}}, status: {}}`)
+		`{apiVersion: db.example.com/v1, kind: Database, metadata: {name: a, uid: b, labels: {app.kubernetes.io/managed-by: Helm}, annotations: {helm.sh/resource-policy: keep}}, status: {}}`)
 	require.Len(t, notes, 4)
 	for i, want := range []string{"f:1: Job migrate is left out: it is a hook (pre-install)", "fixed metadata.name", "serviceAccountName", "sheaf enable"} {
 		assert.Contains(t, notes[i], want)
@@ -68,7 +68,7 @@ func TestWhatCannotBeCarriedOverIsNamed(t *testing.T) {
 	db := b.Spec.Resources[1]
 	assert.True(t, db.Adopt)
 	assert.Equal(t, v1.DeletionRetain, db.DeletionPolicy)
-	assert.NotRegexp(t, "uid|status", string(db.Spec.Object.Raw))
+	assert.NotRegexp(t, "uid|status|labels", string(db.Spec.Object.Raw))
 }
 
 func TestAnyTextRendersBackAsItWasPacked(t *testing.T) {

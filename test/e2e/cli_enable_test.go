@@ -26,6 +26,7 @@ func TestEnableIsAllThatAWaitingBundleNeedsAndDisableWarns(t *testing.T) {
 	t.Parallel()
 	w, name, role := waitingForOptIn(t)
 	assert.Regexp(t, name+" +false +"+w.ns+"/app", w.sheaf(0, "kinds").stdout)
+	assert.NotContains(t, w.sheaf(0, "kinds").stdout, "bundles.sheaf.dev")
 	assert.Contains(t, w.sheaf(1, "enable", "widgts."+w.group).stderr, `did you mean "`+name)
 	assert.Contains(t, w.sheaf(1, "enable", name, "--ready-when", "self.(").stderr, "the rule")
 	assert.False(t, w.exists(role))
