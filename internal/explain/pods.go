@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,9 @@ import (
 	"sheaf.dev/sheaf/internal/label"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
+
+// schedulersAside is what the scheduler appends, after the cause, on remedies that it tried in vain.
+var schedulersAside = regexp.MustCompile(` (no new claims to deallocate|preemption:).*`)
 
 // PodTrouble is why a pod is not ready.
 type PodTrouble struct {
@@ -58,7 +62,7 @@ func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.Re
 func diagnose(pod *corev1.Pod) (message, cure string) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return "it cannot be scheduled: " + c.Message, "add or free a node that fits, or loosen the pod's requests, node selector or affinity"
+			return "it cannot be scheduled: " + schedulersAside.ReplaceAllString(c.Message, ""), "add or free a node that fits, or loosen the pod's requests, node selector or affinity"
 		}
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

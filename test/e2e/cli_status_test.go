@@ -21,6 +21,7 @@ func TestStatusLeadsWithThePodThatCannotScheduleOrPull(t *testing.T) {
 	out := w.awaitSheaf([]string{"status", "app"}, "cannot be scheduled", "Cure: ", "✓ settings").stdout
 	headline, tree, _ := strings.Cut(out, "\n\n")
 	assertSays(t, headline, "is Reconciling", "Pod web-", "node selector")
+	assert.NotContains(t, headline, "preemption")
 	assert.Regexp(t, `(?s)^· after +ConfigMap/after +Blocked\n.*─… web +Deployment/web +InProgress\n`, tree)
 	assert.NotContains(t, out, "\x1b")
 
