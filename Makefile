@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-images test-cluster bench lint generate verify kube
+.PHONY: help build image demo test test-images test-cluster bench soak fuzz lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -13,6 +13,9 @@ TEST_PLATFORMS = linux/$(shell go env GOHOSTARCH)
 IMAGE = sheaf:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' deploy/chart/Chart.yaml)
 OPERATOR_IMAGE = sheaf-test-operator:1
 WEB_IMAGE = sheaf-test-web:1
+KILLS = 200
+SEED = 0
+FUZZTIME = 2m
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +32,16 @@ demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ct
 
 test: kube $(HELM) ## Run every test that needs no real node, with the race detector
 	go test -race -count=1 -timeout=30m ./...
+
+soak: kube ## Run the fault test for KILLS kills; SEED repeats a run's choices
+	go test -count=1 -timeout=0 -v ./test/soak -kills=$(KILLS) -seed=$(SEED)
+
+fuzz: ## Fuzz the reference parser and the planner, each target for FUZZTIME
+	set -e; for pkg in ./internal/reference ./internal/plan; do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$pkg/*_test.go); do \
+			go test $$pkg -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
 
 test-images: $(TOOLS)/image ## Write the three images of test-cluster to dist/test, for TEST_PLATFORMS
 	$(TOOLS)/image -name "$(IMAGE)" -platforms "$(TEST_PLATFORMS)" -ldflags "$(LDFLAGS)" -o dist/test/sheaf.tar ./cmd/sheaf

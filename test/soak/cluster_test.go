@@ -1,0 +1,169 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"sheaf.dev/sheaf/internal/crdinstall"
+	"sheaf.dev/sheaf/internal/testcluster"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+const (
+	group = "soak.example.com"
+	// stranger is the field manager of the test's own writes.
+	stranger = "stranger"
+)
+
+type kind struct {
+	apiVersion, name string
+	// home is the dotted path of the map that holds the model's fields.
+	home string
+}
+
+var (
+	configMaps  = kind{"v1", "ConfigMap", "data"}
+	deployments = kind{"apps/v1", "Deployment", "metadata.annotations"}
+	widgets     = kind{group + "/v1", "Widget", "spec"}
+	// Gadgets are the kind whose CRD is deleted and created again.
+	gadgets = kind{group + "/v1", "Gadget", "spec"}
+	budgets = kind{apiVersion: "policy/v1", name: "PodDisruptionBudget"}
+	pods    = kind{apiVersion: "v1", name: "Pod"}
+	bundles = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind}
+	crds    = kind{apiVersion: "apiextensions.k8s.io/v1", name: "CustomResourceDefinition"}
+)
+
+func (k kind) plural() string { return strings.ToLower(k.name) + "s" }
+func (k kind) crd() string    { return k.plural() + "." + group }
+
+func (k kind) field(name string) []string { return strings.Split(k.home+"."+name, ".") }
+
+// cluster acts as the administrator, past the proxy, and fails the test on an error that lasts.
+type cluster struct {
+	*testcluster.Cluster
+	t       *testing.T
+	dynamic dynamic.Interface
+}
+
+func startCluster(t *testing.T) *cluster {
+	started, err := testcluster.Start(t.Context(), testcluster.Options{Version: os.Getenv("SHEAF_KUBE_VERSION"), Nodes: 1, Progress: os.Stderr})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, started.Stop()) })
+	c := &cluster{started, t, dynamic.NewForConfigOrDie(started.Config)}
+	require.NoError(t, crdinstall.Ensure(t.Context(), c.Config, crdinstall.Options{Kinds: []string{bundles.name}}))
+	c.define(widgets, true)
+	c.define(gadgets, true)
+	c.awaitKinds()
+	return c
+}
+
+func (c *cluster) await(what string, try func(context.Context) error) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	defer cancel()
+	require.NoError(c.t, c.Await(ctx, what, try))
+}
+
+func (c *cluster) client(k kind) dynamic.ResourceInterface {
+	objects := c.dynamic.Resource(schema.FromAPIVersionAndKind(k.apiVersion, k.name).GroupVersion().WithResource(k.plural()))
+	if k == crds {
+		return objects
+	}
+	return objects.Namespace(metav1.NamespaceDefault)
+}
+
+func (c *cluster) apply(k kind, obj *unstructured.Unstructured) (answer *unstructured.Unstructured) {
+	c.await("an apply of "+obj.GetName(), func(ctx context.Context) (err error) {
+		answer, err = c.client(k).Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: stranger, Force: true})
+		return err
+	})
+	return answer
+}
+
+// set changes one field, or with nil removes it, if the object exists.
+func (c *cluster) set(k kind, name string, value any, field ...string) (answer *unstructured.Unstructured) {
+	patch := unstructured.Unstructured{Object: map[string]any{}}
+	require.NoError(c.t, unstructured.SetNestedField(patch.Object, value, field...))
+	body, err := patch.MarshalJSON()
+	require.NoError(c.t, err)
+	c.await("a patch of "+name, func(ctx context.Context) (err error) {
+		answer, err = c.client(k).Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: stranger})
+		return client.IgnoreNotFound(err)
+	})
+	return answer
+}
+
+func (c *cluster) remove(k kind, name string) {
+	c.await("a deletion of "+name, func(ctx context.Context) error {
+		return client.IgnoreNotFound(c.client(k).Delete(ctx, name, metav1.DeleteOptions{}))
+	})
+}
+
+func (c *cluster) list(k kind) (items []unstructured.Unstructured) {
+	c.await("a list of "+k.plural(), func(ctx context.Context) error {
+		list, err := c.client(k).List(ctx, metav1.ListOptions{})
+		if err == nil {
+			items = list.Items
+		}
+		return err
+	})
+	return items
+}
+
+func (c *cluster) define(k kind, optedIn bool) {
+	c.apply(crds, manifest(crds, k.crd(), fmt.Sprintf(`annotations: {%s: "%t"}`, v1.AnnotationEnabled, optedIn), fmt.Sprintf(`
+		spec: {group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [{name: v1, served: true, storage: true,
+		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, group, k.name, k.plural())))
+}
+
+func (c *cluster) undefine(k kind) {
+	c.remove(crds, k.crd())
+	c.await("the CRD to go", func(ctx context.Context) error {
+		if _, err := c.client(crds).Get(ctx, k.crd(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			return errors.Join(errors.New("it is still there"), err)
+		}
+		return nil
+	})
+}
+
+func (c *cluster) awaitKinds() {
+	for _, k := range []kind{bundles, widgets, gadgets} {
+		c.list(k)
+	}
+}
+
+// manifest takes the other fields of the metadata and of the object in flow style, without braces.
+func manifest(k kind, name, metadata, fields string) *unstructured.Unstructured {
+	text := fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: %s, %s}, %s}`, k.apiVersion, k.name, name, metadata, fields)
+	obj := &unstructured.Unstructured{}
+	must(yaml.Unmarshal([]byte(strings.Join(strings.Fields(text), " ")), obj))
+	return obj
+}
+
+func convert[T any](obj map[string]any) *T {
+	typed := new(T)
+	must(runtime.DefaultUnstructuredConverter.FromUnstructured(obj, typed))
+	return typed
+}
+
+// must is for errors that only a mistake in this package can cause.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
