@@ -19,7 +19,7 @@ var errReported = errors.New("reported")
 
 // Run runs the program with its arguments, its own name first, and returns the exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := newRoot()
+	root := New()
 	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {
 	case "kubectl-sheaf":
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl sheaf"}
@@ -47,7 +47,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return 1
 }
 
-func newRoot() *cobra.Command {
+// New returns the root command.
+func New() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sheaf",
 		Short: "Sheaf keeps an application's Kubernetes objects as one Bundle",

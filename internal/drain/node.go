@@ -76,7 +76,7 @@ func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 		candidates = p.survey.candidates(ctx, pods)
 	}
 
-	n.Pods, n.Blockers = int32(len(candidates)), nil //nolint:gosec // A node holds few pods.
+	n.Pods, n.Blockers = int32(len(candidates)), nil
 	for _, c := range candidates {
 		p.present.Insert(deploymentOf(c.Pod))
 		if toleratesCordon(c.Pod) {

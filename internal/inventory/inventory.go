@@ -107,7 +107,7 @@ func (id Identity) MergeBudgets(prior, declared []v1.BudgetStatus) []v1.BudgetSt
 }
 
 // Covers reports whether the stored status names every object that next may
-// create, and knows of each that it is to be retained.
+// create, and knows of each whether it is to be retained.
 func (id Identity) Covers(stored, next v1.BundleStatus) bool {
 	retained := map[claim]bool{}
 	for _, r := range Records(stored) {
@@ -115,7 +115,7 @@ func (id Identity) Covers(stored, next v1.BundleStatus) bool {
 	}
 	return !slices.ContainsFunc(Records(next), func(r v1.ResourceStatus) bool {
 		kept, named := retained[id.claim(r)]
-		return !r.External && (!named || !kept && r.DeletionPolicy == v1.DeletionRetain)
+		return !r.External && (!named || kept != (r.DeletionPolicy == v1.DeletionRetain))
 	})
 }
 

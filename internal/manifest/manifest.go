@@ -52,7 +52,7 @@ func Read(paths []string, stdin io.Reader) (docs []Document, errs []error) {
 
 func expand(path string) (files []string, err error) {
 	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
-		return []string{path}, nil //nolint:nilerr // Opening it will tell.
+		return []string{path}, nil // If it is missing, opening it will tell.
 	}
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
@@ -70,11 +70,11 @@ func readFile(file string, stdin io.Reader) ([]Document, []error) {
 	if file == "-" {
 		return Parse("stdin", stdin)
 	}
-	f, err := os.Open(file) //nolint:gosec // The user names it.
+	f, err := os.Open(file)
 	if err != nil {
 		return nil, []error{err}
 	}
-	defer f.Close() //nolint:errcheck // It is only read.
+	defer f.Close()
 	return Parse(file, f)
 }
 

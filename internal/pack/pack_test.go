@@ -73,7 +73,7 @@ func TestWhatCannotBeCarriedOverIsNamed(t *testing.T) {
 
 func TestAnyTextRendersBackAsItWasPacked(t *testing.T) {
 	t.Parallel()
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The test must repeat.
+	random := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"!", "!{", "!!{", "{", "}", "!{a}", "a", " ", "\n", `"`, "$", "#"}
 	for range 500 {
 		var text string

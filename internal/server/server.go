@@ -59,7 +59,7 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	}
 	mgr, err := assemble(ctx, cfg, o)
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // Told to stop while starting.
+		return nil // Told to stop while starting.
 	} else if err != nil {
 		return err
 	}

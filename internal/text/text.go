@@ -73,7 +73,7 @@ func (s Screen) Paragraph(indent, message string) string {
 	message = Plain(message)
 	if s.Width > 0 {
 		const narrowest = 20
-		message = wordwrap.WrapString(message, uint(max(s.Width-len([]rune(indent))-1, narrowest))) //nolint:gosec // It is positive.
+		message = wordwrap.WrapString(message, uint(max(s.Width-len([]rune(indent))-1, narrowest)))
 	}
 	return indent + strings.ReplaceAll(message, "\n", "\n"+indent) + "\n"
 }
