@@ -78,7 +78,7 @@ func Add(mgr manager.Manager) error {
 		cache: mgr.GetCache(), server: server, clock: clock.RealClock{}, memories: map[types.UID]*memory{},
 		actor:    actor{core: core},
 		pods:     &podWatches{pods: core.RESTClient()},
-		recorder: mgr.GetEventRecorderFor(v1.FieldManager), //nolint:staticcheck // As for Bundles.
+		recorder: mgr.GetEventRecorderFor(v1.FieldManager),
 	}
 	for _, r := range served.APIResources {
 		if r.Name == "pods/eviction" {

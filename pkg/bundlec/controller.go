@@ -90,7 +90,7 @@ func Add(mgr manager.Manager, o Options) error {
 		slots:    make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
 		expiring: lru.New(1024),
 		clock:    clock.RealClock{},
-		recorder: mgr.GetEventRecorderFor(v1.FieldManager), //nolint:staticcheck // The newer events API needs other rights, and is not what old servers show.
+		recorder: mgr.GetEventRecorderFor(v1.FieldManager),
 	}
 	c.store = store.New(c.objectChanged)
 	if err := errors.Join(c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {

@@ -167,7 +167,7 @@ func (w *world) awaitState(bundle, name string, state v1.State, reason v1.Reason
 	})
 }
 
-func (w *world) awaitProgressing(bundle, name string, words ...string) status { //nolint:unparam // Every helper names its Bundle.
+func (w *world) awaitProgressing(bundle, name string, words ...string) status {
 	w.t.Helper()
 	return w.awaitState(bundle, name, v1.StateInProgress, v1.ReasonProgressing, words...)
 }

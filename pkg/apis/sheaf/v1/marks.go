@@ -8,7 +8,7 @@ const (
 	LabelBundle = "sheaf.dev/bundle"
 )
 
-// LabelAggregate, set to "true" on a ClusterRole, adds its rules to the controller's.
+// LabelAggregate is "true" on a ClusterRole that adds its rules to the controller's.
 const LabelAggregate = "sheaf.dev/aggregate-to-controller"
 
 // Annotations that users put on a CustomResourceDefinition.
