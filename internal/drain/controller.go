@@ -31,6 +31,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"sheaf.dev/sheaf/internal/events"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -74,11 +75,15 @@ func Add(mgr manager.Manager) error {
 	if err != nil {
 		return fmt.Errorf("asking how the server takes evictions: %w", err)
 	}
+	recorder, err := events.NewRecorder(mgr)
+	if err != nil {
+		return err
+	}
 	c := &controller{
 		cache: mgr.GetCache(), server: server, clock: clock.RealClock{}, memories: map[types.UID]*memory{},
 		actor:    actor{core: core},
 		pods:     &podWatches{pods: core.RESTClient()},
-		recorder: mgr.GetEventRecorderFor(v1.FieldManager),
+		recorder: recorder,
 	}
 	for _, r := range served.APIResources {
 		if r.Name == "pods/eviction" {

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -27,11 +26,7 @@ import (
 	"sheaf.dev/sheaf/pkg/bundlec"
 )
 
-const (
-	gcPercent = 40
-	// rememberedEvents is how many objects' events are kept, to merge repeats. The default of 4096 takes over 10 MB.
-	rememberedEvents = 256
-)
+const gcPercent = 40
 
 // Options are the flags of "sheaf controller".
 type Options struct {
@@ -93,8 +88,6 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 		Metrics:                       metricsserver.Options{BindAddress: o.MetricsAddress},
 		HealthProbeBindAddress:        o.ProbeAddress,
 	}
-	//nolint:staticcheck // It is deprecated because it outlives the manager, which the process does not.
-	options.EventBroadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{LRUCacheSize: rememberedEvents}))
 	if o.Namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{o.Namespace: {}}
 	}

@@ -32,6 +32,7 @@ import (
 	"sheaf.dev/sheaf/internal/access"
 	"sheaf.dev/sheaf/internal/budget"
 	"sheaf.dev/sheaf/internal/drift"
+	"sheaf.dev/sheaf/internal/events"
 	"sheaf.dev/sheaf/internal/optin"
 	"sheaf.dev/sheaf/internal/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -83,6 +84,10 @@ type controller struct {
 // Add adds the controller to a manager whose scheme has the types of package
 // v1. The Bundle CRD must be installed.
 func Add(mgr manager.Manager, o Options) error {
+	recorder, err := events.NewRecorder(mgr)
+	if err != nil {
+		return err
+	}
 	c := &controller{
 		options:  o,
 		bundles:  mgr.GetClient(),
@@ -90,7 +95,7 @@ func Add(mgr manager.Manager, o Options) error {
 		slots:    make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
 		expiring: lru.New(1024),
 		clock:    clock.RealClock{},
-		recorder: mgr.GetEventRecorderFor(v1.FieldManager),
+		recorder: recorder,
 	}
 	c.store = store.New(c.objectChanged)
 	if err := errors.Join(c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {

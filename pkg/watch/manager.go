@@ -99,13 +99,17 @@ func (m *Manager) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("watching CRDs: %w", err)
 	}
-	m.setContext(ctx)
+	m.mu.Lock()
+	m.ctx = ctx
+	m.mu.Unlock()
 	m.informers.Go(func() { m.crds.RunWithContext(ctx) })
 	if m.builtins.await(ctx) && cache.WaitFor(ctx, "", handler.HasSyncedChecker()) {
 		close(m.synced)
 	}
 	<-ctx.Done()
-	m.setContext(nil) //nolint:staticcheck // From here on no informer may start.
+	m.mu.Lock()
+	m.ctx = nil // From here on no informer may start.
+	m.mu.Unlock()
 	m.informers.Wait()
 	return nil
 }
@@ -139,12 +143,6 @@ func (m *Manager) Want(user types.NamespacedName, sources sets.Set[store.Source]
 		m.slot(src).users--
 		m.adjust(src)
 	}
-}
-
-func (m *Manager) setContext(ctx context.Context) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.ctx = ctx
 }
 
 func (m *Manager) kindChanged(gk schema.GroupKind) {
