@@ -68,6 +68,9 @@ func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, due func(*unstr
 	case t.extinct:
 		return verdict.Verdict{}
 	case !t.barred.IsZero():
+		if v := p.recoverUID(ctx, t, r); !v.IsZero() {
+			return v
+		}
 		return p.outOfReach(t, *r, t.barred)
 	case gone:
 		return p.outOfReach(t, *r, unusable)
@@ -97,6 +100,21 @@ func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, due func(*unstr
 		v.Message = redact.In(live).Scrub(v.Message)
 		return v, err
 	})
+}
+
+// recoverUID looks for the object of a record with no UID whose kind is opted
+// out: Sheaf may have created it before that, and never stored the answer.
+func (p *pass) recoverUID(ctx context.Context, t target, r *v1.ResourceStatus) verdict.Verdict {
+	if r.UID != "" || t.barred.Reason != v1.ReasonKindNotEnabled || p.account == nil && p.abroad(t) {
+		return verdict.Verdict{}
+	}
+	live, v := p.fetch(ctx, t)
+	if live != nil && inventory.Owns(p.bundle, *r, live) {
+		r.UID = live.GetUID()
+	} else if v.Reason == v1.ReasonForbidden {
+		return verdict.Verdict{}
+	}
+	return v
 }
 
 // outOfReach deals with an object that Sheaf may not touch. It must not hold up

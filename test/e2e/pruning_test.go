@@ -72,3 +72,26 @@ func TestADeletionDelayRunsOnATimerAcrossARestartAndIsCancelledByPuttingBack(t *
 	w.removeBundle("long")
 	assert.False(t, w.exists("ConfigMap/long"), "the Bundle's deletion does not wait")
 }
+
+func TestAnObjectWhoseUIDACrashLostIsNotForgottenWhileItsKindIsOptedOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	definition := w.define("Widget")
+	c := w.start()
+	w.bundle("app", configMap("kept"), widget("dropped"))
+	records := w.awaitReady("app").Resources
+	c.kill()
+
+	records[1].UID = ""
+	w.report("Bundle/app", "{resources: "+inline(records)+"}")
+	w.annotate(definition, v1.AnnotationEnabled, "false")
+	w.bundle("app", configMap("kept"))
+	w.start()
+	w.awaitStatus("app", func(c *assert.CollectT, s status) {
+		require.Len(c, s.Pruning, 1)
+		assert.Equal(c, v1.ReasonKindNotEnabled, s.Pruning[0].Reason)
+	})
+
+	w.annotate(definition, v1.AnnotationEnabled, "true")
+	w.awaitGone("Widget/dropped")
+}
