@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -95,8 +96,7 @@ func TestABudgetGivesWayToAnotherAndReturnsWhenThatGoes(t *testing.T) {
 	w.bundle("app", workload("Deployment", "web"))
 	w.awaitReady("app")
 
-	w.apply(`{apiVersion: ` + w.kinds["PodDisruptionBudget"].GroupVersion().String() +
-		`, kind: PodDisruptionBudget, metadata: {name: theirs}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}`)
+	w.foreignBudget("theirs", "minAvailable: 1, "+webSelector)
 	w.awaitGone("PodDisruptionBudget/web-pdb")
 	w.awaitBudget("app", v1.BudgetDeferred, "theirs")
 	w.awaitReady("app")
@@ -104,4 +104,72 @@ func TestABudgetGivesWayToAnotherAndReturnsWhenThatGoes(t *testing.T) {
 	w.remove("PodDisruptionBudget/theirs")
 	w.awaitObject("PodDisruptionBudget/web-pdb")
 	w.awaitBudget("app", v1.BudgetManaged)
+}
+
+func TestAWorkloadsOwnBudgetSettingsReplaceTheBundles(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	with := func(settings, item string) string {
+		return strings.Replace(item, "{", "{disruptionBudget: "+settings+", ", 1)
+	}
+	w.bundleWith("app", "disruptionBudget: {maxUnavailable: 2}", workload("Deployment", "plain"),
+		with("{minAvailable: 50%}", workload("Deployment", "own")), with("{disabled: true}", workload("StatefulSet", "exempt")))
+	w.awaitReady("app")
+	assert.Equal(t, "2", w.field("PodDisruptionBudget/plain-pdb", ".spec.maxUnavailable"))
+	assert.Equal(t, "50%", w.field("PodDisruptionBudget/own-pdb", ".spec.minAvailable"))
+	assert.Empty(t, w.field("PodDisruptionBudget/own-pdb", ".spec.maxUnavailable"))
+	assert.False(t, w.exists("PodDisruptionBudget/exempt-pdb"))
+
+	w.bundle("misplaced", with("{maxUnavailable: 1}", configMap("settings")))
+	w.awaitStalled("misplaced", v1.ReasonInvalid, "only for a Deployment or StatefulSet")
+}
+
+func TestABudgetIsWrittenInTheVersionThatTheServerPrefers(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", workload("Deployment", "web"))
+	w.awaitReady("app")
+	path := "/apis/policy/v1/"
+	if !w.since(21) {
+		path = "/apis/policy/v1beta1/"
+	}
+	w.eventually(func(c *assert.CollectT) {
+		writes := w.requests().on("poddisruptionbudgets").writes()
+		require.Len(c, writes, 1)
+		assert.Contains(c, writes[0].URI, path)
+	})
+}
+
+func TestABudgetThatCanNeverAllowAnEvictionIsReported(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	const never = "can never allow an eviction"
+	web := workload("Deployment", "web")
+	awaitCured := func() {
+		w.awaitStatus("app", func(c *assert.CollectT, s status) { assert.Empty(c, s.DisruptionBudgets[0].Message) })
+	}
+
+	w.bundleWith("app", "disruptionBudget: {minAvailable: 2}", web)
+	w.awaitBudget("app", v1.BudgetManaged, never, "minAvailable 2")
+	w.awaitReady("app")
+	w.eventually(func(c *assert.CollectT) { assert.Contains(c, inline(w.events(c, "app")), never) })
+	w.patch("Deployment/web", "spec: {replicas: 3}", "scale")
+	awaitCured()
+
+	w.bundleWith("app", "disruptionBudget: {maxUnavailable: 0}", web)
+	w.awaitBudget("app", v1.BudgetManaged, never, "maxUnavailable is 0")
+	w.bundle("app", web)
+	awaitCured()
+
+	// Only the budget's status tells of a Job outside the Bundle, and before 1.21 it has no conditions.
+	if w.since(21) {
+		w.apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: stranger}, spec: {template: {
+  metadata: {labels: {app: web, ` + fate(testcluster.PodRunning) + `}}, spec: {restartPolicy: Never, ` + podSpec + `}}}}`)
+		w.awaitBudget("app", v1.BudgetManaged, never, "other pods")
+		w.remove("Job/stranger")
+		awaitCured()
+	}
+
+	w.bundle("app", web, job("migrate", "app: web"))
+	w.awaitBudget("app", v1.BudgetManaged, never, "Job migrate")
 }

@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"sheaf.dev/sheaf/internal/testcluster"
+)
+
+// outageWatcher counts the times that a workload's last ready pod went. It reads
+// one watch, which has every change in order, so no gap is too short for it.
+type outageWatcher struct {
+	p *pool
+
+	// mu guards the rest against the goroutine that reads the watch.
+	mu      sync.Mutex
+	ready   map[string]sets.Set[types.UID] // by the label app
+	outages map[string]int
+	marks   sets.Set[string]
+}
+
+func (p *pool) watchOutages() *outageWatcher {
+	p.t.Helper()
+	stream, err := p.client.CoreV1().Pods(p.ns).Watch(p.ctx, metav1.ListOptions{})
+	require.NoError(p.t, err)
+	o := &outageWatcher{p: p, ready: map[string]sets.Set[types.UID]{}, outages: map[string]int{}, marks: sets.New[string]()}
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for event := range stream.ResultChan() {
+			if pod, ok := event.Object.(*corev1.Pod); ok {
+				o.see(pod, event.Type == watch.Deleted)
+			}
+		}
+	})
+	p.t.Cleanup(func() { stream.Stop(); reader.Wait() })
+	o.take()
+	return o
+}
+
+func (o *outageWatcher) see(pod *corev1.Pod, gone bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	name := pod.Labels["app"]
+	if o.ready[name] == nil {
+		o.ready[name] = sets.New[types.UID]()
+	}
+	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
+	switch ready := o.ready[name]; {
+	case name == "":
+		o.marks.Insert(pod.Name)
+	case !gone && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, isReady):
+		ready.Insert(pod.UID)
+	case ready.Has(pod.UID) && ready.Delete(pod.UID).Len() == 0:
+		o.outages[name]++
+	}
+}
+
+var outageMarks atomic.Int32
+
+// take returns the outages since the last call, by workload. A pod that is never
+// scheduled marks the present, so a watch that lags or has ended cannot pass.
+func (o *outageWatcher) take() map[string]int {
+	o.p.t.Helper()
+	mark := fmt.Sprintf("mark-%d", outageMarks.Add(1))
+	o.p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: ` + mark + `}, spec: {schedulerName: none, ` + podSpec + `}}`)
+	o.p.eventually(func(c *assert.CollectT) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		assert.True(c, o.marks.Has(mark), "the watch has not caught up")
+	})
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	defer clear(o.outages)
+	return maps.Clone(o.outages)
+}
+
+// startDelay is the least time that a slow pod takes to turn ready.
+const startDelay = 250 * time.Millisecond
+
+// startSlowly lets the pool's pods of fate PodPending start, after startDelay and
+// while the result is false. Pods that are ready at once would hide an early eviction.
+func (p *pool) startSlowly() (paused *atomic.Bool) {
+	paused = new(atomic.Bool)
+	pods := p.client.CoreV1().Pods(p.ns)
+	release := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null}}}`, testcluster.PodLabel)
+	var due []corev1.Pod
+	var starter sync.WaitGroup
+	starter.Go(func() {
+		wait.UntilWithContext(p.t.Context(), func(ctx context.Context) {
+			for _, pod := range due {
+				if !paused.Load() {
+					_, _ = pods.Patch(ctx, pod.Name, types.MergePatchType, release, metav1.PatchOptions{}) // It is gone, or is listed again.
+				}
+			}
+			if list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: testcluster.PodLabel}); err == nil {
+				due = list.Items
+			}
+		}, startDelay)
+	})
+	p.t.Cleanup(starter.Wait)
+	return paused
+}

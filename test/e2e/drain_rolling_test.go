@@ -1,0 +1,139 @@
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/testcluster"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func (p *pool) kubectl(args ...string) string {
+	p.t.Helper()
+	args = append(args, "--kubeconfig", p.Kubeconfig, "--cache-dir", p.Dir+"/kubectl")
+	out, err := exec.CommandContext(p.t.Context(), p.Kubectl, args...).CombinedOutput()
+	require.NoError(p.t, err, "%s", out)
+	return string(out)
+}
+
+// awaitCounts waits until each Deployment has just its declared pods, all available.
+func (p *pool) awaitCounts(declared map[string]int32) {
+	p.t.Helper()
+	p.eventually(func(c *assert.CollectT) {
+		list, err := p.client.AppsV1().Deployments(p.ns).List(p.ctx, metav1.ListOptions{})
+		require.NoError(c, err)
+		require.Len(c, list.Items, len(declared))
+		for _, d := range list.Items {
+			want := declared[d.Name]
+			require.Equal(c, []int32{want, want, want}, []int32{*d.Spec.Replicas, d.Status.Replicas, d.Status.AvailableReplicas}, d.Name)
+		}
+	})
+}
+
+// awaitEmptied waits for a node of a rolling drain, and checks it against the server.
+func (p *pool) awaitEmptied(node int) {
+	p.t.Helper()
+	s := p.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
+		require.Len(c, s.Nodes, len(p.nodes))
+		assert.Equal(c, v1.NodeDrained, s.Nodes[node].State)
+	})
+	pods, err := p.client.CoreV1().Pods("").List(p.ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.nodes[node]})
+	require.NoError(p.t, err)
+	assert.Empty(p.t, pods.Items)
+	for _, later := range s.Nodes[node+1:] {
+		assert.Equal(p.t, v1.NodePending, later.State, later.Name)
+	}
+}
+
+func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, privateCluster(t))
+	p.grantDrain()
+	p.controller = p.start(drainFlags...)
+	p.addNodes(10)
+	paused := p.startSlowly()
+	declared := map[string]int32{}
+	for i := range int32(30) {
+		a := app{kind: "Deployment", name: fmt.Sprintf("app-%d", i), replicas: int(1 + i%3), labels: fate(testcluster.PodPending)}
+		declared[a.name] = 1 + i%3
+		p.bundle(a.name, a.resource())
+	}
+	for name, count := range declared {
+		p.awaitField("PodDisruptionBudget/"+name+"-pdb", ".status.currentHealthy", fmt.Sprint(count))
+	}
+	watcher := p.watchOutages()
+
+	// The rounds build on one another, so they are not subtests.
+	finish := func(round string) (outages int) {
+		p.awaitCounts(declared)
+		down := watcher.take()
+		for _, count := range down {
+			outages += count
+		}
+		t.Logf("%s: %d outages of %d Deployments: %v", round, outages, len(down), down)
+		return outages
+	}
+	roll := func(before func(node int)) {
+		p.drain("nodeSelector: {matchLabels: {pool: $NS}}")
+		for node := range p.nodes {
+			before(node)
+			p.awaitEmptied(node)
+			p.setCordon(node, false)
+		}
+		assert.Equal(t, "10/10", p.awaitDrained().Drained)
+		p.cancelDrain()
+	}
+
+	for node, name := range p.nodes {
+		p.kubectl("drain", name, "--timeout", (2 * patience).String())
+		p.setCordon(node, false)
+	}
+	assert.GreaterOrEqual(t, finish("kubectl drain"), 10, "each lone pod is evicted, and the watcher sees it")
+
+	roll(func(int) {})
+	assert.Zero(t, finish("NodeDrain"))
+	surges := p.metric(t, "sheaf_drain_surges_total", nil)
+	t.Logf("NodeDrain: %d surges", surges)
+	assert.GreaterOrEqual(t, surges, 10)
+
+	// No pod starts until the controller is dead, so it dies with a surge under way.
+	kills := 0
+	paused.Store(true)
+	roll(func(node int) {
+		if kills == 2 {
+			return
+		}
+		s := p.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
+			require.NotEmpty(c, s.Nodes)
+			require.NotNil(c, s.Nodes[node].StartedAt)
+			// A pod that waits for a paused one will not move before the pause ends.
+			require.True(c, s.Nodes[node].State == v1.NodeDrained || len(s.Nodes[node].Blockers) > 0)
+		})
+		for _, b := range s.Nodes[node].Blockers {
+			if b.Reason == v1.ReasonSurging {
+				p.controller.kill()
+				name := strings.Join(strings.SplitN(b.Pod, "-", 3)[:2], "-")
+				require.Equal(t, declared[name]+1, *readInto[appsv1.Deployment](t, p.world, "Deployment/"+name).Spec.Replicas)
+				paused.Store(false)
+				p.controller = p.start(drainFlags...)
+				kills++
+				break
+			}
+		}
+		paused.Store(false)
+		p.awaitEmptied(node)
+		if p.awaitCounts(declared); kills < 2 && node+1 < len(p.nodes) {
+			paused.Store(true)
+		}
+	})
+	assert.Positive(t, kills)
+	assert.Zero(t, finish(fmt.Sprintf("NodeDrain, killed during %d surges", kills)))
+	assert.Empty(t, p.podWrites(""), "with no force, pods are only evicted")
+}

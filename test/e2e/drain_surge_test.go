@@ -1,0 +1,196 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// A pool has one node at first, so an extra replica stays Pending until a case adds another.
+var surgeCases = []drainCase{
+	{"surges a lone pod, and restores the count", surgesALonePod},
+	{"surges past a budget that takes every replica", surgesPastATightBudget},
+	{"never evicts a pod whose only peer is about to be scaled away", waitsForAScaleDown},
+	{"never surges a Deployment that could not bear it", neverSurgesTheUnfit},
+	{"evicts a lone pod if surge is false", evictsWithoutSurge},
+	{"gives up a surge that does not help, and keeps the pod", givesUpASurge},
+	{"restores the count when it is deleted during a surge", cancelsASurge},
+	{"restores the count when the node is uncordoned during a surge", uncordonEndsASurge},
+	{"leaves the count that someone set during a surge", surgeIsOvertaken},
+	{"shares one surge with another drain of the node", twoDrainsSurgeOnce},
+}
+
+func surgesALonePod(t *testing.T, p *pool) {
+	p.deploy("", lone("web"))
+	watcher := p.watchOutages()
+	p.drainFirst()
+	surge := p.awaitSurge().Surges[0]
+	assert.Equal(t, []int32{1, 2}, []int32{surge.From, surge.To})
+	p.awaitBlocker("web", v1.ReasonSurging)
+	p.nudge("app")
+	p.barrier()
+	assert.Equal(t, "2", p.replicas("web"), "the Bundle lets the surge stand")
+	assert.Empty(t, p.evictions())
+
+	p.addNodes(1)
+	assert.Empty(t, p.awaitDrained().Surges)
+	p.awaitCounts(map[string]int32{"web": 1})
+	assert.Equal(t, p.nodes[1], p.awaitRunning("web", 1)[0].Spec.NodeName)
+	assert.Empty(t, watcher.take())
+	p.awaitReady("app")
+	for _, reason := range []string{"Draining", "Surging", "Drained"} {
+		p.awaitEvent(p.drainID(), reason)
+	}
+	assert.Regexp(t, `NAME +READY +DRAINED +REASON +AGE\n\S+ +True +1/1 +Drained`, p.kubectl("get", p.drainID()))
+}
+
+func surgesPastATightBudget(t *testing.T, p *pool) {
+	p.deploy("disruptionBudget: {minAvailable: 2}", app{kind: "Deployment", name: "web", replicas: 2})
+	p.drainFirst()
+	assert.EqualValues(t, 3, p.awaitSurge().Surges[0].To)
+	p.addNodes(1)
+	p.awaitDrained()
+	p.awaitCounts(map[string]int32{"web": 2})
+	assert.Empty(t, p.podWrites(""))
+}
+
+func waitsForAScaleDown(t *testing.T, p *pool) {
+	p.deploy("disruptionBudget: {disabled: true}", app{kind: "Deployment", name: "web", replicas: 2})
+	// The ReplicaSet cannot delete, so the moment after a scale-down lasts.
+	p.refusePodWritesOf("system:kube-controller-manager")
+	p.patch("Deployment/web", "spec: {replicas: 1}", "scale")
+
+	p.drainFirst()
+	p.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
+		assert.True(c, len(s.Nodes) > 0 && len(s.Nodes[0].Blockers) == 2, "both pods wait")
+	})
+	p.awaitBlocker("web", v1.ReasonOnlyReadyPod)
+	assert.Empty(t, p.evictions())
+}
+
+func neverSurgesTheUnfit(t *testing.T, p *pool) {
+	recreated, mounting := lone("recreated"), lone("mounting")
+	recreated.spec = "strategy: {type: Recreate}"
+	mounting.podExtra = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"
+	p.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {accessModes: [ReadWriteOnce],
+  capacity: {storage: 1Gi}, csi: {driver: example.invalid, volumeHandle: data}, claimRef: {namespace: $NS, name: data}}}`)
+	p.apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+  spec: {accessModes: [ReadWriteOnce], volumeName: $NS, resources: {requests: {storage: 1Gi}}}}`)
+	p.deploy("", recreated, mounting, lone("paused"), lone("autoscaled"))
+	p.patch("Deployment/paused", "spec: {paused: true}")
+	p.apply(`{apiVersion: ` + p.kinds["HorizontalPodAutoscaler"].GroupVersion().String() + `, kind: HorizontalPodAutoscaler, metadata: {name: scaler},
+  spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: autoscaled}}}`)
+	p.bundle("asleep", lone("suspended").resource())
+	p.awaitReady("asleep")
+	p.patch("Bundle/asleep", "spec: {suspend: true}")
+	p.addNodes(1)
+
+	p.drainFirst()
+	causes := map[string]string{
+		"recreated": "strategy Recreate", "mounting": "ReadWriteOnce claim data", "paused": "is paused",
+		"autoscaled": "autoscaled by scaler", "suspended": "suspended Bundle asleep",
+	}
+	for name, cause := range causes {
+		p.awaitBlocker(name, v1.ReasonOnlyReadyPod, cause, v1.AnnotationAllowDowntime)
+	}
+	assert.Empty(t, p.evictions())
+
+	for name := range causes {
+		p.annotate("Deployment/"+name, v1.AnnotationAllowDowntime, "true")
+	}
+	p.awaitDrained()
+	assert.Empty(t, p.scalings())
+	assert.Empty(t, p.podWrites(""))
+}
+
+func evictsWithoutSurge(t *testing.T, p *pool) {
+	p.deploy("", lone("web"))
+	watcher := p.watchOutages()
+	p.drainFirst("surge: false")
+	p.awaitDrained()
+	assert.Equal(t, map[string]int{"web": 1}, watcher.take())
+	assert.Empty(t, p.scalings())
+}
+
+func givesUpASurge(t *testing.T, p *pool) {
+	p.deploy("", lone("web"))
+	watcher := p.watchOutages()
+	p.drainFirst("expectedDrainTime: 2s")
+	s := p.awaitBlocker("web", v1.ReasonOnlyReadyPod, "no ready pod from a surge")
+	assert.Equal(t, v1.SurgeExpired, s.Surges[0].State)
+	p.awaitNodes(v1.NodeFailed)
+	p.awaitEvent(p.drainID(), "SurgeExpired")
+	p.awaitCounts(map[string]int32{"web": 1})
+	assert.Len(t, p.scalings().succeeded(), 2, "up once, and down once")
+
+	// The cure that the blocker names.
+	p.addNodes(1)
+	p.patch("Deployment/web", "spec: {replicas: 2}", "scale")
+	p.awaitDrained()
+	assert.Equal(t, "2", p.replicas("web"))
+	assert.Empty(t, watcher.take())
+}
+
+func cancelsASurge(t *testing.T, p *pool) {
+	p.deploy("", lone("web"))
+	watcher := p.watchOutages()
+	p.drainFirst()
+	p.awaitSurge()
+	p.cancelDrain()
+	assert.Equal(t, "1", p.replicas("web"))
+	assert.False(t, p.cordoned(0))
+	p.awaitCounts(map[string]int32{"web": 1})
+	assert.Empty(t, watcher.take())
+}
+
+func uncordonEndsASurge(t *testing.T, p *pool) {
+	p.deploy("", lone("web"))
+	watcher := p.watchOutages()
+	p.drainFirst()
+	p.awaitSurge()
+	p.setCordon(0, false)
+	p.awaitCondition(v1.ConditionStalled, v1.ReasonCancelled, p.nodes[0])
+	p.awaitCounts(map[string]int32{"web": 1})
+	assert.Empty(t, watcher.take())
+}
+
+func surgeIsOvertaken(t *testing.T, p *pool) {
+	p.deploy("", lone("scaled"), lone("declared"))
+	watcher := p.watchOutages()
+	p.drainFirst()
+	p.awaitField(p.drainID(), ".status.surges[*].state", "Active Active")
+
+	p.patch("Deployment/scaled", "spec: {replicas: 3}", "scale")
+	// The Bundle now declares the very count of the surge.
+	p.bundle("app", lone("scaled").resource(), app{kind: "Deployment", name: "declared", replicas: 2}.resource())
+	p.awaitField("Deployment/declared", `.metadata.annotations.sheaf\.dev/replicas`, "2")
+	p.addNodes(1)
+	p.awaitDrained()
+	p.awaitCounts(map[string]int32{"scaled": 3, "declared": 2})
+	assert.Empty(t, watcher.take())
+}
+
+func twoDrainsSurgeOnce(t *testing.T, p *pool) {
+	p.deploy("", lone("web"))
+	watcher := p.watchOutages()
+	p.drainFirst()
+	p.awaitSurge()
+	second := "NodeDrain/" + p.ns + "-second"
+	p.apply(drainManifest(p.ns+"-second", "nodeNames: "+inline(p.nodes)))
+	p.awaitField(second, ".status.nodes[*].blockers[*].reason", "Surging")
+	assert.Equal(t, "2", p.replicas("web"))
+
+	p.addNodes(1)
+	p.awaitDrained()
+	p.awaitField(second, ".status.drained", "1/1")
+	p.awaitCounts(map[string]int32{"web": 1})
+	assert.Empty(t, watcher.take())
+
+	p.cancelDrain()
+	assert.True(t, p.cordoned(0), "the second still holds it")
+	p.remove(second)
+	p.awaitGone(second)
+	assert.False(t, p.cordoned(0))
+}
