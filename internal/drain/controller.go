@@ -153,7 +153,7 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, nil
 	}
 	if p.memory = c.memories[p.drain.UID]; p.memory == nil {
-		p.memory = &memory{watches: map[string]*nodeWatch{}, unneededSince: map[types.UID]time.Time{}, activeAt: p.now}
+		p.memory = &memory{watches: map[string]*nodeWatch{}, activeAt: p.now}
 		c.memories[p.drain.UID] = p.memory
 	}
 

@@ -102,6 +102,9 @@ func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, c c
 	started := n.StartedAt.Time
 	s := p.rules.choose(c, p.now.Sub(started))
 	switch {
+	case c.running() && watch.moved.Has(c.UID):
+		// A second eviction would spend the budget of a StatefulSet's pod that has the name by now.
+		return nil
 	case c.running() && watch.returned(c.Pod, started):
 		return returning(c.Pod)
 	case s == nil:
@@ -123,6 +126,7 @@ func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, c c
 	}
 	actions.WithLabelValues(s.name, "success").Inc()
 	p.memory.activeAt = p.now
+	watch.moved.Insert(c.UID)
 	if c.running() && watch.newcomer(c.Pod, started) {
 		watch.relapses[ownerOf(c.Pod)]++
 	}

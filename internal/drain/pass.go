@@ -18,8 +18,7 @@ import (
 
 // memory is what one pass leaves for the next. All that matters is in status as well.
 type memory struct {
-	watches       map[string]*nodeWatch // by node
-	unneededSince map[types.UID]time.Time
+	watches map[string]*nodeWatch // by node
 	// activeAt is when something last moved.
 	activeAt time.Time
 	counted  map[v1.NodeState]int

@@ -23,6 +23,8 @@ type nodeWatch struct {
 	// residents are the pods first seen; relapses counts evictions of later ones, by owner.
 	residents sets.Set[types.UID]
 	relapses  map[types.UID]int
+	// moved are the pods that have been evicted or deleted, which the store may not show yet.
+	moved sets.Set[types.UID]
 	// quietAt is when a pod that tolerates the cordon has had time to come back.
 	quietAt time.Time
 }
@@ -37,7 +39,7 @@ type podWatches struct {
 
 func (w *podWatches) start(drain, node string) *nodeWatch {
 	changed := func(any) { w.changed(drain) }
-	n := &nodeWatch{relapses: map[types.UID]int{}}
+	n := &nodeWatch{relapses: map[types.UID]int{}, moved: sets.New[types.UID]()}
 	n.store, n.informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(w.pods, "pods", "", fields.OneTermEqualSelector(nodeNameField, node)),
 		ObjectType:    &corev1.Pod{},

@@ -18,8 +18,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// catchUpTime bounds the wait for a ReplicaSet to notice an eviction.
-const catchUpTime = 5 * time.Second
+// catchUpTime is how long past its time a surge may wait for a ReplicaSet to notice an eviction.
+const catchUpTime = time.Minute
 
 // protect returns why a pod must not be evicted yet, if it must not, and starts a surge where that helps.
 func (p *pass) protect(ctx context.Context, pod *corev1.Pod) (*v1.Blocker, error) {
@@ -77,8 +77,6 @@ func (p *pass) tendSurges(ctx context.Context, needed func(types.NamespacedName)
 		}
 		if !over || failure != nil {
 			kept = append(kept, s)
-		} else {
-			delete(p.memory.unneededSince, s.UID)
 		}
 	}
 	p.status.Surges = kept
@@ -96,38 +94,33 @@ func (p *pass) tend(ctx context.Context, s *v1.Surge, needed bool) (over bool, e
 	}
 	count := ptr.Deref(d.Spec.Replicas, 1)
 	unscaled := s.State == v1.SurgePlanned && count == s.From
-	expired := p.now.Sub(s.StartedAt.Time) >= p.rules.expected
+	age := p.now.Sub(s.StartedAt.Time)
 	switch {
 	case d.UID != s.UID, d.Annotations[v1.AnnotationReplicas] != s.Declared, count != s.To && !unscaled:
 		return true, nil
-	case needed && !expired:
+	case needed && age < p.rules.expected:
 		if err = p.scale(ctx, &d, s.To); err == nil {
 			s.State = v1.SurgeActive
 		}
 		return false, err
-	case needed:
-		if err = p.scale(ctx, &d, s.From); err == nil {
-			s.State = v1.SurgeExpired
-			p.recorder.Eventf(p.drain, corev1.EventTypeWarning, "SurgeExpired", "Deployment %s/%s is back at %d replicas: the extra one did not help within %s", s.Namespace, s.Name, s.From, p.rules.expected)
-		}
+	}
+
+	if caughtUp, err := p.caughtUp(ctx, &d); err != nil || !caughtUp && age < p.rules.expected+catchUpTime {
 		return false, err
 	}
-	if caughtUp, err := p.caughtUp(ctx, &d); err != nil || !caughtUp {
-		return false, err
+	if err := p.scale(ctx, &d, s.From); err != nil || !needed {
+		return true, err
 	}
-	return true, p.scale(ctx, &d, s.From)
+	s.State = v1.SurgeExpired
+	p.recorder.Eventf(p.drain, corev1.EventTypeWarning, "SurgeExpired", "Deployment %s/%s is back at %d replicas: the extra one did not help within %s", s.Namespace, s.Name, s.From, p.rules.expected)
+	return false, nil
 }
 
-// caughtUp reports that the ReplicaSet has replaced the evicted pod. Until then
-// it still counts that one, and to scale down it would delete the new, ready pod.
+// caughtUp reports that the ReplicaSet has replaced the evicted pod, or no longer
+// counts it. Until then, to scale down it would delete the new, ready pod.
 func (p *pass) caughtUp(ctx context.Context, d *appsv1.Deployment) (bool, error) {
-	since, waiting := p.memory.unneededSince[d.UID]
-	if !waiting {
-		since = p.now
-		p.memory.unneededSince[d.UID] = since
-	}
 	pods, err := p.survey.podsOf(ctx, d)
-	return len(pods) >= int(ptr.Deref(d.Spec.Replicas, 1)) || p.now.Sub(since) >= catchUpTime, err
+	return len(pods) >= int(min(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas)), err
 }
 
 // scale goes through the subresource, so that the Bundle's controller lets the count stand.

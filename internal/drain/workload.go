@@ -25,7 +25,7 @@ const startupTime = 30 * time.Second
 // value is that of any other pod, which eviction alone protects.
 type workload struct {
 	*appsv1.Deployment
-	// only says that no other pod is ready.
+	// only says that no other pod is ready and sure to stay.
 	only bool
 	// tight says that its budget allows no eviction though all its pods are healthy.
 	tight bool
@@ -71,7 +71,9 @@ func (s *survey) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 		return workload{}, nil
 	}
 	w := workload{Deployment: &appsv1.Deployment{}}
-	if err := s.reader.Get(ctx, name, w.Deployment); err != nil || w.Labels[v1.LabelBundleUID] == "" || w.DeletionTimestamp != nil {
+	err := s.reader.Get(ctx, name, w.Deployment)
+	wanted := ptr.Deref(w.Spec.Replicas, 1)
+	if err != nil || w.Labels[v1.LabelBundleUID] == "" || w.DeletionTimestamp != nil || wanted == 0 {
 		return workload{}, client.IgnoreNotFound(err)
 	}
 	pods, err := s.podsOf(ctx, w.Deployment)
@@ -84,12 +86,13 @@ func (s *survey) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 	}
 
 	// The Deployment's own count shows that its controller knows of the other pod, and has waited minReadySeconds.
+	// If it wants just one, as after a surge or in a rollout, the other may be deleted at any moment.
 	others := slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && ready(&p) })
-	w.only = !others || w.Status.AvailableReplicas < 2
+	w.only = !others || min(w.Status.AvailableReplicas, wanted) < 2
 	w.tight = slices.ContainsFunc(covering, func(b policyv1.PodDisruptionBudget) bool {
 		return b.Status.ObservedGeneration == b.Generation && b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
 	})
-	w.settling = w.only && others || len(pods) < int(ptr.Deref(w.Spec.Replicas, 1)) ||
+	w.settling = w.only && others || len(pods) < int(wanted) ||
 		slices.ContainsFunc(pods, func(p corev1.Pod) bool { return !ready(&p) && s.now.Sub(p.CreationTimestamp.Time) < startupTime })
 	w.allowsDowntime = w.Annotations[v1.AnnotationAllowDowntime] == "true" || pod.Annotations[v1.AnnotationAllowDowntime] == "true"
 	if w.only || w.tight {
