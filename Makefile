@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-images test-cluster bench soak fuzz lint generate verify kube
+.PHONY: help build image demo test test-budgets test-matrix test-images test-cluster bench soak fuzz lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -42,6 +42,18 @@ fuzz: ## Fuzz the reference parser and the planner, each target for FUZZTIME
 			go test $$pkg -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
 		done; \
 	done
+
+# These come from conda-forge, or from SHEAF_KUBE_BIN. A version that cannot be had fails the target.
+BUDGET_VERSIONS = 1.20.3 1.24.3 1.34.3
+
+test-budgets: ## Run the budget tests on Kubernetes 1.20, 1.24 and 1.34; needs micromamba, mamba or conda
+	@set -e; for version in $(BUDGET_VERSIONS); do \
+		echo "Kubernetes $$version"; \
+		SHEAF_KUBE_VERSION=$$version go test -count=1 -run Budget ./test/e2e; \
+	done
+
+test-matrix: test-budgets ## Run test-budgets, then every test on Kubernetes 1.37
+	$(MAKE) test SHEAF_KUBE_VERSION=1.37
 
 test-images: $(TOOLS)/image ## Write the three images of test-cluster to dist/test, for TEST_PLATFORMS
 	$(TOOLS)/image -name "$(IMAGE)" -platforms "$(TEST_PLATFORMS)" -ldflags "$(LDFLAGS)" -o dist/test/sheaf.tar ./cmd/sheaf

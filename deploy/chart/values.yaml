@@ -19,6 +19,10 @@ defaultServiceAccount: ""
 workers: 16
 logLevel: info
 
+drain:
+  # Serve NodeDrains, with the rights of drain-rules.yaml across the cluster. For one shard only.
+  enabled: false
+
 crds:
   # False only checks Sheaf's CRDs, and withholds the right to write them.
   install: true

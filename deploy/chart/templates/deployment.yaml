@@ -35,6 +35,9 @@ spec:
         - --workers={{ .Values.workers }}
         - --log-level={{ .Values.logLevel }}
         - --install-crds={{ .Values.crds.install }}
+        {{- if .Values.drain.enabled }}
+        - --enable-drain
+        {{- end }}
         {{- with .Values.watchNamespace }}
         - --namespace={{ . }}
         {{- end }}
