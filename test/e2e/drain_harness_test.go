@@ -46,7 +46,7 @@ func TestADrain(t *testing.T) {
 	host := newPool(t, privateCluster(t))
 	host.grantDrain()
 	host.controller = host.start(drainFlags...)
-	for _, c := range slices.Concat(forceCases, surgeCases, podCases, nodeCases) {
+	for _, c := range slices.Concat(forceCases, surgeCases, podCases, nodeCases, commandCases) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			p := newPool(t, host.cluster)
