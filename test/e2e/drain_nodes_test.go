@@ -88,7 +88,6 @@ func refusesBadSpecs(t *testing.T, p *pool) {
 		{named + ", force: {budgetedAfter: 0m}", v1.ReasonInvalid, "force.budgetedAfter"},
 		{named + ", maxConcurrent: 0", v1.ReasonInvalid, "maxConcurrent"},
 		{"nodeSelector: {matchLabels: {pool: none}}", v1.ReasonNodeNotFound, "pool=none"},
-		{"nodeNames: [" + p.nodes[0] + ", misspelt]", v1.ReasonNodeNotFound, "misspelt"},
 	} {
 		// The schema refuses what it can, which is less on old servers.
 		if _, err := p.tryApply(tester, p.parse(drainManifest(p.ns, bad.spec))); err != nil {
@@ -96,8 +95,11 @@ func refusesBadSpecs(t *testing.T, p *pool) {
 			assert.ErrorContains(t, err, bad.says)
 		} else {
 			p.awaitCondition(v1.ConditionStalled, bad.reason, bad.says)
+			p.cancelDrain()
 		}
 	}
+	p.drain("nodeNames: [" + p.nodes[0] + ", misspelt]")
+	p.awaitCondition(v1.ConditionStalled, v1.ReasonNodeNotFound, "misspelt")
 	assert.Empty(t, p.audited(func(r testcluster.Request) bool { return r.Name == p.nodes[0] }).writes())
 
 	p.drainFirst()
