@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -80,6 +81,12 @@ func (p *pass) run(ctx context.Context) error {
 
 // resolve fixes the list of nodes, before any is touched.
 func (p *pass) resolve(ctx context.Context) error {
+	// A selector is resolved once: a node that gains the label later must not be drained by surprise.
+	if was := meta.FindStatusCondition(p.status.Conditions, v1.ConditionReady); p.drain.Spec.NodeSelector != nil &&
+		was != nil && was.Reason == string(v1.ReasonNodeNotFound) && was.ObservedGeneration == p.drain.Generation {
+		p.fault = verdict.Error(v1.ReasonNodeNotFound, "%s", was.Message)
+		return nil
+	}
 	var all corev1.NodeList
 	if err := p.server.List(ctx, &all); err != nil {
 		return fmt.Errorf("listing the nodes: %w", err)

@@ -165,3 +165,9 @@ func TeardownOrder(records []v1.ResourceStatus) graph.Graph {
 	}
 	return order
 }
+
+// Awaits reports whether an undeclared object is to be kept because what was to
+// take its place, under the same resource name, is Skipped.
+func Awaits(r v1.ResourceStatus, declared []v1.ResourceStatus) bool {
+	return slices.ContainsFunc(declared, func(d v1.ResourceStatus) bool { return d.Name == r.Name && d.State == v1.StateSkipped })
+}

@@ -85,7 +85,7 @@ func (r *Resource) NextBudget(f BudgetFacts) (BudgetStep, error) {
 	others := f.Others
 	switch pdb := f.Namesake; {
 	case pdb == nil:
-	case budget.GeneratedFor(pdb, r.Kind.Kind, r.ObjectName) && inventory.Owns(r.plan.Bundle, inventory.OfBudget(f.Record), pdb):
+	case r.generated(f.Record, pdb) && inventory.Owns(r.plan.Bundle, inventory.OfBudget(f.Record), pdb):
 		s.Live, s.Record.Name, s.Record.UID, s.Record.Tracking = pdb, pdb.GetName(), pdb.GetUID(), f.Record.Tracking
 	default:
 		others = append(slices.Clip(others), pdb)
@@ -130,12 +130,21 @@ func (r *Resource) NextBudget(f BudgetFacts) (BudgetStep, error) {
 	return s, nil
 }
 
-func (r *Resource) mayAdopt(w budget.Workload, pdb *unstructured.Unstructured) bool {
-	declared := slices.ContainsFunc(r.plan.Resources, func(other *Resource) bool {
+// generated reports whether a budget is the workload's, also if it has lost its annotation.
+func (r *Resource) generated(record v1.BudgetStatus, pdb *unstructured.Unstructured) bool {
+	return budget.GeneratedFor(pdb, r.Kind.Kind, r.ObjectName) || record.UID != "" && pdb.GetUID() == record.UID && !r.declaredBeside(pdb)
+}
+
+// declaredBeside reports whether the Bundle has a resource for a budget in the workload's namespace.
+func (r *Resource) declaredBeside(pdb *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(r.plan.Resources, func(other *Resource) bool {
 		return other.Kind.GroupKind() == budget.Kind && other.ObjectName == pdb.GetName() && other.Namespace == r.Namespace
 	})
+}
+
+func (r *Resource) mayAdopt(w budget.Workload, pdb *unstructured.Unstructured) bool {
 	held := metav1.GetControllerOfNoCopy(pdb) != nil || pdb.GetAnnotations()[v1.AnnotationOwner] != "" || pdb.GetDeletionTimestamp() != nil
-	return r.budgetSettings().Adopt && !declared && !held && budget.SameSelector(w, pdb)
+	return r.budgetSettings().Adopt && !r.declaredBeside(pdb) && !held && budget.SameSelector(w, pdb)
 }
 
 // jobsIn returns the Jobs and CronJobs that the Bundle declares in a namespace.

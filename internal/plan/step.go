@@ -21,6 +21,9 @@ import (
 // doubted after a change of spec.
 const undatedGrace = 10 * time.Second
 
+// Suspended is the verdict on an object that needs a write, and may not get one.
+var Suspended = verdict.Blocked(v1.ReasonSuspended, "the object is not as declared, and the Bundle is suspended; unset spec.suspend")
+
 // Facts are all that bears on one resource.
 type Facts struct {
 	Kind watch.Kind
@@ -93,7 +96,7 @@ func (r *Resource) Next(f Facts) Step {
 	}
 	s := r.next(f)
 	if r.plan.Bundle.Spec.Suspend && (s.Write != nil || s.Release || s.Rerun) {
-		return Step{Outcome: s.With(verdict.Blocked(v1.ReasonSuspended, "the object is not as declared, and the Bundle is suspended; unset spec.suspend"))}
+		return Step{Outcome: s.With(Suspended)}
 	}
 	return s
 }

@@ -1,11 +1,14 @@
 package plan
 
 import (
+	"encoding/json"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/drift"
+	"sheaf.dev/sheaf/internal/inventory"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -34,6 +37,8 @@ type Write struct {
 	// object, nor restores an owner reference that was just removed.
 	Object *unstructured.Unstructured
 	Marks  drift.Marks
+	// Patch, if set, is a merge patch to send in place of applying Object.
+	Patch []byte
 	// Adopts says that the object is, or just was, another's.
 	Adopts bool
 	// Replacement, if set, is to be created in place of an object whose immutable fields change.
@@ -48,11 +53,7 @@ type Write struct {
 func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
 	wanted, t := want.object, o.Record.Tracking
 	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
-		if o.Live != nil {
-			return nil
-		}
-		// Adoption then only marks the object.
-		wanted.Object = map[string]any{"apiVersion": wanted.GetAPIVersion(), "kind": wanted.GetKind(), "metadata": wanted.Object["metadata"]}
+		return r.markOnly(f, o, wanted)
 	}
 	w := decide(wanted, f.Live, t, r.hold(f, wanted), f.Now)
 	switch {
@@ -70,6 +71,24 @@ func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
 		w.Replacement, w.Running = want.replacement, r.isJob() && !Finished(f.Live)
 	}
 	return w
+}
+
+// markOnly returns the write that makes an existing CreateOnly object the Bundle's,
+// or nil if it is. It is a patch: an apply of the metadata alone would remove
+// every other field that Sheaf once set, for this Bundle or another.
+func (r *Resource) markOnly(f Facts, o Outcome, wanted *unstructured.Unstructured) *Write {
+	b := r.plan.Bundle
+	if o.Live != nil && inventory.Tied(b, o.Live) == inventory.Tied(b, wanted) {
+		return nil
+	}
+	marks := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: f.Live.GetResourceVersion(), Labels: wanted.GetLabels()}}
+	if inventory.Tied(b, wanted) {
+		marks.OwnerReferences = append(f.Live.GetOwnerReferences(), *metav1.GetControllerOf(wanted))
+	} else {
+		marks.Annotations = map[string]string{v1.AnnotationOwner: wanted.GetAnnotations()[v1.AnnotationOwner]}
+	}
+	patch, _ := json.Marshal(marks) // API types marshal.
+	return &Write{Action: Update, Object: wanted, Patch: patch, Marks: drift.NewMarks("", f.Now), Adopts: o.Live == nil}
 }
 
 // decide returns the write that makes live what is wanted, or nil if it is.

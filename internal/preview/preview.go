@@ -147,11 +147,15 @@ func (p *preview) get(ctx context.Context, r v1.ResourceStatus) (*unstructured.U
 }
 
 func (p *preview) prunes(ctx context.Context) error {
+	var declared []v1.ResourceStatus
+	for _, o := range p.outcomes {
+		declared = append(declared, o.Record)
+	}
 	for _, r := range p.status.Pruning {
 		live, err := p.get(ctx, r)
 		if err != nil {
 			return err
-		} else if live == nil || !inventory.Owns(p.plan.Bundle, r, live) {
+		} else if live == nil || !inventory.Owns(p.plan.Bundle, r, live) || inventory.Awaits(r, declared) {
 			continue
 		}
 		c := p.change(Prune, r)

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/access"
@@ -143,6 +144,9 @@ func (f *forecast) write(ctx context.Context, step plan.Step) (plan.Outcome, err
 
 func (p *preview) apply(ctx context.Context, w *plan.Write) (*unstructured.Unstructured, error) {
 	answer := w.Object.DeepCopy()
+	if w.Patch != nil {
+		return answer, p.cluster.Patch(ctx, answer, client.RawPatch(types.MergePatchType, w.Patch))
+	}
 	// The object's status may have moved on since it was read, and a dry run can harm nothing.
 	if answer.GetUID() != "" {
 		answer.SetResourceVersion("")

@@ -27,6 +27,14 @@ func Stale(err error) bool {
 		slices.ContainsFunc(causes(err), func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
 }
 
+// Absent reports that the server has no such object. It also answers 404 for an
+// API version that it has stopped serving, and then the object may live on.
+func Absent(err error) bool {
+	var status apierrors.APIStatus
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		errors.As(err, &status) && status.Status().Details != nil && status.Status().Details.Name != ""
+}
+
 // Immutable reports that an update was invalid because a field cannot change.
 // What the server quotes of the user's values does not count.
 func Immutable(err error) bool {

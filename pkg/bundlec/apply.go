@@ -3,6 +3,7 @@ package bundlec
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,6 +22,12 @@ func (p *pass) applyResources(ctx context.Context) []plan.Outcome {
 	p.plan.Graph.Walk(width, func(i int) {
 		outcomes[i] = p.applyResource(ctx, p.plan.Resources[i], outcomes)
 	})
+	// An object abroad needs the marker for as long as it waits to be pruned.
+	if !p.bundle.Spec.Suspend && p.needsMarker() && slices.ContainsFunc(p.status.Pruning, func(r v1.ResourceStatus) bool { return r.UID != "" }) {
+		if v, _ := p.markerKept(); !v.IsZero() {
+			p.causes = append(p.causes, v)
+		}
+	}
 	for i, o := range outcomes {
 		p.status.Resources[i] = o.Record
 		p.unknown = p.unknown || o.Unknown

@@ -69,7 +69,8 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 			return verdict.Error(v1.ReasonInvalid, "%v", err), nil
 		}
 		switch *record = step.Record; {
-		case p.bundle.Spec.Suspend:
+		case p.bundle.Spec.Suspend && (step.Write != nil || step.Live != nil && record.State != v1.BudgetManaged):
+			return plan.Suspended, nil
 		case step.Write != nil:
 			answer, v, err := p.apply(ctx, t, namesake, step.Write)
 			if answer != nil {
@@ -94,7 +95,7 @@ func (p *pass) removeIdleBudgets(ctx context.Context) {
 			kept = append(kept, record)
 		} else if v := p.remove(ctx, new(inventory.OfBudget(record)), func(pdb *unstructured.Unstructured) bool {
 			kind, name, _ := strings.Cut(record.Workload, "/")
-			return budget.GeneratedFor(pdb, kind, name)
+			return budget.GeneratedFor(pdb, kind, name) || pdb.GetUID() == record.UID && p.undeclared(pdb)
 		}); !v.IsZero() {
 			p.budgetTrouble(&record, v)
 			kept = append(kept, record)

@@ -82,7 +82,7 @@ type controller struct {
 }
 
 // Add adds the controller to a manager whose scheme has the types of package
-// v1. The Bundle CRD must be installed.
+// v1 and of the core group. The Bundle CRD must be installed.
 func Add(mgr manager.Manager, o Options) error {
 	recorder, err := events.NewRecorder(mgr)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -47,7 +46,7 @@ func (p *pass) finalize(ctx context.Context) error {
 
 	declared, records := len(p.status.Resources), slices.Concat(p.status.Resources, p.status.Pruning)
 	plan.Compile(p.bundle).Retain(records, p.identity)
-	p.tearDown(ctx, records, func(*unstructured.Unstructured) bool { return true })
+	p.tearDown(ctx, records, func(v1.ResourceStatus) bool { return true })
 	p.status.Resources, p.status.Pruning = remaining(records[:declared]), remaining(records[declared:])
 	p.removeIdleBudgets(ctx)
 	p.announceAbandoned(ctx)

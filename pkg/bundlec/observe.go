@@ -85,7 +85,7 @@ func (p *pass) locateAs(r v1.ResourceStatus, gvk schema.GroupVersionKind) target
 	t := target{key: p.identity.Key(r), kind: found.kind, external: r.External, extinct: errors.Is(found.err, watch.ErrKindNotFound)}
 	switch {
 	case errors.Is(found.err, watch.ErrKindNotEnabled):
-		t.barred = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run: kubectl annotate --overwrite crd %s %s=true", found.err, t.kind.CRD, v1.AnnotationEnabled)
+		t.barred = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run \"sheaf enable %s\", which annotates it %s=true and grants the rights", found.err, t.kind.CRD, v1.AnnotationEnabled)
 	case found.err != nil:
 		t.barred = verdict.Blocked(v1.ReasonKindNotFound, "%v; install it, or correct the apiVersion and kind", found.err)
 	case p.account == nil:

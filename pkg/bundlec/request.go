@@ -67,7 +67,10 @@ func (p *pass) fetch(ctx context.Context, t target) (live *unstructured.Unstruct
 		if live, err = objects.Get(ctx, t.key.Name, metav1.GetOptions{}); err != nil {
 			live = nil
 		}
-		return client.IgnoreNotFound(err)
+		if refusal.Absent(err) {
+			return nil
+		}
+		return err
 	})
 	return live, v
 }

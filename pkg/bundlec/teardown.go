@@ -5,50 +5,63 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/redact"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
 )
 
-// prune deletes what the spec no longer declares, once all that it declares is known to be Ready.
+// blindRecheck is how often an object is looked at whose kind cannot be watched.
+const blindRecheck = 10 * time.Second
+
+// prune deletes what the spec no longer declares, once all that it declares is
+// known to be Ready. What is retained is let go of at once: another Bundle may wait for it.
 func (p *pass) prune(ctx context.Context) {
-	if p.unknown || slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return verdict.Of(r).Blame() > 0 }) {
-		return
-	}
-	for i := range p.status.Pruning {
-		p.status.Pruning[i].DueSince = cmp.Or(p.status.Pruning[i].DueSince, inventory.Stamp(p.now))
-	}
-	// Two API groups can be views of one object, as extensions and networking.k8s.io were.
-	declared := sets.New[types.UID]()
-	for _, r := range p.status.Resources {
-		if !r.External {
-			declared.Insert(r.UID)
+	ready := !p.unknown && !slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return verdict.Of(r).Blame() > 0 })
+	due := func(r v1.ResourceStatus) bool { return ready && !inventory.Awaits(r, p.status.Resources) }
+	for i, r := range p.status.Pruning {
+		if due(r) {
+			p.status.Pruning[i].DueSince = cmp.Or(r.DueSince, inventory.Stamp(p.now))
 		}
 	}
-	p.tearDown(ctx, p.status.Pruning, func(live *unstructured.Unstructured) bool { return !declared.Has(live.GetUID()) })
+	p.tearDown(ctx, p.status.Pruning, due)
 	p.status.Pruning = remaining(p.status.Pruning)
 }
 
-// tearDown removes the records' objects, dependents first. It leaves in each
-// record what holds it up, and no state in those that are done with.
-func (p *pass) tearDown(ctx context.Context, records []v1.ResourceStatus, due func(*unstructured.Unstructured) bool) {
+// undeclared guards against two names for one object, as in extensions and networking.k8s.io.
+func (p *pass) undeclared(live *unstructured.Unstructured) bool {
+	return p.bundle.DeletionTimestamp != nil ||
+		!slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return !r.External && r.UID == live.GetUID() })
+}
+
+// tearDown removes the objects of the records that are due, dependents first. It
+// leaves in each record what holds it up, and no state in those that are done with.
+func (p *pass) tearDown(ctx context.Context, records []v1.ResourceStatus, due func(v1.ResourceStatus) bool) {
 	order := inventory.TeardownOrder(records)
 	order.Walk(width, func(i int) {
-		if at := slices.IndexFunc(order[i], func(dependent int) bool { return records[dependent].State != "" }); at >= 0 {
-			v := verdict.Deleting("waiting until %s, which depends on it, is gone", records[order[i][at]].Name)
-			v.Reason = v1.ReasonDependenciesNotReady
-			records[i] = v.Into(records[i])
-			return
+		r := &records[i]
+		if r.DeletionPolicy != v1.DeletionRetain {
+			if !due(*r) {
+				return
+			}
+			if at := slices.IndexFunc(order[i], func(dependent int) bool { return records[dependent].State != "" }); at >= 0 {
+				v := verdict.Deleting("waiting until %s, which depends on it, is gone", records[order[i][at]].Name)
+				v.Reason = v1.ReasonDependenciesNotReady
+				*r = v.Into(*r)
+				return
+			}
 		}
-		v := p.remove(ctx, &records[i], due)
-		records[i] = v.Into(records[i])
+		v := p.remove(ctx, r, p.undeclared)
+		*r = v.Into(*r)
 	})
 }
 
@@ -56,9 +69,9 @@ func remaining(records []v1.ResourceStatus) []v1.ResourceStatus {
 	return slices.DeleteFunc(slices.Clone(records), func(r v1.ResourceStatus) bool { return r.State == "" })
 }
 
-// remove deletes a record's object if it is the Bundle's and due says so. The
+// remove deletes a record's object if it is the Bundle's and doomed says so. The
 // zero verdict means that the record may leave the inventory.
-func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, due func(*unstructured.Unstructured) bool) verdict.Verdict {
+func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, doomed func(*unstructured.Unstructured) bool) verdict.Verdict {
 	if r.ObjectName == "" || r.External || r.Released {
 		return verdict.Verdict{}
 	}
@@ -71,9 +84,9 @@ func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, due func(*unstr
 		if v := p.recoverUID(ctx, t, r); !v.IsZero() {
 			return v
 		}
-		return p.outOfReach(t, *r, t.barred)
+		return p.outOfReach(ctx, t, *r, t.barred)
 	case gone:
-		return p.outOfReach(t, *r, unusable)
+		return p.outOfReach(ctx, t, *r, unusable)
 	}
 
 	var live *unstructured.Unstructured
@@ -83,23 +96,37 @@ func (p *pass) remove(ctx context.Context, r *v1.ResourceStatus, due func(*unstr
 	}
 	if v.IsZero() {
 		// Only the server can say that an object is absent: it may just have lost its label.
-		if live, _ = p.cached(t); live == nil {
+		if live, err = p.cached(t); live == nil {
 			live, v = p.fetch(ctx, t)
 		}
+		if live != nil && err != nil && !errors.Is(err, store.ErrUnknown) {
+			p.wakeAt(p.clock.Now().Add(blindRecheck)) // No event will say that it has gone.
+		}
 	}
-	if v.Reason == v1.ReasonForbidden && r.UID == "" {
-		return verdict.Verdict{} // What could never be read was never created.
+	// What could never be read was never created; and a namespace takes the account's rights in it along.
+	if v.Reason == v1.ReasonForbidden && (r.UID == "" || p.abroad(t) && p.namespaceGone(ctx, t)) {
+		return verdict.Verdict{}
 	} else if !v.IsZero() {
 		return v
 	}
 	return p.persist(ctx, t, live, func(live *unstructured.Unstructured) (verdict.Verdict, error) {
-		if live == nil || !due(live) {
+		if live == nil || !doomed(live) {
 			return verdict.Verdict{}, nil
 		}
 		v, err := p.discard(ctx, t, r, live)
 		v.Message = redact.In(live).Scrub(v.Message)
 		return v, err
 	})
+}
+
+// namespaceGone reports that the target's namespace is known to be deleted, or being so.
+func (p *pass) namespaceGone(ctx context.Context, t target) bool {
+	var found corev1.NamespaceList
+	// The controller may list namespaces, and not get them.
+	if t.key.Namespace == "" || p.server.List(ctx, &found, client.MatchingFields{metav1.ObjectNameField: t.key.Namespace}) != nil {
+		return false
+	}
+	return len(found.Items) == 0 || found.Items[0].DeletionTimestamp != nil
 }
 
 // recoverUID looks for the object of a record with no UID whose kind is opted
@@ -119,13 +146,13 @@ func (p *pass) recoverUID(ctx context.Context, t target, r *v1.ResourceStatus) v
 
 // outOfReach deals with an object that Sheaf may not touch. It must not hold up
 // the Bundle's deletion, and must not be forgotten otherwise.
-func (p *pass) outOfReach(t target, r v1.ResourceStatus, why verdict.Verdict) verdict.Verdict {
+func (p *pass) outOfReach(ctx context.Context, t target, r v1.ResourceStatus, why verdict.Verdict) verdict.Verdict {
 	switch {
 	case r.UID == "":
 		return verdict.Verdict{}
 	case p.bundle.DeletionTimestamp == nil:
 		return why
-	case r.DeletionPolicy == v1.DeletionRetain && !p.abroad(t):
+	case r.DeletionPolicy == v1.DeletionRetain && !p.abroad(t) && !p.namespaceGone(ctx, t):
 		why.Message = "it is to be retained, but may still carry the Bundle's owner reference: " + why.Message
 		return why
 	}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -39,7 +40,7 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 				return err
 			}
 		}
-		answer, err = send(ctx, objects, w.Object)
+		answer, err = send(ctx, objects, w)
 		applies.WithLabelValues(string(w.Action), result(err)).Inc()
 		switch {
 		case err == nil && w.Adopts:
@@ -58,7 +59,11 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 	return answer, v, nil
 }
 
-func send(ctx context.Context, objects dynamic.ResourceInterface, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func send(ctx context.Context, objects dynamic.ResourceInterface, w *plan.Write) (*unstructured.Unstructured, error) {
+	obj := w.Object
+	if w.Patch != nil {
+		return objects.Patch(ctx, obj.GetName(), types.MergePatchType, w.Patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
+	}
 	answer, err := objects.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: v1.FieldManager, Force: true})
 	if err == nil || obj.GetUID() != "" || !strings.Contains(err.Error(), "resourceVersion should not be set on objects to be created") {
 		return answer, err

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
@@ -45,11 +46,19 @@ func (b *builtins) await(ctx context.Context) bool {
 	}) == nil
 }
 
-// refresh finds the kinds that an upgrade of the server brought.
-func (b *builtins) refresh() {
-	if b.limiter.Allow() {
-		_ = b.load() // The last answer stands.
+// refresh returns the kinds that an upgrade of the server has added, removed or moved to other versions.
+func (b *builtins) refresh() (changed []schema.GroupKind) {
+	before := *b.kinds.Load()
+	if !b.limiter.Allow() || b.load() != nil {
+		return nil // The last answer stands.
 	}
+	after := *b.kinds.Load()
+	for gk := range sets.KeySet(before).Union(sets.KeySet(after)) {
+		if !slices.EqualFunc(before[gk], after[gk], func(a, b Kind) bool { return a.Version == b.Version }) {
+			changed = append(changed, gk)
+		}
+	}
+	return changed
 }
 
 func (b *builtins) load() error {

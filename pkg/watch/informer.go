@@ -39,7 +39,7 @@ func (plainListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 type informer struct {
 	source  store.Source
 	kind    Kind
-	options *Options
+	manager *Manager
 	client  dynamic.ResourceInterface
 	feed    *store.Feed
 	log     logr.Logger
@@ -55,7 +55,7 @@ func (m *Manager) start(src store.Source, kind Kind) *informer {
 	i := &informer{
 		source:  src,
 		kind:    kind,
-		options: &m.options,
+		manager: m,
 		client:  m.client.Resource(kind.GroupVersionResource()).Namespace(src.Namespace),
 		feed:    m.store.Open(src),
 		log:     klog.FromContext(ctx).WithValues("kind", src.Kind.GroupKind().String(), "version", src.Kind.Version),
@@ -120,8 +120,11 @@ func (i *informer) failed(err error) {
 	if errors.Is(err, context.Canceled) || apierrors.IsResourceExpired(err) {
 		return
 	}
-	if i.options.OnError != nil {
-		i.options.OnError(i.source, err)
+	if i.manager.options.OnError != nil {
+		i.manager.options.OnError(i.source, err)
+	}
+	if apierrors.IsNotFound(err) && i.kind.CRD == "" {
+		i.manager.rediscover()
 	}
 	// With the server out of reach, what was last seen is as good as anything.
 	var answer apierrors.APIStatus

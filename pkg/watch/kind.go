@@ -73,10 +73,16 @@ func (k Kind) sameStorage(other Kind) bool {
 func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 	kind, err := m.lookup(gvk)
 	if err != nil && kind.CRD == "" && optin.Builtin(gvk.Group) {
-		m.builtins.refresh()
+		m.rediscover()
 		return m.lookup(gvk)
 	}
 	return kind, err
+}
+
+func (m *Manager) rediscover() {
+	for _, gk := range m.builtins.refresh() {
+		m.kindChanged(gk)
+	}
 }
 
 func (m *Manager) lookup(gvk schema.GroupVersionKind) (Kind, error) {

@@ -124,3 +124,12 @@ func TestAVanishedAccountLeavesCleanupToOwnerReferencesAndNamesTheRest(t *testin
 			"left to the garbage collector: ConfigMap "+e.ns+"/home")
 	})
 }
+
+func TestDeletionEndsThoughAnotherNamespaceHasTakenTheAccountsRightsAlong(t *testing.T) {
+	t.Parallel()
+	e := newExpat(t)
+	e.remove("Namespace/" + e.there.ns)
+	e.awaitState("app", "away", v1.StateError, v1.ReasonForbidden, "may not get")
+	e.removeBundle("app")
+	assert.False(t, e.exists(e.global))
+}

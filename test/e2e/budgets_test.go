@@ -173,3 +173,19 @@ func TestABudgetThatCanNeverAllowAnEvictionIsReported(t *testing.T) {
 	w.bundle("app", web, job("migrate", "app: web"))
 	w.awaitBudget("app", v1.BudgetManaged, never, "Job migrate")
 }
+
+func TestABudgetThatLosesItsAnnotationIsRepairedUnlessTheBundleIsSuspended(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	const id, annotation = "PodDisruptionBudget/web-pdb", `.metadata.annotations.sheaf\.dev/budget-for`
+	w.bundleWith("app", "suspend: false", workload("Deployment", "web"))
+	w.awaitReady("app")
+	described := w.field(id, annotation)
+	w.bundleWith("app", "suspend: true", workload("Deployment", "web"))
+	w.awaitReady("app")
+
+	w.patch(id, `metadata: {annotations: {`+v1.AnnotationBudgetFor+`: null}}`)
+	w.awaitUnready("app", v1.ReasonSuspended, "web-pdb")
+	w.bundleWith("app", "suspend: false", workload("Deployment", "web"))
+	w.awaitField(id, annotation, described)
+}

@@ -95,3 +95,15 @@ func TestAnObjectWhoseUIDACrashLostIsNotForgottenWhileItsKindIsOptedOut(t *testi
 	w.annotate(definition, v1.AnnotationEnabled, "true")
 	w.awaitGone("Widget/dropped")
 }
+
+func TestAnObjectIsKeptWhileWhatReplacesItIsSkipped(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", configMap("db"), configMap("dropped"))
+	w.awaitReady("app")
+
+	w.bundle("app", having(resource("db", `{apiVersion: mistyped.example.com/v1, kind: Database, metadata: {name: db}}`), "optional: true"))
+	w.awaitGone("ConfigMap/dropped")
+	assert.Len(t, w.awaitReady("app").Pruning, 1)
+	assert.Equal(t, []string{"dropped"}, w.deletions())
+}

@@ -56,3 +56,35 @@ func TestRetainHoldsThoughItIsSetJustBeforeTheDeletionOrInABrokenSpec(t *testing
 		assert.False(t, w.exists("ConfigMap/"+name+"-doomed"))
 	}
 }
+
+func TestACreateOnlyObjectIsAdoptedWholeFromAnEarlierBundleAndCanThenBeDeleted(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	const createOnly = "adopt: true, updatePolicy: CreateOnly"
+	w.bundle("app", having(configMapOf("seed", "first"), createOnly+", "+retain))
+	w.awaitReady("app")
+	w.removeBundle("app")
+
+	w.bundle("app", having(configMapOf("seed", "second"), createOnly+", "+retain))
+	w.awaitReady("app")
+	assert.Equal(t, "first", w.field("ConfigMap/seed", ".data.key"))
+
+	w.bundle("app", having(configMapOf("seed", "second"), createOnly))
+	w.awaitReady("app")
+	assert.Equal(t, "first", w.field("ConfigMap/seed", ".data.key"))
+	w.removeBundle("app")
+	assert.Equal(t, []string{"seed"}, w.deletions())
+}
+
+func TestABundleHandsAnObjectOverToOneThatItWaitsFor(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", configMap("shared"))
+	w.awaitReady("app")
+	uid := w.get("ConfigMap/shared").GetUID()
+
+	w.bundle("app", outside("v1", "ConfigMap", "shared"), outside("sheaf.dev/v1", "Bundle", "base"))
+	w.bundle("base", having(configMap("shared"), "adopt: true"))
+	assert.Equal(t, uid, w.awaitReady("base").of("shared").UID)
+	w.awaitReady("app")
+}
