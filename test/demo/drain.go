@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,9 +14,8 @@ import (
 )
 
 const (
-	shopPods  = "app=shop"
-	podTable  = "custom-columns=NAME:.metadata.name,NODE:.spec.nodeName,STATUS:.status.phase"
-	nodeDrain = "apiVersion: sheaf.dev/v1\nkind: NodeDrain\nmetadata: {name: upgrade}\nspec: {nodeNames: [%s]}\n"
+	shopPods = "app=shop"
+	podTable = "custom-columns=NAME:.metadata.name,NODE:.spec.nodeName,STATUS:.status.phase"
 )
 
 func drainNode(t *terminal) {
@@ -49,16 +46,11 @@ func drainNode(t *terminal) {
 }
 
 func showDrain(t *terminal, only corev1.Pod, changes watch.Interface) error {
-	node, path := only.Spec.NodeName, filepath.Join(t.cluster.Dir, "drain.yaml")
-	manifest := fmt.Sprintf(nodeDrain, node)
-	if err := os.WriteFile(path, []byte(manifest), 0o600); err != nil {
-		return err
-	}
-	fmt.Printf("\n$ cat %s\n%s", path, manifest)
-	t.kubectl("apply", "-f", path)
+	node := only.Spec.NodeName
+	t.sheaf(0, "drain", node, "--dry-run")
+	t.sheaf(0, "drain", node, "--name", "upgrade")
 	t.expect("nodedrain/upgrade", readyReason, "Drained")
 	t.expect("deployment/shop", "{.spec.replicas} {.status.replicas} {.status.availableReplicas}", "1 1 1")
-	t.kubectl("get", "nodedrain", "upgrade")
 	t.kubectl("get", "events", "--field-selector", "involvedObject.kind=NodeDrain", "-o", "custom-columns=REASON:.reason,MESSAGE:.message")
 	t.kubectl("get", "pods", "-o", podTable)
 	t.kubectl("delete", "nodedrain", "upgrade")
