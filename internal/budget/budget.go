@@ -4,6 +4,7 @@ package budget
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -20,9 +21,16 @@ import (
 // Kind is the kind of a budget. Its versions are views of one object.
 var Kind = schema.GroupKind{Group: policyv1.GroupName, Kind: "PodDisruptionBudget"}
 
+// Workloads are the kinds that get a budget.
+var Workloads = []schema.GroupVersionKind{appsv1.SchemeGroupVersion.WithKind("Deployment"), appsv1.SchemeGroupVersion.WithKind("StatefulSet")}
+
 // Guards reports whether objects of a kind get a budget.
-func Guards(kind schema.GroupKind) bool {
-	return kind.Group == appsv1.GroupName && (kind.Kind == "Deployment" || kind.Kind == "StatefulSet")
+func Guards(kind schema.GroupKind) bool { return slices.Contains(Workloads, kind.WithVersion("v1")) }
+
+// PodLabels returns the labels of a live workload's pod template.
+func PodLabels(workload *unstructured.Unstructured) map[string]string {
+	labels, _, _ := unstructured.NestedStringMap(workload.Object, "spec", "template", "metadata", "labels")
+	return labels
 }
 
 // Name returns the name of a workload's budget.
@@ -52,6 +60,8 @@ type Workload struct {
 	namespace string
 	replicas  int
 	selector  *metav1.LabelSelector
+	// caught are the labels of other workloads' pods that the selector matches.
+	caught []map[string]string
 }
 
 // ReadWorkload reads what a budget needs from a live object.
@@ -62,10 +72,8 @@ func ReadWorkload(obj *unstructured.Unstructured) (Workload, error) {
 	}
 	replicas, _, _ := unstructured.NestedInt64(obj.Object, "spec", "replicas")
 	w.replicas = int(replicas)
+	w.PodLabels = PodLabels(obj)
 	var err error
-	if w.PodLabels, _, err = unstructured.NestedStringMap(obj.Object, "spec", "template", "metadata", "labels"); err != nil {
-		return w, err
-	}
 	w.selector, err = readSelector(obj)
 	return w, err
 }

@@ -25,6 +25,13 @@ func claimOf(pdb *unstructured.Unstructured) (claim, bool) {
 	return c, described != "" && json.Unmarshal([]byte(described), &c) == nil && c.Budget == pdb.GetName()
 }
 
+// Among tells the workload the pod labels of others in its namespace: its
+// budget would cover some of those pods too.
+func (w Workload) Among(neighbours []map[string]string) Workload {
+	w.caught = slices.DeleteFunc(slices.Clone(neighbours), func(podLabels map[string]string) bool { return !selects(w.selector, podLabels) })
+	return w
+}
+
 // Rivals returns the budgets, by name, that the workload's own must give way
 // to: a pod under two cannot be evicted at all. Others' budgets win over
 // generated ones; among those, the oldest workload wins, then the lowest UID.
@@ -45,7 +52,10 @@ func (w Workload) yieldsTo(other *unstructured.Unstructured) bool {
 	if err != nil || theirs == nil {
 		return false
 	}
-	covered := Covers(other.GroupVersionKind().Version, theirs, w.PodLabels)
+	covers := func(podLabels map[string]string) bool {
+		return Covers(other.GroupVersionKind().Version, theirs, podLabels)
+	}
+	covered := covers(w.PodLabels) || slices.ContainsFunc(w.caught, covers)
 	c, generated := claimOf(other)
 	if !generated {
 		// If their selector is narrower than ours, all their pods are ours too.

@@ -10,14 +10,18 @@ import (
 	"k8s.io/client-go/discovery"
 )
 
-// HasEvictionPolicy asks whether the server's budgets have unhealthyPodEvictionPolicy.
-func HasEvictionPolicy(server discovery.ServerVersionInterface) (bool, error) {
+// ServerVersion asks for the server's version.
+func ServerVersion(server discovery.ServerVersionInterface) (*version.Version, error) {
 	info, err := server.ServerVersion()
 	if err != nil {
-		return false, fmt.Errorf("asking the server for its version: %w", err)
+		return nil, fmt.Errorf("asking the server for its version: %w", err)
 	}
-	release, _ := version.ParseGeneric(info.GitVersion) // An odd version is taken for a recent one.
-	return release == nil || release.AtLeast(version.MajorMinor(1, 26)), nil
+	return version.ParseGeneric(info.GitVersion)
+}
+
+// HasEvictionPolicy reports whether a server's budgets have unhealthyPodEvictionPolicy.
+func HasEvictionPolicy(server *version.Version) bool {
+	return server.AtLeast(version.MajorMinor(1, 26))
 }
 
 // Selector returns the selector of a workload's pods.

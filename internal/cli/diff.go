@@ -85,10 +85,11 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err != nil {
 		return nil, err
 	}
-	var server budget.Server
-	if server.HasEvictionPolicy, err = budget.HasEvictionPolicy(versions); err != nil {
+	release, err := budget.ServerVersion(versions)
+	if err != nil {
 		return nil, err
 	}
+	server := budget.Server{HasEvictionPolicy: budget.HasEvictionPolicy(release)}
 
 	for _, b := range bundles {
 		if explicit && b.Namespace != namespace {

@@ -25,8 +25,10 @@ type BudgetFacts struct {
 	Namesake *unstructured.Unstructured
 	// Others are the rest of the budgets in the namespace.
 	Others []*unstructured.Unstructured
-	Server budget.Server
-	Now    time.Time
+	// Neighbours are the pod labels of the managed workloads there.
+	Neighbours []map[string]string
+	Server     budget.Server
+	Now        time.Time
 }
 
 // SetBudgets sorts all the budgets of the namespace into Namesake and Others.
@@ -103,7 +105,7 @@ func (r *Resource) NextBudget(f BudgetFacts) (BudgetStep, error) {
 		return s, err
 	}
 	live := s.Live
-	switch rivals := budget.Rivals(workload, s.Record.Name, others); {
+	switch rivals := budget.Rivals(workload.Among(f.Neighbours), s.Record.Name, others); {
 	case len(rivals) == 1 && s.Live == nil && r.mayAdopt(workload, rivals[0]):
 		live, s.Record.Name = rivals[0], rivals[0].GetName()
 	case len(rivals) > 0:

@@ -209,7 +209,8 @@ func (r *Resource) Record() v1.ResourceStatus {
 	for _, need := range r.plan.Graph[r.Index][:r.needs] {
 		record.DependsOn = append(record.DependsOn, r.plan.Resources[need].Name)
 	}
-	return verdict.Progressing("not applied yet").Into(record)
+	record.State = v1.StateInProgress
+	return record
 }
 
 func (r *Resource) field(name string, more ...string) *field.Path {

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/budget"
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -44,6 +46,10 @@ func (p *preview) budget(ctx context.Context, r *plan.Resource, record v1.Budget
 	facts.Server.Version = p.kinds[inventory.KindOf(inventory.OfBudget(record))].kind.Version
 	all, err := p.budgetsIn(ctx, inventory.OfBudget(record))
 	if err != nil {
+		return err
+	}
+
+	if facts.Neighbours, err = p.neighboursIn(ctx, p.identity.Key(inventory.OfBudget(record)).Namespace); err != nil {
 		return err
 	}
 
@@ -91,6 +97,26 @@ func (p *preview) budgetsIn(ctx context.Context, r v1.ResourceStatus) (all []*un
 			if all = slices.DeleteFunc(all, func(pdb *unstructured.Unstructured) bool { return pdb.GetName() == c.Name }); c.after != nil {
 				all = append(all, c.after)
 			}
+		}
+	}
+	return all, nil
+}
+
+// neighboursIn returns the pod labels of a namespace's managed workloads, as far as the user may list them.
+func (p *preview) neighboursIn(ctx context.Context, namespace string) (all []map[string]string, err error) {
+	for _, kind := range budget.Workloads {
+		var list unstructured.UnstructuredList
+		list.SetGroupVersionKind(kind)
+		if err := p.cluster.List(ctx, &list, client.InNamespace(namespace), client.HasLabels{v1.LabelBundleUID}); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		for i := range list.Items {
+			all = append(all, budget.PodLabels(&list.Items[i]))
+		}
+	}
+	for _, c := range p.changes {
+		if c.after != nil && budget.Guards(c.after.GroupVersionKind().GroupKind()) && c.after.GetNamespace() == namespace {
+			all = append(all, budget.PodLabels(c.after))
 		}
 	}
 	return all, nil

@@ -2,6 +2,7 @@
 package summary
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -19,7 +20,8 @@ func Causes(s v1.BundleStatus) []verdict.Verdict {
 	var causes []verdict.Verdict
 	for _, r := range s.Resources {
 		if v := verdict.Of(r); v.Blame() > 0 {
-			v.Message = fmt.Sprintf("resource %q: %s", r.Name, v.Message)
+			v.Message = fmt.Sprintf("resource %q: %s", r.Name, cmp.Or(v.Message, "not applied yet"))
+			v.Reason = cmp.Or(v.Reason, v1.ReasonProgressing)
 			causes = append(causes, v)
 		}
 	}

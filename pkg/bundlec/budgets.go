@@ -56,11 +56,15 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 		all, err = p.store.List(p.whole(t), t.key.Namespace)
 		v, err = unreadable(t, err)
 	}
+	var neighbours []map[string]string
+	if err == nil {
+		neighbours, err = p.neighboursOf(t)
+	}
 	if p.unknown = p.unknown || err != nil; !v.IsZero() || err != nil {
 		return v
 	}
-	facts := plan.BudgetFacts{Record: *record, Workload: workload,
-		Server: budget.Server{Version: t.kind.Version, HasEvictionPolicy: p.hasEvictionPolicy}}
+	facts := plan.BudgetFacts{Record: *record, Workload: workload, Neighbours: neighbours,
+		Server: budget.Server{Version: t.kind.Version, HasEvictionPolicy: budget.HasEvictionPolicy(p.serverVersion)}}
 	facts.SetBudgets(all)
 	return p.persist(ctx, t, facts.Namesake, func(namesake *unstructured.Unstructured) (verdict.Verdict, error) {
 		facts.Namesake, facts.Now = namesake, p.clock.Now()

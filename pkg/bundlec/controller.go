@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -68,12 +69,13 @@ type controller struct {
 	recorder record.EventRecorder
 	clock    clock.PassiveClock
 
-	watches *watch.Manager
-	store   *store.Store
-	index   store.Index
-	queue   priorityqueue.PriorityQueue[reconcile.Request]
+	watches    *watch.Manager
+	store      *store.Store
+	index      store.Index
+	neighbours neighbours
+	queue      priorityqueue.PriorityQueue[reconcile.Request]
 
-	hasEvictionPolicy bool
+	serverVersion *version.Version
 	// slots has room for the passes at work. One that waits for a slow request gives its slot up.
 	slots chan struct{}
 	// expiring holds finished Jobs by UID: a TTL of 0 can remove one before any pass sees how it ended.
@@ -97,6 +99,7 @@ func Add(mgr manager.Manager, o Options) error {
 		clock:    clock.RealClock{},
 		recorder: recorder,
 	}
+	c.neighbours.places = map[store.Key]map[string]map[string]string{}
 	c.store = store.New(c.objectChanged)
 	if err := errors.Join(c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {
 		return err
@@ -154,7 +157,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	c.hasEvictionPolicy, err = budget.HasEvictionPolicy(server)
+	c.serverVersion, err = budget.ServerVersion(server)
 	return err
 }
 
@@ -170,6 +173,9 @@ func (c *controller) awaitKinds(ctx context.Context, _ queue) error {
 // objectChanged requeues the Bundles that depend on what changed.
 func (c *controller) objectChanged(change store.Change) {
 	key := change.Key()
+	if budget.Guards(key.Kind) && change.Source.Name == "" && c.neighbours.follow(change) {
+		c.requeue(0, c.index.ForObject(store.Key{Kind: budget.Kind, Namespace: key.Namespace}))
+	}
 	if key.Name == "" {
 		// After a restart this is every Bundle, so new work goes ahead of it.
 		c.requeue(handler.LowPriority, c.index.ForKind(key.Kind))

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/access"
+	"sheaf.dev/sheaf/internal/budget"
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -145,7 +146,10 @@ func (p *pass) subscribe() {
 	for _, b := range p.status.DisruptionBudgets {
 		t := p.locate(inventory.OfBudget(b))
 		if keys = append(keys, t.key, store.Key{Kind: t.key.Kind, Namespace: t.key.Namespace}); t.barred.IsZero() {
-			sources.Insert(p.whole(t))
+			sources.Insert(p.whole(t)).Insert(p.workloadSources(t)...)
+			for _, kind := range budget.Workloads {
+				keys = append(keys, store.Key{Kind: kind.GroupKind()})
+			}
 		}
 	}
 	if p.account != nil {

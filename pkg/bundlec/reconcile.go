@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -122,7 +123,9 @@ func (p *pass) stall(ctx context.Context) error {
 
 // setFinalizer writes the Bundle's finalizers if change alters them.
 func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
-	before := &v1.Bundle{ObjectMeta: *p.bundle.ObjectMeta.DeepCopy()}
+	// Asking for the metadata alone spares both sides the rest.
+	before := &metav1.PartialObjectMetadata{ObjectMeta: p.bundle.ObjectMeta}
+	before.SetGroupVersionKind(v1.BundleKind)
 	after := before.DeepCopy()
 	if !change(after, v1.Finalizer) {
 		return nil
@@ -131,6 +134,6 @@ func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, stri
 		return fmt.Errorf("writing the finalizers: %w", err)
 	}
 	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", after.Finalizers)
-	p.wrote(after)
+	p.wrote(&v1.Bundle{ObjectMeta: after.ObjectMeta, Spec: p.bundle.Spec, Status: p.bundle.Status})
 	return nil
 }

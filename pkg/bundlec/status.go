@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/summary"
@@ -30,8 +31,11 @@ func (p *pass) recordAhead(ctx context.Context) error {
 	if p.identity.Covers(p.bundle.Status, p.status) {
 		return nil
 	}
-	applying := verdict.Progressing("applying generation %d", p.bundle.Generation)
-	p.status = summary.Conclude(p.bundle, p.status, []verdict.Verdict{applying}, p.now)
+	// A new Bundle has no conditions to correct, and a smaller write costs the server less.
+	if len(p.status.Conditions) > 0 {
+		applying := verdict.Progressing("applying generation %d", p.bundle.Generation)
+		p.status = summary.Conclude(p.bundle, p.status, []verdict.Verdict{applying}, p.now)
+	}
 	return p.writeStatus(ctx, p.status)
 }
 
@@ -83,7 +87,7 @@ type milestone struct {
 }
 
 func milestoneOf(s v1.BundleStatus) milestone {
-	m := milestone{generation: s.ObservedGeneration, ready: summary.Ready(s).Status == metav1.ConditionTrue, stalled: summary.IsStalled(s)}
+	m := milestone{generation: max(s.ObservedGeneration, 1), ready: summary.Ready(s).Status == metav1.ConditionTrue, stalled: summary.IsStalled(s)}
 	for _, r := range s.Resources {
 		if r.Job.Outcome != "" {
 			m.runs += r.Job.Run + string(r.Job.Outcome)
@@ -110,8 +114,11 @@ func wordless(status v1.BundleStatus) *v1.BundleStatus {
 
 func (p *pass) writeStatus(ctx context.Context, next v1.BundleStatus) error {
 	before := p.bundle.Status
-	b := p.bundle.DeepCopy()
-	b.Status = *next.DeepCopy()
+	b := &v1.Bundle{ObjectMeta: *p.bundle.ObjectMeta.DeepCopy(), Status: *next.DeepCopy()}
+	// The server ignores the spec here, but before 1.21 it would strike an absent one from its author's managed fields.
+	if !p.serverVersion.AtLeast(version.MajorMinor(1, 21)) {
+		b.Spec = *p.bundle.Spec.DeepCopy()
+	}
 	if err := p.bundles.Status().Update(ctx, b); err != nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
 			p.recorder.Eventf(p.bundle, corev1.EventTypeWarning, string(v1.ReasonRequestFailed), "cannot write the status: %v", err)
@@ -131,7 +138,7 @@ func (p *pass) announce(ctx context.Context, before, after v1.BundleStatus) {
 	switch reason := v1.Reason(is.Reason); {
 	case was.Reason == is.Reason && was.ObservedGeneration == is.ObservedGeneration:
 		return
-	case reason == v1.ReasonProgressing && !summary.IsReady(before, after.ObservedGeneration):
+	case reason == "", reason == v1.ReasonProgressing && !summary.IsReady(before, after.ObservedGeneration):
 		return
 	case !summary.IsStalled(after) && (reason == v1.ReasonReady || reason == v1.ReasonPruning || reason == v1.ReasonDeleting):
 		kind = corev1.EventTypeNormal

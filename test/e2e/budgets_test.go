@@ -189,3 +189,19 @@ func TestABudgetThatLosesItsAnnotationIsRepairedUnlessTheBundleIsSuspended(t *te
 	w.bundleWith("app", "suspend: false", workload("Deployment", "web"))
 	w.awaitField(id, annotation, described)
 }
+
+func TestABudgetGivesWayWhereItWouldMeetAnotherOnAThirdWorkloadsPods(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", workload("Deployment", "web"))
+	w.awaitBudget("app", v1.BudgetManaged)
+	w.apply(`{apiVersion: policy/` + w.builtin["PodDisruptionBudget"].Version + `, kind: PodDisruptionBudget, metadata: {name: theirs}, spec: {maxUnavailable: 1, selector: {matchLabels: {role: cache}}}}`)
+
+	w.bundle("other", resource("cache", `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: cache}, spec: {serviceName: cache,
+		selector: {matchLabels: {role: cache}}, template: {metadata: {labels: {role: cache, app: web}}, spec: {`+podSpec+`}}}}`))
+	w.awaitBudget("app", v1.BudgetDeferred, "theirs")
+	w.awaitGone("PodDisruptionBudget/web-pdb")
+
+	w.removeBundle("other")
+	w.awaitObject("PodDisruptionBudget/web-pdb")
+}
