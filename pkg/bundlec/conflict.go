@@ -49,8 +49,8 @@ func (p *pass) conflictOver(key store.Key) conflict {
 func (p *pass) noteConflict(key store.Key, c conflict) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.memory.conflicts[key] = c; c.repairs == 0 {
-		delete(p.memory.conflicts, key)
+	if delete(p.memory.conflicts, key); c.repairs > 0 {
+		p.memory.conflicts[key] = c
 	}
 }
 

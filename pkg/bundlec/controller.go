@@ -45,7 +45,7 @@ import (
 const DefaultWorkers = 16
 
 // passesPerSlot bounds how many passes may wait on slow requests at once.
-const passesPerSlot = 8
+const passesPerSlot = 4
 
 // Options configure the controller.
 type Options struct {
@@ -177,8 +177,14 @@ func (c *controller) objectChanged(change store.Change) {
 		c.requeue(0, c.index.ForObject(store.Key{Kind: budget.Kind, Namespace: key.Namespace}))
 	}
 	if key.Name == "" {
-		// After a restart this is every Bundle, so new work goes ahead of it.
-		c.requeue(handler.LowPriority, c.index.ForKind(key.Kind))
+		// After a restart this is every Bundle, so those with work to do go first.
+		for _, name := range c.index.ForKind(key.Kind) {
+			priority := handler.LowPriority
+			if m, ok := c.memories.Load(name); ok && m.(*memory).busy.Load() {
+				priority = 0
+			}
+			c.requeue(priority, []types.NamespacedName{name})
+		}
 		return
 	}
 	if key.Kind == plan.JobKind && change.New != nil && plan.Expiring(change.New) {

@@ -2,6 +2,7 @@ package bundlec
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -14,6 +15,7 @@ import (
 	"sheaf.dev/sheaf/internal/access"
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/summary"
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -36,6 +38,8 @@ type memory struct {
 	failures   map[store.Key]failure
 	conflicts  map[store.Key]conflict // guarded by the pass's mu
 
+	// busy says that the Bundle is not Ready as it stands. Informers read it.
+	busy atomic.Bool
 	// state is where sheaf_bundles counts the Bundle.
 	state string
 	// unreadySince is when a generation was first seen that has not been Ready yet.
@@ -103,6 +107,7 @@ func (c *controller) newPass(cached *v1.Bundle) *pass {
 	if p.status = *p.bundle.Status.DeepCopy(); m.draft != nil {
 		p.status = *m.draft.DeepCopy()
 	}
+	m.busy.Store(!summary.IsReady(p.bundle.Status, p.bundle.Generation))
 	if m.unreadySince.IsZero() && p.status.ObservedGeneration != p.bundle.Generation {
 		m.unreadySince = p.now
 	}

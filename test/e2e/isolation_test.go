@@ -29,7 +29,7 @@ func TestMoreHungBundlesThanWorkersHoldUpNoOther(t *testing.T) {
 	t.Cleanup(release)
 	w.start("--workers", "1")
 
-	const hung = 3
+	const hung = 3 // as many as one worker has room for
 	for i := range hung {
 		w.bundle(fmt.Sprint("hung", i), configMap(fmt.Sprint("hung", i)))
 	}
