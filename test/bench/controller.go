@@ -66,7 +66,7 @@ func (c *controller) peakMemory() (float64, error) {
 	return kB * 1024 / 1e6, err
 }
 
-// passes is how many reconciles have ended well.
+// passes is how many reconciles have ended well, once every kind of the workload has been listed.
 func (c *controller) passes(ctx context.Context) (float64, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.metrics+"/metrics", nil)
 	if err != nil {
@@ -80,6 +80,11 @@ func (c *controller) passes(ctx context.Context) (float64, error) {
 	page, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return 0, err
+	}
+	for _, kind := range []string{"ConfigMap", "Secret", "ServiceAccount", "Widget." + group} {
+		if _, err := numberAfter(string(page), fmt.Sprintf(`sheaf_informers{kind=%q,state="synced"}`, kind)); err != nil {
+			return 0, err
+		}
 	}
 	return numberAfter(string(page), `controller_runtime_reconcile_total{controller="bundle",result="success"}`)
 }

@@ -45,7 +45,7 @@ var report = []struct{ measure, against string }{
 	{floorUndo, ""}, {undo, floorUndo}, {undoRequests, ""},
 	{idleRequests, ""}, {restartReads, ""}, {restartWrites, ""},
 	{memory, ""}, {crowdedMemory, memory},
-	{tenfoldReady, ready}, {tenfoldMemory, ""}, {newAfterRestart, ""}, {recheckedBefore, ""},
+	{tenfoldReady, ready}, {tenfoldMemory, ""}, {listedAfterRestart, ""}, {newAfterRestart, ""}, {recheckedAfter, ""},
 	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
 	{optInToObject, ""},
 }

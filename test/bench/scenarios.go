@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,22 +18,23 @@ import (
 
 // Measures.
 const (
-	floorReady        = "floor: N ready, s"
-	ready             = "N Bundles ready, s"
-	requestsPerBundle = "requests per new Bundle"
-	floorUndo         = "floor: an edit undone, ms"
-	undo              = "an edit undone, ms"
-	undoRequests      = "requests per edit"
-	idleRequests      = "requests while idle"
-	restartReads      = "reads at a restart"
-	restartWrites     = "writes at a restart"
-	memory            = "peak memory, MB"
-	crowdedMemory     = "the same in a crowded cluster, MB"
-	tenfoldReady      = "10 N Bundles ready, s"
-	tenfoldMemory     = "peak memory at 10 N, MB"
-	newAfterRestart   = "a new Bundle just after a restart at 10 N, s"
-	recheckedBefore   = "passes made by then, of at least 10 N"
-	optInToObject     = "opt-in to object beside 200 opted-in CRDs, s"
+	floorReady         = "floor: N ready, s"
+	ready              = "N Bundles ready, s"
+	requestsPerBundle  = "requests per new Bundle"
+	floorUndo          = "floor: an edit undone, ms"
+	undo               = "an edit undone, ms"
+	undoRequests       = "requests per edit"
+	idleRequests       = "requests while idle"
+	restartReads       = "reads at a restart"
+	restartWrites      = "writes at a restart"
+	memory             = "peak memory, MB"
+	crowdedMemory      = "the same in a crowded cluster, MB"
+	tenfoldReady       = "10 N Bundles ready, s"
+	tenfoldMemory      = "peak memory at 10 N, MB"
+	listedAfterRestart = "restart at 10 N: all kinds listed, s"
+	newAfterRestart    = "then a new Bundle ready, s"
+	recheckedAfter     = "rechecks that it overtook"
+	optInToObject      = "opt-in to object beside 200 opted-in CRDs, s"
 )
 
 var writeVerbs = []string{"create", "update", "patch", "delete"}
@@ -193,14 +195,32 @@ func tenfold(ctx context.Context, r *rig) error {
 	if err := errors.Join(r.load(ctx, 10*r.n, tenfoldReady, tenfoldMemory), r.stopController(), r.startController(ctx)); err != nil {
 		return err
 	}
-	// Its kind is watched from the start, so it waits for nothing but a worker.
-	seconds, err := r.converge(ctx, 1, func(int) *unstructured.Unstructured {
-		return bundleOf("new", func(int) int { return -1 }, widget("Widget", "new", ""))
-	})
-	passes, failed := r.controller.passes(ctx)
+	start := time.Now()
+	var passes float64
+	count := func(ctx context.Context) (err error) {
+		passes, err = r.controller.passes(ctx)
+		return err
+	}
+	if err := r.Await(ctx, "the lists", count); err != nil {
+		return err
+	}
+	r.add(listedAfterRestart, time.Since(start).Seconds())
+
+	seconds, err := r.converge(ctx, 1, func(int) *unstructured.Unstructured { return usualBundle("new") })
+	if err := errors.Join(err, count(ctx)); err != nil {
+		return err
+	}
 	r.add(newAfterRestart, seconds)
-	r.add(recheckedBefore, passes)
-	return errors.Join(err, failed)
+	before := passes
+	err = r.Await(ctx, "the rechecks to end", func(ctx context.Context) error {
+		last := passes
+		if err := count(ctx); err != nil || passes > last || passes == before && time.Since(start) < time.Minute/2 {
+			return errors.Join(err, errors.New("they go on"))
+		}
+		return nil
+	})
+	r.add(recheckedAfter, passes-before)
+	return err
 }
 
 // large times one Bundle of ConfigMaps, each taking the UID of the one before, or of the first.
