@@ -12,7 +12,7 @@ import (
 )
 
 // awaitBudget waits for the state of a Bundle's only budget.
-func (w *world) awaitBudget(bundle string, state v1.BudgetState, words ...string) { //nolint:unparam // Every helper names its Bundle.
+func (w *world) awaitBudget(bundle string, state v1.BudgetState, words ...string) {
 	w.t.Helper()
 	w.awaitStatus(bundle, func(c *assert.CollectT, s status) {
 		require.Len(c, s.DisruptionBudgets, 1)

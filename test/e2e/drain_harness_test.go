@@ -173,7 +173,7 @@ func (p *pool) awaitRunning(name string, count int) (pods []corev1.Pod) {
 	return pods
 }
 
-func (p *pool) replicas(name string) string {
+func (p *pool) replicas(name string) string { //nolint:unparam // It reads as its neighbours do.
 	p.t.Helper()
 	return p.field("Deployment/"+name, ".spec.replicas")
 }

@@ -101,7 +101,7 @@ func (w *world) cost(act func()) requests {
 }
 
 // nudge has a Bundle looked at again, with no change to its spec.
-func (w *world) nudge(bundle string) { //nolint:unparam // Every helper names its Bundle.
+func (w *world) nudge(bundle string) {
 	w.t.Helper()
 	w.annotate("Bundle/"+bundle, "test.sheaf.dev/nudge", time.Now().String())
 }
