@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,19 +30,12 @@ func Guards(kind schema.GroupKind) bool { return slices.Contains(Workloads, kind
 
 // PodLabels returns the labels of a live workload's pod template.
 func PodLabels(workload *unstructured.Unstructured) map[string]string {
-	labels, _, _ := unstructured.NestedStringMap(workload.Object, "spec", "template", "metadata", "labels")
-	return labels
+	podLabels, _, _ := unstructured.NestedStringMap(workload.Object, "spec", "template", "metadata", "labels")
+	return podLabels
 }
 
 // Name returns the name of a workload's budget.
 func Name(workload string) string { return workload + "-pdb" }
-
-// Server is what the API server offers for budgets.
-type Server struct {
-	Version string
-	// HasEvictionPolicy says that budgets have unhealthyPodEvictionPolicy.
-	HasEvictionPolicy bool
-}
 
 // claim is the content of v1.AnnotationBudgetFor. With it, any controller can
 // rank two generated budgets and see their overlap from the budgets alone.
@@ -76,6 +70,15 @@ func ReadWorkload(obj *unstructured.Unstructured) (Workload, error) {
 	var err error
 	w.selector, err = readSelector(obj)
 	return w, err
+}
+
+// Selector returns the selector of a workload's pods.
+func Selector(workload *unstructured.Unstructured) (labels.Selector, error) {
+	selector, err := readSelector(workload)
+	if err != nil || selector == nil {
+		return nil, fmt.Errorf("%s has no selector that can be read", workload.GetName())
+	}
+	return metav1.LabelSelectorAsSelector(selector)
 }
 
 func readSelector(obj *unstructured.Unstructured) (*metav1.LabelSelector, error) {

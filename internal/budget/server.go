@@ -3,12 +3,16 @@ package budget
 import (
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 )
+
+// Server is what the API server offers for budgets.
+type Server struct {
+	Version string
+	// HasEvictionPolicy says that budgets have unhealthyPodEvictionPolicy.
+	HasEvictionPolicy bool
+}
 
 // ServerVersion asks for the server's version.
 func ServerVersion(server discovery.ServerVersionInterface) (*version.Version, error) {
@@ -22,13 +26,4 @@ func ServerVersion(server discovery.ServerVersionInterface) (*version.Version, e
 // HasEvictionPolicy reports whether a server's budgets have unhealthyPodEvictionPolicy.
 func HasEvictionPolicy(server *version.Version) bool {
 	return server.AtLeast(version.MajorMinor(1, 26))
-}
-
-// Selector returns the selector of a workload's pods.
-func Selector(workload *unstructured.Unstructured) (labels.Selector, error) {
-	selector, err := readSelector(workload)
-	if err != nil || selector == nil {
-		return nil, fmt.Errorf("%s has no selector that can be read", workload.GetName())
-	}
-	return metav1.LabelSelectorAsSelector(selector)
 }

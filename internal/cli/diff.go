@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -45,21 +46,18 @@ Bundle that would stall.`,
 		if out.format != "" {
 			err = encode(cmd.OutOrStdout(), out.format, diffs)
 		}
-		var verdict error
+		var stalls, changes error
 		for _, d := range diffs {
-			if out.format == "" {
+			if out.format == "" && err == nil {
 				_, err = fmt.Fprint(cmd.OutOrStdout(), d.render(text.NewScreen(cmd.OutOrStdout())))
 			}
 			if slices.ContainsFunc(d.Changes, func(c preview.Change) bool { return c.Action == preview.Fail }) {
-				err = errors.Join(err, fmt.Errorf("Bundle %s would stall", d.Name)) //nolint:staticcheck // It is a kind's name.
-			}
-			if err != nil {
-				return err
+				stalls = errors.Join(stalls, fmt.Errorf("Bundle %s would stall", d.Name)) //nolint:staticcheck // It is a kind's name.
 			} else if len(d.Changes) > 0 {
-				verdict = errReported
+				changes = errReported
 			}
 		}
-		return verdict
+		return cmp.Or(err, stalls, changes)
 	}
 	return cmd
 }

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/drain"
@@ -78,7 +80,7 @@ func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rul
 		return drain.Rules{}, errors.New("name the nodes, or give --selector, and not both")
 	}
 	if spec.NodeNames = nodes; d.selector != "" {
-		if spec.NodeSelector, err = metav1.ParseToLabelSelector(d.selector); err != nil {
+		if spec.NodeSelector, err = parseSelector(d.selector); err != nil {
 			return drain.Rules{}, fmt.Errorf("--selector: %w", err)
 		}
 	}
@@ -95,6 +97,25 @@ func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rul
 		d.drain.GenerateName = "drain-"
 	}
 	return drain.Parse(*spec)
+}
+
+// parseSelector reads a selector as kubectl does. metav1's own parser lacks "!=", and keeps one value of a repeated key.
+func parseSelector(text string) (*metav1.LabelSelector, error) {
+	requirements, err := labels.ParseToRequirements(text)
+	operators := map[selection.Operator]metav1.LabelSelectorOperator{
+		selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn, selection.In: metav1.LabelSelectorOpIn,
+		selection.NotEquals: metav1.LabelSelectorOpNotIn, selection.NotIn: metav1.LabelSelectorOpNotIn,
+		selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
+	}
+	selector := &metav1.LabelSelector{}
+	for _, r := range requirements {
+		operator, known := operators[r.Operator()]
+		if !known {
+			return nil, fmt.Errorf("%q compares numbers, which a NodeDrain cannot", r.String())
+		}
+		selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operator, Values: r.ValuesUnsorted()})
+	}
+	return selector, err
 }
 
 func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drain.Rules, format string) error {

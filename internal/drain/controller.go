@@ -160,14 +160,16 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err := p.run(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	p.memory.keepOnly(p.watched, p.status.Nodes)
+	p.memory.keepOnly(p.watched)
+	p.memory.count(p.status.Nodes)
 	return reconcile.Result{RequeueAfter: p.retryAfter()}, nil
 }
 
 func (c *controller) forgetAllBut(drains []v1.NodeDrain) {
 	for uid, m := range c.memories {
 		if !slices.ContainsFunc(drains, func(d v1.NodeDrain) bool { return d.UID == uid }) {
-			m.keepOnly(nil, nil)
+			m.keepOnly(nil)
+			m.count(nil)
 			delete(c.memories, uid)
 		}
 	}

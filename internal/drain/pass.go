@@ -147,14 +147,18 @@ func (p *pass) watch(node string) *nodeWatch {
 	return p.memory.watches[node]
 }
 
-// keepOnly stops the other watches, and counts the nodes in the metrics.
-func (m *memory) keepOnly(watched sets.Set[string], nodes []v1.NodeStatus) {
+// keepOnly stops the other watches.
+func (m *memory) keepOnly(watched sets.Set[string]) {
 	for node, watch := range m.watches {
 		if !watched.Has(node) {
 			watch.stop()
 			delete(m.watches, node)
 		}
 	}
+}
+
+// count replaces the drain's share of sheaf_drain_nodes.
+func (m *memory) count(nodes []v1.NodeStatus) {
 	for state, count := range m.counted {
 		nodeStates.WithLabelValues(string(state)).Sub(float64(count))
 	}

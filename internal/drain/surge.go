@@ -41,7 +41,7 @@ func (p *pass) protect(ctx context.Context, pod *corev1.Pod) (*v1.Blocker, error
 		return surging(pod, w), p.surge(ctx, w.Deployment)
 	}
 	if w.guards() {
-		return w.onlyPod(pod, w.unfit), nil
+		return w.onlyPod(pod), nil
 	}
 	return nil, nil
 }
@@ -67,7 +67,7 @@ func (p *pass) surge(ctx context.Context, d *appsv1.Deployment) error {
 	return err
 }
 
-// tendSurges carries each surge on, or ends it. needed holds the Deployments that still have pods to move.
+// tendSurges carries each surge on, or ends it. needed reports whether a Deployment still has pods to move.
 func (p *pass) tendSurges(ctx context.Context, needed func(types.NamespacedName) bool) (err error) {
 	var kept []v1.Surge
 	for _, s := range p.status.Surges {

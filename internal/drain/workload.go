@@ -41,12 +41,12 @@ func (w workload) needsSurge() bool { return (w.only || w.tight) && !w.settling 
 // guards reports that the pod must not be evicted yet.
 func (w workload) guards() bool { return w.only && (w.unfit == "" || !w.allowsDowntime) }
 
-func (w workload) onlyPod(pod *corev1.Pod, unfit string) *v1.Blocker {
-	if unfit == "" || w.settling {
+func (w workload) onlyPod(pod *corev1.Pod) *v1.Blocker {
+	if w.unfit == "" || w.settling {
 		return blocker(pod, v1.ReasonOnlyReadyPod, "it is the only ready pod of Deployment %s; waiting for another", w.Name)
 	}
 	return blocker(pod, v1.ReasonOnlyReadyPod, "it is the only ready pod of Deployment %s, which %s; add a replica, or annotate the Deployment %s=true",
-		w.Name, unfit, v1.AnnotationAllowDowntime)
+		w.Name, w.unfit, v1.AnnotationAllowDowntime)
 }
 
 func ready(pod *corev1.Pod) bool {

@@ -18,8 +18,8 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// Kept is the verdict on an undeclared object whose turn has not come.
-var Kept = verdict.Blocked(v1.ReasonDependenciesNotReady, "no longer declared; kept until all that is declared is Ready")
+// notYetDue is the verdict on an undeclared object whose turn has not come.
+var notYetDue = verdict.Blocked(v1.ReasonDependenciesNotReady, "no longer declared; kept until all that is declared is Ready")
 
 // KindOf returns the kind that a record names.
 func KindOf(r v1.ResourceStatus) schema.GroupVersionKind {
@@ -81,7 +81,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 			continue
 		}
 		if listed.Insert(c); !wasPruning.Has(c) {
-			r = Kept.Into(r)
+			r = notYetDue.Into(r)
 		}
 		// An object that has become a spec.reference is still wanted.
 		if listed.Has(claim{c.Key, true}) {

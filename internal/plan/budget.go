@@ -69,8 +69,8 @@ func (r *Resource) checkBudgetSettings() {
 	}
 }
 
-// BudgetRecord returns a fresh inventory entry for the workload's budget.
-func (r *Resource) BudgetRecord() v1.BudgetStatus {
+// budgetRecord returns a fresh inventory entry for the workload's budget.
+func (r *Resource) budgetRecord() v1.BudgetStatus {
 	record := v1.BudgetStatus{
 		Resource: r.Name, Workload: inventory.Workload(r.Kind.Kind, r.ObjectName),
 		Name: budget.Name(r.ObjectName), Namespace: r.Namespace, State: v1.BudgetManaged,
@@ -83,7 +83,7 @@ func (r *Resource) BudgetRecord() v1.BudgetStatus {
 
 // NextBudget plans the budget of a workload.
 func (r *Resource) NextBudget(f BudgetFacts) (BudgetStep, error) {
-	s := BudgetStep{Record: r.BudgetRecord()}
+	s := BudgetStep{Record: r.budgetRecord()}
 	others := f.Others
 	switch pdb := f.Namesake; {
 	case pdb == nil:

@@ -136,7 +136,7 @@ func (r *Resource) link() {
 		if _, twice := declared[spec.Name]; twice {
 			r.fault(at.Child("name"), "it has two references named %q", spec.Name)
 		}
-		value, err := reference.Compile(spec, source != nil && source.IsSecret())
+		value, err := reference.Compile(spec, source != nil && source.isSecret())
 		if declared[spec.Name] = value; err != nil {
 			r.fault(at, "reference %q: %v", spec.Name, err)
 			continue
@@ -178,7 +178,7 @@ func (p *Plan) near(name string, known iter.Seq[string]) string {
 
 // keepsSecret excludes a Secret's labels, which any resource may read.
 func (r *Resource) keepsSecret(at *field.Path) bool {
-	return r.IsSecret() && !strings.HasPrefix(at.String(), "metadata.labels")
+	return r.isSecret() && !strings.HasPrefix(at.String(), "metadata.labels")
 }
 
 func (p *Plan) checkCycle() {
@@ -194,15 +194,15 @@ func (p *Plan) checkCycle() {
 	first.fault(first.field("references"), "dependency cycle: %s; remove one of these references", strings.Join(names, " -> "))
 }
 
-// IsSecret reports whether the resource's object is a Secret.
-func (r *Resource) IsSecret() bool {
+// isSecret reports whether the resource's object is a Secret.
+func (r *Resource) isSecret() bool {
 	return r.Kind.Group == "" && r.Kind.Kind == "Secret"
 }
 
 // Record returns a fresh inventory entry for the resource.
 func (r *Resource) Record() v1.ResourceStatus {
 	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External()}
-	if r.Retained() {
+	if r.retained() {
 		record.DeletionPolicy = v1.DeletionRetain
 	}
 	record.APIVersion, record.Kind = r.Kind.ToAPIVersionAndKind()

@@ -10,7 +10,7 @@ func (p *Plan) Declared() (s v1.BundleStatus) {
 	for _, r := range p.Resources {
 		s.Resources = append(s.Resources, r.Record())
 		if r.Guarded() {
-			s.DisruptionBudgets = append(s.DisruptionBudgets, r.BudgetRecord())
+			s.DisruptionBudgets = append(s.DisruptionBudgets, r.budgetRecord())
 		}
 	}
 	return s
@@ -24,7 +24,7 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) v1.BundleStat
 	}
 	declared := p.Declared()
 	resources, pruning := id.Merge(s, declared.Resources)
-	if p.CheckPruning(pruning); len(p.Faults) > 0 {
+	if p.checkPruning(pruning); len(p.Faults) > 0 {
 		return s
 	}
 	s.Resources, s.Pruning = resources, pruning

@@ -15,15 +15,15 @@ var JobKind = batchv1.SchemeGroupVersion.WithKind("Job").GroupKind()
 
 func (r *Resource) isJob() bool { return r.Kind.GroupKind() == JobKind }
 
-// Finished reports whether a Job has completed or failed.
-func Finished(job *unstructured.Unstructured) bool {
+// finished reports whether a Job has completed or failed.
+func finished(job *unstructured.Unstructured) bool {
 	return readiness.Job(job).State != v1.StateInProgress
 }
 
 // Expiring reports whether a Job has finished, and its TTL will remove it.
 func Expiring(job *unstructured.Unstructured) bool {
 	_, hasTTL, _ := unstructured.NestedFieldNoCopy(job.Object, "spec", "ttlSecondsAfterFinished")
-	return hasTTL && Finished(job)
+	return hasTTL && finished(job)
 }
 
 // runOf identifies a run by what its pods do. Call it before Sheaf's labels are on.
@@ -41,7 +41,7 @@ func (r *Resource) retried(failedUnder string) bool {
 
 // reruns reports whether the live Job is to make way for a retry.
 func (r *Resource) reruns(live *unstructured.Unstructured) bool {
-	return r.isJob() && live != nil && !r.Retained() &&
+	return r.isJob() && live != nil && !r.retained() &&
 		readiness.Job(live).State == v1.StateError && r.retried(live.GetAnnotations()[v1.AnnotationRetry])
 }
 

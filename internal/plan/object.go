@@ -29,6 +29,13 @@ var serverFields = [][]string{
 	{"metadata", "annotations", v1.AnnotationOwner},
 }
 
+// Tidy removes from a manifest what only the server, or Sheaf, may set.
+func Tidy(manifest map[string]any) {
+	for _, path := range serverFields {
+		unstructured.RemoveNestedField(manifest, path...)
+	}
+}
+
 // parseObject reads the manifest and its identity.
 func (r *Resource) parseObject() {
 	at := r.field("spec", "object")

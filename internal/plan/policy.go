@@ -35,7 +35,7 @@ func (r *Resource) parsePolicies() {
 	if r.External() && (r.Adopt || r.DeletionPolicy != "" || r.UpdatePolicy != "" || len(r.IgnoreFields) > 0) {
 		r.fault(r.field("spec", "reference"), "a spec.reference is never written, so adopt, deletionPolicy, updatePolicy and ignoreFields do not apply")
 	}
-	if r.UpdatePolicy == v1.UpdateRecreate && r.Retained() {
+	if r.UpdatePolicy == v1.UpdateRecreate && r.retained() {
 		r.fault(r.field("updatePolicy"), "updatePolicy Recreate deletes the object, which deletionPolicy Retain forbids; drop one")
 	}
 	if r.UpdatePolicy == v1.UpdateRecreate && slices.Contains(irreplaceable, r.Kind.GroupKind().String()) {
@@ -61,7 +61,7 @@ func (r *Resource) parsePointer(text string) (tokens []string, flaw string) {
 			return nil, "is a field that Sheaf needs; of metadata, only single labels and annotations can be ignored"
 		}
 	case "stringData":
-		if r.IsSecret() {
+		if r.isSecret() {
 			tokens[0] = "data"
 		}
 	}
@@ -71,15 +71,15 @@ func (r *Resource) parsePointer(text string) (tokens []string, flaw string) {
 // External reports whether the resource only reads its object.
 func (r *Resource) External() bool { return r.Spec.Reference != nil }
 
-// Retained reports whether the object outlives its place in the Bundle.
-func (r *Resource) Retained() bool { return r.DeletionPolicy == v1.DeletionRetain }
+// retained reports whether the object outlives its place in the Bundle.
+func (r *Resource) retained() bool { return r.DeletionPolicy == v1.DeletionRetain }
 
 func (r *Resource) recreates() bool {
-	return r.UpdatePolicy == v1.UpdateRecreate || r.UpdatePolicy == "" && r.isJob() && !r.Retained()
+	return r.UpdatePolicy == v1.UpdateRecreate || r.UpdatePolicy == "" && r.isJob() && !r.retained()
 }
 
-// CheckPruning adds a fault if the spec would delete more objects than spec.maxPrune allows.
-func (p *Plan) CheckPruning(pruning []v1.ResourceStatus) {
+// checkPruning adds a fault if the spec would delete more objects than spec.maxPrune allows.
+func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
 	var doomed []string
 	for _, r := range pruning {
 		// One that has come due was within the limit of its own change.
@@ -96,7 +96,7 @@ func (p *Plan) CheckPruning(pruning []v1.ResourceStatus) {
 // Retain marks the records whose objects the spec, sound or not, now says to keep or only to read.
 func (p *Plan) Retain(records []v1.ResourceStatus, id inventory.Identity) {
 	for _, r := range p.Resources {
-		if !r.Retained() && !r.External() {
+		if !r.retained() && !r.External() {
 			continue
 		}
 		key := id.Key(r.Record())

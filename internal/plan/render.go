@@ -38,7 +38,7 @@ func (r *Resource) render(f Facts, secrets *redact.Secrets) (rendered, verdict.V
 	if err != nil {
 		return out, verdict.Error(v1.ReasonInvalid, "%v", err)
 	}
-	if r.IsSecret() {
+	if r.isSecret() {
 		secrets.Add(out.object.Object["data"])
 	}
 	return out, verdict.Verdict{}
@@ -84,7 +84,7 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 	out.object = &unstructured.Unstructured{Object: fields}
 	out.object.SetNamespace(f.Key.Namespace)
 	switch {
-	case r.IsSecret():
+	case r.isSecret():
 		err = foldStringData(fields)
 	case r.isJob():
 		if out.run = runOf(fields); r.plan.retry() != "" {
@@ -100,7 +100,7 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 		out.replacement = out.object.DeepCopy()
 		err = r.plan.mark(out.replacement, nil, false)
 	}
-	return out, cmp.Or(err, r.plan.mark(out.object, f.Live, r.Retained()))
+	return out, cmp.Or(err, r.plan.mark(out.object, f.Live, r.retained()))
 }
 
 // mark gives an object the Bundle's labels and owner.

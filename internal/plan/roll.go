@@ -31,7 +31,7 @@ func (p *Plan) linkConfigs() {
 		uses := podspec.Uses(r.Kind.GroupKind(), r.template)
 		var dependents []bool
 		for _, config := range p.Resources {
-			if config.Kind.Group != "" || !config.IsSecret() && config.Kind.Kind != "ConfigMap" || config.Namespace != r.Namespace {
+			if config.Kind.Group != "" || !config.isSecret() && config.Kind.Kind != "ConfigMap" || config.Namespace != r.Namespace {
 				continue
 			}
 			if !slices.ContainsFunc(uses, func(use podspec.Use) bool {

@@ -3,8 +3,6 @@ package plan
 import (
 	"cmp"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"sheaf.dev/sheaf/internal/reference"
 )
 
@@ -18,7 +16,7 @@ func (r *Resource) Sample() (map[string]any, error) {
 		}
 	}
 	sample, err := reference.Substitute(r.template, values)
-	if err == nil && r.IsSecret() {
+	if err == nil && r.isSecret() {
 		// Any scalar will do there, and placeholders are not in base64.
 		err = foldStringData(map[string]any{"stringData": sample["stringData"]})
 		delete(sample, "stringData")
@@ -36,11 +34,4 @@ func (r *Resource) SecretFields() (fields []string) {
 		}
 	}
 	return fields
-}
-
-// Tidy removes from a manifest what only the server, or Sheaf, may set.
-func Tidy(manifest map[string]any) {
-	for _, path := range serverFields {
-		unstructured.RemoveNestedField(manifest, path...)
-	}
 }

@@ -106,7 +106,7 @@ func (r *Resource) next(f Facts) Step {
 	if !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
-	if o.Live != nil && r.Retained() && !o.Record.Released {
+	if o.Live != nil && r.retained() && !o.Record.Released {
 		return Step{Outcome: o, Release: true}
 	}
 	if v, held := r.gate(f, &o); held {
@@ -144,7 +144,7 @@ func (r *Resource) claim(f Facts) (Outcome, verdict.Verdict) {
 	case f.Live == nil:
 	case inventory.Owns(r.plan.Bundle, f.Record, f.Live):
 		o.Live, o.Record.UID = f.Live, f.Live.GetUID()
-		o.Record.Released = r.Retained() && !inventory.Tied(r.plan.Bundle, f.Live)
+		o.Record.Released = r.retained() && !inventory.Tied(r.plan.Bundle, f.Live)
 	case metav1.GetControllerOfNoCopy(f.Live) != nil:
 		o.Record.UID = ""
 		return o, NotOwned(f.Live, inventory.Holder(f.Live), "remove it there")
@@ -165,7 +165,7 @@ func NotOwned(live *unstructured.Unstructured, holder, cure string) verdict.Verd
 // Written completes a step with the server's answer to its Write.
 func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) Outcome {
 	prior := s.Record.Tracking
-	s.Live, s.Record.UID, s.Record.Released = answer, answer.GetUID(), r.Retained()
+	s.Live, s.Record.UID, s.Record.Released = answer, answer.GetUID(), r.retained()
 	if s.Record.Tracking = s.Write.Track(f.Live, answer, prior); s.Record.Tracking.Revision != prior.Revision {
 		s.Record.UnreadySince = nil
 	}

@@ -68,7 +68,7 @@ func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
 	default:
 		// With no record of the last apply, a crash may have cut an adoption short.
 		w.Adopts = r.Adopt && t.Revision == ""
-		w.Replacement, w.Running = want.replacement, r.isJob() && !Finished(f.Live)
+		w.Replacement, w.Running = want.replacement, r.isJob() && !finished(f.Live)
 	}
 	return w
 }

@@ -61,7 +61,7 @@ func (p *preview) budget(ctx context.Context, r *plan.Resource, record v1.Budget
 		}
 		facts.Record.Name = step.Record.Name
 	}
-	c := p.change(Create, inventory.OfBudget(step.Record))
+	c := newChange(Create, inventory.OfBudget(step.Record))
 	if step.Record.Message != "" {
 		c.Notes = []string{step.Record.Message}
 	}

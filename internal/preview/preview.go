@@ -125,7 +125,7 @@ func (p *preview) takeStock(ctx context.Context, stored v1.BundleStatus) (err er
 	return err
 }
 
-func (p *preview) change(action Action, r v1.ResourceStatus, notes ...string) Change {
+func newChange(action Action, r v1.ResourceStatus, notes ...string) Change {
 	return Change{Action: action, Resource: r.Name, Kind: r.Kind, Namespace: r.Namespace, Name: r.ObjectName, Notes: notes}
 }
 
@@ -140,9 +140,7 @@ func (p *preview) get(ctx context.Context, r v1.ResourceStatus) (*unstructured.U
 	if err := p.cluster.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, live); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	if key.Kind.String() == "Secret" {
-		p.secrets.Add(live.Object["data"])
-	}
+	p.secrets.Merge(redact.In(live))
 	return live, nil
 }
 
@@ -158,10 +156,10 @@ func (p *preview) prunes(ctx context.Context) error {
 		} else if live == nil || !inventory.Owns(p.plan.Bundle, r, live) || inventory.Awaits(r, declared) {
 			continue
 		}
-		c := p.change(Prune, r)
+		c := newChange(Prune, r)
 		r.DueSince = cmp.Or(r.DueSince, inventory.Stamp(p.now))
 		if r.DeletionPolicy == v1.DeletionRetain {
-			c = p.change(Release, r, "the object is kept")
+			c = newChange(Release, r, "the object is kept")
 		} else if delay := inventory.Delay(&r, live, p.now); !delay.IsZero() {
 			c.Notes = []string{delay.Message}
 		}

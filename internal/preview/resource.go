@@ -33,7 +33,7 @@ type forecast struct {
 func (p *preview) resource(ctx context.Context, r *plan.Resource) (err error) {
 	record := p.status.Resources[r.Index]
 	found := p.kinds[r.Kind]
-	f := &forecast{preview: p, resource: r, Change: p.change("", record)}
+	f := &forecast{preview: p, resource: r, Change: newChange("", record)}
 	f.facts = plan.Facts{Kind: found.kind, Key: p.identity.Key(record), Record: record, Outcomes: p.outcomes, Now: p.now, Guess: f.guess}
 	if f.facts.Live, err = p.get(ctx, record); err != nil {
 		return err
@@ -94,6 +94,9 @@ func (f *forecast) run(ctx context.Context) (plan.Outcome, error) {
 			f.Action, f.Notes = Replace, []string{"the failed Job runs again"}
 			return step.Outcome, nil
 		case step.Write == nil:
+			if !step.Current && verdict.Of(step.Record).Stalls() {
+				f.Action, f.after = "", nil // The stall matters more than a release before it.
+			}
 			return step.Outcome, nil
 		}
 		return f.write(ctx, step)

@@ -17,8 +17,8 @@ import (
 	"sheaf.dev/sheaf/internal/reference"
 )
 
-// Mask stands in for a secret value.
-const Mask = "[redacted]"
+// mask stands in for a secret value.
+const mask = "[redacted]"
 
 // shortest is the least length that is masked wherever it stands. A shorter
 // value is masked only in quotes, or it would garble words and betray itself.
@@ -83,7 +83,7 @@ func (s Secrets) Scrub(text string) string {
 	for _, form := range slices.SortedFunc(maps.Keys(forms), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b))
 	}) {
-		pairs = append(pairs, form, Mask)
+		pairs = append(pairs, form, mask)
 	}
 	return strings.NewReplacer(pairs...).Replace(text)
 }

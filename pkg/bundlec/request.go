@@ -92,7 +92,7 @@ func (p *pass) confirmCurrent(ctx context.Context) error {
 
 // request runs send, unless the same request failed and its backoff has not run
 // out: an event on one object must not retry another. A change of the Bundle or
-// the CRD makes it a new request. The only error is errStale.
+// the CRD makes it a new request. The only error is errStale, or errDeleted, which wraps it.
 func (p *pass) request(ctx context.Context, t target, what string, send func(context.Context, dynamic.ResourceInterface) error) (verdict.Verdict, error) {
 	request := fmt.Sprint(what, p.bundle.Generation, t.kind.Generation, p.bundle.Annotations[v1.AnnotationRetry])
 	last := p.memory.failures[t.key]

@@ -99,7 +99,7 @@ func (p *pass) replace(ctx context.Context, objects dynamic.ResourceInterface, l
 }
 
 // delete removes the object if it still is as it was judged. It then returns
-// errStale, since the object is gone or going.
+// errDeleted, since the object is gone or going.
 func (p *pass) delete(ctx context.Context, objects dynamic.ResourceInterface, live *unstructured.Unstructured) error {
 	if p.bundle.DeletionTimestamp == nil {
 		if err := p.confirmCurrent(ctx); err != nil {
