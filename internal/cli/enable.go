@@ -93,7 +93,7 @@ func reportEnabled(cmd *cobra.Command, format string, dryRun bool, role *rbaccon
 			return err
 		}
 		say(w, "---")
-		say(w, "# Only the annotations: use kubectl apply --server-side, or make this a patch on the CRD.")
+		say(w, "# Only the annotations: merge them into the CRD that you keep, or use this as a patch on it.")
 		return encode(w, format, marks)
 	}
 	say(w, "clusterrole/%s applied%s", *role.Name, dryRunNote(dryRun))

@@ -85,8 +85,15 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) compile() {
 	p.plan = plan.Compile(p.bundle)
 	p.resolveKinds(p.plan.Declared(), p.status)
-	if p.status = p.plan.Inventory(p.status, p.identity); len(p.plan.Faults) == 0 {
-		p.subscribe()
+	if p.status = p.plan.Inventory(p.status, p.identity); len(p.plan.Faults) > 0 {
+		return
+	}
+	p.subscribe()
+	// A resource that cannot be judged yet must not stall this generation with the last one's fault.
+	for i, r := range p.status.Resources {
+		if p.status.ObservedGeneration != p.bundle.Generation && verdict.Of(r).Blame() > 0 {
+			p.status.Resources[i] = verdict.Verdict{State: v1.StateInProgress}.Into(r)
+		}
 	}
 }
 

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -105,4 +107,32 @@ func TestABundleAtTheLimitIsAcceptedAndReportedOnInFull(t *testing.T) {
 	s := w.awaitUnready("app", v1.ReasonKindNotFound, `"item-0"`)
 	assert.Equal(t, "0/1000", s.Ready)
 	assert.Len(t, s.Resources, v1.MaxResources)
+}
+
+func TestAMendedBundleIsNeverStalledByTheFaultOfTheGenerationBefore(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", configMap("first"))
+	w.awaitReady("app")
+	w.bundle("app", configMap("first", "unknown"))
+	w.awaitStalled("app", v1.ReasonInvalid)
+
+	bundles, _ := w.locate("Bundle")
+	changes, err := bundles.Watch(w.ctx, metav1.ListOptions{ResourceVersion: w.get("Bundle/app").GetResourceVersion(), TimeoutSeconds: new(int64(patience.Seconds()))})
+	require.NoError(t, err)
+	defer changes.Stop()
+	// The account's informer has yet to sync when the new generation is first reported.
+	w.bundleWith("app", "serviceAccountName: absent", configMap("first"))
+	for change := range changes.ResultChan() {
+		var b v1.Bundle
+		require.NoError(t, json.Unmarshal([]byte(inline(change.Object)), &b))
+		if s := (status{b.Status}); s.ObservedGeneration == b.Generation && b.Spec.ServiceAccountName != "" {
+			require.NotContains(t, s.ready().Message, "mended")
+			if s.is(v1.ConditionStalled) {
+				assert.Contains(t, s.ready().Message, "absent")
+				return
+			}
+		}
+	}
+	t.Fatal("the Bundle did not stall on its missing account")
 }
