@@ -67,6 +67,8 @@ test-cluster: $(HELM) ## Install, use and remove the chart on the cluster that K
 bench: build ## Measure bin/sheaf against a bare client; N=500 Bundles, RUNS=3, ONLY=scenarios
 	go run ./test/bench -n $(or $(N),500) -runs $(or $(RUNS),3) -only "$(ONLY)"
 
+# The linter's cache holds findings with absolute paths, so checkouts cannot share one.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
 	go vet -tags cluster ./...
 	$(TOOLS)/golangci-lint run --build-tags cluster ./...
