@@ -26,6 +26,10 @@ const (
 	attempts = 5
 )
 
+// noWarnings spares the server a second, strict reading of each write, whose
+// warnings nobody would see. An apply with an unknown field fails all the same.
+const noWarnings = metav1.FieldValidationIgnore
+
 // errStale means that the cluster no longer holds what a decision was based on.
 var errStale = errors.New("the object keeps changing")
 

@@ -64,7 +64,7 @@ func send(ctx context.Context, objects dynamic.ResourceInterface, w *plan.Write)
 	if w.Patch != nil {
 		return objects.Patch(ctx, obj.GetName(), types.MergePatchType, w.Patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
 	}
-	answer, err := objects.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: v1.FieldManager, Force: true})
+	answer, err := sendApply(ctx, objects, obj, true)
 	if err == nil || obj.GetUID() != "" || !strings.Contains(err.Error(), "resourceVersion should not be set on objects to be created") {
 		return answer, err
 	}
@@ -72,7 +72,16 @@ func send(ctx context.Context, objects dynamic.ResourceInterface, w *plan.Write)
 	// force, one that has appeared since keeps its fields.
 	obj = obj.DeepCopy()
 	obj.SetResourceVersion("")
-	return objects.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: v1.FieldManager})
+	return sendApply(ctx, objects, obj, false)
+}
+
+// sendApply is objects.Apply, which cannot ask for noWarnings.
+func sendApply(ctx context.Context, objects dynamic.ResourceInterface, obj *unstructured.Unstructured, force bool) (*unstructured.Unstructured, error) {
+	body, err := obj.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return objects.Patch(ctx, obj.GetName(), types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: v1.FieldManager, Force: &force, FieldValidation: noWarnings})
 }
 
 func (p *pass) assumeWritten(t target, answer *unstructured.Unstructured) {
