@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -26,6 +27,8 @@ type builtins struct {
 	server  discovery.DiscoveryInterface
 	limiter *rate.Limiter
 	kinds   atomic.Pointer[map[schema.GroupKind][]Kind] // the preferred version first
+	// missed says that someone has asked for a kind or version that is not there.
+	missed atomic.Bool
 }
 
 func newBuiltins(server discovery.DiscoveryInterface) *builtins {
@@ -35,10 +38,12 @@ func newBuiltins(server discovery.DiscoveryInterface) *builtins {
 }
 
 // await loads the kinds, and tries until it has or ctx ends.
-func (b *builtins) await(ctx context.Context) bool {
+func (b *builtins) await(ctx context.Context) bool { return insist(ctx, b.load) }
+
+func insist(ctx context.Context, load func() error) bool {
 	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 10 * time.Second, Steps: math.MaxInt}
 	return backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		err := b.load()
+		err := load()
 		if err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot discover the built-in kinds")
 		}
@@ -46,12 +51,33 @@ func (b *builtins) await(ctx context.Context) bool {
 	}) == nil
 }
 
-// refresh returns the kinds that an upgrade of the server has added, removed or moved to other versions.
-func (b *builtins) refresh() (changed []schema.GroupKind) {
+// refresh loads the kinds again, at most once a minute, and returns those that have changed.
+func (b *builtins) refresh() []schema.GroupKind {
 	before := *b.kinds.Load()
 	if !b.limiter.Allow() || b.load() != nil {
 		return nil // The last answer stands.
 	}
+	return b.changedSince(before)
+}
+
+// reconnected is refresh for a server that may just have been upgraded. It makes
+// no request unless some kind has been missed.
+func (b *builtins) reconnected(ctx context.Context) []schema.GroupKind {
+	before := *b.kinds.Load()
+	if b.missed.Load() {
+		insist(ctx, func() error {
+			// A server that is starting lists only some of its kinds.
+			if err := b.server.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); apierrors.IsInternalError(err) {
+				return err
+			}
+			return b.load()
+		})
+	}
+	return b.changedSince(before)
+}
+
+// changedSince returns the kinds that an upgrade of the server has added, removed or moved to other versions.
+func (b *builtins) changedSince(before map[schema.GroupKind][]Kind) (changed []schema.GroupKind) {
 	after := *b.kinds.Load()
 	for gk := range sets.KeySet(before).Union(sets.KeySet(after)) {
 		if !slices.EqualFunc(before[gk], after[gk], func(a, b Kind) bool { return a.Version == b.Version }) {

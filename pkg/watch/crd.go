@@ -27,7 +27,8 @@ const (
 	crdPageSize = 20
 )
 
-func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface) cache.SharedIndexInformer {
+// newCRDInformer sends on connected, unless that would block, each time that its watch starts.
+func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, connected chan<- struct{}) cache.SharedIndexInformer {
 	lw := plainListWatch{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			list, err := client.List(ctx, metav1.ListOptions{Limit: crdPageSize, Continue: o.Continue})
@@ -40,7 +41,14 @@ func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface) cach
 			return list, nil
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (apiwatch.Interface, error) {
-			return client.Watch(ctx, o)
+			w, err := client.Watch(ctx, o)
+			if err == nil {
+				select {
+				case connected <- struct{}{}:
+				default:
+				}
+			}
+			return w, err
 		},
 	}}
 	informer := cache.NewSharedIndexInformer(lw, &crd{}, 0, cache.Indexers{

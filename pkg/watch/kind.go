@@ -69,10 +69,12 @@ func (k Kind) sameStorage(other Kind) bool {
 // error other than ErrKindNotFound, the result still has its Resource, scope and CRD.
 //
 // It answers from memory, except that a miss in a built-in group asks the
-// server again, at most once a minute.
+// server again, at most once a minute. After such a miss the Manager also asks
+// whenever it reconnects, as it does after an upgrade of the server.
 func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 	kind, err := m.lookup(gvk)
 	if err != nil && kind.CRD == "" && optin.Builtin(gvk.Group) {
+		m.builtins.missed.Store(true)
 		m.rediscover()
 		return m.lookup(gvk)
 	}

@@ -51,6 +51,8 @@ type Manager struct {
 	crds     cache.SharedIndexInformer
 	builtins *builtins
 	synced   chan struct{}
+	// connected has a value when the watch on CRDs has started anew.
+	connected chan struct{}
 
 	// mu keeps a CRD event and a Want from both starting one source's informer.
 	mu        sync.Mutex
@@ -81,15 +83,17 @@ func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the discovery client: %w", err)
 	}
+	connected := make(chan struct{}, 1)
 	return &Manager{
-		options:  o,
-		store:    s,
-		client:   client,
-		crds:     newCRDInformer(crds.CustomResourceDefinitions()),
-		builtins: newBuiltins(server),
-		synced:   make(chan struct{}),
-		wants:    map[types.NamespacedName]sets.Set[store.Source]{},
-		kinds:    map[schema.GroupKind]map[store.Source]*slot{},
+		options:   o,
+		store:     s,
+		client:    client,
+		crds:      newCRDInformer(crds.CustomResourceDefinitions(), connected),
+		connected: connected,
+		builtins:  newBuiltins(server),
+		synced:    make(chan struct{}),
+		wants:     map[types.NamespacedName]sets.Set[store.Source]{},
+		kinds:     map[schema.GroupKind]map[store.Source]*slot{},
 	}, nil
 }
 
@@ -106,12 +110,27 @@ func (m *Manager) Run(ctx context.Context) error {
 	if m.builtins.await(ctx) && cache.WaitFor(ctx, "", handler.HasSyncedChecker()) {
 		close(m.synced)
 	}
-	<-ctx.Done()
+	m.followUpgrades(ctx)
 	m.mu.Lock()
 	m.ctx = nil // From here on no informer may start.
 	m.mu.Unlock()
 	m.informers.Wait()
 	return nil
+}
+
+// followUpgrades lasts until ctx ends. No event announces a new built-in kind,
+// but the server has to restart to serve one.
+func (m *Manager) followUpgrades(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.connected:
+			for _, gk := range m.builtins.reconnected(ctx) {
+				m.kindChanged(gk)
+			}
+		}
+	}
 }
 
 // Synced is closed once the Manager knows all kinds. Call Resolve and Want only after that.

@@ -165,3 +165,17 @@ func TestABuiltInKindIsWatchedOnlyOnceABundleUsesItAndByLabel(t *testing.T) {
 		assert.Contains(t, r.URI, "labelSelector="+url.QueryEscape(v1.LabelBundleUID))
 	}
 }
+
+func TestABuiltInKindThatAnUpgradeOfTheServerAddsIsTakenUpUnprompted(t *testing.T) {
+	t.Parallel()
+	w := newWorldOn(t, privateCluster(t))
+	require.NoError(t, w.RestartAPIServer(w.ctx, "--runtime-config=autoscaling/v1=false"))
+	w.start()
+	w.bundle("app", resource("scaler", `{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: web},
+		spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`))
+	w.awaitState("app", "scaler", v1.StateBlocked, v1.ReasonKindNotFound, "autoscaling/v1")
+	w.settle()
+
+	require.NoError(t, w.RestartAPIServer(w.ctx))
+	w.awaitReady("app")
+}
