@@ -3,7 +3,7 @@
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
-GENERATE := "$(CURDIR)/$(TOOLS)/controller-gen" object crd paths=./pkg/apis/... output:crd:dir=internal/crdinstall/crds
+GENERATE := "$(CURDIR)/hack/generate-api.sh" "$(CURDIR)/$(TOOLS)/controller-gen"
 
 # Without a VERSION, `sheaf version` tells what Go reads off the checkout.
 VERSION =

@@ -36,6 +36,7 @@ spec:
   - name: other
     spec:
       object: {apiVersion: apps/v1, kind: Deploymnt, metadata: {name: a}}
+  disruptionBudget: {maxUnavailable: -1}
 `
 
 func TestValidateReportsEveryFaultWithItsLineAndTheNearMatch(t *testing.T) {
@@ -45,6 +46,7 @@ func TestValidateReportsEveryFaultWithItsLineAndTheNearMatch(t *testing.T) {
 	want := []string{
 		`5: .*did you mean "commonLabels"`, `8: .*did you mean "Retain"`, `10: .*data.port must be a string`, `12: .*readyWhen`,
 		`14: .*did you mean "settings"`, `22: .*did you mean "host"`, `23: .*did you mean "selector"`, `26: .*did you mean "Deployment"`,
+		`27: .*maxUnavailable should be greater than or equal to 0`,
 	}
 	lines := strings.Split(strings.TrimSpace(r.stderr), "\n")
 	require.Len(t, lines, len(want), r.stderr)

@@ -18,8 +18,7 @@ var generated embed.FS
 // line when a generated CRD changes.
 var history = map[string][]string{
 	"Bundle": {
-		"65d2e15e6c102057",
-		"fd1e5f65c40c047e",
+		"f49b5b5bd6249d6a",
 	},
 	"NodeDrain": {
 		"280168870b0cb458",

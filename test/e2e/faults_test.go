@@ -95,6 +95,23 @@ func TestAdmissionRefusesWhatTheSchemaCan(t *testing.T) {
 	assert.False(t, w.exists("Bundle/app"))
 }
 
+// One Bundle that cannot be decoded would fail the controller's whole list.
+func TestABudgetCountThatNoClientCouldDecodeIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for _, count := range []string{"-1", "2147483648", "1.0e+30", "1.5"} {
+		for _, manifest := range []string{
+			bundleManifest("app", "disruptionBudget: {maxUnavailable: "+count+"}"),
+			bundleManifest("app", "", having(workload("Deployment", "web"), "disruptionBudget: {minAvailable: "+count+"}")),
+		} {
+			_, err := w.tryApply(tester, w.parse(manifest))
+			assert.ErrorContains(t, err, "disruptionBudget", count)
+		}
+	}
+	w.bundleWith("app", "disruptionBudget: {maxUnavailable: 2147483647}")
+	w.bundleWith("app", "disruptionBudget: {maxUnavailable: 50%}")
+}
+
 func TestABundleAtTheLimitIsAcceptedAndReportedOnInFull(t *testing.T) {
 	t.Parallel()
 	w := running(t)

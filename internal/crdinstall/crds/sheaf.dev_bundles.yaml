@@ -92,10 +92,9 @@ spec:
                       leave unavailable. It is 1 unless minAvailable is set.
                     maxLength: 4
                     pattern: ^(100|[1-9]?[0-9])%$
+                    maximum: 2147483647
+                    minimum: 0
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be between 0 and 2147483647
-                      rule: type(self) != int || (self >= 0 && self <= 2147483647)
                   minAvailable:
                     anyOf:
                     - type: integer
@@ -105,10 +104,9 @@ spec:
                       leave available.
                     maxLength: 4
                     pattern: ^(100|[1-9]?[0-9])%$
+                    maximum: 2147483647
+                    minimum: 0
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be between 0 and 2147483647
-                      rule: type(self) != int || (self >= 0 && self <= 2147483647)
                   unhealthyPodEvictionPolicy:
                     description: |-
                       UnhealthyPodEvictionPolicy says when a pod that is not ready may be evicted:
@@ -176,10 +174,9 @@ spec:
                             leave unavailable. It is 1 unless minAvailable is set.
                           maxLength: 4
                           pattern: ^(100|[1-9]?[0-9])%$
+                          maximum: 2147483647
+                          minimum: 0
                           x-kubernetes-int-or-string: true
-                          x-kubernetes-validations:
-                          - message: must be between 0 and 2147483647
-                            rule: type(self) != int || (self >= 0 && self <= 2147483647)
                         minAvailable:
                           anyOf:
                           - type: integer
@@ -189,10 +186,9 @@ spec:
                             leave available.
                           maxLength: 4
                           pattern: ^(100|[1-9]?[0-9])%$
+                          maximum: 2147483647
+                          minimum: 0
                           x-kubernetes-int-or-string: true
-                          x-kubernetes-validations:
-                          - message: must be between 0 and 2147483647
-                            rule: type(self) != int || (self >= 0 && self <= 2147483647)
                         unhealthyPodEvictionPolicy:
                           description: |-
                             UnhealthyPodEvictionPolicy says when a pod that is not ready may be evicted:

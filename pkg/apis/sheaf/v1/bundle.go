@@ -110,7 +110,6 @@ type DisruptionBudget struct {
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
 	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
-	// +kubebuilder:validation:XValidation:rule="type(self) != int || (self >= 0 && self <= 2147483647)",message="must be between 0 and 2147483647"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
 	// MinAvailable is how many pods, as a number or a percentage, evictions must
@@ -119,7 +118,6 @@ type DisruptionBudget struct {
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=4
 	// +kubebuilder:validation:Pattern=`^(100|[1-9]?[0-9])%$`
-	// +kubebuilder:validation:XValidation:rule="type(self) != int || (self >= 0 && self <= 2147483647)",message="must be between 0 and 2147483647"
 	MinAvailable *intstr.IntOrString `json:"minAvailable,omitempty"`
 
 	// UnhealthyPodEvictionPolicy says when a pod that is not ready may be evicted:
