@@ -107,6 +107,22 @@ func TestObjectsAbroadGoWithTheirBundleUnlessItOrphansThem(t *testing.T) {
 	}
 }
 
+func TestAnObjectAbroadThatWaitsToBePrunedKeepsTheMarkerAndCanBeOrphaned(t *testing.T) {
+	t.Parallel()
+	e := newExpat(t)
+	e.bundleWith("app", asDeployer, outside("v1", "ConfigMap", "absent"))
+	assert.Len(t, e.awaitUnready("app", v1.ReasonReferenceUnresolved).Pruning, 3)
+	e.remove(e.marker)
+	e.awaitObject(e.marker)
+
+	e.awaitCollector()
+	e.controller.stop()
+	e.orphanAndAwaitCollector()
+	e.start()
+	e.awaitGone("Bundle/app")
+	e.assertAbroad(true)
+}
+
 func TestAVanishedAccountLeavesCleanupToOwnerReferencesAndNamesTheRest(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)

@@ -196,3 +196,17 @@ func TestDiffMarksWhatItCannotKnowAndFailsOnWhatWouldStall(t *testing.T) {
 	assertSays(t, w.diff(2, bundleManifest("app", "", refused)).stdout, "fail Deployment web", "spec.replicas")
 	assertSays(t, w.diff(2, bundleManifest("app", "", configMap("a", "absent"))).stderr, "stdin:1:", `"absent"`)
 }
+
+func TestDiffShowsAStallBehindAReleaseAndTheBundlesAfterIt(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", configMap("source"), configMap("copy"))
+	w.awaitReady("app")
+
+	stalls := bundleManifest("app", "", configMap("source"), strings.Replace(consumer("copy", "source", "metadata.*"), "  references:", "  "+retain+"\n  references:", 1))
+	stream := string(w.json(stalls)) + "\n---\n" + string(w.json(bundleManifest("next", "", configMap("new"))))
+	r := w.trySheaf(w.Kubeconfig, stream, "diff", "-f", "-")
+	assert.Equal(t, 2, r.code)
+	assertSays(t, r.stdout, "fail ConfigMap copy", "narrow it to one", "create ConfigMap new")
+	assert.Contains(t, r.stderr, "Bundle app would stall")
+}

@@ -147,6 +147,30 @@ func TestDeletionEndsThoughTheKindIsOptedOutOrTheSpecIsBroken(t *testing.T) {
 	assert.Equal(t, []string{"web"}, w.deletions())
 }
 
+func TestDeletionKeepsItsOrderAndEndsThoughAKindCannotBeWatched(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.define("Widget")
+	c := w.start()
+	w.bundle("app", configMap("base"), widget("top", "base"))
+	w.awaitReady("app")
+	c.stop()
+
+	widgets := w.kinds["Widget"].GroupResource()
+	w.patch("ClusterRole/sheaf:"+widgets.String(), `rules: [{apiGroups: [$GROUP], resources: [widgets], verbs: [get, delete]}]`)
+	w.awaitAccess(w.user, "list", widgets, false)
+	w.start()
+	w.awaitUnready("app", v1.ReasonWatchFailed)
+	release := w.hold("Widget/top")
+
+	w.remove("Bundle/app")
+	w.awaitUnready("app", v1.ReasonDeleting, "top", "test.sheaf.dev/hold")
+	assert.True(t, w.exists("ConfigMap/base"))
+	release()
+	w.awaitGone("Bundle/app")
+	assert.Equal(t, []string{"top", "base"}, w.deletions())
+}
+
 func TestDeletingTheNamespaceEnds(t *testing.T) {
 	t.Parallel()
 	w := running(t)
