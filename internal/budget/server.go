@@ -24,6 +24,7 @@ func ServerVersion(server discovery.ServerVersionInterface) (*version.Version, e
 }
 
 // HasEvictionPolicy reports whether a server's budgets have unhealthyPodEvictionPolicy.
+// 1.26 takes the field, and drops it unless a feature gate is on.
 func HasEvictionPolicy(server *version.Version) bool {
 	return server.AtLeast(version.MajorMinor(1, 26))
 }

@@ -49,11 +49,6 @@ func addConnection(cmd *cobra.Command) connection {
 	return c
 }
 
-// namespace returns the namespace of -n or of the context, and whether -n gave it.
-func (c connection) namespace() (name string, explicit bool, err error) {
-	return c.Namespace()
-}
-
 // client returns a client with no cache.
 func (c connection) client() (client.Client, error) {
 	cfg, err := c.ClientConfig.ClientConfig()
@@ -75,7 +70,7 @@ func (c connection) complete(kind schema.GroupVersionKind) cobra.CompletionFunc 
 	return func(cmd *cobra.Command, _ []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(kind)
-		namespace, _, _ := c.namespace()
+		namespace, _, _ := c.Namespace()
 		if cluster, err := c.client(); err == nil && cluster.List(cmd.Context(), &list, client.InNamespace(namespace)) == nil {
 			for _, item := range list.Items {
 				names = append(names, item.Name)

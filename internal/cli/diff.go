@@ -52,7 +52,7 @@ Bundle that would stall.`,
 				_, err = fmt.Fprint(cmd.OutOrStdout(), d.render(text.NewScreen(cmd.OutOrStdout())))
 			}
 			if slices.ContainsFunc(d.Changes, func(c preview.Change) bool { return c.Action == preview.Fail }) {
-				stalls = errors.Join(stalls, fmt.Errorf("Bundle %s would stall", d.Name)) //nolint:staticcheck // It is a kind's name.
+				stalls = errors.Join(stalls, fmt.Errorf("the Bundle %s would stall", d.Name))
 			} else if len(d.Changes) > 0 {
 				changes = errReported
 			}
@@ -63,7 +63,7 @@ Bundle that would stall.`,
 }
 
 func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []bundleDiff, err error) {
-	namespace, explicit, err := conn.namespace()
+	namespace, explicit, err := conn.Namespace()
 	if err != nil {
 		return nil, err
 	}

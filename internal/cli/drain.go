@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -150,58 +148,4 @@ func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drai
 		}
 		return f, nil
 	})
-}
-
-func drainFrame(s text.Screen, d v1.NodeDrain) frame {
-	f := frame{state: v1.ConditionReconciling}
-	for _, state := range []string{v1.ConditionReady, v1.ConditionStalled} {
-		if meta.IsStatusConditionTrue(d.Status.Conditions, state) && d.Status.ObservedGeneration == d.Generation {
-			f.state = state
-		}
-	}
-	var out strings.Builder
-	for _, n := range d.Status.Nodes {
-		colour := map[v1.NodeState]text.Colour{v1.NodeDraining: text.Yellow, v1.NodeDrained: text.Green, v1.NodeCompleted: text.Green, v1.NodeFailed: text.Red}[n.State]
-		fmt.Fprintf(&out, "%s  %s", text.Plain(n.Name), s.Paint(colour, text.Plain(string(n.State))))
-		if n.Pods > 0 {
-			fmt.Fprintf(&out, ", %s to go", count(int(n.Pods), "pod"))
-		}
-		out.WriteString("\n" + blockerLines(s, n.Blockers))
-	}
-	f.brief = out.String()
-	message := "waiting for the controller; it must run with --enable-drain"
-	if ready := meta.FindStatusCondition(d.Status.Conditions, v1.ConditionReady); ready != nil {
-		message = ready.Message
-	}
-	f.full = f.brief + s.Paragraph("", message)
-	if !strings.Contains(message, " is "+string(v1.NodeDraining)) {
-		f.brief = f.full
-	}
-	return f
-}
-
-func blockerLines(s text.Screen, blockers []v1.Blocker) (lines string) {
-	for _, b := range blockers {
-		lines += s.Paragraph("  ", fmt.Sprintf("%s/%s: %s: %s", b.Namespace, b.Pod, b.Reason, b.Message))
-	}
-	return lines
-}
-
-func forecast(cmd *cobra.Command, cluster client.Client, rules drain.Rules, nodes []v1.NodeStatus) (verdict error) {
-	s := text.NewScreen(cmd.OutOrStdout())
-	for _, n := range nodes {
-		pods, blockers, err := drain.Forecast(cmd.Context(), cluster, rules, n.Name, time.Now())
-		if err != nil {
-			return err
-		}
-		blocking := 0
-		for _, b := range blockers {
-			if b.Reason != v1.ReasonSurging {
-				blocking, verdict = blocking+1, errReported
-			}
-		}
-		say(s, "%s: %s to move, %d would block", n.Name, count(pods, "pod"), blocking)
-		_, _ = fmt.Fprint(s, blockerLines(s, blockers))
-	}
-	return verdict
 }

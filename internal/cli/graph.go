@@ -67,7 +67,7 @@ func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
 }
 
 func getBundle(cmd *cobra.Command, conn connection, name string) (*v1.Bundle, error) {
-	namespace, _, err := conn.namespace()
+	namespace, _, err := conn.Namespace()
 	if err != nil {
 		return nil, err
 	}

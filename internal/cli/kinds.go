@@ -58,9 +58,7 @@ func newKindsCommand() *cobra.Command {
 			}
 			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen})
 		}
-		var text strings.Builder
-		table(&text, rows)
-		_, err = fmt.Fprint(cmd.OutOrStdout(), text.String())
+		_, err = fmt.Fprint(cmd.OutOrStdout(), table(rows))
 		return err
 	}
 	return cmd

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,7 +55,7 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 		case timeout < 0, timeout > 0 && !watch:
 			return errors.New("--timeout takes a positive duration, and goes with --watch")
 		case !everywhere:
-			if s.key.Namespace, _, err = conn.namespace(); err != nil {
+			if s.key.Namespace, _, err = conn.Namespace(); err != nil {
 				return err
 			}
 		}
@@ -95,7 +94,7 @@ func (s statusCommand) list(ctx context.Context, screen text.Screen) (frame, err
 		return frame{}, err
 	}
 	state, reports := v1.ConditionReady, []explain.Report{}
-	var out, causes strings.Builder
+	var causes strings.Builder
 	rows := [][]string{{"NAMESPACE", "NAME", "STATE", "RESOURCES", "REASON"}}
 	for _, b := range bundles.Items {
 		r := explain.Summarise(&b)
@@ -117,8 +116,8 @@ func (s statusCommand) list(ctx context.Context, screen text.Screen) (frame, err
 	case len(reports) == 0:
 		return frame{state: state, full: "No Bundles found.\n"}, nil
 	}
-	table(&out, rows)
-	return frame{state, out.String() + causes.String(), out.String()}, nil
+	brief := table(rows)
+	return frame{state, brief + causes.String(), brief}, nil
 }
 
 // encoded has nothing brief, so that a pipe gets one document, at the end.
@@ -126,15 +125,4 @@ func encoded[T any](state, format string, value T) (frame, error) {
 	var out strings.Builder
 	err := encode(&out, format, value)
 	return frame{state: state, full: out.String()}, err
-}
-
-func table(out *strings.Builder, rows [][]string) {
-	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = text.Plain(row[i])
-		}
-		_, _ = fmt.Fprintln(w, strings.Join(row, "\t"))
-	}
-	_ = w.Flush() // A Builder never fails.
 }

@@ -29,7 +29,8 @@ type nodeWatch struct {
 	quietAt time.Time
 }
 
-// podWatches starts nodeWatches. They end with the controller at the latest.
+// podWatches starts nodeWatches. They end with the controller at the latest, and
+// nothing waits for that: an informer can take a minute to stop while the server is down.
 type podWatches struct {
 	pods    cache.Getter
 	changed func(drain string)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/inventory"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -148,8 +149,7 @@ func (s *survey) unfitness(ctx context.Context, d *appsv1.Deployment) (string, e
 }
 
 func (s *survey) bundleUnfitness(ctx context.Context, d *appsv1.Deployment) (string, error) {
-	var name types.NamespacedName
-	name.Namespace, name.Name, _ = strings.Cut(d.Annotations[v1.AnnotationOwner], "/")
+	name := inventory.NamedBundle(d)
 	if owner := metav1.GetControllerOfNoCopy(d); owner != nil {
 		name = types.NamespacedName{Namespace: d.Namespace, Name: owner.Name}
 	}

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"sheaf.dev/sheaf/internal/drift"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -58,6 +59,17 @@ func Lingering(live *unstructured.Unstructured) string {
 // Tied reports whether the object carries an owner reference to the Bundle.
 func Tied(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == b.UID })
+}
+
+// OtherOwners returns the object's owner references, less that to the Bundle.
+func OtherOwners(b *v1.Bundle, obj *unstructured.Unstructured) []metav1.OwnerReference {
+	return slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == b.UID })
+}
+
+// NamedBundle returns the Bundle that an object's v1.AnnotationOwner names. The name is empty if there is none.
+func NamedBundle(obj metav1.Object) (name types.NamespacedName) {
+	name.Namespace, name.Name, _ = strings.Cut(obj.GetAnnotations()[v1.AnnotationOwner], "/")
+	return name
 }
 
 // SetOwner makes the Bundle an object's controller. Outside its namespace, where

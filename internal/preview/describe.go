@@ -9,12 +9,12 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
+	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/plan"
 	"sheaf.dev/sheaf/internal/reference"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -48,7 +48,7 @@ func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
 
 	for _, c := range p.changes {
 		if c.before == nil && c.after != nil {
-			c.after = unmarked(c.after)
+			c.after = p.unmarked(c.after)
 		}
 		before, after := essence(c.before), essence(c.after)
 		if c.Action == Update && reflect.DeepEqual(before, after) {
@@ -88,9 +88,9 @@ func rolls(c Change) bool {
 }
 
 // unmarked returns a new object without the bookkeeping that every one has.
-func unmarked(obj *unstructured.Unstructured) *unstructured.Unstructured {
+func (p *preview) unmarked(obj *unstructured.Unstructured) *unstructured.Unstructured {
 	obj = obj.DeepCopy()
-	obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.Kind == v1.BundleKind.Kind }))
+	obj.SetOwnerReferences(inventory.OtherOwners(p.plan.Bundle, obj))
 	if len(obj.GetOwnerReferences()) == 0 {
 		obj.SetOwnerReferences(nil)
 	}

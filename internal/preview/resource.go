@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/access"
+	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/plan"
 	"sheaf.dev/sheaf/internal/reference"
 	"sheaf.dev/sheaf/internal/refusal"
@@ -87,7 +86,7 @@ func (f *forecast) run(ctx context.Context) (plan.Outcome, error) {
 		switch {
 		case step.Release:
 			f.facts.Live = f.facts.Live.DeepCopy()
-			f.facts.Live.SetOwnerReferences(slices.DeleteFunc(f.facts.Live.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == f.plan.Bundle.UID }))
+			f.facts.Live.SetOwnerReferences(inventory.OtherOwners(f.plan.Bundle, f.facts.Live))
 			f.Action, f.after = Update, f.facts.Live
 			continue
 		case step.Rerun:

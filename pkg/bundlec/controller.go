@@ -6,12 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -24,7 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -35,7 +32,6 @@ import (
 	"sheaf.dev/sheaf/internal/drift"
 	"sheaf.dev/sheaf/internal/events"
 	"sheaf.dev/sheaf/internal/optin"
-	"sheaf.dev/sheaf/internal/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -92,7 +88,7 @@ func Add(mgr manager.Manager, o Options) error {
 	}
 	c := &controller{
 		options:  o,
-		bundles:  mgr.GetClient(),
+		bundles:  client.WithFieldValidation(mgr.GetClient(), noWarnings),
 		server:   mgr.GetAPIReader(),
 		slots:    make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
 		expiring: lru.New(1024),
@@ -168,40 +164,4 @@ func (c *controller) awaitKinds(ctx context.Context, _ queue) error {
 	case <-ctx.Done():
 	}
 	return nil
-}
-
-// objectChanged requeues the Bundles that depend on what changed.
-func (c *controller) objectChanged(change store.Change) {
-	key := change.Key()
-	if budget.Guards(key.Kind) && change.Source.Name == "" && c.neighbours.follow(change) {
-		c.requeue(0, c.index.ForObject(store.Key{Kind: budget.Kind, Namespace: key.Namespace}))
-	}
-	if key.Name == "" {
-		// After a restart this is every Bundle, so those with work to do go first.
-		for _, name := range c.index.ForKind(key.Kind) {
-			priority := handler.LowPriority
-			if m, ok := c.memories.Load(name); ok && m.(*memory).busy.Load() {
-				priority = 0
-			}
-			c.requeue(priority, []types.NamespacedName{name})
-		}
-		return
-	}
-	if key.Kind == plan.JobKind && change.New != nil && plan.Expiring(change.New) {
-		c.expiring.Add(change.New.GetUID(), change.New)
-	}
-	c.requeue(0, c.index.ForObject(key))
-
-	// A key without a name stands for the specs of a kind's objects in one namespace.
-	before, after := change.Old, change.New
-	if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
-		key.Name = ""
-		c.requeue(0, c.index.ForObject(key))
-	}
-}
-
-func (c *controller) requeue(priority int, bundles []types.NamespacedName) {
-	for _, name := range bundles {
-		c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: name})
-	}
 }

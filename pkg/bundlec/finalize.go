@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -82,4 +83,21 @@ func (p *pass) announceAbandoned(ctx context.Context) {
 	}
 	log.FromContext(ctx).Info("Left objects behind", "message", why.Message)
 	p.recorder.Event(p.bundle, corev1.EventTypeWarning, string(why.Reason), why.Message)
+}
+
+// setFinalizer writes the Bundle's finalizers if change alters them.
+func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
+	// Asking for the metadata alone spares both sides the rest.
+	before := &metav1.PartialObjectMetadata{ObjectMeta: p.bundle.ObjectMeta}
+	before.SetGroupVersionKind(v1.BundleKind)
+	after := before.DeepCopy()
+	if !change(after, v1.Finalizer) {
+		return nil
+	}
+	if err := p.bundles.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("writing the finalizers: %w", err)
+	}
+	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", after.Finalizers)
+	p.wrote(&v1.Bundle{ObjectMeta: after.ObjectMeta, Spec: p.bundle.Spec, Status: p.bundle.Status})
+	return nil
 }

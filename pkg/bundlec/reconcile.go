@@ -8,10 +8,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/plan"
@@ -126,21 +124,4 @@ func (p *pass) stall(ctx context.Context) error {
 		first.Message += fmt.Sprintf(" (and %d more)", more)
 	}
 	return p.publish(ctx, summary.Conclude(p.bundle, p.status, []verdict.Verdict{first.Verdict}, p.now))
-}
-
-// setFinalizer writes the Bundle's finalizers if change alters them.
-func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
-	// Asking for the metadata alone spares both sides the rest.
-	before := &metav1.PartialObjectMetadata{ObjectMeta: p.bundle.ObjectMeta}
-	before.SetGroupVersionKind(v1.BundleKind)
-	after := before.DeepCopy()
-	if !change(after, v1.Finalizer) {
-		return nil
-	}
-	if err := p.bundles.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("writing the finalizers: %w", err)
-	}
-	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", after.Finalizers)
-	p.wrote(&v1.Bundle{ObjectMeta: after.ObjectMeta, Spec: p.bundle.Spec, Status: p.bundle.Status})
-	return nil
 }

@@ -173,9 +173,9 @@ func (p *pool) awaitRunning(name string, count int) (pods []corev1.Pod) {
 	return pods
 }
 
-func (p *pool) replicas(name string) string { //nolint:unparam // It reads as its neighbours do.
+func (p *pool) webReplicas() string {
 	p.t.Helper()
-	return p.field("Deployment/"+name, ".spec.replicas")
+	return p.field("Deployment/web", ".spec.replicas")
 }
 
 func (p *pool) drainID() string { return "NodeDrain/" + p.ns }

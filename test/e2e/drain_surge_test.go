@@ -31,7 +31,7 @@ func surgesALonePod(t *testing.T, p *pool) {
 	p.awaitBlocker("web", v1.ReasonSurging)
 	p.nudge("app")
 	p.barrier()
-	assert.Equal(t, "2", p.replicas("web"), "the Bundle lets the surge stand")
+	assert.Equal(t, "2", p.webReplicas(), "the Bundle lets the surge stand")
 	assert.Empty(t, p.evictions())
 
 	p.addNodes(1)
@@ -129,7 +129,7 @@ func givesUpASurge(t *testing.T, p *pool) {
 	p.addNodes(1)
 	p.patch("Deployment/web", "spec: {replicas: 2}", "scale")
 	p.awaitDrained()
-	assert.Equal(t, "2", p.replicas("web"))
+	assert.Equal(t, "2", p.webReplicas())
 	assert.Empty(t, watcher.take())
 }
 
@@ -139,7 +139,7 @@ func cancelsASurge(t *testing.T, p *pool) {
 	p.drainFirst()
 	p.awaitSurge()
 	p.cancelDrain()
-	assert.Equal(t, "1", p.replicas("web"))
+	assert.Equal(t, "1", p.webReplicas())
 	assert.False(t, p.cordoned(0))
 	p.awaitCounts(map[string]int32{"web": 1})
 	assert.Empty(t, watcher.take())
@@ -180,7 +180,7 @@ func twoDrainsSurgeOnce(t *testing.T, p *pool) {
 	second := "NodeDrain/" + p.ns + "-second"
 	p.apply(drainManifest(p.ns+"-second", "nodeNames: "+inline(p.nodes)))
 	p.awaitField(second, ".status.nodes[*].blockers[*].reason", "Surging")
-	assert.Equal(t, "2", p.replicas("web"))
+	assert.Equal(t, "2", p.webReplicas())
 
 	p.addNodes(1)
 	p.awaitDrained()

@@ -7,15 +7,13 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/yaml"
 
-	"sheaf.dev/sheaf/internal/manifest"
 	"sheaf.dev/sheaf/internal/text"
-	"sheaf.dev/sheaf/internal/validate"
-	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // output is the -o flag.
@@ -56,33 +54,6 @@ func encode[T any](w io.Writer, format string, value T) error {
 	return err
 }
 
-func addFiles(cmd *cobra.Command, required bool) *[]string {
-	files := cmd.Flags().StringArrayP("filename", "f", nil, "file, folder, or - for standard input; may be repeated")
-	utilruntime.Must(cmd.MarkFlagFilename("filename", "yaml", "yml", "json"))
-	if required {
-		utilruntime.Must(cmd.MarkFlagRequired("filename"))
-	}
-	return files
-}
-
-// readBundles returns the Bundles in files as far as they can be read, and every fault. Other kinds are passed over.
-func readBundles(cmd *cobra.Command, files []string, namespace string) (bundles []*v1.Bundle, faults []error) {
-	docs, faults := manifest.Read(files, cmd.InOrStdin())
-	for _, doc := range docs {
-		if validate.Concerns(doc) {
-			b, found := validate.Bundle(doc, namespace)
-			bundles = append(bundles, b)
-			for _, fault := range found {
-				faults = append(faults, fault)
-			}
-		}
-	}
-	if len(bundles)+len(faults) == 0 {
-		faults = append(faults, fmt.Errorf("%s: there is no Bundle; sheaf pack makes one from plain manifests", strings.Join(files, ", ")))
-	}
-	return bundles, faults
-}
-
 // say writes one line that may hold others' text.
 func say(w io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintln(w, text.Plain(fmt.Sprintf(format, args...)))
@@ -93,4 +64,18 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprint(n, " ", noun)
+}
+
+// table aligns rows that may hold others' text.
+func table(rows [][]string) string {
+	var out strings.Builder
+	w := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = text.Plain(row[i])
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // A Builder never fails.
+	return out.String()
 }

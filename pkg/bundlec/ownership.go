@@ -3,9 +3,7 @@ package bundlec
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,19 +21,19 @@ import (
 // checkHolder refuses an object with no owner reference that another Bundle
 // still holds. It asks the server, since that Bundle may be in another shard.
 func (p *pass) checkHolder(ctx context.Context, t target, live *unstructured.Unstructured) error {
-	namespace, name, _ := strings.Cut(live.GetAnnotations()[v1.AnnotationOwner], "/")
-	if name == "" || inventory.BundleUID(live) == string(p.bundle.UID) {
+	name := inventory.NamedBundle(live)
+	if name.Name == "" || inventory.BundleUID(live) == string(p.bundle.UID) {
 		return nil
 	}
 	var holder v1.Bundle
-	if err := p.server.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, &holder); err != nil {
+	if err := p.server.Get(ctx, name, &holder); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	id := inventory.Identity{Namespace: holder.Namespace, ClusterScoped: p.identity.ClusterScoped}
 	if slices.ContainsFunc(inventory.Records(holder.Status), func(r v1.ResourceStatus) bool {
 		return !r.External && id.Key(r) == t.key && inventory.Owns(&holder, r, live)
 	}) {
-		return refused{plan.NotOwned(live, fmt.Sprintf("belongs to Bundle %s/%s", namespace, name), "remove it there")}
+		return refused{plan.NotOwned(live, "belongs to Bundle "+name.String(), "remove it there")}
 	}
 	return nil
 }
@@ -52,10 +50,9 @@ func evictInstallers(ctx context.Context, objects dynamic.ResourceInterface, liv
 // release takes the Bundle's owner reference off, which needs no rendered
 // object. It returns errStale once it has.
 func (p *pass) release(ctx context.Context, t target, live *unstructured.Unstructured) (verdict.Verdict, error) {
-	others := slices.DeleteFunc(live.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == p.bundle.UID })
 	return p.request(ctx, t, "release", func(ctx context.Context, objects dynamic.ResourceInterface) error {
 		answer, err := patchMetadata(ctx, objects, live, metadataPatch{
-			OwnerReferences: &others,
+			OwnerReferences: new(inventory.OtherOwners(p.bundle, live)),
 			Annotations:     map[string]string{v1.AnnotationOwner: client.ObjectKeyFromObject(p.bundle).String()},
 		})
 		if err != nil {

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func newDisableCommand() *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "disable CRD",
+		Short: "Stop Bundles from using a custom kind",
+		Long: `Stop Bundles from using a custom kind, and delete the ClusterRole that enable
+made. No object is deleted; the Bundles that use the kind are named, and wait.`,
+		Example: "  sheaf disable databases.db.example.com --dry-run",
+		Args:    cobra.ExactArgs(1),
+	}
+	conn := addConnection(cmd)
+	cmd.ValidArgsFunction = conn.complete(crdKind)
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "change nothing")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		cluster, crd, err := findCRD(ctx, conn, args[0])
+		if err != nil {
+			return err
+		}
+		users, err := usersOfKinds(ctx, cluster, "")
+		if err != nil {
+			return err
+		}
+		for _, name := range users[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] {
+			say(cmd.ErrOrStderr(), "warning: Bundle %s uses this kind; its objects stay, but are no longer kept as declared", name)
+		}
+		if !dryRun {
+			// "false" also overrules smith's annotation.
+			if err := annotate(ctx, cluster, annotated(crd.Name, map[string]string{v1.AnnotationEnabled: "false"})); err != nil {
+				return err
+			}
+			if err := cluster.Delete(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: roleName(crd.Name)}}); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+		say(cmd.OutOrStdout(), "customresourcedefinition/%s disabled%s", crd.Name, dryRunNote(dryRun))
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,50 @@
+package bundlec
+
+import (
+	"maps"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"sheaf.dev/sheaf/internal/budget"
+	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+// objectChanged requeues the Bundles that depend on what changed.
+func (c *controller) objectChanged(change store.Change) {
+	key := change.Key()
+	if budget.Guards(key.Kind) && change.Source.Name == "" && c.neighbours.follow(change) {
+		c.requeue(0, c.index.ForObject(store.Key{Kind: budget.Kind, Namespace: key.Namespace}))
+	}
+	if key.Name == "" {
+		// After a restart this is every Bundle, so those with work to do go first.
+		for _, name := range c.index.ForKind(key.Kind) {
+			priority := handler.LowPriority
+			if m, ok := c.memories.Load(name); ok && m.(*memory).busy.Load() {
+				priority = 0
+			}
+			c.requeue(priority, []types.NamespacedName{name})
+		}
+		return
+	}
+	if key.Kind == plan.JobKind && change.New != nil && plan.Expiring(change.New) {
+		c.expiring.Add(change.New.GetUID(), change.New)
+	}
+	c.requeue(0, c.index.ForObject(key))
+
+	// A key without a name stands for the specs of a kind's objects in one namespace.
+	before, after := change.Old, change.New
+	if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+		key.Name = ""
+		c.requeue(0, c.index.ForObject(key))
+	}
+}
+
+func (c *controller) requeue(priority int, bundles []types.NamespacedName) {
+	for _, name := range bundles {
+		c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: name})
+	}
+}
