@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,12 +24,10 @@ func TestObjectsOfKubectlAndHelmAreAdoptedAndADroppedFieldGoes(t *testing.T) {
 	t.Parallel()
 	for tool, install := range map[string]func(w *world, chart string){
 		"kubectl apply": func(w *world, chart string) {
-			w.runTool(w.Kubectl, "apply", "--cache-dir", w.t.TempDir(), "--validate=false", "--filename", filepath.Join(chart, "templates"))
+			w.kubectl("apply", "--validate=false", "--filename", filepath.Join(chart, "templates"))
 		},
 		"helm install": func(w *world, chart string) {
-			out, err := exec.CommandContext(w.ctx, "make", "-C", repoRoot, "bin/tools/helm").CombinedOutput()
-			require.NoError(w.t, err, "%s", out)
-			w.runTool(filepath.Join(repoRoot, "bin/tools/helm"), "install", "app", chart, "--disable-openapi-validation")
+			w.helm("install", "app", chart, "--disable-openapi-validation")
 		},
 	} {
 		t.Run(tool, func(t *testing.T) {
@@ -70,15 +67,6 @@ func (w *world) writeChart() string {
 		require.NoError(w.t, os.WriteFile(filepath.Join(dir, "templates", kind+".yaml"), w.json(manifest), 0o600))
 	}
 	return dir
-}
-
-// runTool runs kubectl or Helm as the administrator, in the world's namespace.
-func (w *world) runTool(program string, args ...string) {
-	w.t.Helper()
-	cmd := exec.CommandContext(w.ctx, program, append(args, "--kubeconfig", w.Kubeconfig, "--namespace", w.ns)...)
-	cmd.Env = []string{"HOME=" + w.t.TempDir()}
-	out, err := cmd.CombinedOutput()
-	require.NoError(w.t, err, "%s", out)
 }
 
 func TestAdoptionRefusesWhatAControllerOrALiveBundleHolds(t *testing.T) {

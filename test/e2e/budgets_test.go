@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -109,9 +108,7 @@ func TestABudgetGivesWayToAnotherAndReturnsWhenThatGoes(t *testing.T) {
 func TestAWorkloadsOwnBudgetSettingsReplaceTheBundles(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	with := func(settings, item string) string {
-		return strings.Replace(item, "{", "{disruptionBudget: "+settings+", ", 1)
-	}
+	with := func(settings, item string) string { return having(item, "disruptionBudget: "+settings) }
 	w.bundleWith("app", "disruptionBudget: {maxUnavailable: 2}", workload("Deployment", "plain"),
 		with("{minAvailable: 50%}", workload("Deployment", "own")), with("{disabled: true}", workload("StatefulSet", "exempt")))
 	w.awaitReady("app")
@@ -195,7 +192,7 @@ func TestABudgetGivesWayWhereItWouldMeetAnotherOnAThirdWorkloadsPods(t *testing.
 	w := running(t)
 	w.bundle("app", workload("Deployment", "web"))
 	w.awaitBudget("app", v1.BudgetManaged)
-	w.apply(`{apiVersion: policy/` + w.builtin["PodDisruptionBudget"].Version + `, kind: PodDisruptionBudget, metadata: {name: theirs}, spec: {maxUnavailable: 1, selector: {matchLabels: {role: cache}}}}`)
+	w.foreignBudget("theirs", "maxUnavailable: 1, selector: {matchLabels: {role: cache}}")
 
 	w.bundle("other", resource("cache", `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: cache}, spec: {serviceName: cache,
 		selector: {matchLabels: {role: cache}}, template: {metadata: {labels: {role: cache, app: web}}, spec: {`+podSpec+`}}}}`))

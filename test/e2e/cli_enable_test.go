@@ -1,12 +1,9 @@
 package e2e
 
 import (
-	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -51,9 +48,6 @@ func TestWhatEnablePrintsDoesTheSameWhenApplied(t *testing.T) {
 	assert.False(t, w.exists(role))
 	assert.Empty(t, w.get("CustomResourceDefinition/"+name).GetAnnotations())
 
-	cmd := exec.CommandContext(t.Context(), w.Kubectl, "--kubeconfig", w.Kubeconfig, "--cache-dir", t.TempDir(), "apply", "--server-side", "--validate=false", "-f", "-")
-	cmd.Stdin = strings.NewReader(printed)
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s\n%s", printed, out)
+	w.runTool(w.Kubectl, printed, "apply", "--server-side", "--validate=false", "-f", "-")
 	w.awaitReady("app")
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -128,7 +127,5 @@ func TestKubectlShowsABundlesState(t *testing.T) {
 	w.start()
 	w.awaitState("app", "a", v1.StateReady, "")
 
-	out, err := exec.CommandContext(t.Context(), w.Kubectl, "--kubeconfig", w.Kubeconfig, "--cache-dir", t.TempDir(), "--namespace", w.ns, "get", "bdl").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	assert.Regexp(t, `NAME +READY +RESOURCES +REASON +AGE\napp +False +1/2 +KindNotFound `, string(out))
+	assert.Regexp(t, `NAME +READY +RESOURCES +REASON +AGE\napp +False +1/2 +KindNotFound `, w.kubectl("get", "bdl"))
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -16,10 +15,6 @@ import (
 
 func chain() []string {
 	return []string{configMap("middle", "base"), configMap("top", "middle"), configMap("base")}
-}
-
-func (w *world) deletions() []string {
-	return slices.Compact(w.requests().only("delete").names())
 }
 
 func TestPruningGoesDependentsFirstAndNamesWhatHangs(t *testing.T) {

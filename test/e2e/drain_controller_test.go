@@ -87,11 +87,11 @@ func standbyGoesOn(t *testing.T, p *pool) {
 	assert.Empty(t, watcher.take())
 
 	// The standby has counted this drain alone.
-	assert.Equal(t, 1, p.metric(t, "sheaf_drain_actions_total", map[string]string{"strategy": "Evict", "result": "success"}))
+	assert.Equal(t, 1, p.controller.metric(t, "sheaf_drain_actions_total", series{"strategy": "Evict", "result": "success"}))
 	awaitGauge := func(drained, all int) {
 		p.eventually(func(c *assert.CollectT) {
-			assert.Equal(c, drained, p.metric(c, "sheaf_drain_nodes", map[string]string{"state": "Drained"}))
-			assert.Equal(c, all, p.metric(c, "sheaf_drain_nodes", nil))
+			assert.Equal(c, drained, p.controller.metric(c, "sheaf_drain_nodes", series{"state": "Drained"}))
+			assert.Equal(c, all, p.controller.metric(c, "sheaf_drain_nodes", nil))
 		})
 	}
 	awaitGauge(1, 1)

@@ -3,8 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"sync"
 	"testing"
@@ -38,13 +36,9 @@ func (p *pool) refusePodWritesOf(user string) (acts func() []forcedAct) {
 	p.t.Helper()
 	var mu sync.Mutex
 	var seen []forcedAct
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
+	clientConfig := p.serveAdmission(func(req *admissionRequest) admissionResponse {
 		var options metav1.DeleteOptions
-		if !assert.NoError(p.t, json.NewDecoder(r.Body).Decode(&review)) || !assert.NoError(p.t, json.Unmarshal(review.Request.Options.Raw, &options)) {
-			return
-		}
-		req := review.Request
+		assert.NoError(p.t, json.Unmarshal(req.Options.Raw, &options))
 		if req.UserInfo.Username == p.auditedAs {
 			act := forcedAct{req.Name, "delete", time.Now()}
 			if req.Operation == admissionv1.Update {
@@ -56,22 +50,19 @@ func (p *pool) refusePodWritesOf(user string) (acts func() []forcedAct) {
 			seen = append(seen, act)
 			mu.Unlock()
 		}
-		refused := *req.DryRun || req.UserInfo.Username == user
-		review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: req.UID, Allowed: !refused}
-		_ = json.NewEncoder(w).Encode(review) // The server may have hung up.
-	}))
-	p.t.Cleanup(server.Close)
+		return admissionResponse{Allowed: !*req.DryRun && req.UserInfo.Username != user}
+	})
 	p.apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: $NS}
 webhooks:
 - name: kubelet.$GROUP
-  clientConfig: {url: %q, caBundle: %s}
+  clientConfig: %s
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE]}]
   namespaceSelector: {matchLabels: {%s: $NS}}
   sideEffects: None
-  admissionReviewVersions: [v1]`, server.URL, inline(authorityOf(server)), labelWorld))
+  admissionReviewVersions: [v1]`, clientConfig, labelWorld))
 	p.t.Cleanup(func() { p.remove("ValidatingWebhookConfiguration/" + p.ns) })
 
 	p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {schedulerName: none, ` + podSpec + `}}`)

@@ -297,7 +297,3 @@ func (p *pool) evictions() requests { return p.podWrites("eviction") }
 func (p *pool) scalings() requests {
 	return p.audited(func(r testcluster.Request) bool { return r.Namespace == p.ns && r.Subresource == "scale" })
 }
-
-func (p *pool) metric(t require.TestingT, name string, labels map[string]string) int {
-	return gauge(t, p.controller.fetch(t, p.controller.metricsAddress, "/metrics"), name, labels)
-}

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -14,14 +13,6 @@ import (
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
-
-func (p *pool) kubectl(args ...string) string {
-	p.t.Helper()
-	args = append(args, "--kubeconfig", p.Kubeconfig, "--cache-dir", p.Dir+"/kubectl")
-	out, err := exec.CommandContext(p.t.Context(), p.Kubectl, args...).CombinedOutput()
-	require.NoError(p.t, err, "%s", out)
-	return string(out)
-}
 
 // awaitCounts waits until each Deployment has just its declared pods, all available.
 func (p *pool) awaitCounts(declared map[string]int32) {
@@ -99,7 +90,7 @@ func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 
 	roll(func(int) {})
 	assert.Zero(t, finish("NodeDrain"))
-	surges := p.metric(t, "sheaf_drain_surges_total", nil)
+	surges := p.controller.metric(t, "sheaf_drain_surges_total", nil)
 	t.Logf("NodeDrain: %d surges", surges)
 	assert.GreaterOrEqual(t, surges, 10)
 

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -40,11 +38,6 @@ func (w *world) leaderAndStandby() (leader, standby *controller) {
 	leader = w.start("--leader-elect")
 	w.awaitLeases(1)
 	return leader, w.start("--leader-elect")
-}
-
-// created keeps the requests that made an object.
-func (rs requests) created() requests {
-	return slices.DeleteFunc(slices.Clone(rs), func(r testcluster.Request) bool { return r.Code != http.StatusCreated })
 }
 
 // It runs alone, since its burst of work would starve the other tests.

@@ -40,6 +40,11 @@ func (rs requests) succeeded() requests {
 	return slices.DeleteFunc(slices.Clone(rs), func(r testcluster.Request) bool { return r.Code >= http.StatusBadRequest })
 }
 
+// created keeps the requests that made an object.
+func (rs requests) created() requests {
+	return slices.DeleteFunc(slices.Clone(rs), func(r testcluster.Request) bool { return r.Code != http.StatusCreated })
+}
+
 func (rs requests) names() []string {
 	var names []string
 	for _, r := range rs {
@@ -65,6 +70,11 @@ func (w *world) requests() requests {
 	return slices.DeleteFunc(all, func(r testcluster.Request) bool {
 		return strings.HasPrefix(r.Name, barrierName) || !groups.Has(r.Group) && (r.Verb == "list" || r.Verb == "watch")
 	})
+}
+
+// deletions names the objects that the controllers have asked to delete, in order.
+func (w *world) deletions() []string {
+	return slices.Compact(w.requests().only("delete").names())
 }
 
 // barrier changes a Bundle of its own and waits until that is handled, which

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -34,51 +33,6 @@ func bundleManifest(name, settings string, resources ...string) string {
 		spec += " []"
 	}
 	return "apiVersion: sheaf.dev/v1\nkind: Bundle\nmetadata: {name: " + name + "}\nspec:" + strings.ReplaceAll("\n"+spec, "\n", "\n  ")
-}
-
-// resource is an item of spec.resources. The object is in flow style, and needs set only the order.
-func resource(name, object string, needs ...string) string {
-	references := make([]v1.Reference, len(needs))
-	for i, need := range needs {
-		references[i].Resource = need
-	}
-	return fmt.Sprintf("- {name: %s, references: %s, spec: {object: %s}}", name, inline(references), strings.ReplaceAll(object, "\n", " "))
-}
-
-// configMap is a resource, and a ConfigMap of the same name that holds key: declared.
-func configMap(name string, needs ...string) string {
-	return configMapOf(name, "declared", needs...)
-}
-
-func configMapOf(name, value string, needs ...string) string {
-	return resource(name, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {key: %q}}`, name, value), needs...)
-}
-
-// consumer is a resource, and a ConfigMap of the same name whose key holds a value from source.
-func consumer(name, source, path string) string {
-	return fmt.Sprintf(`
-- name: %s
-  references: [{name: value, resource: %s, path: %q}]
-  spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s}, data: {key: "!{value}"}}}`, name, source, path)
-}
-
-// widget is a resource, and a Widget of the same name. See world.define.
-func widget(name string, needs ...string) string { return widgetOf(name, "{size: 1}", needs...) }
-
-func widgetOf(name, spec string, needs ...string) string {
-	return resource(name, fmt.Sprintf(`{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: %s}, spec: %s}`, name, spec), needs...)
-}
-
-// podSpec is in flow style, without its braces.
-const podSpec = `containers: [{name: main, image: example.invalid/app}]`
-
-// workload is a resource, and a Deployment, StatefulSet or DaemonSet of the same
-// name, whose pods have the label app: name and any more.
-func workload(kind, name string, podLabels ...string) string {
-	extra := map[string]string{"Deployment": "replicas: 2,", "StatefulSet": "replicas: 2, serviceName: " + name + ","}[kind]
-	return resource(name, fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {%s
-		selector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {app: %[2]s, %[4]s}}, spec: {%s}}}}`,
-		kind, name, extra, strings.Join(podLabels, ", "), podSpec))
 }
 
 // inline writes a value as one line of YAML.
@@ -196,4 +150,17 @@ func (w *world) logBundles() {
 		text, _ := yaml.Marshal(b.Object["status"]) // It came from JSON.
 		w.t.Logf("Bundle %s, at generation %d, has status:\n%.4000s", b.GetName(), b.GetGeneration(), text)
 	}
+}
+
+// removeBundle deletes a Bundle and waits until it is gone.
+func (w *world) removeBundle(name string) {
+	w.t.Helper()
+	w.remove("Bundle/" + name)
+	w.awaitGone("Bundle/" + name)
+}
+
+// dropResources empties a Bundle. An apply cannot: the server takes away a list that it has emptied.
+func (w *world) dropResources(bundle string) {
+	w.t.Helper()
+	w.patch("Bundle/"+bundle, "spec: {resources: []}")
 }

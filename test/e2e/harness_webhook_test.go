@@ -28,26 +28,33 @@ func mutate(jsonPatch string) admissionResponse {
 	return admissionResponse{Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(jsonPatch)}
 }
 
-// webhook has decide admit each write of the controller to a ConfigMap or Secret of the world.
-func (w *world) webhook(decide func(*admissionRequest) admissionResponse) {
-	w.t.Helper()
-	var called atomic.Bool
+// serveAdmission answers admission reviews on loopback, and returns the clientConfig for a webhook.
+func (w *world) serveAdmission(decide func(*admissionRequest) admissionResponse) string {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		if !assert.NoError(w.t, json.NewDecoder(r.Body).Decode(&review)) {
 			return
 		}
-		called.Store(true)
-		response := allow()
-		if review.Request.UserInfo.Username == w.user {
-			response = decide(review.Request)
-		}
+		response := decide(review.Request)
 		response.UID = review.Request.UID
 		review.Request, review.Response = nil, &response
 		out.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(out).Encode(review) // The server reports a broken answer.
 	}))
 	w.t.Cleanup(server.Close)
+	return fmt.Sprintf("{url: %q, caBundle: %s}", server.URL, inline(authorityOf(server)))
+}
+
+// webhook has decide admit each write of the controller to a ConfigMap or Secret of the world.
+func (w *world) webhook(decide func(*admissionRequest) admissionResponse) {
+	w.t.Helper()
+	var called atomic.Bool
+	clientConfig := w.serveAdmission(func(r *admissionRequest) admissionResponse {
+		if called.Store(true); r.UserInfo.Username != w.user {
+			return allow()
+		}
+		return decide(r)
+	})
 
 	w.apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
@@ -55,13 +62,12 @@ kind: MutatingWebhookConfiguration
 metadata: {name: $NS}
 webhooks:
 - name: $GROUP
-  clientConfig: {url: %s, caBundle: %s}
+  clientConfig: %s
   namespaceSelector: {matchLabels: {%s: $NS}}
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets], operations: ["*"]}]
   admissionReviewVersions: [v1]
   timeoutSeconds: 30
-  sideEffects: None`,
-		server.URL, inline(authorityOf(server)), labelWorld))
+  sideEffects: None`, clientConfig, labelWorld))
 	w.t.Cleanup(func() { w.remove("MutatingWebhookConfiguration/" + w.ns) })
 
 	w.eventually(func(c *assert.CollectT) {

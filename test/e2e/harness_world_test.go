@@ -245,3 +245,28 @@ func (w *world) awaitCollector() {
 	w.removeWith("Bundle/"+barrierName+"-collector", metav1.DeletePropagationOrphan)
 	w.awaitGone("Bundle/" + barrierName + "-collector")
 }
+
+func (w *world) uid(id string) types.UID {
+	w.t.Helper()
+	return w.get(id).GetUID()
+}
+
+// awaitReplaced waits until the name belongs to another object than old.
+func (w *world) awaitReplaced(id string, old types.UID) (obj *unstructured.Unstructured) {
+	w.t.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		var err error
+		obj, err = w.read(id)
+		require.NoError(c, err)
+		assert.NotEqual(c, old, obj.GetUID(), "%s is not replaced", id)
+	})
+	return obj
+}
+
+// assertLetGo checks that an object is there, and that the garbage collector has no reason to take it.
+func (w *world) assertLetGo(id string) {
+	w.t.Helper()
+	obj := w.get(id)
+	assert.Nil(w.t, obj.GetDeletionTimestamp(), id)
+	assert.Empty(w.t, obj.GetOwnerReferences(), id)
+}

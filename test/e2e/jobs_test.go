@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net/http"
 	"strings"
 	"testing"
 
@@ -39,14 +38,7 @@ func (w *world) failRun(job string) {
 }
 
 // runs counts the Jobs that the controller has created.
-func (w *world) runs() (n int) {
-	for _, r := range w.requests().on("jobs").only("patch") {
-		if r.Code == http.StatusCreated {
-			n++
-		}
-	}
-	return n
-}
+func (w *world) runs() int { return len(w.requests().on("jobs").only("patch").created()) }
 
 func TestAJobIsReplacedOnlyOnceItHasFinished(t *testing.T) {
 	t.Parallel()

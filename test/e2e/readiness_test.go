@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -126,19 +125,6 @@ func TestADependencyThatDegradesDoesNotHoldUpAHotfix(t *testing.T) {
 	w.bundle("app", widget("db"), configMapOf("web", "hotfix", "db"))
 	w.awaitField("ConfigMap/web", ".data.key", "hotfix")
 	w.awaitUnready("app", v1.ReasonProgressing, `"db"`)
-}
-
-func fate(value string) string { return testcluster.PodLabel + ": " + value }
-
-// job is a resource, and a Job of the same name that is never retried.
-func job(name, podLabels string) string {
-	return resource(name, fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s},
-		spec: {backoffLimit: 0, template: {metadata: {labels: {%s}}, spec: {restartPolicy: Never, %s}}}}`, name, podLabels, podSpec))
-}
-
-func claim(name, class string) string {
-	return resource(name, fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s},
-		spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name, class))
 }
 
 func TestBuiltInKindsAreReadyWhenTheyAreOfUse(t *testing.T) {

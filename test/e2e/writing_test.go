@@ -13,11 +13,6 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-const service = `
-- name: service
-  spec:
-    object: {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, protocol: TCP}]}}`
-
 func TestAManifestWithDefaultsNullsAndStatusSettles(t *testing.T) {
 	t.Parallel()
 	w := running(t)
