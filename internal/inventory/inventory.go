@@ -16,6 +16,7 @@ import (
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
+	"sheaf.dev/sheaf/pkg/watch"
 )
 
 // notYetDue is the verdict on an undeclared object whose turn has not come.
@@ -43,6 +44,23 @@ type Identity struct {
 	// Namespace is the Bundle's.
 	Namespace     string
 	ClusterScoped sets.Set[schema.GroupKind]
+	// CRDs names the CRD of each custom kind.
+	CRDs map[schema.GroupKind]string
+}
+
+// NewIdentity returns an Identity that has yet to Learn of any kind.
+func NewIdentity(namespace string) Identity {
+	return Identity{namespace, sets.New[schema.GroupKind](), map[schema.GroupKind]string{}}
+}
+
+// Learn notes what the server says of a kind. The zero Kind says nothing.
+func (id Identity) Learn(kind watch.Kind) {
+	if kind.Resource != "" && !kind.Namespaced {
+		id.ClusterScoped.Insert(kind.GroupKind())
+	}
+	if kind.CRD != "" {
+		id.CRDs[kind.GroupKind()] = kind.CRD
+	}
 }
 
 // Key identifies a record's object.
@@ -88,6 +106,10 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 			r.DeletionPolicy = v1.DeletionRetain
 		}
 		pruning = append(pruning, r)
+	}
+	id.Shelter(resources, retained(pruning)...)
+	if len(pruning) > 0 {
+		id.Shelter(pruning, resources...)
 	}
 	return resources, pruning
 }
@@ -144,17 +166,23 @@ func Records(s v1.BundleStatus) []v1.ResourceStatus {
 	return slices.DeleteFunc(records, func(r v1.ResourceStatus) bool { return r.ObjectName == "" })
 }
 
-// TeardownOrder returns the graph in which each record needs its dependents gone.
-func TeardownOrder(records []v1.ResourceStatus) graph.Graph {
-	named := map[string][]int{}
+// TeardownOrder returns the graph in which each record needs its dependents gone,
+// and a Namespace or CRD all that it holds.
+func (id Identity) TeardownOrder(records []v1.ResourceStatus) graph.Graph {
+	named, keyed := map[string][]int{}, map[store.Key]int{}
 	for i, r := range records {
-		named[r.Name] = append(named[r.Name], i)
+		named[r.Name], keyed[id.Key(r)] = append(named[r.Name], i), i
 	}
 	order := make(graph.Graph, len(records))
 	for i, r := range records {
 		for _, name := range r.DependsOn {
 			for _, need := range named[name] {
 				order[need] = append(order[need], i)
+			}
+		}
+		for _, key := range id.holdersOf(r) {
+			if holder, ok := keyed[key]; ok {
+				order[holder] = append(order[holder], i)
 			}
 		}
 	}

@@ -64,7 +64,7 @@ func TestWhatProvesOwnership(t *testing.T) {
 
 func TestTeardownEndsEvenIfReusedNamesFormACircle(t *testing.T) {
 	var order []int
-	TeardownOrder([]v1.ResourceStatus{
+	Identity{}.TeardownOrder([]v1.ResourceStatus{
 		{Name: "db"},
 		{Name: "a", DependsOn: []string{"b", "db"}},
 		{Name: "b", DependsOn: []string{"a"}},

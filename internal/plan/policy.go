@@ -106,6 +106,7 @@ func (p *Plan) Retain(records []v1.ResourceStatus, id inventory.Identity) {
 			}
 		}
 	}
+	id.Shelter(records)
 }
 
 // some lists the first few names.

@@ -42,9 +42,6 @@ func (p *preview) resolve(ctx context.Context, gvk schema.GroupVersionKind) erro
 	}
 
 	found.kind = watch.Kind{GroupVersionKind: mapping.GroupVersionKind, Resource: mapping.Resource.Resource, Namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
-	if !found.kind.Namespaced {
-		p.identity.ClusterScoped.Insert(gvk.GroupKind())
-	}
 	if gvk.Group == appsv1.GroupName || gvk.GroupKind().String() == "ReplicationController" {
 		found.kind.Replicas = []string{"spec", "replicas"}
 	}
@@ -60,5 +57,6 @@ func (p *preview) resolve(ctx context.Context, gvk schema.GroupVersionKind) erro
 		}
 	}
 	p.kinds[gvk] = found
+	p.identity.Learn(found.kind)
 	return nil
 }

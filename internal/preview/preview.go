@@ -111,7 +111,7 @@ func Bundle(ctx context.Context, cluster client.Client, server budget.Server, b 
 // takeStock brings the stored inventory up to the new spec.
 func (p *preview) takeStock(ctx context.Context, stored v1.BundleStatus) (err error) {
 	declared := p.plan.Declared()
-	p.identity = inventory.Identity{Namespace: p.plan.Bundle.Namespace, ClusterScoped: sets.New[schema.GroupKind]()}
+	p.identity = inventory.NewIdentity(p.plan.Bundle.Namespace)
 	p.kinds = map[schema.GroupVersionKind]resolved{}
 	for _, r := range append(inventory.Records(declared), inventory.Records(stored)...) {
 		if err := p.resolve(ctx, inventory.KindOf(r)); err != nil {

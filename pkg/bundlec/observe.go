@@ -46,7 +46,7 @@ type target struct {
 
 // resolveKinds looks each kind up once, so that the whole pass sees the same answer.
 func (p *pass) resolveKinds(statuses ...v1.BundleStatus) {
-	p.identity = inventory.Identity{Namespace: p.bundle.Namespace, ClusterScoped: sets.New[schema.GroupKind]()}
+	p.identity = inventory.NewIdentity(p.bundle.Namespace)
 	p.kinds = map[schema.GroupVersionKind]resolved{}
 	var keys []store.Key
 	for _, s := range statuses {
@@ -62,9 +62,8 @@ func (p *pass) resolveKinds(statuses ...v1.BundleStatus) {
 	}
 	for gvk := range p.kinds {
 		kind, err := p.watches.Resolve(gvk)
-		if p.kinds[gvk] = (resolved{kind, err}); kind.Resource != "" && !kind.Namespaced {
-			p.identity.ClusterScoped.Insert(gvk.GroupKind())
-		}
+		p.kinds[gvk] = resolved{kind, err}
+		p.identity.Learn(kind)
 	}
 }
 

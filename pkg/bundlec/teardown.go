@@ -46,7 +46,7 @@ func (p *pass) undeclared(live *unstructured.Unstructured) bool {
 // tearDown removes the objects of the records that are due, dependents first. It
 // leaves in each record what holds it up, and no state in those that are done with.
 func (p *pass) tearDown(ctx context.Context, records []v1.ResourceStatus, due func(v1.ResourceStatus) bool) {
-	order := inventory.TeardownOrder(records)
+	order := p.identity.TeardownOrder(records)
 	order.Walk(width, func(i int) {
 		r := &records[i]
 		if r.DeletionPolicy != v1.DeletionRetain {
