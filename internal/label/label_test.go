@@ -54,6 +54,7 @@ func TestATemplateThatIsAlsoTheSelectorIsLeftAlone(t *testing.T) {
 func TestALongNameBecomesADistinctValidValue(t *testing.T) {
 	exact := strings.Repeat("a.", 31) + "a"
 	assert.Equal(t, exact, Name(exact))
+	assert.Equal(t, exact[:54]+"-900151f7", Name(exact+"b"), "pod templates hold this, so a change would roll them")
 	assert.NotEqual(t, Name(exact+"b"), Name(exact+"c"))
 	assert.Empty(t, validation.IsValidLabelValue(Name(exact+"b")))
 }

@@ -2,6 +2,7 @@ package refusal
 
 import (
 	"errors"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,5 +36,17 @@ func TestErrorsAreToldApart(t *testing.T) {
 		assert.Equal(t, c.stale, Stale(c.err), "stale: %v", c.err)
 		assert.Equal(t, c.immutable, Immutable(c.err), "immutable: %v", c.err)
 		assert.Equal(t, c.reason, Verdict(c.err).Reason, "%v", c.err)
+	}
+}
+
+func TestOnlyA404AboutTheObjectMeansThatItIsAbsent(t *testing.T) {
+	things := schema.GroupResource{Resource: "things"}
+	assert.True(t, Absent(apierrors.NewNotFound(things, "a")))
+	for name, err := range map[string]error{
+		"a path that is not served":    apierrors.NewGenericServerResponse(http.StatusNotFound, "get", things, "a", "404 page not found", 0, true),
+		"a version that is not served": apierrors.NewGenericServerResponse(http.StatusNotFound, "get", schema.GroupResource{}, "", "", 0, false),
+		"no error":                     nil,
+	} {
+		assert.False(t, Absent(err), name)
 	}
 }

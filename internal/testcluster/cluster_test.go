@@ -37,7 +37,7 @@ const (
 )
 
 var (
-	kubeVersion = flag.String("kube-version", "", "the Kubernetes version to test")
+	kubeVersion = os.Getenv("SHEAF_KUBE_VERSION")
 	hold        = flag.Bool("hold", false, "start a cluster, print its address and folder, and wait to be killed")
 )
 
@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 	if !*hold {
 		os.Exit(m.Run())
 	}
-	c, err := testcluster.Start(context.Background(), testcluster.Options{Version: *kubeVersion})
+	c, err := testcluster.Start(context.Background(), testcluster.Options{Version: kubeVersion})
 	if err != nil {
 		panic(err)
 	}
@@ -56,7 +56,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestCluster(t *testing.T) {
-	c, err := testcluster.Start(t.Context(), testcluster.Options{Version: *kubeVersion, Nodes: 2, Progress: t.Output()})
+	c, err := testcluster.Start(t.Context(), testcluster.Options{Version: kubeVersion, Nodes: 2, Progress: t.Output()})
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, c.Stop())
@@ -69,7 +69,7 @@ func TestCluster(t *testing.T) {
 		v, err := admin.Discovery().ServerVersion()
 		require.NoError(t, err)
 		assert.Regexp(t, `^v1\.\d+\.\d+`, v.GitVersion)
-		assert.Contains(t, v.GitVersion, *kubeVersion)
+		assert.Contains(t, v.GitVersion, kubeVersion)
 	})
 	t.Run("each request of a user is recorded once", func(t *testing.T) { testAudit(t, c, admin) })
 	t.Run("a service account's token signs in", func(t *testing.T) { testToken(t, c, admin) })
@@ -188,7 +188,7 @@ func testPodLabel(t *testing.T, admin kubernetes.Interface) {
 }
 
 func TestServersDieWithAKilledParent(t *testing.T) {
-	parent := exec.CommandContext(t.Context(), os.Args[0], "-hold", "-kube-version="+*kubeVersion)
+	parent := exec.CommandContext(t.Context(), os.Args[0], "-hold")
 	parent.Stderr = t.Output()
 	_, err := parent.StdinPipe()
 	require.NoError(t, err)

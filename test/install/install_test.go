@@ -50,7 +50,7 @@ func snapshot(t *testing.T) string {
 
 // runExample uses a new cluster, so that this binary is the one that installs the CRD.
 func runExample(t *testing.T, source string) {
-	cluster, err := testcluster.Start(t.Context(), testcluster.Options{})
+	cluster, err := testcluster.Start(t.Context(), testcluster.Options{Version: os.Getenv("SHEAF_KUBE_VERSION")})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
 	kubeconfig := "--kubeconfig=" + cluster.Kubeconfig
