@@ -2,10 +2,12 @@ package plan
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sheaf.dev/sheaf/internal/drift"
 	"sheaf.dev/sheaf/internal/inventory"
@@ -134,4 +136,15 @@ func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Trackin
 		t.StaleStatus = drift.Digest(status)
 	}
 	return t
+}
+
+// OwnersOfAdopted returns an adopted object's owner references, less those to the
+// Bundle's other objects that its manifest does not declare. smith leaves one for
+// each dependency, and through them the garbage collector would overrule Retain.
+func (p *Plan) OwnersOfAdopted(w *Write, live *unstructured.Unstructured) []metav1.OwnerReference {
+	return slices.DeleteFunc(live.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+		kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
+		return !slices.ContainsFunc(w.Object.GetOwnerReferences(), func(declared metav1.OwnerReference) bool { return declared.UID == ref.UID }) &&
+			slices.ContainsFunc(p.Resources, func(r *Resource) bool { return !r.External() && r.Kind.GroupKind() == kind && r.ObjectName == ref.Name })
+	})
 }

@@ -38,13 +38,20 @@ func (p *pass) checkHolder(ctx context.Context, t target, live *unstructured.Uns
 	return nil
 }
 
-// evictInstallers takes the fields of an adopted object from the tool that made it.
-func evictInstallers(ctx context.Context, objects dynamic.ResourceInterface, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	managers, changed := drift.Evict(live)
-	if !changed {
+// takeOver ends an adoption: it takes the object's fields from the tool that made
+// it, and removes the owner references by which that tool would have deleted it.
+func (p *pass) takeOver(ctx context.Context, objects dynamic.ResourceInterface, w *plan.Write, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	var patch metadataPatch
+	if managers, changed := drift.Evict(live); changed {
+		patch.ManagedFields = managers
+	}
+	if owners := p.plan.OwnersOfAdopted(w, live); len(owners) < len(live.GetOwnerReferences()) {
+		patch.OwnerReferences = &owners
+	}
+	if patch.ManagedFields == nil && patch.OwnerReferences == nil {
 		return live, nil
 	}
-	return patchMetadata(ctx, objects, live, metadataPatch{ManagedFields: managers})
+	return patchMetadata(ctx, objects, live, patch)
 }
 
 // release takes the Bundle's owner reference off, which needs no rendered

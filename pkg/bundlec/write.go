@@ -44,7 +44,7 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 		applies.WithLabelValues(string(w.Action), result(err)).Inc()
 		switch {
 		case err == nil && w.Adopts:
-			answer, err = evictInstallers(ctx, objects, answer)
+			answer, err = p.takeOver(ctx, objects, w, answer)
 		case w.Replacement != nil && refusal.Immutable(err):
 			err = p.replace(ctx, objects, live, w)
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,6 +68,25 @@ func (w *world) writeChart() string {
 		require.NoError(w.t, os.WriteFile(filepath.Join(dir, "templates", kind+".yaml"), w.json(manifest), 0o600))
 	}
 	return dir
+}
+
+func TestAnObjectThatSmithTiedToItsDependencyCanBeRetained(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	ownedBy := func(id string) string {
+		owner := w.get(id)
+		return fmt.Sprintf("{apiVersion: v1, kind: %s, name: %s, uid: %s, blockOwnerDeletion: true}", owner.GetKind(), owner.GetName(), owner.GetUID())
+	}
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: base}}`)
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, ownerReferences: [` + ownedBy("ConfigMap/base") + `]}}`)
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: shared, ownerReferences: [` + ownedBy("ConfigMap/base") + `, ` + ownedBy("ServiceAccount/default") + `]}}`)
+
+	w.bundle("app", having(configMap("base"), adopt), having(configMap("kept", "base"), adopt, retain), having(configMap("shared"), adopt))
+	w.awaitReady("app")
+	assert.ElementsMatch(t, []string{"default", "app"}, strings.Fields(w.field("ConfigMap/shared", ".metadata.ownerReferences[*].name")))
+	assert.Empty(t, w.cost(func() { w.nudge("app") }))
+	w.removeBundle("app")
+	w.assertLetGo("ConfigMap/kept")
 }
 
 func TestAdoptionRefusesWhatAControllerOrALiveBundleHolds(t *testing.T) {
