@@ -52,6 +52,14 @@ func Wedge(w Workload, settings v1.DisruptionBudget, jobs []Job, live *unstructu
 	return ""
 }
 
+// Spares reports whether a budget would allow an eviction among so many pods, all healthy.
+func Spares(spec policyv1.PodDisruptionBudgetSpec, pods int) bool {
+	if spec.MaxUnavailable != nil {
+		return scaled(spec.MaxUnavailable, pods) > 0
+	}
+	return spec.MinAvailable == nil || scaled(spec.MinAvailable, pods) < pods
+}
+
 // scaled rounds up, as the disruption controller does.
 func scaled(value *intstr.IntOrString, replicas int) int {
 	n, _ := intstr.GetScaledValueFromIntOrPercent(value, replicas, true) // The schema has checked it.

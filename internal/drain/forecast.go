@@ -46,6 +46,8 @@ func (s *survey) foresee(ctx context.Context, c candidate) (*v1.Blocker, error) 
 		return nil, err
 	case c.Status.Phase == corev1.PodRunning && len(covering) > 1:
 		return overBudget(c.Pod, covering), nil
+	case w.wedge != "":
+		return w.wedged(c.Pod), nil
 	case w.needsSurge() && w.unfit == "":
 		return blocker(c.Pod, v1.ReasonSurging, "Deployment %s would get an extra replica first", w.Name), nil
 	case w.guards():

@@ -30,6 +30,8 @@ func (p *pass) protect(ctx context.Context, pod *corev1.Pod) (*v1.Blocker, error
 	same := func(s v1.Surge) bool { return s.UID == w.UID }
 	at := slices.IndexFunc(p.status.Surges, same)
 	switch {
+	case w.wedge != "":
+		return w.wedged(pod), nil
 	case at >= 0 && p.status.Surges[at].State == v1.SurgeExpired:
 		w.unfit, w.settling = fmt.Sprintf("got no ready pod from a surge within %s", p.rules.expected), false
 	// Two drains that each added a replica could not tell what to restore.

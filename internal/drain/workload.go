@@ -9,12 +9,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/budget"
 	"sheaf.dev/sheaf/internal/inventory"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -30,6 +30,8 @@ type workload struct {
 	only bool
 	// tight says that its budget allows no eviction though all its pods are healthy.
 	tight bool
+	// wedge names such a budget that an extra replica would not loosen.
+	wedge string
 	// settling says that a pod is on its way.
 	settling bool
 	// unfit says why it cannot surge, if it cannot.
@@ -48,6 +50,10 @@ func (w workload) onlyPod(pod *corev1.Pod) *v1.Blocker {
 	}
 	return blocker(pod, v1.ReasonOnlyReadyPod, "it is the only ready pod of Deployment %s, which %s; add a replica, or annotate the Deployment %s=true",
 		w.Name, w.unfit, v1.AnnotationAllowDowntime)
+}
+
+func (w workload) wedged(pod *corev1.Pod) *v1.Blocker {
+	return blocker(pod, v1.ReasonDisruptionBudget, "budget %s allows no eviction, even with an extra replica; loosen it", w.wedge)
 }
 
 func ready(pod *corev1.Pod) bool {
@@ -90,9 +96,13 @@ func (s *survey) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 	// If it wants just one, as after a surge or in a rollout, the other may be deleted at any moment.
 	others := slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && ready(&p) })
 	w.only = !others || min(w.Status.AvailableReplicas, wanted) < 2
-	w.tight = slices.ContainsFunc(covering, func(b policyv1.PodDisruptionBudget) bool {
-		return b.Status.ObservedGeneration == b.Generation && b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
-	})
+	for _, b := range covering {
+		if expected := b.Status.ExpectedPods; b.Status.ObservedGeneration == b.Generation && expected > 0 && b.Status.DesiredHealthy >= expected {
+			if w.tight = true; !budget.Spares(b.Spec, int(expected)+1) {
+				w.wedge = b.Name
+			}
+		}
+	}
 	w.settling = w.only && others || len(pods) < int(wanted) ||
 		slices.ContainsFunc(pods, func(p corev1.Pod) bool { return !ready(&p) && s.now.Sub(p.CreationTimestamp.Time) < startupTime })
 	w.allowsDowntime = w.Annotations[v1.AnnotationAllowDowntime] == "true" || pod.Annotations[v1.AnnotationAllowDowntime] == "true"

@@ -12,6 +12,7 @@ import (
 var surgeCases = []drainCase{
 	{"surges a lone pod, and restores the count", surgesALonePod},
 	{"surges past a budget that takes every replica", surgesPastATightBudget},
+	{"names a budget that no surge would loosen, as its dry run does", namesAWedgedBudget},
 	{"never evicts a pod whose only peer is about to be scaled away", waitsForAScaleDown},
 	{"never surges a Deployment that could not bear it", neverSurgesTheUnfit},
 	{"evicts a lone pod if surge is false", evictsWithoutSurge},
@@ -54,6 +55,19 @@ func surgesPastATightBudget(t *testing.T, p *pool) {
 	p.awaitDrained()
 	p.awaitCounts(map[string]int32{"web": 2})
 	assert.Empty(t, p.podWrites(""))
+}
+
+func namesAWedgedBudget(t *testing.T, p *pool) {
+	web := app{kind: "Deployment", name: "web", replicas: 2}
+	p.deploy("disruptionBudget: {maxUnavailable: 0}", web)
+	p.addNodes(1)
+	assertSays(t, p.sheaf(1, "drain", p.nodes[0], "--dry-run").stdout, "2 would block", "even with an extra replica")
+	p.drainFirst()
+	p.awaitBlocker("web", v1.ReasonDisruptionBudget, "web-pdb", "even with an extra replica")
+
+	p.bundle("app", web.resource())
+	p.awaitDrained()
+	assert.Empty(t, p.scalings())
 }
 
 func waitsForAScaleDown(t *testing.T, p *pool) {
