@@ -46,6 +46,10 @@ func builtin(s Subject) verdict.Verdict {
 	switch s.Kind.GroupKind().String() {
 	case "Job.batch":
 		return Job(s.Object)
+	case "Deployment.apps":
+		if paused, _, _ := unstructured.NestedBool(obj, "spec", "paused"); paused {
+			return pausedDeployment(s.Object)
+		}
 	case "Pod":
 		if phase == "Failed" {
 			why, _, _ := unstructured.NestedString(obj, "status", "message")
@@ -62,17 +66,32 @@ func builtin(s Subject) verdict.Verdict {
 			return verdict.Ready
 		}
 	}
+	return byKstatus(s.Object)
+}
 
-	result, err := kstatus.Compute(s.Object)
+// pausedDeployment goes by the pods alone. With a deadline, kstatus waits for a
+// report of progress, which a paused Deployment never gives.
+func pausedDeployment(d *unstructured.Unstructured) verdict.Verdict {
+	d = d.DeepCopy()
+	unstructured.RemoveNestedField(d.Object, "spec", "progressDeadlineSeconds")
+	v := byKstatus(d)
+	if v.State != v1.StateReady {
+		v.Message += "; it is paused, so nothing rolls out until it is resumed"
+	}
+	return v
+}
+
+func byKstatus(obj *unstructured.Unstructured) verdict.Verdict {
+	result, err := kstatus.Compute(obj)
 	switch {
 	case err != nil:
 		return verdict.Progressing("its status cannot be read: %v", err)
 	case result.Status == kstatus.CurrentStatus:
 		return verdict.Ready
 	case result.Status == kstatus.FailedStatus:
-		return verdict.Error(v1.ReasonFailed, "%s%s", result.Message, replicaFailure(obj))
+		return verdict.Error(v1.ReasonFailed, "%s%s", result.Message, replicaFailure(obj.Object))
 	}
-	return verdict.Progressing("%s%s", result.Message, replicaFailure(obj))
+	return verdict.Progressing("%s%s", result.Message, replicaFailure(obj.Object))
 }
 
 // replicaFailure says why pods cannot be created, as under a quota.

@@ -156,3 +156,20 @@ func TestBuiltInKindsAreReadyWhenTheyAreOfUse(t *testing.T) {
 	w.report("Service/lb", "{loadBalancer: {ingress: [{hostname: lb.example.com}]}}")
 	w.awaitState("app", "balancer", v1.StateReady, "")
 }
+
+func TestAPausedDeploymentIsReadyUntilItHoldsARolloutBack(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	web := workload("Deployment", "web")
+	w.bundle("app", web)
+	w.awaitReady("app")
+	w.patch("Deployment/web", "spec: {paused: true}")
+	w.awaitField("Deployment/web", `.status.conditions[?(@.type=="Progressing")].reason`, "DeploymentPaused")
+	w.bundle("app", web, configMap("after"))
+	w.awaitReady("app")
+
+	w.bundle("app", released(web, "2"))
+	w.awaitProgressing("app", "web", "it is paused")
+	w.patch("Deployment/web", "spec: {paused: null}")
+	w.awaitReady("app")
+}
