@@ -47,6 +47,9 @@ func newControllerCommand() *cobra.Command {
 			if name := o.DefaultServiceAccount; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 				return fmt.Errorf("--default-service-account: %q is not the name of a service account", name)
 			}
+			if o.Namespace != "" && len(validation.IsDNS1123Label(o.Namespace)) > 0 {
+				return fmt.Errorf("--namespace: %q is not the name of a namespace", o.Namespace)
+			}
 			loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
 			cfg, err := loader.ClientConfig()
 			if err != nil {

@@ -21,7 +21,7 @@ What cannot be carried over, such as a Helm hook, is named on standard error.`,
 		Example: `  helm template shop ./chart | sheaf pack shop -f - > shop.yaml
 
   # Take over a release that is running
-  helm get manifest shop | sheaf pack shop -f - --adopt > shop.yaml`,
+  helm get manifest shop -n prod | sheaf pack shop -n prod -f - --adopt > shop.yaml`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,6 +40,10 @@ func Summarise(b *v1.Bundle) Report {
 	ready := summary.Ready(b.Status)
 	r.Cause = &Cause{Reason: ready.Reason, Message: ready.Message}
 	switch {
+	case b.DeletionTimestamp != nil && !slices.Contains(b.Finalizers, v1.Finalizer):
+		// Sheaf has let go of it, so its status is of the past.
+		r.Status = v1.BundleStatus{}
+		r.Cause = &Cause{Reason: string(v1.ReasonDeleting), Message: "Sheaf has no more to do; it waits for the finalizers " + strings.Join(b.Finalizers, ", ")}
 	case b.Status.ObservedGeneration != b.Generation:
 		r.Cause = &Cause{Reason: "NotObserved", Message: fmt.Sprintf("no controller has reported on generation %d yet; if this lasts, check that Sheaf is running and serves this Bundle", b.Generation)}
 	case summary.IsReady(b.Status, b.Generation):

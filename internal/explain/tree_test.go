@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sheaf.dev/sheaf/internal/explain"
 	"sheaf.dev/sheaf/internal/text"
@@ -38,4 +39,13 @@ func TestAStatusAboutAnEarlierSpecIsNotReady(t *testing.T) {
 	r := explain.Summarise(b)
 	assert.Equal(t, v1.ConditionReconciling, r.State)
 	assert.Contains(t, r.Cause.Message, "generation 2")
+}
+
+func TestADeletedBundleThatOnlyAnotherFinalizerHoldsNamesThat(t *testing.T) {
+	t.Parallel()
+	b := &v1.Bundle{Status: v1.BundleStatus{Ready: "1/1", Resources: []v1.ResourceStatus{{Name: "gone", State: v1.StateReady}}}}
+	b.Generation, b.DeletionTimestamp, b.Finalizers = 2, &metav1.Time{}, []string{"example.com/hold"}
+	out := explain.Summarise(b).Render(text.Screen{})
+	assert.Regexp(t, "Deleting: .*example.com/hold", out)
+	assert.NotContains(t, out, "gone")
 }

@@ -89,7 +89,7 @@ func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
 	}
 	if limit := p.Bundle.Spec.MaxPrune; limit != nil && len(doomed) > int(*limit) {
 		p.Faults = append(p.Faults, Fault{Field: specPath.Child("maxPrune"), Verdict: verdict.Error(v1.ReasonPruneLimit,
-			"this change would delete %d objects (%s), and spec.maxPrune is %d; put them back, or raise it", len(doomed), some(doomed), *limit)})
+			"this change would delete %s: %d in all, and spec.maxPrune is %d; undo it, or raise that", some(doomed), len(doomed), *limit)})
 	}
 }
 

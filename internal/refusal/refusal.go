@@ -18,7 +18,9 @@ var (
 	malformed = regexp.MustCompile(`failed to create typed patch object|failed to convert new object|unable to convert unstructured object`)
 	// Immutability has no code of its own. These are the built-in kinds' words, and those usual in CRDs.
 	immutable = regexp.MustCompile(`(?i)immutable|may not change|cannot change|cannot be changed|updates to statefulset spec`)
-	quoted    = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+	// The server prints a value that should be a string in Go syntax.
+	notAString = regexp.MustCompile(`expected string, got &value\.valueUnstructured\{Value:([\w.+-]+)\}`)
+	quoted     = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 )
 
 // Stale reports that a precondition failed. That of a UID is reported as an invalid field.
@@ -58,6 +60,9 @@ func Verdict(err error) verdict.Verdict {
 		return verdict.Error(v1.ReasonForbidden, "%v", err)
 	case Immutable(err):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; undo the change, rename the object, or set updatePolicy: Recreate", err)
+	case notAString.MatchString(err.Error()):
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %s; quote it or, if a reference gives it, use expression: string(...)",
+			notAString.ReplaceAllString(err.Error(), "expected a string, got $1"))
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), malformed.MatchString(err.Error()):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v", err)
 	}

@@ -25,9 +25,12 @@ func TestTheControllerAnswersProbesAndExitsCleanlyOnSIGTERM(t *testing.T) {
 
 func TestABadFlagIsNamed(t *testing.T) {
 	t.Parallel()
-	c := newWorld(t).launch("--log-level=loud")
-	assert.Positive(t, c.wait())
-	assert.Contains(t, c.log(), "loud")
+	w := newWorld(t)
+	for flag, value := range map[string]string{"--log-level": "loud", "--namespace": "Bad_NS"} {
+		c := w.launch(flag, value)
+		assert.Positive(t, c.wait())
+		assertSays(t, c.log(), flag, value)
+	}
 }
 
 // It runs alone, since its last controller serves every test's Bundles.

@@ -42,7 +42,7 @@ func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing
 		{"a rule that costs too much", []string{resource("culprit", `{apiVersion: $GROUP/v1, kind: Costly, metadata: {name: a}, text: `+strings.Repeat("x", 20000)+`}`)}, []string{v1.AnnotationReadyWhen, "cost limit"}, false},
 		{"an invalid value", []string{resource("culprit", `{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 70000, protocol: TCP}]}}`)}, []string{"70000"}, false},
 		{"an unknown field", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}`)}, []string{"dta"}, false},
-		{"a value of the wrong type", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {port: 80}}`)}, []string{"port"}, false},
+		{"a value of the wrong type", []string{resource("culprit", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {port: 80}}`)}, []string{"port", "got 80; quote it"}, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := w.in(t)

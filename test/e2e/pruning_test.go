@@ -18,7 +18,7 @@ func TestAChangeThatWouldPruneTooMuchStallsBeforeAnyWrite(t *testing.T) {
 	w.awaitReady("app")
 
 	w.bundleWith("app", "maxPrune: 1", configMapOf("a", "changed"))
-	w.awaitStalled("app", v1.ReasonPruneLimit, "2 objects", "ConfigMap b")
+	w.awaitStalled("app", v1.ReasonPruneLimit, "2 in all", "ConfigMap b")
 	assert.Equal(t, "declared", w.field("ConfigMap/a", ".data.key"))
 	assert.Empty(t, w.deletions())
 
