@@ -21,7 +21,6 @@ func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing
 	w.define("Garbled", annotated(v1.AnnotationReadyWhen, "self.status.phase =="))
 	// This is priced by the square of the text's length, yet is quick to run.
 	w.define("Costly", annotated(v1.AnnotationReadyWhen, "self.text.contains(self.text)"))
-	w.bundle("bystander", configMap("bystander"))
 
 	for i, c := range []struct {
 		name      string
@@ -60,8 +59,8 @@ func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing
 			assert.Equal(t, c.inSpec, w.field("ConfigMap/"+name, ".data.key") == "before", "whether the sound resource was held back")
 			assert.True(t, w.exists("ConfigMap/"+name+"-dropped"))
 
-			w.patch("ConfigMap/bystander", "data: {key: edited}")
-			w.awaitField("ConfigMap/bystander", ".data.key", "declared")
+			w.bundle("bystander", configMapOf("bystander", name))
+			w.awaitField("ConfigMap/bystander", ".data.key", name)
 
 			w.bundle(name, sound("mended"), dropped)
 			w.awaitReady(name)
