@@ -39,7 +39,7 @@ func Holder(live *unstructured.Unstructured) string {
 		return fmt.Sprintf("belongs to %s %s", controller.Kind, controller.Name)
 	}
 	if name := live.GetLabels()[v1.LabelBundle]; name != "" {
-		return "is not this Bundle's; its labels name a Bundle " + name
+		return "is labelled by an earlier or another Bundle, named " + name
 	}
 	return "was not created by this Bundle"
 }

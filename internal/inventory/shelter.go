@@ -10,11 +10,13 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// The server deletes all that one of these holds along with it.
 var (
 	namespaceKind = schema.GroupKind{Kind: "Namespace"}
 	crdKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
+
+// HoldsOthers reports whether deleting an object of the kind deletes others, whoever's they are.
+func HoldsOthers(kind schema.GroupKind) bool { return kind == namespaceKind || kind == crdKind }
 
 // Shelter retains each Namespace and CRD among the records that holds a retained
 // object of theirs, or the object of any record in staying.

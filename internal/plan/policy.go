@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-openapi/jsonpointer"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/expr"
 	"sheaf.dev/sheaf/internal/inventory"
@@ -76,6 +77,15 @@ func (r *Resource) retained() bool { return r.DeletionPolicy == v1.DeletionRetai
 
 func (r *Resource) recreates() bool {
 	return r.UpdatePolicy == v1.UpdateRecreate || r.UpdatePolicy == "" && r.isJob() && !r.retained()
+}
+
+// unsafeToReplace is the zero verdict unless deleting the live object would lose data.
+func unsafeToReplace(live *unstructured.Unstructured) (v verdict.Verdict) {
+	if policy, _, _ := unstructured.NestedString(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"); policy == "Delete" {
+		return verdict.Error(v1.ReasonInvalid, "an immutable field changes, but it is kept, since its claims would be deleted with it; "+
+			"undo the change, release persistentVolumeClaimRetentionPolicy.whenDeleted: Retain, and then make the change")
+	}
+	return v
 }
 
 // checkPruning adds a fault if the spec would delete more objects than spec.maxPrune allows.

@@ -81,8 +81,9 @@ type Step struct {
 	Outcome
 	// Write is to be applied.
 	Write *Write
-	// Release says to take the owner reference off, and plan again.
+	// Release says to leave the object only Owners, and plan again.
 	Release bool
+	Owners  []metav1.OwnerReference
 	// Rerun says to delete the object, and plan again.
 	Rerun bool
 
@@ -106,8 +107,8 @@ func (r *Resource) next(f Facts) Step {
 	if !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
-	if o.Live != nil && r.retained() && !o.Record.Released {
-		return Step{Outcome: o, Release: true}
+	if owners, fewer := r.owners(f, o); fewer {
+		return Step{Outcome: o, Release: true, Owners: owners}
 	}
 	if v, held := r.gate(f, &o); held {
 		return Step{Outcome: o.hold(v)}
@@ -132,34 +133,6 @@ func (r *Resource) next(f Facts) Step {
 		}
 	}
 	return s
-}
-
-// claim finds out whether the live object is the Bundle's, or may become so.
-func (r *Resource) claim(f Facts) (Outcome, verdict.Verdict) {
-	o := Outcome{Record: f.Record, Secrets: redact.In(f.Live)}
-	if f.Live == nil || f.Live.GetUID() != f.Record.UID {
-		o.Record.Tracking = v1.Tracking{}
-	}
-	switch {
-	case f.Live == nil:
-	case inventory.Owns(r.plan.Bundle, f.Record, f.Live):
-		o.Live, o.Record.UID = f.Live, f.Live.GetUID()
-		o.Record.Released = r.retained() && !inventory.Tied(r.plan.Bundle, f.Live)
-	case metav1.GetControllerOfNoCopy(f.Live) != nil:
-		o.Record.UID = ""
-		return o, NotOwned(f.Live, inventory.Holder(f.Live), "remove it there")
-	case !r.Adopt:
-		o.Record.UID = ""
-		return o, NotOwned(f.Live, inventory.Holder(f.Live), "set adopt: true to take it over")
-	default:
-		o.Record.UID = ""
-	}
-	return o, verdict.Verdict{}
-}
-
-// NotOwned is the verdict on another's object.
-func NotOwned(live *unstructured.Unstructured, holder, cure string) verdict.Verdict {
-	return verdict.Error(v1.ReasonNotOwned, "%s %s exists and %s; %s, or give the object another name", live.GetKind(), live.GetName(), holder, cure)
 }
 
 // Written completes a step with the server's answer to its Write.

@@ -2,15 +2,14 @@ package plan
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sheaf.dev/sheaf/internal/drift"
 	"sheaf.dev/sheaf/internal/inventory"
+	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -45,6 +44,8 @@ type Write struct {
 	Adopts bool
 	// Replacement, if set, is to be created in place of an object whose immutable fields change.
 	Replacement *unstructured.Unstructured
+	// Unsafe, if set, says why the object must not be deleted for its replacement.
+	Unsafe verdict.Verdict
 	// Running says that the object is a Job that must finish before it is replaced.
 	Running bool
 
@@ -70,7 +71,7 @@ func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
 	default:
 		// With no record of the last apply, a crash may have cut an adoption short.
 		w.Adopts = r.Adopt && t.Revision == ""
-		w.Replacement, w.Running = want.replacement, r.isJob() && !finished(f.Live)
+		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !finished(f.Live)
 	}
 	return w
 }
@@ -136,15 +137,4 @@ func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Trackin
 		t.StaleStatus = drift.Digest(status)
 	}
 	return t
-}
-
-// OwnersOfAdopted returns an adopted object's owner references, less those to the
-// Bundle's other objects that its manifest does not declare. smith leaves one for
-// each dependency, and through them the garbage collector would overrule Retain.
-func (p *Plan) OwnersOfAdopted(w *Write, live *unstructured.Unstructured) []metav1.OwnerReference {
-	return slices.DeleteFunc(live.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
-		kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
-		return !slices.ContainsFunc(w.Object.GetOwnerReferences(), func(declared metav1.OwnerReference) bool { return declared.UID == ref.UID }) &&
-			slices.ContainsFunc(p.Resources, func(r *Resource) bool { return !r.External() && r.Kind.GroupKind() == kind && r.ObjectName == ref.Name })
-	})
 }

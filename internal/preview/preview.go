@@ -163,6 +163,9 @@ func (p *preview) prunes(ctx context.Context) error {
 		} else if delay := inventory.Delay(&r, live, p.now); !delay.IsZero() {
 			c.Notes = []string{delay.Message}
 		}
+		if kind := inventory.KindOf(r).GroupKind(); c.Action == Prune && (inventory.HoldsOthers(kind) || kind == v1.BundleKind.GroupKind()) {
+			c.Notes = append(c.Notes, "all that it holds is deleted with it")
+		}
 		p.changes = append(p.changes, c)
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/access"
-	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/plan"
 	"sheaf.dev/sheaf/internal/reference"
 	"sheaf.dev/sheaf/internal/refusal"
@@ -86,7 +85,7 @@ func (f *forecast) run(ctx context.Context) (plan.Outcome, error) {
 		switch {
 		case step.Release:
 			f.facts.Live = f.facts.Live.DeepCopy()
-			f.facts.Live.SetOwnerReferences(inventory.OtherOwners(f.plan.Bundle, f.facts.Live))
+			f.facts.Live.SetOwnerReferences(step.Owners)
 			f.Action, f.after = Update, f.facts.Live
 			continue
 		case step.Rerun:
@@ -113,6 +112,10 @@ func (f *forecast) write(ctx context.Context, step plan.Step) (plan.Outcome, err
 
 	answer, err := f.apply(ctx, w)
 	if w.Replacement != nil && refusal.Immutable(err) {
+		if !w.Unsafe.IsZero() {
+			f.Action = ""
+			return o.With(w.Unsafe), nil
+		}
 		if err = f.cluster.Create(ctx, w.Replacement.DeepCopy()); apierrors.IsAlreadyExists(err) {
 			f.Action, answer, err = Replace, w.Replacement, nil
 			// Against the live object, the server's defaults would show as removed.

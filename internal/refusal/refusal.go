@@ -3,6 +3,7 @@ package refusal
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -26,7 +27,7 @@ var (
 // Stale reports that a precondition failed. That of a UID is reported as an invalid field.
 func Stale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) ||
-		slices.ContainsFunc(causes(err), func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
+		slices.ContainsFunc(invalid(err).Causes, func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
 }
 
 // Absent reports that the server has no such object. It also answers 404 for an
@@ -40,17 +41,33 @@ func Absent(err error) bool {
 // Immutable reports that an update was invalid because a field cannot change.
 // What the server quotes of the user's values does not count.
 func Immutable(err error) bool {
-	return !Stale(err) && slices.ContainsFunc(causes(err), func(c metav1.StatusCause) bool {
+	return !Stale(err) && slices.ContainsFunc(invalid(err).Causes, func(c metav1.StatusCause) bool {
 		return immutable.MatchString(quoted.ReplaceAllString(c.Message, ""))
 	})
 }
 
-func causes(err error) []metav1.StatusCause {
+// invalid returns the details of an error about an invalid object, or none.
+func invalid(err error) metav1.StatusDetails {
 	var status apierrors.APIStatus
 	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
-		return nil
+		return metav1.StatusDetails{}
 	}
-	return status.Status().Details.Causes
+	return *status.Status().Details
+}
+
+// strategyPatch returns the command that takes a workload off rolling updates, if the server's defaults stand in the way of that.
+func strategyPatch(err error) string {
+	const command = `kubectl patch %s %s -p '{"spec":{%q:{"type":%q,"rollingUpdate":null}}}'`
+	details := invalid(err)
+	for _, c := range details.Causes {
+		switch details.Kind + " " + c.Field {
+		case "Deployment spec.strategy.rollingUpdate":
+			return fmt.Sprintf(command, "deployment", details.Name, "strategy", "Recreate")
+		case "StatefulSet spec.updateStrategy.rollingUpdate":
+			return fmt.Sprintf(command, "statefulset", details.Name, "updateStrategy", "OnDelete")
+		}
+	}
+	return ""
 }
 
 // Verdict tells a user's fault from a passing one.
@@ -60,6 +77,8 @@ func Verdict(err error) verdict.Verdict {
 		return verdict.Error(v1.ReasonForbidden, "%v", err)
 	case Immutable(err):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; undo the change, rename the object, or set updatePolicy: Recreate", err)
+	case strategyPatch(err) != "":
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; the server added that field, and no apply can remove it; run this once in its namespace: %s", err, strategyPatch(err))
 	case notAString.MatchString(err.Error()):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %s; quote it or, if a reference gives it, use expression: string(...)",
 			notAString.ReplaceAllString(err.Error(), "expected a string, got $1"))

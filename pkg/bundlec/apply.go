@@ -41,6 +41,9 @@ func (p *pass) applyResource(ctx context.Context, r *plan.Resource, outcomes []p
 	t := p.locate(o.Record)
 	facts := plan.Facts{Kind: t.kind, Key: t.key, Record: o.Record, Outcomes: outcomes, Now: p.clock.Now()}
 	v, err := p.gather(ctx, t, &facts)
+	if v.IsZero() && err == nil && r.Seeks(facts) {
+		facts.Live, v = p.fetch(ctx, t)
+	}
 	switch o.Unknown = err != nil; {
 	case o.Unknown:
 		return o
@@ -69,7 +72,7 @@ func (p *pass) take(ctx context.Context, r *plan.Resource, t target, facts plan.
 	step := r.Next(facts)
 	switch o = step.Outcome; {
 	case step.Release:
-		v, err = p.release(ctx, t, facts.Live)
+		v, err = p.release(ctx, t, facts.Live, step.Owners)
 	case step.Rerun:
 		v, err = p.request(ctx, t, "rerun", func(ctx context.Context, objects dynamic.ResourceInterface) error {
 			return p.delete(ctx, objects, facts.Live)

@@ -33,35 +33,29 @@ func (p *pass) checkHolder(ctx context.Context, t target, live *unstructured.Uns
 	if slices.ContainsFunc(inventory.Records(holder.Status), func(r v1.ResourceStatus) bool {
 		return !r.External && id.Key(r) == t.key && inventory.Owns(&holder, r, live)
 	}) {
-		return refused{plan.NotOwned(live, "belongs to Bundle "+name.String(), "remove it there")}
+		return refused{plan.NotOwned(live, "belongs to Bundle "+name.String(), "drop it from that Bundle")}
 	}
 	return nil
 }
 
-// takeOver ends an adoption: it takes the object's fields from the tool that made
-// it, and removes the owner references by which that tool would have deleted it.
-func (p *pass) takeOver(ctx context.Context, objects dynamic.ResourceInterface, w *plan.Write, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	var patch metadataPatch
-	if managers, changed := drift.Evict(live); changed {
-		patch.ManagedFields = managers
-	}
-	if owners := p.plan.OwnersOfAdopted(w, live); len(owners) < len(live.GetOwnerReferences()) {
-		patch.OwnerReferences = &owners
-	}
-	if patch.ManagedFields == nil && patch.OwnerReferences == nil {
+// evictInstallers takes the fields of an adopted object from the tool that made it.
+func evictInstallers(ctx context.Context, objects dynamic.ResourceInterface, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	managers, changed := drift.Evict(live)
+	if !changed {
 		return live, nil
 	}
-	return patchMetadata(ctx, objects, live, patch)
+	return patchMetadata(ctx, objects, live, metadataPatch{ManagedFields: managers})
 }
 
-// release takes the Bundle's owner reference off, which needs no rendered
-// object. It returns errStale once it has.
-func (p *pass) release(ctx context.Context, t target, live *unstructured.Unstructured) (verdict.Verdict, error) {
+// release leaves an object only these owners, which needs no rendered object.
+// It returns errStale once it has.
+func (p *pass) release(ctx context.Context, t target, live *unstructured.Unstructured, owners []metav1.OwnerReference) (verdict.Verdict, error) {
+	patch := metadataPatch{OwnerReferences: &owners}
+	if inventory.Tied(p.bundle, live) {
+		patch.Annotations = map[string]string{v1.AnnotationOwner: client.ObjectKeyFromObject(p.bundle).String()}
+	}
 	return p.request(ctx, t, "release", func(ctx context.Context, objects dynamic.ResourceInterface) error {
-		answer, err := patchMetadata(ctx, objects, live, metadataPatch{
-			OwnerReferences: new(inventory.OtherOwners(p.bundle, live)),
-			Annotations:     map[string]string{v1.AnnotationOwner: client.ObjectKeyFromObject(p.bundle).String()},
-		})
+		answer, err := patchMetadata(ctx, objects, live, patch)
 		if err != nil {
 			return err
 		}

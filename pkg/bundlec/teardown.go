@@ -167,7 +167,7 @@ func (p *pass) discard(ctx context.Context, t target, r *v1.ResourceStatus, live
 	deleting, tied := p.bundle.DeletionTimestamp != nil, inventory.Tied(p.bundle, live)
 	switch retain := r.DeletionPolicy == v1.DeletionRetain; {
 	case retain && tied:
-		return p.release(ctx, t, live)
+		return p.release(ctx, t, live, inventory.OtherOwners(p.bundle, live))
 	// With --cascade=orphan, the garbage collector may be done before Sheaf sees the deletion.
 	case retain, !inventory.Owns(p.bundle, *r, live), deleting && !tied && !p.abroad(t):
 		return verdict.Verdict{}, nil

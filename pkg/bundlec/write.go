@@ -44,7 +44,7 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 		applies.WithLabelValues(string(w.Action), result(err)).Inc()
 		switch {
 		case err == nil && w.Adopts:
-			answer, err = p.takeOver(ctx, objects, w, answer)
+			answer, err = evictInstallers(ctx, objects, answer)
 		case w.Replacement != nil && refusal.Immutable(err):
 			err = p.replace(ctx, objects, live, w)
 		}
@@ -96,6 +96,9 @@ func (p *pass) assumeWritten(t target, answer *unstructured.Unstructured) {
 // replace deletes an object that cannot be updated, but only if nothing except
 // its existence stands in the way of its replacement.
 func (p *pass) replace(ctx context.Context, objects dynamic.ResourceInterface, live *unstructured.Unstructured, w *plan.Write) error {
+	if !w.Unsafe.IsZero() {
+		return refused{w.Unsafe}
+	}
 	switch _, err := objects.Create(ctx, w.Replacement, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); {
 	case err == nil:
 		return errStale

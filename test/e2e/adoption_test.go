@@ -81,8 +81,10 @@ func TestAnObjectThatSmithTiedToItsDependencyCanBeRetained(t *testing.T) {
 	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, ownerReferences: [` + ownedBy("ConfigMap/base") + `]}}`)
 	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: shared, ownerReferences: [` + ownedBy("ConfigMap/base") + `, ` + ownedBy("ServiceAccount/default") + `]}}`)
 
-	w.bundle("app", having(configMap("base"), adopt), having(configMap("kept", "base"), adopt, retain), having(configMap("shared"), adopt))
-	w.awaitReady("app")
+	// The migration is given up while the retained object still waits its turn.
+	w.bundle("app", having(configMap("base"), adopt, `readyWhen: "false"`), having(configMap("kept", "base"), adopt, retain), having(configMap("shared"), adopt))
+	w.awaitState("app", "shared", v1.StateReady, "")
+	w.awaitState("app", "kept", v1.StateBlocked, v1.ReasonDependenciesNotReady)
 	assert.ElementsMatch(t, []string{"default", "app"}, strings.Fields(w.field("ConfigMap/shared", ".metadata.ownerReferences[*].name")))
 	assert.Empty(t, w.cost(func() { w.nudge("app") }))
 	w.removeBundle("app")

@@ -51,7 +51,7 @@ func TestTheSecondBundleToDeclareAnObjectNamesTheFirst(t *testing.T) {
 	w.bundle("first", configMapOf("a", "first's"))
 	w.awaitReady("first")
 	w.bundle("second", configMapOf("a", "second's"))
-	w.awaitStalled("second", v1.ReasonNotOwned, "Bundle first")
+	w.awaitStalled("second", v1.ReasonNotOwned, "Bundle first", "deletionPolicy: Retain there")
 	assert.Equal(t, "first's", w.field("ConfigMap/a", ".data.key"))
 
 	w.bundle("second", configMap("b"))

@@ -74,6 +74,42 @@ func TestRecreateDeletesOnlyForImmutabilityAndOnlyIfTheReplacementWouldPass(t *t
 	assert.Equal(t, "second", w.field("ConfigMap/frozen", ".data.key"))
 }
 
+func TestAStatefulSetIsNotRecreatedIfItWouldTakeItsClaimsAlong(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.awaitCollector()
+	store := func(size, whenDeleted string) string {
+		return having(strings.Replace(workload("StatefulSet", "store"), "replicas: 2,", `replicas: 0,
+			persistentVolumeClaimRetentionPolicy: {whenDeleted: `+whenDeleted+`}, volumeClaimTemplates: [{metadata: {name: data},
+			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: `+size+`}}}}],`, 1), "updatePolicy: Recreate")
+	}
+	w.bundle("app", store("1Gi", "Delete"))
+	first := w.awaitReady("app").of("store").UID
+
+	assertSays(t, w.diff(2, bundleManifest("app", "", store("2Gi", "Delete"))).stdout, "fail StatefulSet store", "its claims")
+	w.bundle("app", store("2Gi", "Retain"))
+	w.awaitStalled("app", v1.ReasonInvalid, "its claims would be deleted")
+	assert.Empty(t, w.deletions())
+
+	w.bundle("app", store("1Gi", "Retain"))
+	w.awaitReady("app")
+	w.bundle("app", store("2Gi", "Retain"))
+	w.awaitReplaced("StatefulSet/store", first)
+}
+
+func TestAStrategyThatNoApplyCanSetNamesThePatchThatCan(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	web := workload("Deployment", "web")
+	w.bundle("app", web)
+	w.awaitReady("app")
+	w.bundle("app", strings.Replace(web, "replicas: 2,", "replicas: 2, strategy: {type: Recreate},", 1))
+	_, cure, found := strings.Cut(w.awaitStalled("app", v1.ReasonInvalid).ready().Message, "kubectl patch ")
+	require.True(t, found)
+	w.kubectl(append([]string{"patch"}, strings.Fields(strings.ReplaceAll(cure, "'", ""))...)...)
+	w.awaitReady("app")
+}
+
 func TestIgnoredFieldsAreSetAtCreationThenLeftToOthersAtNoCost(t *testing.T) {
 	t.Parallel()
 	w := running(t)
