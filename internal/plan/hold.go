@@ -30,7 +30,14 @@ func (r *Resource) hold(f Facts, wanted *unstructured.Unstructured) holds {
 		}
 	}
 	path := drift.Locate(wanted.Object, f.Kind.Replicas)
-	if path == nil || path.Get(h.strip(wanted)) == nil {
+	if path == nil {
+		return h
+	}
+	if path.Get(h.strip(wanted)) == nil {
+		// A count is dropped to hand it to an autoscaler, which should not find the default of one.
+		if f.Live != nil && drift.Holds(f.Live, path) {
+			h.ignored = append(h.ignored, path)
+		}
 		return h
 	}
 

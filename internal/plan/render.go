@@ -8,7 +8,9 @@ import (
 	"maps"
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sheaf.dev/sheaf/internal/inventory"
 	"sheaf.dev/sheaf/internal/label"
@@ -17,6 +19,8 @@ import (
 	"sheaf.dev/sheaf/internal/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
+
+var clusterRoleKind = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
 
 // rendered is a complete wanted object.
 type rendered struct {
@@ -86,6 +90,8 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 	switch {
 	case r.isSecret():
 		err = foldStringData(fields)
+	case r.Kind.GroupKind() == clusterRoleKind && fields["aggregationRule"] != nil:
+		delete(fields, "rules") // The control plane fills them in, and each repair would take the rights away for a moment.
 	case r.isJob():
 		if out.run = runOf(fields); r.plan.retry() != "" {
 			annotate(out.object, v1.AnnotationRetry, r.plan.retry())

@@ -52,10 +52,10 @@ func (p *Plan) linkConfigs() {
 }
 
 // stampConfigs puts a digest of each ConfigMap and Secret that the pods use on
-// their template. One that is missing or not as declared keeps its last digest:
-// new pods could not start without it.
+// their template. One that is missing, not as declared or no longer declared keeps
+// its last digest: new pods might not start without it.
 func (r *Resource) stampConfigs(f Facts, wanted *unstructured.Unstructured) error {
-	if len(r.configs) == 0 {
+	if !r.rolls() {
 		return nil
 	}
 	var before map[string]string
@@ -65,14 +65,14 @@ func (r *Resource) stampConfigs(f Facts, wanted *unstructured.Unstructured) erro
 	}
 
 	digests := map[string]string{}
-	uses := podspec.Uses(r.Kind.GroupKind(), wanted.Object)
-	for _, config := range r.configs {
-		if !slices.Contains(uses, podspec.Use{Kind: config.Kind.Kind, Name: config.ObjectName}) {
-			continue
-		}
-		id := config.Kind.Kind + "/" + config.ObjectName
-		if o := f.Outcomes[config.Index]; o.Current {
-			digests[id] = drift.Digest([]any{id, o.Live.Object["data"], o.Live.Object["binaryData"]})
+	for _, use := range podspec.Uses(r.Kind.GroupKind(), wanted.Object) {
+		id := use.Kind + "/" + use.Name
+		at := slices.IndexFunc(r.configs, func(c *Resource) bool {
+			return c.Kind.Kind == use.Kind && c.ObjectName == use.Name && f.Outcomes[c.Index].Current
+		})
+		if at >= 0 {
+			live := f.Outcomes[r.configs[at].Index].Live.Object
+			digests[id] = drift.Digest([]any{id, live["data"], live["binaryData"]})
 		} else if before[id] != "" {
 			digests[id] = before[id]
 		}

@@ -66,3 +66,15 @@ func TestARivalIsNamedCostsOneWriteARoundAndLosesWhenItStops(t *testing.T) {
 	w.awaitField("ConfigMap/disputed", ".data.key", "declared")
 	w.awaitReady("app")
 }
+
+func TestTheRulesOfAnAggregatedClusterRoleAreLeftToTheControlPlane(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bind("ClusterRoleBinding", w.ns, "ClusterRole", "cluster-admin", w.account("deployer"))
+	w.bundleWith("app", asDeployer, resource("role", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [],
+		aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}}`))
+	w.awaitReady("app")
+	w.awaitField("ClusterRole/"+w.ns, ".rules[0].verbs[0]", "get")
+	w.settle()
+	assert.Len(t, w.requests().on("clusterroles").writes().succeeded(), 1)
+}

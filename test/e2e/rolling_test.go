@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -62,4 +63,15 @@ func TestAWorkloadRollsOnceWhenAConfigMapOrSecretThatItUsesChanges(t *testing.T)
 	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: second}}`)
 	w.awaitReady("app")
 	expect(4, 2, "after one change of the Secret's data, a repair and an absence")
+}
+
+func TestAConfigMapThatLeavesTheBundleRollsNothing(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	web := strings.Replace(workload("Deployment", "web"), "name: main,", "name: main, envFrom: [{configMapRef: {name: settings}}],", 1)
+	w.bundle("app", having(configMap("settings"), retain), web)
+	w.awaitReady("app")
+	w.bundle("app", web)
+	w.awaitReady("app")
+	assert.Equal(t, "1", w.field("Deployment/web", rolloutsPath))
 }

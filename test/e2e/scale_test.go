@@ -46,3 +46,22 @@ func TestAScaledCountStandsUntilTheBundlesChangesAndAPlainEditIsDrift(t *testing
 		w.awaitField(id, ".spec.replicas", "0")
 	}
 }
+
+func TestACountThatTheBundleDropsStandsForAnAutoscalerToTakeOver(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	web := workload("Deployment", "web")
+	w.bundleWith("app", noBudgets, web)
+	w.awaitReady("app")
+	web = strings.Replace(web, "replicas: 2,", "", 1)
+	for _, tag := range []string{"a", "b"} {
+		w.bundleWith("app", noBudgets, released(web, tag))
+		w.awaitReady("app")
+		assert.Equal(t, "2", w.field("Deployment/web", ".spec.replicas"))
+	}
+
+	assert.Empty(t, w.cost(func() { w.patch("Deployment/web", "spec: {replicas: 3}", "scale") }).on("deployments"))
+	w.bundleWith("app", noBudgets, released(web, "c"))
+	w.awaitReady("app")
+	assert.Equal(t, "3", w.field("Deployment/web", ".spec.replicas"))
+}
