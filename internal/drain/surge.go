@@ -49,7 +49,7 @@ func (p *pass) protect(ctx context.Context, pod *corev1.Pod) (*v1.Blocker, error
 }
 
 func surging(pod *corev1.Pod, w workload) *v1.Blocker {
-	return blocker(pod, v1.ReasonSurging, "waiting for an extra replica of Deployment %s to be ready on another node", w.Name)
+	return blocker(pod, v1.ReasonSurging, "waiting for an extra replica of Deployment %s to be ready on another node; if this lasts, see whether one has room for it", w.Name)
 }
 
 // surge records both counts, and only then adds a replica.

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,6 +33,7 @@ type PodTrouble struct {
 func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.ResourceStatus) *PodTrouble {
 	kind, namespace := inventory.KindOf(r), cmp.Or(r.Namespace, home)
 	var selection client.ListOption = client.MatchingFields{metav1.ObjectNameField: r.ObjectName}
+	var revision string // of a StatefulSet's current template
 	if kind.GroupKind().String() != "Pod" {
 		workload := &unstructured.Unstructured{}
 		workload.SetGroupVersionKind(kind)
@@ -43,6 +45,7 @@ func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.Re
 			return nil
 		}
 		selection = client.MatchingLabelsSelector{Selector: selector}
+		revision, _, _ = unstructured.NestedString(workload.Object, "status", "updateRevision")
 	}
 
 	var pods corev1.PodList
@@ -53,6 +56,9 @@ func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.Re
 	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	for _, pod := range pods.Items {
 		if message, cure := diagnose(&pod); message != "" && pod.DeletionTimestamp == nil {
+			if revision != "" && pod.Labels[appsv1.ControllerRevisionHashLabelKey] != revision {
+				cure = fmt.Sprintf("it has an earlier template, and the StatefulSet waits for it to be ready; run: kubectl delete pod -n %s %s", pod.Namespace, pod.Name)
+			}
 			return &PodTrouble{pod.Name, message, cure}
 		}
 	}

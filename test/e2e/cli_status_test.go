@@ -45,6 +45,18 @@ func TestStatusLeadsWithThePodThatCannotScheduleOrPull(t *testing.T) {
 	assert.Contains(t, w.sheaf(0, "graph", "app").stdout, "n0 --> n2")
 }
 
+func TestStatusNamesTheOutdatedPodThatHoldsAMendedStatefulSetUp(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	store := workload("StatefulSet", "store")
+	w.bundle("app", strings.Replace(store, podSpec, "nodeSelector: {no-such: node}, "+podSpec, 1))
+	w.awaitSheaf([]string{"status", "app"}, "Pod store-0", "loosen")
+	w.bundle("app", store)
+	w.awaitSheaf([]string{"status", "app"}, "earlier template", "kubectl delete pod -n "+w.ns+" store-0")
+	w.remove("Pod/store-0")
+	w.awaitReady("app")
+}
+
 func TestAWatchExitsWithZeroOnlyOnReady(t *testing.T) {
 	t.Parallel()
 	w := running(t)
