@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -111,7 +112,10 @@ func (r *rig) timed(ctx context.Context, sample *unstructured.Unstructured, n in
 	g.Go(func() error {
 		seen := sets.New[string]()
 		for e := range events.ResultChan() {
-			if obj, ok := e.Object.(*unstructured.Unstructured); ok && e.Type != watch.Error && done(obj) && seen.Insert(obj.GetName()).Len() == n {
+			if e.Type == watch.Error {
+				return fmt.Errorf("the watch failed: %w", apierrors.FromObject(e.Object))
+			}
+			if obj, ok := e.Object.(*unstructured.Unstructured); ok && done(obj) && seen.Insert(obj.GetName()).Len() == n {
 				seconds = time.Since(start).Seconds()
 				return nil
 			}

@@ -268,6 +268,15 @@ func optIn(ctx context.Context, r *rig) error {
 	}); err != nil {
 		return err
 	}
+	// A kind's first request starts its cache in the server, which refuses a watch from before that.
+	for i := range trials {
+		if err := r.Await(ctx, "a new kind", func(ctx context.Context) error {
+			_, err := resourceOf(r.admin, waiting(i)).List(ctx, metav1.ListOptions{})
+			return err
+		}); err != nil {
+			return err
+		}
+	}
 	if err := r.startController(ctx); err != nil {
 		return err
 	}
