@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-openapi/jsonpointer"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sheaf.dev/sheaf/internal/expr"
 	"sheaf.dev/sheaf/internal/inventory"
@@ -16,7 +17,9 @@ import (
 )
 
 // irreplaceable kinds take data, or other objects, with them.
-var irreplaceable = []string{"PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition.apiextensions.k8s.io"}
+func irreplaceable(kind schema.GroupKind) bool {
+	return inventory.HoldsOthers(kind) || slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume"}, kind.String())
+}
 
 // parsePolicies checks the fields that say how a resource is treated.
 func (r *Resource) parsePolicies() {
@@ -39,7 +42,7 @@ func (r *Resource) parsePolicies() {
 	if r.UpdatePolicy == v1.UpdateRecreate && r.retained() {
 		r.fault(r.field("updatePolicy"), "updatePolicy Recreate deletes the object, which deletionPolicy Retain forbids; drop one")
 	}
-	if r.UpdatePolicy == v1.UpdateRecreate && slices.Contains(irreplaceable, r.Kind.GroupKind().String()) {
+	if r.UpdatePolicy == v1.UpdateRecreate && irreplaceable(r.Kind.GroupKind()) {
 		r.fault(r.field("updatePolicy"), "updatePolicy Recreate is refused for a %s, since what it holds would be lost", r.Kind.Kind)
 	}
 	for i, pointer := range r.IgnoreFields {

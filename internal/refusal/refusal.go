@@ -72,13 +72,13 @@ func strategyPatch(err error) string {
 
 // Verdict tells a user's fault from a passing one.
 func Verdict(err error) verdict.Verdict {
-	switch {
+	switch patch := strategyPatch(err); {
 	case apierrors.IsForbidden(err):
 		return verdict.Error(v1.ReasonForbidden, "%v", err)
 	case Immutable(err):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; undo the change, rename the object, or set updatePolicy: Recreate", err)
-	case strategyPatch(err) != "":
-		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; the server added that field, and no apply can remove it; run this once in its namespace: %s", err, strategyPatch(err))
+	case patch != "":
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; the server added that field, and no apply can remove it; run this once in its namespace: %s", err, patch)
 	case notAString.MatchString(err.Error()):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %s; quote it or, if a reference gives it, use expression: string(...)",
 			notAString.ReplaceAllString(err.Error(), "expected a string, got $1"))
