@@ -6,7 +6,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X sheaf.dev/sheaf/internal/version.stamp=$VERSION" -o /sheaf ./cmd/sheaf
+    -ldflags "-s -w -X sheaf.dev/sheaf/internal/cli.stamp=$VERSION" -o /sheaf ./cmd/sheaf
 
 FROM scratch
 COPY --from=build /sheaf /sheaf

@@ -7,7 +7,7 @@ GENERATE := "$(CURDIR)/hack/generate-api.sh" "$(CURDIR)/$(TOOLS)/controller-gen"
 
 # Without a VERSION, `sheaf version` tells what Go reads off the checkout.
 VERSION =
-LDFLAGS = -X sheaf.dev/sheaf/internal/version.stamp=$(VERSION)
+LDFLAGS = -X sheaf.dev/sheaf/internal/cli.stamp=$(VERSION)
 PLATFORMS = linux/amd64,linux/arm64
 TEST_PLATFORMS = linux/$(shell go env GOHOSTARCH)
 IMAGE = sheaf:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' deploy/chart/Chart.yaml)
@@ -37,7 +37,7 @@ soak: kube ## Run the fault test for KILLS kills; SEED repeats a run's choices
 	go test -count=1 -timeout=0 -v ./test/soak -kills=$(KILLS) -seed=$(SEED)
 
 fuzz: ## Fuzz the reference parser and the planner, each target for FUZZTIME
-	set -e; for pkg in ./internal/reference ./internal/plan; do \
+	set -e; for pkg in ./internal/bundle/reference ./internal/bundle/plan; do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$pkg/*_test.go); do \
 			go test $$pkg -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
 		done; \

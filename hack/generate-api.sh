@@ -4,7 +4,7 @@
 # Writes the deep copies and the CRDs from pkg/apis, under the working directory.
 set -eu
 
-crds=internal/crdinstall/crds
+crds=internal/server/crdinstall/crds
 "$1" object crd paths=./pkg/apis/... "output:crd:dir=$crds"
 
 # A budget's count must fit an int32, or no client could decode a list that holds

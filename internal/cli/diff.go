@@ -12,16 +12,16 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/discovery"
 
-	"sheaf.dev/sheaf/internal/budget"
-	"sheaf.dev/sheaf/internal/preview"
-	"sheaf.dev/sheaf/internal/text"
+	"sheaf.dev/sheaf/internal/cli/diff"
+	"sheaf.dev/sheaf/internal/cli/terminal"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
 )
 
 // bundleDiff is the output of "sheaf diff" for one Bundle.
 type bundleDiff struct {
-	Namespace string           `json:"namespace"`
-	Name      string           `json:"name"`
-	Changes   []preview.Change `json:"changes"`
+	Namespace string        `json:"namespace"`
+	Name      string        `json:"name"`
+	Changes   []diff.Change `json:"changes"`
 }
 
 func newDiffCommand() *cobra.Command {
@@ -49,9 +49,9 @@ Bundle that would stall.`,
 		var stalls, changes error
 		for _, d := range diffs {
 			if out.format == "" && err == nil {
-				_, err = fmt.Fprint(cmd.OutOrStdout(), d.render(text.NewScreen(cmd.OutOrStdout())))
+				_, err = fmt.Fprint(cmd.OutOrStdout(), d.render(terminal.NewScreen(cmd.OutOrStdout())))
 			}
-			if slices.ContainsFunc(d.Changes, func(c preview.Change) bool { return c.Action == preview.Fail }) {
+			if slices.ContainsFunc(d.Changes, func(c diff.Change) bool { return c.Action == diff.Fail }) {
 				stalls = errors.Join(stalls, fmt.Errorf("the Bundle %s would stall", d.Name))
 			} else if len(d.Changes) > 0 {
 				changes = errReported
@@ -83,34 +83,34 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err != nil {
 		return nil, err
 	}
-	release, err := budget.ServerVersion(versions)
+	release, err := pdb.ServerVersion(versions)
 	if err != nil {
 		return nil, err
 	}
-	server := budget.Server{HasEvictionPolicy: budget.HasEvictionPolicy(release)}
+	server := pdb.Server{HasEvictionPolicy: pdb.HasEvictionPolicy(release)}
 
 	for _, b := range bundles {
 		if explicit && b.Namespace != namespace {
 			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
 		}
-		changes, err := preview.Bundle(cmd.Context(), cluster, server, b, time.Now())
+		changes, err := diff.Bundle(cmd.Context(), cluster, server, b, time.Now())
 		if err != nil {
 			return nil, fmt.Errorf("previewing Bundle %s: %w", b.Name, err)
 		}
-		diffs = append(diffs, bundleDiff{b.Namespace, b.Name, append([]preview.Change{}, changes...)})
+		diffs = append(diffs, bundleDiff{b.Namespace, b.Name, append([]diff.Change{}, changes...)})
 	}
 	return diffs, nil
 }
 
-var actionColours = map[preview.Action]text.Colour{
-	preview.Create: text.Green, preview.Update: text.Yellow, preview.Replace: text.Red, preview.Prune: text.Red, preview.Fail: text.Red,
+var actionColours = map[diff.Action]terminal.Colour{
+	diff.Create: terminal.Green, diff.Update: terminal.Yellow, diff.Replace: terminal.Red, diff.Prune: terminal.Red, diff.Fail: terminal.Red,
 }
 
 // render is empty if nothing would change.
-func (d bundleDiff) render(s text.Screen) string {
+func (d bundleDiff) render(s terminal.Screen) string {
 	var out strings.Builder
-	var actions []preview.Action
-	tally := map[preview.Action]int{}
+	var actions []diff.Action
+	tally := map[diff.Action]int{}
 	for _, c := range d.Changes {
 		if tally[c.Action]++; tally[c.Action] == 1 {
 			actions = append(actions, c.Action)
@@ -119,7 +119,7 @@ func (d bundleDiff) render(s text.Screen) string {
 		if c.Rolls {
 			heading += ", which rolls its pods"
 		}
-		fmt.Fprintf(&out, "%s %s\n", s.Paint(actionColours[c.Action], string(c.Action)), s.Paint(text.Bold, text.Plain(heading)))
+		fmt.Fprintf(&out, "%s %s\n", s.Paint(actionColours[c.Action], string(c.Action)), s.Paint(terminal.Bold, terminal.Plain(heading)))
 		for _, note := range c.Notes {
 			out.WriteString(s.Paragraph("  # ", note))
 		}
@@ -127,8 +127,8 @@ func (d bundleDiff) render(s text.Screen) string {
 			if strings.HasPrefix(line, "@@ -0,0 ") {
 				continue // The whole object follows.
 			}
-			colour := map[byte]text.Colour{'+': text.Green, '-': text.Red, '@': text.Faint}[line[0]]
-			fmt.Fprintf(&out, "  %s\n", s.Paint(colour, text.Plain(strings.TrimSuffix(line, "\n"))))
+			colour := map[byte]terminal.Colour{'+': terminal.Green, '-': terminal.Red, '@': terminal.Faint}[line[0]]
+			fmt.Fprintf(&out, "  %s\n", s.Paint(colour, terminal.Plain(strings.TrimSuffix(line, "\n"))))
 		}
 		out.WriteString("\n")
 	}
@@ -137,7 +137,7 @@ func (d bundleDiff) render(s text.Screen) string {
 		totals = append(totals, fmt.Sprintf("%d to %s", tally[action], action))
 	}
 	if len(totals) > 0 {
-		fmt.Fprintf(&out, "Bundle %s: %s\n", text.Plain(d.Namespace+"/"+d.Name), strings.Join(totals, ", "))
+		fmt.Fprintf(&out, "Bundle %s: %s\n", terminal.Plain(d.Namespace+"/"+d.Name), strings.Join(totals, ", "))
 	}
 	return out.String()
 }

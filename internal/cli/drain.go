@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/drain"
-	"sheaf.dev/sheaf/internal/text"
+	"sheaf.dev/sheaf/internal/cli/terminal"
+	"sheaf.dev/sheaf/internal/disruption/drain"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -137,7 +137,7 @@ func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drai
 	} else if !d.wait {
 		return nil
 	}
-	return follow(cmd, d.timeout, func(ctx context.Context, s text.Screen) (frame, error) {
+	return follow(cmd, d.timeout, func(ctx context.Context, s terminal.Screen) (frame, error) {
 		var now v1.NodeDrain
 		if err := cluster.Get(ctx, client.ObjectKeyFromObject(&d.drain), &now); err != nil {
 			return frame{}, err

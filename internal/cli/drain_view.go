@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/drain"
-	"sheaf.dev/sheaf/internal/text"
+	"sheaf.dev/sheaf/internal/cli/terminal"
+	"sheaf.dev/sheaf/internal/disruption/drain"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-func drainFrame(s text.Screen, d v1.NodeDrain) frame {
+func drainFrame(s terminal.Screen, d v1.NodeDrain) frame {
 	f := frame{state: v1.ConditionReconciling}
 	for _, state := range []string{v1.ConditionReady, v1.ConditionStalled} {
 		if meta.IsStatusConditionTrue(d.Status.Conditions, state) && d.Status.ObservedGeneration == d.Generation {
@@ -23,8 +23,8 @@ func drainFrame(s text.Screen, d v1.NodeDrain) frame {
 	}
 	var out strings.Builder
 	for _, n := range d.Status.Nodes {
-		colour := map[v1.NodeState]text.Colour{v1.NodeDraining: text.Yellow, v1.NodeDrained: text.Green, v1.NodeCompleted: text.Green, v1.NodeFailed: text.Red}[n.State]
-		fmt.Fprintf(&out, "%s  %s", text.Plain(n.Name), s.Paint(colour, text.Plain(string(n.State))))
+		colour := map[v1.NodeState]terminal.Colour{v1.NodeDraining: terminal.Yellow, v1.NodeDrained: terminal.Green, v1.NodeCompleted: terminal.Green, v1.NodeFailed: terminal.Red}[n.State]
+		fmt.Fprintf(&out, "%s  %s", terminal.Plain(n.Name), s.Paint(colour, terminal.Plain(string(n.State))))
 		if n.Pods > 0 {
 			fmt.Fprintf(&out, ", %s to go", count(int(n.Pods), "pod"))
 		}
@@ -42,7 +42,7 @@ func drainFrame(s text.Screen, d v1.NodeDrain) frame {
 	return f
 }
 
-func blockerLines(s text.Screen, blockers []v1.Blocker) (lines string) {
+func blockerLines(s terminal.Screen, blockers []v1.Blocker) (lines string) {
 	for _, b := range blockers {
 		lines += s.Paragraph("  ", fmt.Sprintf("%s/%s: %s: %s", b.Namespace, b.Pod, b.Reason, b.Message))
 	}
@@ -50,7 +50,7 @@ func blockerLines(s text.Screen, blockers []v1.Blocker) (lines string) {
 }
 
 func forecast(cmd *cobra.Command, cluster client.Client, rules drain.Rules, nodes []v1.NodeStatus) (blocked error) {
-	s := text.NewScreen(cmd.OutOrStdout())
+	s := terminal.NewScreen(cmd.OutOrStdout())
 	for _, n := range nodes {
 		pods, blockers, err := drain.Forecast(cmd.Context(), cluster, rules, n.Name, time.Now())
 		if err != nil {

@@ -16,8 +16,8 @@ import (
 	rbacconfig "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/expr"
-	"sheaf.dev/sheaf/internal/suggest"
+	"sheaf.dev/sheaf/internal/bundle/suggest"
+	"sheaf.dev/sheaf/internal/cel"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -54,7 +54,7 @@ manage that kind in their namespace.`,
 		annotations := map[string]string{v1.AnnotationReadyWhen: readyWhen, v1.AnnotationFailedWhen: failedWhen}
 		maps.DeleteFunc(annotations, func(_, rule string) bool { return rule == "" })
 		for _, rule := range annotations {
-			if _, err := expr.CompileRule(rule); err != nil {
+			if _, err := cel.CompileRule(rule); err != nil {
 				return fmt.Errorf("the rule %q: %w", rule, err)
 			}
 		}

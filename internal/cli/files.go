@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"sheaf.dev/sheaf/internal/manifest"
-	"sheaf.dev/sheaf/internal/validate"
+	"sheaf.dev/sheaf/internal/cli/manifest"
+	"sheaf.dev/sheaf/internal/cli/validate"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 

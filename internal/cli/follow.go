@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"sheaf.dev/sheaf/internal/text"
+	"sheaf.dev/sheaf/internal/cli/terminal"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -27,14 +27,14 @@ type frame struct {
 // follow shows frames until one is Ready or Stalled, or the timeout, if there
 // is one, has passed. Only Ready is no error. It polls, since a frame may be
 // made of many objects, and outlasts a server that is briefly away.
-func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context, text.Screen) (frame, error)) error {
+func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context, terminal.Screen) (frame, error)) error {
 	ctx := cmd.Context()
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	live := &text.Live{Screen: text.NewScreen(cmd.OutOrStdout())}
+	live := &terminal.Live{Screen: terminal.NewScreen(cmd.OutOrStdout())}
 	var last frame
 	var passing error
 	err := wait.PollUntilContextCancel(ctx, followInterval, true, func(ctx context.Context) (bool, error) {

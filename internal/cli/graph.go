@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/diagram"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/validate"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/cli/diagram"
+	"sheaf.dev/sheaf/internal/cli/validate"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/optin"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/readiness"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/bundle/readiness"
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/watch"
 )
@@ -76,7 +76,7 @@ func listKinds(ctx context.Context, cluster client.Reader, namespace string) ([]
 	rows := []kindRow{}
 	for _, crd := range crds.Items {
 		kind, _ := watch.KindOf(&crd, "") // One that is not served is still listed.
-		row := kindRow{crd.Name, kind.Kind, optin.Enabled(crd.Name, crd.Annotations), readiness.Describe(kind), append([]string{}, users[kind.GroupKind()]...)}
+		row := kindRow{crd.Name, kind.Kind, kube.OptedIn(crd.Name, crd.Annotations), readiness.Describe(kube.Kind(kind)), append([]string{}, users[kind.GroupKind()]...)}
 		if (row.Enabled || len(row.Bundles) > 0) && crd.Spec.Group != v1.GroupVersion.Group {
 			rows = append(rows, row)
 		}

@@ -13,7 +13,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/yaml"
 
-	"sheaf.dev/sheaf/internal/text"
+	"sheaf.dev/sheaf/internal/cli/terminal"
 )
 
 // output is the -o flag.
@@ -56,7 +56,7 @@ func encode[T any](w io.Writer, format string, value T) error {
 
 // say writes one line that may hold others' text.
 func say(w io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintln(w, text.Plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(w, terminal.Plain(fmt.Sprintf(format, args...)))
 }
 
 func count(n int, noun string) string {
@@ -72,7 +72,7 @@ func table(rows [][]string) string {
 	w := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = text.Plain(row[i])
+			row[i] = terminal.Plain(row[i])
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(row, "\t"))
 	}

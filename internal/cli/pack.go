@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"sheaf.dev/sheaf/internal/manifest"
-	"sheaf.dev/sheaf/internal/pack"
+	"sheaf.dev/sheaf/internal/cli/manifest"
+	"sheaf.dev/sheaf/internal/cli/pack"
 )
 
 func newPackCommand() *cobra.Command {

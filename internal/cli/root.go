@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sheaf.dev/sheaf/internal/text"
+	"sheaf.dev/sheaf/internal/cli/terminal"
 )
 
 // errReported ends a command with exit code 1 when it has said why already.
@@ -39,7 +39,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 1
 	}
 	for line := range strings.SplitSeq("error: "+advise(err).Error(), "\n") {
-		_, _ = fmt.Fprintln(stderr, text.Plain(strings.ReplaceAll(line, "\t", "  ")))
+		_, _ = fmt.Fprintln(stderr, terminal.Plain(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	if cmd.Name() == "diff" {
 		return 2 // 1 means that there are changes.

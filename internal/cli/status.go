@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/explain"
-	"sheaf.dev/sheaf/internal/text"
+	"sheaf.dev/sheaf/internal/cli/explain"
+	"sheaf.dev/sheaf/internal/cli/terminal"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -65,14 +65,14 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 		if watch {
 			return follow(cmd, timeout, s.look)
 		}
-		f, err := s.look(cmd.Context(), text.NewScreen(cmd.OutOrStdout()))
+		f, err := s.look(cmd.Context(), terminal.NewScreen(cmd.OutOrStdout()))
 		_, failed := fmt.Fprint(cmd.OutOrStdout(), f.full)
 		return cmp.Or(err, failed)
 	}
 	return cmd
 }
 
-func (s statusCommand) look(ctx context.Context, screen text.Screen) (frame, error) {
+func (s statusCommand) look(ctx context.Context, screen terminal.Screen) (frame, error) {
 	if s.key.Name == "" {
 		return s.list(ctx, screen)
 	}
@@ -88,7 +88,7 @@ func (s statusCommand) look(ctx context.Context, screen text.Screen) (frame, err
 }
 
 // list is Ready when all Bundles are, and Stalled when any is.
-func (s statusCommand) list(ctx context.Context, screen text.Screen) (frame, error) {
+func (s statusCommand) list(ctx context.Context, screen terminal.Screen) (frame, error) {
 	var bundles v1.BundleList
 	if err := s.cluster.List(ctx, &bundles, client.InNamespace(s.key.Namespace)); err != nil {
 		return frame{}, err

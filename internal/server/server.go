@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"sheaf.dev/sheaf/internal/crdinstall"
-	"sheaf.dev/sheaf/internal/drain"
+	"sheaf.dev/sheaf/internal/disruption/drain"
+	"sheaf.dev/sheaf/internal/server/crdinstall"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/bundlec"
 )

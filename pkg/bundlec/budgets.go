@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"sheaf.dev/sheaf/internal/budget"
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -38,7 +38,7 @@ func (p *pass) applyBudgets(ctx context.Context, outcomes []plan.Outcome) error 
 			p.subscribe()
 			v = p.applyBudget(ctx, r, o.Live, record)
 		}
-		if p.budgetTrouble(record, v); record.Message != before.Message && strings.HasPrefix(record.Message, budget.Never) {
+		if p.budgetTrouble(record, v); record.Message != before.Message && strings.HasPrefix(record.Message, pdb.BlockingPrefix) {
 			p.recorder.Eventf(p.bundle, corev1.EventTypeWarning, string(v1.ReasonDisruptionBudget), "budget %s: %s", record.Name, record.Message)
 		}
 	}
@@ -64,7 +64,7 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 		return v
 	}
 	facts := plan.BudgetFacts{Record: *record, Workload: workload, Neighbours: neighbours,
-		Server: budget.Server{Version: t.kind.Version, HasEvictionPolicy: budget.HasEvictionPolicy(p.serverVersion)}}
+		Server: pdb.Server{Version: t.kind.Version, HasEvictionPolicy: pdb.HasEvictionPolicy(p.serverVersion)}}
 	facts.SetBudgets(all)
 	return p.persist(ctx, t, facts.Namesake, func(namesake *unstructured.Unstructured) (verdict.Verdict, error) {
 		facts.Namesake, facts.Now = namesake, p.clock.Now()
@@ -78,7 +78,7 @@ func (p *pass) applyBudget(ctx context.Context, r *plan.Resource, workload *unst
 		case step.Write != nil:
 			answer, v, err := p.apply(ctx, t, namesake, step.Write)
 			if answer != nil {
-				record.UID, record.Tracking = answer.GetUID(), step.Write.Marks.Track(answer)
+				record.UID, record.Tracking = answer.GetUID(), step.Write.Annotations.Track(answer)
 			}
 			return v, err
 		case step.Live != nil && record.State != v1.BudgetManaged:
@@ -94,12 +94,12 @@ func (p *pass) removeIdleBudgets(ctx context.Context) {
 	kept := slices.Clone(p.status.DisruptionBudgets[:p.guarded])
 	for _, record := range p.status.DisruptionBudgets[p.guarded:] {
 		if slices.ContainsFunc(workloads, func(w v1.ResourceStatus) bool {
-			return !w.External && budget.Guards(inventory.KindOf(w).GroupKind()) && inventory.Workload(w.Kind, w.ObjectName) == record.Workload && w.Namespace == record.Namespace
+			return !w.External && pdb.AppliesTo(inventory.KindOf(w).GroupKind()) && inventory.Workload(w.Kind, w.ObjectName) == record.Workload && w.Namespace == record.Namespace
 		}) {
 			kept = append(kept, record)
-		} else if v := p.remove(ctx, new(inventory.OfBudget(record)), func(pdb *unstructured.Unstructured) bool {
+		} else if v := p.remove(ctx, new(inventory.OfBudget(record)), func(budget *unstructured.Unstructured) bool {
 			kind, name, _ := strings.Cut(record.Workload, "/")
-			return budget.GeneratedFor(pdb, kind, name) || pdb.GetUID() == record.UID && p.undeclared(pdb)
+			return pdb.GeneratedFor(budget, kind, name) || budget.GetUID() == record.UID && p.undeclared(budget)
 		}); !v.IsZero() {
 			p.budgetTrouble(&record, v)
 			kept = append(kept, record)

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -31,7 +31,7 @@ func (p *pass) checkCircle(ctx context.Context, t target, o plan.Outcome) plan.O
 		trail = append(slices.Clip(trail), b.Name)
 		for _, r := range b.Status.Resources {
 			name := types.NamespacedName{Namespace: cmp.Or(r.Namespace, b.Namespace), Name: r.ObjectName}
-			if inventory.KindOf(r).GroupKind() != t.key.Kind || verdict.Of(r).Blame() == 0 || seen.Has(name) {
+			if inventory.KindOf(r).GroupKind() != t.key.Kind || verdict.Of(r).Severity() == 0 || seen.Has(name) {
 				continue
 			}
 			if seen.Insert(name); name == self {

@@ -5,11 +5,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"sheaf.dev/sheaf/internal/drift"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
-	"sheaf.dev/sheaf/pkg/store"
 )
 
 const (
@@ -35,7 +35,7 @@ func (c conflict) verdict() verdict.Verdict {
 		"%s; Sheaf repairs it about twice a minute. Stop that, or drop the field from the Bundle, or list it in ignoreFields", c.rival)
 }
 
-func (p *pass) conflictOver(key store.Key) conflict {
+func (p *pass) conflictOver(key kube.Key) conflict {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.memory.conflicts[key]
@@ -46,7 +46,7 @@ func (p *pass) conflictOver(key store.Key) conflict {
 	return c
 }
 
-func (p *pass) noteConflict(key store.Key, c conflict) {
+func (p *pass) noteConflict(key kube.Key, c conflict) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if delete(p.memory.conflicts, key); c.repairs > 0 {
@@ -60,7 +60,7 @@ func (p *pass) pause(t target, live *unstructured.Unstructured, w *plan.Write) v
 	if w.Action != plan.Repair || c.repairs < freeRepairs {
 		return verdict.Verdict{}
 	}
-	c.undone, c.rival = true, drift.Rival(w.Object, live)
+	c.undone, c.rival = true, drift.DescribeConflict(w.Object, live)
 	p.noteConflict(t.key, c)
 	due := c.repairedAt.Add(min(firstPause<<min(c.repairs-freeRepairs, 8), lastPause))
 	if !p.clock.Now().Before(due) {

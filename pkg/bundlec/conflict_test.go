@@ -7,13 +7,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/pkg/store"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
 )
 
 func TestAnEndlessConflictCostsTwoWritesAMinuteAndOccasionalDriftIsRepairedAtOnce(t *testing.T) {
 	clock := clocktesting.NewFakeClock(time.Now())
-	p := &pass{controller: &controller{clock: clock}, memory: &memory{conflicts: map[store.Key]conflict{}}}
+	p := &pass{controller: &controller{clock: clock}, memory: &memory{conflicts: map[kube.Key]conflict{}}}
 	repairsInAMinute := func(undoneEvery time.Duration) (n int) {
 		for end := clock.Now().Add(time.Minute); clock.Now().Before(end); clock.Step(undoneEvery) {
 			if w := (&plan.Write{Action: plan.Repair}); p.pause(target{}, nil, w).IsZero() {

@@ -27,11 +27,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"sheaf.dev/sheaf/internal/access"
-	"sheaf.dev/sheaf/internal/budget"
-	"sheaf.dev/sheaf/internal/drift"
-	"sheaf.dev/sheaf/internal/events"
-	"sheaf.dev/sheaf/internal/optin"
+	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/events"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -139,7 +139,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 		return err
 	}
 	if c.watches, err = watch.NewManager(cfg, c.store, watch.Options{
-		Enabled:      optin.Enabled,
+		Enabled:      kube.OptedIn,
 		Namespace:    c.options.Namespace,
 		Selector:     v1.LabelBundleUID,
 		Trim:         drift.Trim,
@@ -153,7 +153,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	c.serverVersion, err = budget.ServerVersion(server)
+	c.serverVersion, err = pdb.ServerVersion(server)
 	return err
 }
 

@@ -7,11 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
-	"sheaf.dev/sheaf/pkg/store"
-	"sheaf.dev/sheaf/pkg/watch"
 )
 
 // An object outside the Bundle's namespace can carry no owner reference, so it
@@ -19,8 +18,8 @@ import (
 // empty ConfigMap that the Bundle owns, shows it for all such objects.
 
 func (p *pass) marker() target {
-	kind := watch.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap"), Resource: "configmaps", Namespaced: true}
-	key := store.Key{Kind: kind.GroupKind(), Namespace: p.bundle.Namespace, Name: "sheaf-" + string(p.bundle.UID)}
+	kind := kube.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap"), Resource: "configmaps", Namespaced: true}
+	key := kube.Key{Kind: kind.GroupKind(), Namespace: p.bundle.Namespace, Name: "sheaf-" + string(p.bundle.UID)}
 	return target{key: key, kind: kind, bookkeeping: true}
 }
 
@@ -60,5 +59,5 @@ func (p *pass) orphanedAbroad(ctx context.Context) (bool, verdict.Verdict) {
 		return false, verdict.Verdict{}
 	}
 	live, v := p.fetch(ctx, p.marker())
-	return live != nil && !inventory.Tied(p.bundle, live), v
+	return live != nil && !inventory.HasOwnerReference(p.bundle, live), v
 }

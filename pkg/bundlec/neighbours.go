@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"sheaf.dev/sheaf/internal/budget"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/pkg/store"
 )
 
@@ -36,7 +36,7 @@ func (n *neighbours) in(s *store.Store, src store.Source, namespace string) ([]m
 		}
 		n.places[place] = map[string]map[string]string{}
 		for _, w := range workloads {
-			n.places[place][w.GetName()] = budget.PodLabels(w)
+			n.places[place][w.GetName()] = pdb.PodLabels(w)
 		}
 	}
 	return slices.Collect(maps.Values(n.places[place])), nil
@@ -59,10 +59,10 @@ func (n *neighbours) follow(change store.Change) bool {
 		if delete(known, name); len(known) == 0 {
 			delete(n.places, place)
 		}
-	case had && maps.Equal(before, budget.PodLabels(change.New)):
+	case had && maps.Equal(before, pdb.PodLabels(change.New)):
 		return false
 	default:
-		known[name] = budget.PodLabels(change.New)
+		known[name] = pdb.PodLabels(change.New)
 	}
 	return true
 }
@@ -72,9 +72,9 @@ func (n *neighbours) forget(kind schema.GroupKind) {
 }
 
 // workloadSources are where the neighbours of a budget are found.
-func (p *pass) workloadSources(pdb target) (sources []store.Source) {
-	for _, kind := range budget.Workloads {
-		src := p.labelled(pdb)
+func (p *pass) workloadSources(budget target) (sources []store.Source) {
+	for _, kind := range pdb.Workloads {
+		src := p.labelled(budget)
 		src.Kind = kind
 		sources = append(sources, src)
 	}
@@ -82,9 +82,9 @@ func (p *pass) workloadSources(pdb target) (sources []store.Source) {
 }
 
 // neighboursOf passes over a kind that cannot be watched. The error is store.ErrUnknown or nil.
-func (p *pass) neighboursOf(pdb target) (all []map[string]string, err error) {
-	for _, src := range p.workloadSources(pdb) {
-		labels, err := p.neighbours.in(p.store, src, pdb.key.Namespace)
+func (p *pass) neighboursOf(budget target) (all []map[string]string, err error) {
+	for _, src := range p.workloadSources(budget) {
+		labels, err := p.neighbours.in(p.store, src, budget.key.Namespace)
 		if errors.Is(err, store.ErrUnknown) {
 			return nil, err
 		}

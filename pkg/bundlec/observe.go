@@ -11,10 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/access"
-	"sheaf.dev/sheaf/internal/budget"
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -26,14 +27,14 @@ var (
 )
 
 type resolved struct {
-	kind watch.Kind
+	kind kube.Kind
 	err  error
 }
 
 // target is where a record's object lives.
 type target struct {
-	key  store.Key
-	kind watch.Kind
+	key  kube.Key
+	kind kube.Kind
 	// barred says why the object is out of reach, if it is.
 	barred verdict.Verdict
 	// extinct says that no object of the kind can exist.
@@ -62,8 +63,8 @@ func (p *pass) resolveKinds(statuses ...v1.BundleStatus) {
 	}
 	for gvk := range p.kinds {
 		kind, err := p.watches.Resolve(gvk)
-		p.kinds[gvk] = resolved{kind, err}
-		p.identity.Learn(kind)
+		p.kinds[gvk] = resolved{kube.Kind(kind), err}
+		p.identity.Learn(kube.Kind(kind))
 	}
 }
 
@@ -96,7 +97,7 @@ func (p *pass) locateAs(r v1.ResourceStatus, gvk schema.GroupVersionKind) target
 
 // labelled is the source of the objects of the target's kind that carry Sheaf's label.
 func (p *pass) labelled(t target) store.Source {
-	src := p.watches.Standing(t.kind)
+	src := p.watches.Standing(watch.Kind(t.kind))
 	if src.Namespace != "" {
 		src.Namespace = t.key.Namespace
 	}
@@ -118,9 +119,9 @@ func (t target) named() store.Source {
 // subscribe asks for the informers that the inventory needs, and for a pass on their events.
 func (p *pass) subscribe() {
 	var keys []store.Key
-	sources, unlabelled := sets.New[store.Source](), sets.New[store.Key]()
+	sources, unlabelled := sets.New[store.Source](), sets.New[kube.Key]()
 	follow := func(r v1.ResourceStatus, t target) {
-		if keys = append(keys, t.key); !t.barred.IsZero() {
+		if keys = append(keys, store.Key(t.key)); !t.barred.IsZero() {
 			return
 		}
 		switch {
@@ -144,9 +145,9 @@ func (p *pass) subscribe() {
 	}
 	for _, b := range p.status.DisruptionBudgets {
 		t := p.locate(inventory.OfBudget(b))
-		if keys = append(keys, t.key, store.Key{Kind: t.key.Kind, Namespace: t.key.Namespace}); t.barred.IsZero() {
+		if keys = append(keys, store.Key(t.key), store.Key{Kind: t.key.Kind, Namespace: t.key.Namespace}); t.barred.IsZero() {
 			sources.Insert(p.whole(t)).Insert(p.workloadSources(t)...)
-			for _, kind := range budget.Workloads {
+			for _, kind := range pdb.Workloads {
 				keys = append(keys, store.Key{Kind: kind.GroupKind()})
 			}
 		}

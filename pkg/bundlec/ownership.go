@@ -11,10 +11,10 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/drift"
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -40,7 +40,7 @@ func (p *pass) checkHolder(ctx context.Context, t target, live *unstructured.Uns
 
 // evictInstallers takes the fields of an adopted object from the tool that made it.
 func evictInstallers(ctx context.Context, objects dynamic.ResourceInterface, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	managers, changed := drift.Evict(live)
+	managers, changed := drift.RemoveManagers(live)
 	if !changed {
 		return live, nil
 	}
@@ -51,7 +51,7 @@ func evictInstallers(ctx context.Context, objects dynamic.ResourceInterface, liv
 // It returns errStale once it has.
 func (p *pass) release(ctx context.Context, t target, live *unstructured.Unstructured, owners []metav1.OwnerReference) (verdict.Verdict, error) {
 	patch := metadataPatch{OwnerReferences: &owners}
-	if inventory.Tied(p.bundle, live) {
+	if inventory.HasOwnerReference(p.bundle, live) {
 		patch.Annotations = map[string]string{v1.AnnotationOwner: client.ObjectKeyFromObject(p.bundle).String()}
 	}
 	return p.request(ctx, t, "release", func(ctx context.Context, objects dynamic.ResourceInterface) error {

@@ -12,13 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/access"
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/summary"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/summary"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
-	"sheaf.dev/sheaf/pkg/store"
 )
 
 // memory is what one pass over a Bundle leaves for the next. Losing it costs
@@ -34,9 +34,9 @@ type memory struct {
 	// subscribed is the generation whose objects and kinds the index holds.
 	subscribed int64
 	// unlabelled are objects that only a watch by name can see.
-	unlabelled sets.Set[store.Key]
-	failures   map[store.Key]failure
-	conflicts  map[store.Key]conflict // guarded by the pass's mu
+	unlabelled sets.Set[kube.Key]
+	failures   map[kube.Key]failure
+	conflicts  map[kube.Key]conflict // guarded by the pass's mu
 
 	// busy says that the Bundle is not Ready as it stands. Informers read it.
 	busy atomic.Bool
@@ -74,8 +74,8 @@ type pass struct {
 
 	// mu guards what follows against resources that are handled side by side.
 	mu         sync.Mutex
-	unlabelled sets.Set[store.Key]
-	failures   map[store.Key]failure
+	unlabelled sets.Set[kube.Key]
+	failures   map[kube.Key]failure
 	wake       time.Time
 	abandoned  []abandoned
 }
@@ -88,7 +88,7 @@ func (c *controller) newPass(cached *v1.Bundle) *pass {
 		if m != nil {
 			m.count("")
 		}
-		m = &memory{uid: cached.UID, unlabelled: sets.New[store.Key](), conflicts: map[store.Key]conflict{}}
+		m = &memory{uid: cached.UID, unlabelled: sets.New[kube.Key](), conflicts: map[kube.Key]conflict{}}
 		c.memories.Store(name, m)
 	}
 

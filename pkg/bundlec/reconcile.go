@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/summary"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/status/summary"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -58,7 +58,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 
 	p.compile()
-	if len(p.plan.Faults) > 0 {
+	if len(p.plan.Errors) > 0 {
 		return p.stall(ctx)
 	}
 	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
@@ -83,13 +83,13 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) compile() {
 	p.plan = plan.Compile(p.bundle)
 	p.resolveKinds(p.plan.Declared(), p.status)
-	if p.status = p.plan.Inventory(p.status, p.identity); len(p.plan.Faults) > 0 {
+	if p.status = p.plan.Inventory(p.status, p.identity); len(p.plan.Errors) > 0 {
 		return
 	}
 	p.subscribe()
 	// A resource that cannot be judged yet must not stall this generation with the last one's fault.
 	for i, r := range p.status.Resources {
-		if p.status.ObservedGeneration != p.bundle.Generation && verdict.Of(r).Blame() > 0 {
+		if p.status.ObservedGeneration != p.bundle.Generation && verdict.Of(r).Severity() > 0 {
 			p.status.Resources[i] = verdict.Verdict{State: v1.StateInProgress}.Into(r)
 		}
 	}
@@ -111,16 +111,16 @@ func (p *pass) stall(ctx context.Context) error {
 	records = slices.DeleteFunc(records, func(known v1.ResourceStatus) bool {
 		return known.ObjectName == "" && !slices.ContainsFunc(p.plan.Resources, func(r *plan.Resource) bool { return r.Name == known.Name })
 	})
-	for _, fault := range slices.Backward(p.plan.Faults) {
+	for _, fault := range slices.Backward(p.plan.Errors) {
 		if i := slices.IndexFunc(records, func(r v1.ResourceStatus) bool { return r.Name == fault.Resource }); i >= 0 {
 			records[i] = fault.Into(records[i])
 		}
 	}
 	p.status.Resources = records
 
-	first := p.plan.Faults[0]
+	first := p.plan.Errors[0]
 	first.Message = first.String()
-	if more := len(p.plan.Faults) - 1; more > 0 {
+	if more := len(p.plan.Errors) - 1; more > 0 {
 		first.Message += fmt.Sprintf(" (and %d more)", more)
 	}
 	return p.publish(ctx, summary.Conclude(p.bundle, p.status, []verdict.Verdict{first.Verdict}, p.now))

@@ -11,10 +11,10 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/refusal"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
-	"sheaf.dev/sheaf/pkg/store"
 )
 
 const (
@@ -62,7 +62,7 @@ func (p *pass) persist(ctx context.Context, t target, live *unstructured.Unstruc
 		}
 	}
 	p.wakeAt(p.clock.Now().Add(time.Second))
-	return refusal.Verdict(errStale)
+	return apierror.Verdict(errStale)
 }
 
 // fetch reads an object from the server. It is nil if it is absent or the verdict is set.
@@ -71,7 +71,7 @@ func (p *pass) fetch(ctx context.Context, t target) (live *unstructured.Unstruct
 		if live, err = objects.Get(ctx, t.key.Name, metav1.GetOptions{}); err != nil {
 			live = nil
 		}
-		if refusal.Absent(err) {
+		if apierror.Absent(err) {
 			return nil
 		}
 		return err
@@ -113,10 +113,10 @@ func (p *pass) request(ctx context.Context, t target, what string, send func(con
 			return verdict.Verdict{}, nil
 		case errors.Is(err, errStale):
 			return verdict.Verdict{}, err
-		case refusal.Stale(err):
+		case apierror.Stale(err):
 			return verdict.Verdict{}, errStale
 		default:
-			last.verdict = refusal.Verdict(err)
+			last.verdict = apierror.Verdict(err)
 			if own, ok := errors.AsType[refused](err); ok {
 				last.verdict = own.Verdict
 			}
@@ -129,7 +129,7 @@ func (p *pass) request(ctx context.Context, t target, what string, send func(con
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failures == nil {
-		p.failures = map[store.Key]failure{}
+		p.failures = map[kube.Key]failure{}
 	}
 	p.failures[t.key] = last
 	return last.verdict, nil

@@ -8,16 +8,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"sheaf.dev/sheaf/internal/budget"
-	"sheaf.dev/sheaf/internal/plan"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/pkg/store"
 )
 
 // objectChanged requeues the Bundles that depend on what changed.
 func (c *controller) objectChanged(change store.Change) {
 	key := change.Key()
-	if budget.Guards(key.Kind) && change.Source.Name == "" && c.neighbours.follow(change) {
-		c.requeue(0, c.index.ForObject(store.Key{Kind: budget.Kind, Namespace: key.Namespace}))
+	if pdb.AppliesTo(key.Kind) && change.Source.Name == "" && c.neighbours.follow(change) {
+		c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))
 	}
 	if key.Name == "" {
 		// After a restart this is every Bundle, so those with work to do go first.

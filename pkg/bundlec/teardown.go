@@ -13,9 +13,10 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/redact"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 )
@@ -26,11 +27,11 @@ const blindRecheck = 10 * time.Second
 // prune deletes what the spec no longer declares, once all that it declares is
 // known to be Ready. What is retained is let go of at once: another Bundle may wait for it.
 func (p *pass) prune(ctx context.Context) {
-	ready := !p.unknown && !slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return verdict.Of(r).Blame() > 0 })
+	ready := !p.unknown && !slices.ContainsFunc(p.status.Resources, func(r v1.ResourceStatus) bool { return verdict.Of(r).Severity() > 0 })
 	due := func(r v1.ResourceStatus) bool { return ready && !inventory.Awaits(r, p.status.Resources) }
 	for i, r := range p.status.Pruning {
 		if due(r) {
-			p.status.Pruning[i].DueSince = cmp.Or(r.DueSince, inventory.Stamp(p.now))
+			p.status.Pruning[i].DueSince = cmp.Or(r.DueSince, kube.Timestamp(p.now))
 		}
 	}
 	p.tearDown(ctx, p.status.Pruning, due)
@@ -164,7 +165,7 @@ func (p *pass) outOfReach(ctx context.Context, t target, r v1.ResourceStatus, wh
 
 // discard lets go of live if it is the Bundle's: it deletes it, or under Retain releases it.
 func (p *pass) discard(ctx context.Context, t target, r *v1.ResourceStatus, live *unstructured.Unstructured) (verdict.Verdict, error) {
-	deleting, tied := p.bundle.DeletionTimestamp != nil, inventory.Tied(p.bundle, live)
+	deleting, tied := p.bundle.DeletionTimestamp != nil, inventory.HasOwnerReference(p.bundle, live)
 	switch retain := r.DeletionPolicy == v1.DeletionRetain; {
 	case retain && tied:
 		return p.release(ctx, t, live, inventory.OtherOwners(p.bundle, live))
@@ -173,7 +174,7 @@ func (p *pass) discard(ctx context.Context, t target, r *v1.ResourceStatus, live
 		return verdict.Verdict{}, nil
 	case live.GetDeletionTimestamp() != nil:
 		p.saw(t, live)
-		return verdict.Deleting("%s", inventory.Lingering(live)), nil
+		return verdict.Deleting("%s", inventory.DescribeDeletion(live)), nil
 	}
 	if v := inventory.Delay(r, live, p.clock.Now()); !deleting && !v.IsZero() {
 		if p.saw(t, live); r.DeleteAfter != nil {

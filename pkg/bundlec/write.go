@@ -15,11 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"sheaf.dev/sheaf/internal/drift"
-	"sheaf.dev/sheaf/internal/inventory"
-	"sheaf.dev/sheaf/internal/plan"
-	"sheaf.dev/sheaf/internal/refusal"
-	"sheaf.dev/sheaf/internal/verdict"
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -28,14 +28,14 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 	if v = p.pause(t, live, w); !v.IsZero() {
 		return nil, v, nil
 	}
-	what := fmt.Sprint("apply ", w.Marks.Digest, live == nil, w.Running)
+	what := fmt.Sprint("apply ", w.Annotations.Digest, live == nil, w.Running)
 	v, err = p.request(ctx, t, what, func(ctx context.Context, objects dynamic.ResourceInterface) (err error) {
 		if w.Adopts {
 			if err := p.checkHolder(ctx, t, live); err != nil {
 				return err
 			}
 		}
-		if live != nil && !inventory.Tied(p.bundle, live) && inventory.Tied(p.bundle, w.Object) {
+		if live != nil && !inventory.HasOwnerReference(p.bundle, live) && inventory.HasOwnerReference(p.bundle, w.Object) {
 			if err := p.confirmCurrent(ctx); err != nil {
 				return err
 			}
@@ -45,7 +45,7 @@ func (p *pass) apply(ctx context.Context, t target, live *unstructured.Unstructu
 		switch {
 		case err == nil && w.Adopts:
 			answer, err = evictInstallers(ctx, objects, answer)
-		case w.Replacement != nil && refusal.Immutable(err):
+		case w.Replacement != nil && apierror.Immutable(err):
 			err = p.replace(ctx, objects, live, w)
 		}
 		return err
@@ -137,7 +137,7 @@ func result(err error) string {
 	switch {
 	case err == nil:
 		return "success"
-	case refusal.Stale(err):
+	case apierror.Stale(err):
 		return "conflict"
 	}
 	return "error"

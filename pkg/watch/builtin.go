@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/klog/v2"
 
-	"sheaf.dev/sheaf/internal/optin"
+	"sheaf.dev/sheaf/internal/kube"
 )
 
 // builtins is what discovery says of the kinds that can be watched in built-in groups.
@@ -92,14 +92,14 @@ func (b *builtins) load() error {
 	// A dead extension server, such as one for metrics, does not matter here.
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && (!partial || slices.ContainsFunc(slices.Collect(maps.Keys(failed)),
-		func(gv schema.GroupVersion) bool { return optin.Builtin(gv.Group) })) {
+		func(gv schema.GroupVersion) bool { return kube.BuiltinGroup(gv.Group) })) {
 		return err
 	}
 
 	kinds := map[schema.GroupKind][]Kind{}
 	for _, list := range lists {
 		gv, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil || !optin.Builtin(gv.Group) {
+		if err != nil || !kube.BuiltinGroup(gv.Group) {
 			continue
 		}
 		for _, r := range list.APIResources {

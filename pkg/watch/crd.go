@@ -156,7 +156,7 @@ func customKind(c *crd, gvk schema.GroupVersionKind) (Kind, error) {
 		CRD:              c.Name,
 		Generation:       c.Generation,
 		Annotations:      c.Annotations,
-		uid:              c.UID,
+		UID:              c.UID,
 	}
 	switch {
 	case c.DeletionTimestamp != nil:

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"sheaf.dev/sheaf/internal/optin"
+	"sheaf.dev/sheaf/internal/kube"
 )
 
 // Errors of Resolve. Test for them with errors.Is.
@@ -51,8 +51,8 @@ type Kind struct {
 	Annotations map[string]string
 	// HasConditions says that the version has a status subresource, with room for conditions.
 	HasConditions bool
-
-	uid types.UID
+	// UID is the UID of the CRD.
+	UID types.UID
 }
 
 // GroupVersionResource returns what a dynamic client needs to reach the kind.
@@ -62,7 +62,7 @@ func (k Kind) GroupVersionResource() schema.GroupVersionResource {
 
 // sameStorage reports whether an informer of k also serves for other.
 func (k Kind) sameStorage(other Kind) bool {
-	return k.uid == other.uid && k.Namespaced == other.Namespaced && k.Resource == other.Resource
+	return k.UID == other.UID && k.Namespaced == other.Namespaced && k.Resource == other.Resource
 }
 
 // Resolve looks a kind up, at the preferred version if gvk has none. With an
@@ -73,7 +73,7 @@ func (k Kind) sameStorage(other Kind) bool {
 // whenever it reconnects, as it does after an upgrade of the server.
 func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 	kind, err := m.lookup(gvk)
-	if err != nil && kind.CRD == "" && optin.Builtin(gvk.Group) {
+	if err != nil && kind.CRD == "" && kube.BuiltinGroup(gvk.Group) {
 		m.builtins.missed.Store(true)
 		m.rediscover()
 		return m.lookup(gvk)
@@ -88,7 +88,7 @@ func (m *Manager) rediscover() {
 }
 
 func (m *Manager) lookup(gvk schema.GroupVersionKind) (Kind, error) {
-	if optin.Builtin(gvk.Group) {
+	if kube.BuiltinGroup(gvk.Group) {
 		// A CRD can name a built-in kind, but never replaces it.
 		if kind, err := m.builtins.lookup(gvk); !errors.Is(err, ErrKindNotFound) || m.crdFor(gvk.GroupKind()) == nil {
 			return kind, err

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"sheaf.dev/sheaf/internal/crdinstall"
+	"sheaf.dev/sheaf/internal/server/crdinstall"
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sheaf.dev/sheaf/internal/access"
+	"sheaf.dev/sheaf/internal/bundle/access"
 )
 
 const everywhere = ""

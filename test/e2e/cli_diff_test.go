@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"sheaf.dev/sheaf/internal/preview"
+	"sheaf.dev/sheaf/internal/cli/diff"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -40,7 +40,7 @@ func (w *world) diff(code int, manifest string, args ...string) commandResult {
 // foretold returns the action on each "Kind/name", with " and roll" where pods are replaced.
 func (w *world) foretold(manifest string) map[string]string {
 	w.t.Helper()
-	var diffs []struct{ Changes []preview.Change }
+	var diffs []struct{ Changes []diff.Change }
 	require.NoError(w.t, json.Unmarshal([]byte(w.diff(1, manifest, "-o", "json").stdout), &diffs))
 	require.Len(w.t, diffs, 1)
 	actions := map[string]string{}
@@ -82,19 +82,19 @@ func (w *world) enacted(manifest string) map[string]string {
 	actions := map[string]string{}
 	for id := range before {
 		if _, stays := after[id]; !stays {
-			actions[id] = string(preview.Prune)
+			actions[id] = string(diff.Prune)
 		}
 	}
 	for id, now := range after {
 		switch old, existed := before[id]; {
 		case !existed:
-			actions[id] = string(preview.Create)
+			actions[id] = string(diff.Create)
 		case old.GetUID() != now.GetUID():
-			actions[id] = string(preview.Replace)
+			actions[id] = string(diff.Replace)
 		case newSets[id] > oldSets[id]:
-			actions[id] = string(preview.Update) + " and roll"
+			actions[id] = string(diff.Update) + " and roll"
 		case old.GetGeneration() != now.GetGeneration(), inline(old.Object["data"]) != inline(now.Object["data"]):
-			actions[id] = string(preview.Update)
+			actions[id] = string(diff.Update)
 		}
 	}
 	for _, kindName := range []string{"ConfigMap", "Secret", "Deployment", "PodDisruptionBudget"} {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"sheaf.dev/sheaf/internal/explain"
+	"sheaf.dev/sheaf/internal/cli/explain"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 

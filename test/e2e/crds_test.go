@@ -8,7 +8,7 @@ import (
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"sheaf.dev/sheaf/internal/crdinstall"
+	"sheaf.dev/sheaf/internal/server/crdinstall"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"sheaf.dev/sheaf/internal/crdinstall"
+	"sheaf.dev/sheaf/internal/server/crdinstall"
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )

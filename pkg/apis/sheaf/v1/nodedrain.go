@@ -241,7 +241,7 @@ type Surge struct {
 	State SurgeState `json:"state"`
 }
 
-// Marks that concern a drain.
+// Annotations that concern a drain.
 const (
 	// AnnotationAllowDowntime, if "true" on a Deployment or its pod, lets a drain
 	// evict its only ready pod when it cannot surge.

@@ -1,0 +1,86 @@
+// Package drift tells, with no request and no schema, whether an object is
+// still what Sheaf applied.
+//
+// Two digests do that. One, of the wanted object, changes with the Bundle; it
+// stands on the object itself, since it may cover secrets. The other, of
+// Sheaf's managedFields entry, changes when someone edits or removes one of
+// Sheaf's fields, and not with defaults, status or others' fields; it stands in
+// the Bundle's status. A revision, kept in both places, ties them together, so
+// that a status which a crash left behind is not believed.
+package drift
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Digest returns a short digest of a JSON value.
+func Digest(value any) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(value) // What was decoded from JSON encodes.
+	return fmt.Sprintf("%.10x", hash.Sum(nil))
+}
+
+// Annotations say what Sheaf last applied to an object, and when that last changed.
+type Annotations struct {
+	Digest, Revision string
+}
+
+// NewAnnotations returns the marks of a changed object.
+func NewAnnotations(digest string, now time.Time) Annotations {
+	return Annotations{digest, now.UTC().Format(time.RFC3339Nano)}
+}
+
+// AnnotationsOf reads the marks of a live object.
+func AnnotationsOf(live *unstructured.Unstructured, t v1.Tracking) Annotations {
+	annotations := live.GetAnnotations()
+	if annotations[v1.AnnotationDigest] == "" && t.Digest != "" {
+		return Annotations{t.Digest, t.Revision}
+	}
+	return Annotations{annotations[v1.AnnotationDigest], annotations[v1.AnnotationRevision]}
+}
+
+// SetOn puts the marks on an object.
+func (m Annotations) SetOn(obj *unstructured.Unstructured) {
+	meta := metav1.ObjectMeta{Annotations: obj.GetAnnotations()}
+	metav1.SetMetaDataAnnotation(&meta, v1.AnnotationDigest, m.Digest)
+	metav1.SetMetaDataAnnotation(&meta, v1.AnnotationRevision, m.Revision)
+	obj.SetAnnotations(meta.Annotations)
+}
+
+// Time returns when the revision began, or the zero time.
+func (m Annotations) Time() time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, m.Revision)
+	return t
+}
+
+// Track returns what to remember of the server's answer to an apply with these marks.
+func (m Annotations) Track(applied *unstructured.Unstructured, masked ...Path) v1.Tracking {
+	t := v1.Tracking{Revision: m.Revision, Fields: Fields(applied, masked...)}
+	if AnnotationsOf(applied, t) != m {
+		t.Digest = m.Digest
+	}
+	return t
+}
+
+// Fields returns a digest of the names of the fields that Sheaf manages, the
+// masked ones aside, or "" if Sheaf has not applied the object.
+func Fields(live *unstructured.Unstructured, masked ...Path) string {
+	for _, e := range entries(live) {
+		if e.ours() {
+			set := e.fields()
+			for _, path := range masked {
+				set = path.without(set, live.Object)
+			}
+			return Digest(set)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,234 @@
+// Package plan decides what a Bundle needs done. It is pure: a Bundle, observed
+// objects and the time go in; wanted objects and states come out.
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"sheaf.dev/sheaf/internal/bundle/graph"
+	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/bundle/suggest"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var specPath = field.NewPath("spec")
+
+// Plan is a Bundle, parsed and checked. One pass at a time may use it.
+type Plan struct {
+	Bundle *v1.Bundle
+	// Resources are in the order of the spec, which numbers the nodes of Graph.
+	Resources []*Resource
+	Graph     graph.Graph
+	// Errors are all that is wrong with the spec. With any, nothing may be written.
+	Errors []SpecError
+
+	byName map[string]*Resource
+}
+
+// Resource is one resource of a Plan.
+type Resource struct {
+	*v1.Resource
+	Index int
+	// Kind, Namespace and ObjectName identify the object. They are empty if the
+	// spec does not. Namespace is empty also where it is the Bundle's.
+	Kind       schema.GroupVersionKind
+	Namespace  string
+	ObjectName string
+
+	plan     *Plan
+	template map[string]any
+	values   []*reference.Reference
+	// needs counts the resource's first edges in Graph, which are its dependencies. The rest lead to configs.
+	needs   int
+	configs []*Resource
+	ignored [][]string
+	timeout time.Duration
+}
+
+// SpecError is a mistake in the spec.
+type SpecError struct {
+	// Resource is the name of the resource at fault, or empty for the Bundle itself.
+	Resource string
+	Field    *field.Path
+	verdict.Verdict
+}
+
+// Compile parses a Bundle and finds every fault that needs no cluster to see.
+func Compile(b *v1.Bundle) *Plan {
+	p := &Plan{Bundle: b, byName: map[string]*Resource{}}
+	if n := len(b.Spec.Resources); n > v1.MaxResources {
+		p.fault(specPath.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
+		return p
+	}
+	p.checkLabels(b.Spec.CommonLabels, specPath.Child("commonLabels"))
+	p.checkLabels(b.Spec.PodLabels, specPath.Child("podLabels"))
+	if err := checkBudget(b.Spec.DisruptionBudget); err != nil {
+		p.fault(specPath.Child("disruptionBudget"), "spec.disruptionBudget: %v", err)
+	}
+
+	for i := range b.Spec.Resources {
+		r := &Resource{Resource: &b.Spec.Resources[i], Index: i, plan: p}
+		if p.byName[r.Name] != nil {
+			r.fault(r.field("name"), "another resource has this name")
+		}
+		p.Resources, p.byName[r.Name] = append(p.Resources, r), r
+		r.parseObject()
+		r.parsePolicies()
+		r.checkBudgetSettings()
+	}
+	p.Graph = make(graph.Graph, len(p.Resources))
+	for _, r := range p.Resources {
+		r.link()
+	}
+	p.checkCycle()
+	p.linkConfigs()
+	return p
+}
+
+func (p *Plan) checkLabels(labels map[string]string, at *field.Path) {
+	errs := metavalidation.ValidateLabels(labels, at)
+	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	for _, err := range errs {
+		p.fault(at, "%v", err)
+	}
+}
+
+// checkBudget repeats the schema's rule for servers that do not run it.
+func checkBudget(b *v1.DisruptionBudget) error {
+	if b != nil && b.MinAvailable != nil && b.MaxUnavailable != nil {
+		return errors.New("set minAvailable or maxUnavailable, not both")
+	}
+	return nil
+}
+
+// link turns the resource's references into edges and compiled values.
+func (r *Resource) link() {
+	p := r.plan
+	declared := map[string]*reference.Reference{}
+	for i, spec := range r.References {
+		at := r.field("references").Index(i)
+		source := p.byName[spec.Resource]
+		switch {
+		case source == nil:
+			r.fault(at.Child("resource"), "it refers to resource %q, which the Bundle does not have%s", spec.Resource, p.near(spec.Resource, maps.Keys(p.byName)))
+		case !slices.Contains(p.Graph[r.Index], source.Index):
+			p.Graph[r.Index] = append(p.Graph[r.Index], source.Index)
+		}
+		if spec.Name == "" {
+			if spec.Path != "" || spec.Expression != "" {
+				r.fault(at, "its reference to %q takes a value, so it needs a name", spec.Resource)
+			}
+			continue
+		}
+		if _, twice := declared[spec.Name]; twice {
+			r.fault(at.Child("name"), "it has two references named %q", spec.Name)
+		}
+		value, err := reference.Compile(spec, source != nil && source.isSecret())
+		if declared[spec.Name] = value; err != nil {
+			r.fault(at, "reference %q: %v", spec.Name, err)
+			continue
+		}
+		r.values = append(r.values, value)
+	}
+	r.needs = len(p.Graph[r.Index])
+	r.checkUses(declared)
+}
+
+// checkUses holds the object's placeholders against its references. A broken reference is nil.
+func (r *Resource) checkUses(declared map[string]*reference.Reference) {
+	for _, use := range reference.Uses(r.template) {
+		at := r.field("spec", "object", use.Field.String())
+		value, known := declared[use.Name]
+		switch {
+		case !known && !use.Whole && len(declared) == 0:
+			// A script in a ConfigMap passes untouched.
+		case use.Name == "":
+			r.fault(at, "%s holds a !{ that starts no reference; write !!{ for a literal one", use.Field)
+		case !known:
+			r.fault(at, "%s uses !{%s}, but the resource has no reference of that name%s", use.Field, use.Name,
+				cmp.Or(r.plan.near(use.Name, maps.Keys(declared)), "; declare it, or write !!{ for a literal !{"))
+		case value != nil && value.Secret && !value.AllowSecret && !r.keepsSecret(use.Field):
+			r.plan.Errors = append(r.plan.Errors, SpecError{r.Name, at, verdict.Error(v1.ReasonSecretExposure,
+				"%s would expose reference %q, which comes from a Secret; refer to the Secret by name instead, or set allowSecret: true", use.Field, use.Name)})
+		}
+	}
+}
+
+// near suggests a name, for the first faults only: a search takes time in the number of names.
+func (p *Plan) near(name string, known iter.Seq[string]) string {
+	const mostSuggestions = 50
+	if len(p.Errors) >= mostSuggestions || len(name) > validation.DNS1123SubdomainMaxLength {
+		return ""
+	}
+	return suggest.Near(name, known)
+}
+
+// keepsSecret excludes a Secret's labels, which any resource may read.
+func (r *Resource) keepsSecret(at *field.Path) bool {
+	return r.isSecret() && !strings.HasPrefix(at.String(), "metadata.labels")
+}
+
+func (p *Plan) checkCycle() {
+	cycle := p.Graph.Cycle()
+	if cycle == nil {
+		return
+	}
+	var names []string
+	for _, n := range append(cycle, cycle[0]) {
+		names = append(names, p.Resources[n].Name)
+	}
+	first := p.Resources[cycle[0]]
+	first.fault(first.field("references"), "dependency cycle: %s; remove one of these references", strings.Join(names, " -> "))
+}
+
+// isSecret reports whether the resource's object is a Secret.
+func (r *Resource) isSecret() bool {
+	return r.Kind.Group == "" && r.Kind.Kind == "Secret"
+}
+
+// Record returns a fresh inventory entry for the resource.
+func (r *Resource) Record() v1.ResourceStatus {
+	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External()}
+	if r.retained() {
+		record.DeletionPolicy = v1.DeletionRetain
+	}
+	record.APIVersion, record.Kind = r.Kind.ToAPIVersionAndKind()
+	for _, need := range r.plan.Graph[r.Index][:r.needs] {
+		record.DependsOn = append(record.DependsOn, r.plan.Resources[need].Name)
+	}
+	record.State = v1.StateInProgress
+	return record
+}
+
+func (r *Resource) field(name string, more ...string) *field.Path {
+	return specPath.Child("resources").Index(r.Index).Child(name, more...)
+}
+
+func (r *Resource) fault(at *field.Path, format string, args ...any) {
+	r.plan.Errors = append(r.plan.Errors, SpecError{r.Name, at, verdict.Error(v1.ReasonInvalid, format, args...)})
+}
+
+func (p *Plan) fault(at *field.Path, format string, args ...any) {
+	p.Errors = append(p.Errors, SpecError{"", at, verdict.Error(v1.ReasonInvalid, format, args...)})
+}
+
+// String names the resource and the cause.
+func (f SpecError) String() string {
+	if f.Resource == "" {
+		return f.Message
+	}
+	return fmt.Sprintf("resource %q: %s", f.Resource, f.Message)
+}

@@ -1,0 +1,33 @@
+package plan
+
+import (
+	"fmt"
+
+	"sheaf.dev/sheaf/internal/bundle/readiness"
+	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// watch plans a resource that only reads its object.
+func (r *Resource) watch(f Facts) Outcome {
+	o := Outcome{Record: f.Record}
+	if v, held := r.gate(f, &o); held {
+		return o.hold(v)
+	}
+	if f.Live == nil {
+		o.Record.UID, o.Record.Tracking = "", v1.Tracking{}
+		return r.timed(f, o, verdict.Blocked(v1.ReasonReferenceUnresolved, "waiting for %s %s to exist; the Bundle reads it, and does not create it", r.Kind.Kind, r.ObjectName))
+	}
+
+	o.Live, o.Current, o.Record.UID, o.Secrets = f.Live, true, f.Live.GetUID(), redact.In(f.Live)
+	j := readiness.Judge(r.subject(f, f.Live))
+	// The spec of another's object is known only by its generation.
+	t, spec := &o.Record.Tracking, fmt.Sprint(f.Live.GetUID(), "/", f.Live.GetGeneration())
+	if j.State == v1.StateReady {
+		t.Revision = spec
+	}
+	t.WasReady = t.Revision == spec
+	o.Open = t.WasReady
+	return r.timed(f, o, j.Verdict)
+}

@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// holds are the fields that others may change. Leaving a field out of an apply
+// would reset it, so they are sent with their live values.
+type holds struct {
+	// ignored are out of both digests.
+	ignored []drift.Path
+	// replicas is set if the object declares a count that /scale can change.
+	replicas drift.Path
+	// scaled says that the live count stands; edited, that it was changed some other way.
+	scaled, edited bool
+}
+
+// hold finds those fields in wanted, and notes the declared count on it.
+func (r *Resource) hold(f Facts, wanted *unstructured.Unstructured) holds {
+	var h holds
+	for _, tokens := range r.ignored {
+		if path := drift.Locate(wanted.Object, tokens); path != nil {
+			h.ignored = append(h.ignored, path)
+		}
+	}
+	path := drift.Locate(wanted.Object, f.Kind.Replicas)
+	if path == nil {
+		return h
+	}
+	if path.Get(h.strip(wanted)) == nil {
+		// A count is dropped to hand it to an autoscaler, which should not find the default of one.
+		if f.Live != nil && drift.Manages(f.Live, path) {
+			h.ignored = append(h.ignored, path)
+		}
+		return h
+	}
+
+	h.replicas = path
+	declared := fmt.Sprint(path.Get(wanted.Object))
+	annotate(wanted, v1.AnnotationReplicas, declared)
+	if f.Live == nil {
+		return h
+	}
+	last, noted := f.Live.GetAnnotations()[v1.AnnotationReplicas]
+	held := drift.Manages(f.Live, path)
+	// Servers before 1.22 keep no record of /scale: the count changes, and stays Sheaf's.
+	// On 1.24, scaling a custom kind leaves the count nobody's.
+	untraced := held || f.Kind.CRD != "" && drift.Unowned(f.Live, path)
+	h.scaled = (last == declared || !noted) && drift.Scaled(f.Live, path) || last == declared && untraced
+	h.edited = !h.scaled && !held
+	return h
+}
+
+// strip returns the object less its ignored fields.
+func (h holds) strip(obj *unstructured.Unstructured) map[string]any {
+	if len(h.ignored) == 0 {
+		return obj.Object
+	}
+	fields := obj.DeepCopy().Object
+	for _, path := range h.ignored {
+		path.Set(fields, nil)
+	}
+	return fields
+}
+
+// masked are the fields whose change of hands is no drift in itself.
+func (h holds) masked() []drift.Path {
+	if h.replicas == nil {
+		return h.ignored
+	}
+	return append([]drift.Path{h.replicas}, h.ignored...)
+}
+
+// keep copies the live values into wanted. A list item that is new is created whole.
+func (h holds) keep(wanted, live *unstructured.Unstructured) {
+	kept := h.ignored
+	if h.scaled {
+		kept = h.masked()
+	}
+	for _, path := range kept {
+		if item := path.Item(); item == nil || item.Get(live.Object) != nil {
+			path.Set(wanted.Object, runtime.DeepCopyJSONValue(path.Get(live.Object)))
+		}
+	}
+}
+
+func annotate(obj *unstructured.Unstructured, key, value string) {
+	_ = unstructured.SetNestedField(obj.Object, value, "metadata", "annotations", key) // mark reports a wrong shape.
+}

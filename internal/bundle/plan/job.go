@@ -1,0 +1,74 @@
+package plan
+
+import (
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/readiness"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// JobKind is the kind whose objects are runs rather than state.
+var JobKind = batchv1.SchemeGroupVersion.WithKind("Job").GroupKind()
+
+func (r *Resource) isJob() bool { return r.Kind.GroupKind() == JobKind }
+
+// finished reports whether a Job has completed or failed.
+func finished(job *unstructured.Unstructured) bool {
+	return readiness.Job(job).State != v1.StateInProgress
+}
+
+// Expiring reports whether a Job has finished, and its TTL will remove it.
+func Expiring(job *unstructured.Unstructured) bool {
+	_, hasTTL, _ := unstructured.NestedFieldNoCopy(job.Object, "spec", "ttlSecondsAfterFinished")
+	return hasTTL && finished(job)
+}
+
+// runOf identifies a run by what its pods do. Call it before Sheaf's labels are on.
+func runOf(job map[string]any) string {
+	template, _, _ := unstructured.NestedFieldNoCopy(job, "spec", "template")
+	return drift.Digest(template)
+}
+
+func (p *Plan) retry() string { return p.Bundle.Annotations[v1.AnnotationRetry] }
+
+// retried reports whether the Bundle asks to rerun a Job that failed under this retry value.
+func (r *Resource) retried(failedUnder string) bool {
+	return r.plan.retry() != "" && r.plan.retry() != failedUnder
+}
+
+// reruns reports whether the live Job is to make way for a retry.
+func (r *Resource) reruns(live *unstructured.Unstructured) bool {
+	return r.isJob() && live != nil && !r.retained() &&
+		readiness.Job(live).State == v1.StateError && r.retried(live.GetAnnotations()[v1.AnnotationRetry])
+}
+
+// noteRun records how a Job that is as declared stands.
+func (r *Resource) noteRun(o *Outcome, run string, job *unstructured.Unstructured) {
+	o.Record.Job = v1.JobRun{Run: run, Retry: job.GetAnnotations()[v1.AnnotationRetry]}
+	if Expiring(job) {
+		o.Record.Job.Outcome = readiness.Job(job).State
+	}
+}
+
+// recall returns the outcome of this run, if it has had one and its TTL has removed the Job.
+func (r *Resource) recall(f Facts, o Outcome, run string, wanted *unstructured.Unstructured) (Outcome, bool) {
+	if !r.isJob() || o.Record.Job.Run != run || f.Live != nil && f.Live.GetDeletionTimestamp() == nil {
+		return o, false
+	}
+	if last := f.Expired; last != nil {
+		r.noteRun(&o, run, last)
+	}
+	switch job := o.Record.Job; {
+	case job.Outcome == v1.StateReady:
+		// Its name and labels are still there to refer to.
+		o.Live, o.Open = wanted, true
+		wanted.SetUID(o.Record.UID)
+		return o.With(verdict.Ready), true
+	case job.Outcome == v1.StateError && !r.retried(job.Retry):
+		return o.With(verdict.Error(v1.ReasonFailed, "the Job failed, and its TTL has removed it; %s", readiness.RetryHint)), true
+	}
+	return o, false
+}

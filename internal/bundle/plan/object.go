@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"sheaf.dev/sheaf/internal/kube"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// serverFields are what a manifest saved from a cluster holds, and no client may set.
+var serverFields = [][]string{
+	{"status"},
+	{"metadata", "uid"},
+	{"metadata", "resourceVersion"},
+	{"metadata", "generation"},
+	{"metadata", "creationTimestamp"},
+	{"metadata", "deletionTimestamp"},
+	{"metadata", "deletionGracePeriodSeconds"},
+	{"metadata", "managedFields"},
+	{"metadata", "selfLink"},
+	{"metadata", "annotations", v1.AnnotationDigest},
+	{"metadata", "annotations", v1.AnnotationRevision},
+	{"metadata", "annotations", v1.AnnotationOwner},
+}
+
+// RemoveServerFields removes from a manifest what only the server, or Sheaf, may set.
+func RemoveServerFields(manifest map[string]any) {
+	for _, path := range serverFields {
+		unstructured.RemoveNestedField(manifest, path...)
+	}
+}
+
+// parseObject reads the manifest and its identity.
+func (r *Resource) parseObject() {
+	at := r.field("spec", "object")
+	switch ref := r.Spec.Reference; {
+	case ref != nil && r.Spec.Object == nil:
+		at = r.field("spec", "reference")
+		r.template = map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": map[string]any{"name": ref.Name, "namespace": ref.Namespace}}
+	case ref != nil || r.Spec.Object == nil || json.Unmarshal(r.Spec.Object.Raw, &r.template) != nil:
+		r.fault(r.field("spec"), "it needs a manifest under spec.object, or a spec.reference, and not both")
+		return
+	}
+	RemoveServerFields(r.template)
+
+	sound := true
+	literal := func(required bool, check func(string) []string, path ...string) string {
+		value, _, _ := unstructured.NestedFieldNoCopy(r.template, path...)
+		text, isText := value.(string)
+		var flaw string
+		switch {
+		case value != nil && !isText:
+			flaw = "must be a string; quote it"
+		case text == "" && required:
+			flaw = "is missing"
+		case strings.Contains(text, "!{"):
+			flaw = "must be literal, so that what the Bundle owns is known beforehand"
+		case text != "":
+			flaw = strings.Join(check(text), "; ")
+		}
+		if flaw != "" {
+			sound = false
+			r.fault(at.Child(path[0], path[1:]...), "the object's %s %s", strings.Join(path, "."), flaw)
+		}
+		return text
+	}
+	apiVersion := literal(true, checkAPIVersion, "apiVersion")
+	kind := literal(true, content.IsPathSegmentName, "kind")
+	name := literal(true, checkName, "metadata", "name")
+	namespace := literal(false, checkNamespace, "metadata", "namespace")
+	if sound {
+		r.identify(schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name)
+	}
+}
+
+func (r *Resource) identify(kind schema.GroupVersionKind, namespace, name string) {
+	b := r.plan.Bundle
+	if namespace == b.Namespace {
+		namespace = ""
+	}
+	if kind.GroupKind() == v1.BundleKind.GroupKind() && namespace == "" && name == b.Name {
+		r.fault(r.field("spec"), "its object is this very Bundle")
+		return
+	}
+	r.Kind, r.Namespace, r.ObjectName = kind, namespace, name
+}
+
+func checkAPIVersion(text string) []string {
+	if gv, err := schema.ParseGroupVersion(text); err != nil || gv.Version == "" {
+		return []string{"must be a version or group/version"}
+	}
+	return nil
+}
+
+func checkName(text string) []string {
+	if len(text) > validation.DNS1123SubdomainMaxLength {
+		return []string{validation.MaxLenError(validation.DNS1123SubdomainMaxLength)}
+	}
+	return content.IsPathSegmentName(text)
+}
+
+func checkNamespace(text string) []string {
+	if len(validation.IsDNS1123Label(text)) > 0 {
+		return []string{"is not a valid name for a namespace"}
+	}
+	return nil
+}
+
+// CheckDuplicates adds a fault for each object that is declared twice. It stands
+// apart from Compile because identity depends on scope, which the cluster knows.
+func (p *Plan) CheckDuplicates(keyOf func(v1.ResourceStatus) kube.Key) {
+	first := map[kube.Key]*Resource{}
+	for _, r := range p.Resources {
+		if r.ObjectName == "" {
+			continue
+		}
+		key := keyOf(r.Record())
+		if other := first[key]; other != nil && (!other.External() || !r.External()) {
+			r.fault(r.field("spec"), "%s %s is declared twice: resource %q has it too; keep one", r.Kind.Kind, r.ObjectName, other.Name)
+			continue
+		}
+		first[key] = r
+	}
+}

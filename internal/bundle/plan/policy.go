@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-openapi/jsonpointer"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/cel"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// irreplaceable kinds take data, or other objects, with them.
+func irreplaceable(kind schema.GroupKind) bool {
+	return inventory.DeletesContents(kind) || slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume"}, kind.String())
+}
+
+// parsePolicies checks the fields that say how a resource is treated.
+func (r *Resource) parsePolicies() {
+	for _, rule := range []struct{ field, source string }{{"readyWhen", r.ReadyWhen}, {"failedWhen", r.FailedWhen}} {
+		if rule.source != "" {
+			if _, err := cel.CompileRule(rule.source); err != nil {
+				r.fault(r.field(rule.field), "%s: %v", rule.field, err)
+			}
+		}
+	}
+	if r.Timeout != "" {
+		var err error
+		if r.timeout, err = time.ParseDuration(r.Timeout); err != nil || r.timeout <= 0 {
+			r.fault(r.field("timeout"), "timeout %q is not a positive duration, such as 90s or 20m", r.Timeout)
+		}
+	}
+	if r.External() && (r.Adopt || r.DeletionPolicy != "" || r.UpdatePolicy != "" || len(r.IgnoreFields) > 0) {
+		r.fault(r.field("spec", "reference"), "a spec.reference is never written, so adopt, deletionPolicy, updatePolicy and ignoreFields do not apply")
+	}
+	if r.UpdatePolicy == v1.UpdateRecreate && r.retained() {
+		r.fault(r.field("updatePolicy"), "updatePolicy Recreate deletes the object, which deletionPolicy Retain forbids; drop one")
+	}
+	if r.UpdatePolicy == v1.UpdateRecreate && irreplaceable(r.Kind.GroupKind()) {
+		r.fault(r.field("updatePolicy"), "updatePolicy Recreate is refused for a %s, since what it holds would be lost", r.Kind.Kind)
+	}
+	for i, pointer := range r.IgnoreFields {
+		if tokens, flaw := r.parsePointer(pointer); flaw != "" {
+			r.fault(r.field("ignoreFields").Index(i), "ignoreFields: %q %s", pointer, flaw)
+		} else {
+			r.ignored = append(r.ignored, tokens)
+		}
+	}
+}
+
+func (r *Resource) parsePointer(text string) (tokens []string, flaw string) {
+	pointer, err := jsonpointer.New(text)
+	if tokens = pointer.DecodedTokens(); err != nil || len(tokens) == 0 || slices.Contains(tokens, "") {
+		return nil, "is not a JSON pointer to a field, such as /spec/paused"
+	}
+	switch tokens[0] {
+	case "apiVersion", "kind", "metadata":
+		if len(tokens) != 3 || tokens[1] != "labels" && tokens[1] != "annotations" || strings.HasPrefix(tokens[2], v1.GroupVersion.Group+"/") {
+			return nil, "is a field that Sheaf needs; of metadata, only single labels and annotations can be ignored"
+		}
+	case "stringData":
+		if r.isSecret() {
+			tokens[0] = "data"
+		}
+	}
+	return tokens, ""
+}
+
+// External reports whether the resource only reads its object.
+func (r *Resource) External() bool { return r.Spec.Reference != nil }
+
+// retained reports whether the object outlives its place in the Bundle.
+func (r *Resource) retained() bool { return r.DeletionPolicy == v1.DeletionRetain }
+
+func (r *Resource) recreates() bool {
+	return r.UpdatePolicy == v1.UpdateRecreate || r.UpdatePolicy == "" && r.isJob() && !r.retained()
+}
+
+// unsafeToReplace is the zero verdict unless deleting the live object would lose data.
+func unsafeToReplace(live *unstructured.Unstructured) (v verdict.Verdict) {
+	if policy, _, _ := unstructured.NestedString(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"); policy == "Delete" {
+		return verdict.Error(v1.ReasonInvalid, "an immutable field changes, but it is kept, since its claims would be deleted with it; "+
+			"undo the change, release persistentVolumeClaimRetentionPolicy.whenDeleted: Retain, and then make the change")
+	}
+	return v
+}
+
+// checkPruning adds a fault if the spec would delete more objects than spec.maxPrune allows.
+func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
+	var doomed []string
+	for _, r := range pruning {
+		// One that has come due was within the limit of its own change.
+		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil {
+			doomed = append(doomed, r.Kind+" "+r.ObjectName)
+		}
+	}
+	if limit := p.Bundle.Spec.MaxPrune; limit != nil && len(doomed) > int(*limit) {
+		p.Errors = append(p.Errors, SpecError{Field: specPath.Child("maxPrune"), Verdict: verdict.Error(v1.ReasonPruneLimit,
+			"this change would delete %s: %d in all, and spec.maxPrune is %d; undo it, or raise that", some(doomed), len(doomed), *limit)})
+	}
+}
+
+// Retain marks the records whose objects the spec, sound or not, now says to keep or only to read.
+func (p *Plan) Retain(records []v1.ResourceStatus, id inventory.Identity) {
+	for _, r := range p.Resources {
+		if !r.retained() && !r.External() {
+			continue
+		}
+		key := id.Key(r.Record())
+		for i, record := range records {
+			if !record.External && (id.Key(record) == key || r.ObjectName == "" && record.Name == r.Name) {
+				records[i].DeletionPolicy = v1.DeletionRetain
+			}
+		}
+	}
+	id.RetainParents(records)
+}
+
+// some lists the first few names.
+func some(names []string) string {
+	const named = 5
+	if len(names) > named {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:named], ", "), len(names)-named)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/label"
+	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var clusterRoleKind = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
+
+// rendered is a complete wanted object.
+type rendered struct {
+	object *unstructured.Unstructured
+	// replacement is the same for creation, if the policy may replace the live object.
+	replacement *unstructured.Unstructured
+	// run identifies a Job's run.
+	run string
+}
+
+// render builds the wanted object, or says why it cannot. It adds what the
+// object holds of Secrets to secrets.
+func (r *Resource) render(f Facts, secrets *redact.Secrets) (rendered, verdict.Verdict) {
+	values, v := r.resolve(f, secrets)
+	if !v.IsZero() {
+		return rendered{}, v
+	}
+	out, err := r.build(f, values)
+	if err != nil {
+		return out, verdict.Error(v1.ReasonInvalid, "%v", err)
+	}
+	if r.isSecret() {
+		secrets.Add(out.object.Object["data"])
+	}
+	return out, verdict.Verdict{}
+}
+
+func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, verdict.Verdict) {
+	values := make(map[string]any, len(r.values))
+	for _, ref := range r.values {
+		source := f.Outcomes[r.plan.byName[ref.Resource].Index]
+		secrets.Merge(source.Secrets)
+		if f.Guess != nil {
+			if value, guessed := f.Guess(ref, source); guessed {
+				values[ref.Name] = value
+				continue
+			}
+		}
+		value, err := ref.Resolve(source.Live.Object)
+		switch {
+		case errors.Is(err, reference.ErrNoValue):
+			return nil, verdict.Blocked(v1.ReasonReferenceUnresolved,
+				"reference %q to resource %q: %v; the object is left as it is until there is one", ref.Name, ref.Resource, err)
+		case err != nil:
+			return nil, verdict.Error(v1.ReasonInvalid, "reference %q to resource %q: %v", ref.Name, ref.Resource, err)
+		case ref.Secret:
+			secrets.Add(value)
+		}
+		values[ref.Name] = value
+	}
+	return values, verdict.Verdict{}
+}
+
+func (r *Resource) build(f Facts, values map[string]any) (out rendered, err error) {
+	fields, err := reference.Substitute(r.template, values)
+	if err != nil {
+		return out, err
+	}
+	// Null means absent to a built-in kind. In a custom kind's free-form field it may mean more.
+	if f.Kind.CRD == "" {
+		dropNulls(fields)
+	} else {
+		dropNulls(fields["metadata"])
+	}
+	out.object = &unstructured.Unstructured{Object: fields}
+	out.object.SetNamespace(f.Key.Namespace)
+	switch {
+	case r.isSecret():
+		err = foldStringData(fields)
+	case r.Kind.GroupKind() == clusterRoleKind && fields["aggregationRule"] != nil:
+		delete(fields, "rules") // The control plane fills them in, and each repair would take the rights away for a moment.
+	case r.isJob():
+		if out.run = runOf(fields); r.plan.retry() != "" {
+			annotate(out.object, v1.AnnotationRetry, r.plan.retry())
+		}
+	default:
+		err = r.stampConfigs(f, out.object)
+	}
+	if err != nil {
+		return out, err
+	}
+	if r.recreates() && f.Live != nil {
+		out.replacement = out.object.DeepCopy()
+		err = r.plan.mark(out.replacement, nil, false)
+	}
+	return out, cmp.Or(err, r.plan.mark(out.object, f.Live, r.retained()))
+}
+
+// mark gives an object the Bundle's labels and owner.
+func (p *Plan) mark(obj, live *unstructured.Unstructured, retain bool) error {
+	if _, _, err := unstructured.NestedStringMap(obj.Object, "metadata", "annotations"); err != nil {
+		return errors.New("metadata.annotations must map names to strings; quote numbers and booleans")
+	}
+	if err := label.Apply(p.Bundle, obj, live); err != nil {
+		return err
+	}
+	return inventory.SetOwner(p.Bundle, obj, retain)
+}
+
+func dropNulls(node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			dropNulls(item)
+		}
+	case map[string]any:
+		for key, value := range node {
+			if dropNulls(value); value == nil {
+				delete(node, key)
+			}
+		}
+	}
+}
+
+// foldStringData does what the server would. The server never stores
+// stringData, so Sheaf would not own, nor see edits to, the keys in it.
+func foldStringData(secret map[string]any) error {
+	if secret["stringData"] == nil {
+		return nil
+	}
+	plain, ok := secret["stringData"].(map[string]any)
+	if !ok {
+		return errors.New("stringData must map keys to strings")
+	}
+	delete(secret, "stringData")
+	for _, key := range slices.Sorted(maps.Keys(plain)) {
+		text, scalar := reference.Text(plain[key])
+		if !scalar {
+			return fmt.Errorf("stringData.%s must be a string", key)
+		}
+		if unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString([]byte(text)), "data", key) != nil {
+			return errors.New("data must map keys to strings")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,37 @@
+package plan
+
+import (
+	"cmp"
+
+	"sheaf.dev/sheaf/internal/bundle/reference"
+)
+
+// Sample returns the resource's manifest with each reference's example, or else
+// its default, put in. The other placeholders stay.
+func (r *Resource) Sample() (map[string]any, error) {
+	values := map[string]any{}
+	for _, ref := range r.values {
+		if value := reference.Literal(cmp.Or(ref.Example, ref.Default)); value != nil {
+			values[ref.Name] = value
+		}
+	}
+	sample, err := reference.Substitute(r.template, values)
+	if err == nil && r.isSecret() {
+		// Any scalar will do there, and placeholders are not in base64.
+		err = foldStringData(map[string]any{"stringData": sample["stringData"]})
+		delete(sample, "stringData")
+	}
+	return sample, err
+}
+
+// SecretFields returns the fields, such as spec.env[0].value, that allowSecret lets a Secret's value into.
+func (r *Resource) SecretFields() (fields []string) {
+	for _, use := range reference.Uses(r.template) {
+		for _, ref := range r.values {
+			if ref.Secret && ref.Name == use.Name {
+				fields = append(fields, use.Field.String())
+			}
+		}
+	}
+	return fields
+}

@@ -1,0 +1,222 @@
+package plan
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/readiness"
+	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// undatedGrace is how long an unchanged Ready=True with no generation is
+// doubted after a change of spec.
+const undatedGrace = 10 * time.Second
+
+// Suspended is the verdict on an object that needs a write, and may not get one.
+var Suspended = verdict.Blocked(v1.ReasonSuspended, "the object is not as declared, and the Bundle is suspended; unset spec.suspend")
+
+// Facts are all that bears on one resource.
+type Facts struct {
+	Kind kube.Kind
+	Key  kube.Key
+	// Record is the resource's entry in the inventory.
+	Record v1.ResourceStatus
+	// Live is the object in the cluster, or nil if there is none.
+	Live *unstructured.Unstructured
+	// Expired is the recorded Job as it was last seen, if it was Expiring.
+	Expired *unstructured.Unstructured
+	// Outcomes are indexed as the Plan's resources. Only those that the resource needs are read.
+	Outcomes []Outcome
+	// BindsLate reports whether a storage class waits for the first consumer.
+	BindsLate func(class string) bool
+	// Guess, if set, may supply a reference's value in place of its source. It is for previews.
+	Guess func(ref *reference.Reference, source Outcome) (any, bool)
+	Now   time.Time
+}
+
+// Outcome is where a resource stands after a pass.
+type Outcome struct {
+	Record v1.ResourceStatus
+	// Live is the object, if it exists and is the Bundle's or a spec.reference.
+	Live *unstructured.Unstructured
+	// Current says that Live is as declared.
+	Current bool
+	// Open says that dependents may go on.
+	Open bool
+	// Unknown says that an informer has not synced, so Record is as the last pass left it.
+	Unknown bool
+	// Secrets are the secret values that the object holds.
+	Secrets redact.Secrets
+	// Recheck is when the outcome changes with no event, if it does.
+	Recheck time.Time
+}
+
+// With returns the outcome with a verdict, from which it removes the secrets.
+func (o Outcome) With(v verdict.Verdict) Outcome {
+	v.Message = o.Secrets.Scrub(v.Message)
+	o.Record = v.Into(o.Record)
+	return o
+}
+
+// hold is With for a resource that its dependencies hold back, so its own time does not run.
+func (o Outcome) hold(v verdict.Verdict) Outcome {
+	if o.Unknown {
+		return o
+	}
+	o.Record.UnreadySince = nil
+	return o.With(v)
+}
+
+// Step is what a resource needs next. With anything to do, the Outcome has no verdict yet.
+type Step struct {
+	Outcome
+	// Write is to be applied.
+	Write *Write
+	// Release says to leave the object only Owners, and plan again.
+	Release bool
+	Owners  []metav1.OwnerReference
+	// Rerun says to delete the object, and plan again.
+	Rerun bool
+
+	run string
+}
+
+// Next plans a resource.
+func (r *Resource) Next(f Facts) Step {
+	if r.External() {
+		return Step{Outcome: r.watch(f)}
+	}
+	s := r.next(f)
+	if r.plan.Bundle.Spec.Suspend && (s.Write != nil || s.Release || s.Rerun) {
+		return Step{Outcome: s.With(Suspended)}
+	}
+	return s
+}
+
+func (r *Resource) next(f Facts) Step {
+	o, v := r.claim(f)
+	if !v.IsZero() {
+		return Step{Outcome: o.With(v)}
+	}
+	if owners, fewer := r.owners(f, o); fewer {
+		return Step{Outcome: o, Release: true, Owners: owners}
+	}
+	if v, held := r.gate(f, &o); held {
+		return Step{Outcome: o.hold(v)}
+	}
+	rendered, v := r.render(f, &o.Secrets)
+	if !v.IsZero() {
+		return Step{Outcome: o.With(v)}
+	}
+	s := Step{Outcome: o, run: rendered.run}
+
+	if recalled, ok := r.recall(f, o, s.run, rendered.object); ok {
+		return Step{Outcome: recalled}
+	}
+	switch {
+	case f.Live != nil && f.Live.GetDeletionTimestamp() != nil:
+		s.Outcome = o.With(verdict.Progressing("%s; it will then be created again", inventory.DescribeDeletion(f.Live)))
+	case o.Live != nil && r.reruns(o.Live):
+		s.Rerun = true
+	default:
+		if s.Write = r.write(f, o, rendered); s.Write == nil {
+			s.Outcome = r.judge(f, s)
+		}
+	}
+	return s
+}
+
+// Written completes a step with the server's answer to its Write.
+func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) Outcome {
+	prior := s.Record.Tracking
+	s.Live, s.Record.UID, s.Record.Released = answer, answer.GetUID(), r.retained()
+	if s.Record.Tracking = s.Write.Track(f.Live, answer, prior); s.Record.Tracking.Revision != prior.Revision {
+		s.Record.UnreadySince = nil
+	}
+	return r.judge(f, s)
+}
+
+// Barred is the outcome of a resource whose object is out of reach.
+func (r *Resource) Barred(f Facts, why verdict.Verdict) Outcome {
+	o := Outcome{Record: f.Record}
+	if v, _ := r.gate(f, &o); v.State == v1.StateSkipped {
+		why = v
+	} else if r.Optional && (why.Reason == v1.ReasonKindNotFound || why.Reason == v1.ReasonKindNotEnabled) {
+		why.State = v1.StateSkipped
+	}
+	return o.hold(why)
+}
+
+// gate holds a resource back until each dependency has been Ready at its current spec.
+func (r *Resource) gate(f Facts, o *Outcome) (v verdict.Verdict, held bool) {
+	var closed []string
+	for i, need := range r.plan.Graph[r.Index] {
+		switch source := f.Outcomes[need]; {
+		case source.Unknown:
+			o.Unknown = true
+		case i >= r.needs:
+		case source.Record.State == v1.StateSkipped:
+			v = verdict.Verdict{State: v1.StateSkipped, Reason: v1.ReasonDependenciesNotReady, Message: "skipped with " + source.Record.Name}
+		case !source.Open:
+			closed = append(closed, source.Record.Name)
+		}
+	}
+	if v.IsZero() && len(closed) > 0 {
+		v = verdict.Blocked(v1.ReasonDependenciesNotReady, "waiting for %s", some(closed))
+	}
+	return v, o.Unknown || !v.IsZero()
+}
+
+func (r *Resource) subject(f Facts, live *unstructured.Unstructured) readiness.Subject {
+	s := readiness.Subject{Object: live, Kind: f.Kind, Rules: readiness.Rules{Ready: r.ReadyWhen, Failed: r.FailedWhen}}
+	if class, _, _ := unstructured.NestedString(live.Object, "spec", "storageClassName"); class != "" && f.BindsLate != nil {
+		s.BindsLate = f.BindsLate(class)
+	}
+	return s
+}
+
+// judge gives the verdict on an object that is as declared.
+func (r *Resource) judge(f Facts, s Step) Outcome {
+	o := s.Outcome
+	j := readiness.Judge(r.subject(f, o.Live))
+	if o.Current = true; r.isJob() {
+		r.noteRun(&o, s.run, o.Live)
+	}
+
+	t := &o.Record.Tracking
+	trusted := drift.AnnotationsOf(o.Live, *t).Time().Add(undatedGrace)
+	if j.Undated && t.StaleStatus != "" && f.Now.Before(trusted) && t.StaleStatus == drift.Digest(o.Live.Object["status"]) {
+		j.Verdict, o.Recheck = verdict.Progressing("its Ready condition names no generation, and has not changed since the spec did"), trusted
+	} else {
+		t.StaleStatus = ""
+	}
+	t.WasReady = t.WasReady || j.State == v1.StateReady
+	o.Open = t.WasReady
+	return r.timed(f, o, j.Verdict)
+}
+
+// timed turns a wait that has outlasted the resource's timeout into an error.
+func (r *Resource) timed(f Facts, o Outcome, v verdict.Verdict) Outcome {
+	if r.timeout == 0 || v.State == v1.StateReady || v.State == v1.StateError {
+		o.Record.UnreadySince = nil
+		return o.With(v)
+	}
+	if o.Record.UnreadySince == nil {
+		o.Record.UnreadySince = kube.Timestamp(f.Now)
+	}
+	switch deadline := o.Record.UnreadySince.Add(r.timeout); {
+	case !f.Now.Before(deadline):
+		v = verdict.Error(v1.ReasonTimeout, "not ready within %s: %s", r.Timeout, v.Message)
+	case o.Recheck.IsZero() || deadline.Before(o.Recheck):
+		o.Recheck = deadline
+	}
+	return o.With(v)
+}

@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"encoding/json"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Action says why an object is written.
+type Action string
+
+// Actions.
+const (
+	// Create makes an object that is absent.
+	Create Action = "create"
+	// Update brings a change of the Bundle, or of a referenced value, to the object.
+	Update Action = "update"
+	// Repair undoes someone else's change.
+	Repair Action = "repair"
+)
+
+// absent is a resource version that no object has. An apply that carries it
+// creates an object, and conflicts with one that exists.
+const absent = "1"
+
+// Write is one server-side apply.
+type Write struct {
+	Action Action
+	// Object carries preconditions: the apply conflicts unless the cluster still
+	// holds exactly what the plan saw. So it never takes over a stranger's
+	// object, nor restores an owner reference that was just removed.
+	Object      *unstructured.Unstructured
+	Annotations drift.Annotations
+	// Patch, if set, is a merge patch to send in place of applying Object.
+	Patch []byte
+	// Adopts says that the object is, or just was, another's.
+	Adopts bool
+	// Replacement, if set, is to be created in place of an object whose immutable fields change.
+	Replacement *unstructured.Unstructured
+	// Unsafe, if set, says why the object must not be deleted for its replacement.
+	Unsafe verdict.Verdict
+	// Running says that the object is a Job that must finish before it is replaced.
+	Running bool
+
+	masked []drift.Path
+}
+
+// write returns the write that the resource's policies call for, or nil.
+func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
+	wanted, t := want.object, o.Record.Tracking
+	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
+		return r.markOnly(f, o, wanted)
+	}
+	w := decide(wanted, f.Live, t, r.hold(f, wanted), f.Now)
+	switch {
+	case w == nil:
+	case f.Live == nil:
+		// Someone has deleted it, unless Sheaf did to replace it.
+		if f.Record.UID != "" && (f.Record.State == v1.StateReady || f.Record.Reason == v1.ReasonFieldConflict) && !r.recreates() {
+			w.Action = Repair
+		}
+	case o.Live == nil:
+		w.Adopts = true // What is not the Bundle's yet is never replaced.
+	default:
+		// With no record of the last apply, a crash may have cut an adoption short.
+		w.Adopts = r.Adopt && t.Revision == ""
+		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !finished(f.Live)
+	}
+	return w
+}
+
+// markOnly returns the write that makes an existing CreateOnly object the Bundle's,
+// or nil if it is. It is a patch: an apply of the metadata alone would remove
+// every other field that Sheaf once set, for this Bundle or another.
+func (r *Resource) markOnly(f Facts, o Outcome, wanted *unstructured.Unstructured) *Write {
+	b := r.plan.Bundle
+	if o.Live != nil && inventory.HasOwnerReference(b, o.Live) == inventory.HasOwnerReference(b, wanted) {
+		return nil
+	}
+	marks := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: f.Live.GetResourceVersion(), Labels: wanted.GetLabels()}}
+	if inventory.HasOwnerReference(b, wanted) {
+		marks.OwnerReferences = append(f.Live.GetOwnerReferences(), *metav1.GetControllerOf(wanted))
+	} else {
+		marks.Annotations = map[string]string{v1.AnnotationOwner: wanted.GetAnnotations()[v1.AnnotationOwner]}
+	}
+	patch, _ := json.Marshal(marks) // API types marshal.
+	return &Write{Action: Update, Object: wanted, Patch: patch, Annotations: drift.NewAnnotations("", f.Now), Adopts: o.Live == nil}
+}
+
+// decide returns the write that makes live what is wanted, or nil if it is.
+func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h holds, now time.Time) *Write {
+	w := &Write{Action: Create, Object: wanted, Annotations: drift.NewAnnotations(drift.Digest(h.strip(wanted)), now), masked: h.masked()}
+	if live == nil {
+		wanted.SetResourceVersion(absent)
+		w.Annotations.SetOn(wanted)
+		return w
+	}
+
+	w.Action = Update
+	if marks := drift.AnnotationsOf(live, t); marks.Digest == w.Annotations.Digest && marks.Revision != "" {
+		if w.Annotations = marks; marks.Revision == t.Revision {
+			if !h.edited && drift.Fields(live, w.masked...) == t.Fields {
+				return nil
+			}
+			w.Action = Repair
+		}
+	} else if t.Revision != "" && marks.Revision == "" {
+		w.Action = Repair // Someone has replaced the object's content, marks and all.
+	}
+	h.keep(wanted, live)
+	wanted.SetUID(live.GetUID())
+	wanted.SetResourceVersion(live.GetResourceVersion())
+	w.Annotations.SetOn(wanted)
+	return w
+}
+
+// Track returns what to remember once the write has turned before, which may be nil, into after.
+func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Tracking) v1.Tracking {
+	t := w.Annotations.Track(after, w.masked...)
+	if before == nil {
+		return t
+	}
+	known := drift.AnnotationsOf(before, prior).Revision == prior.Revision
+	// A change of labels alone leaves the generation, and what is known of the spec.
+	sameSpec := t.Revision == prior.Revision || after.GetGeneration() != 0 && after.GetGeneration() == before.GetGeneration()
+	switch status := after.Object["status"]; {
+	case known && sameSpec:
+		t.WasReady, t.StaleStatus = prior.WasReady, prior.StaleStatus
+	case status != nil && after.GetGeneration() > 1:
+		t.StaleStatus = drift.Digest(status)
+	}
+	return t
+}

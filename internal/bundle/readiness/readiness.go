@@ -1,0 +1,155 @@
+// Package readiness judges whether an object is ready.
+package readiness
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/cel"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// The readiness annotations of atlassian/smith.
+const (
+	smithPath  = "smith.atlassian.com/CrReadyWhenFieldPath"
+	smithValue = "smith.atlassian.com/CrReadyWhenFieldValue"
+)
+
+// Subject is an object, with all that bears on its readiness.
+type Subject struct {
+	Object *unstructured.Unstructured
+	Kind   kube.Kind
+	// Rules are the resource's own.
+	Rules Rules
+	// BindsLate says of a claim that its class waits for the first consumer.
+	BindsLate bool
+}
+
+// Judgement is the verdict on an object.
+type Judgement struct {
+	verdict.Verdict
+	// Undated marks a Ready=True that names no generation, so may be about an earlier spec.
+	Undated bool
+}
+
+// Rules are CEL over self. Either may be empty.
+type Rules struct {
+	Ready  string `json:"ready"`
+	Failed string `json:"failed"`
+}
+
+// test is a rule in any form.
+type test struct {
+	origin string
+	// text is for messages; source is the CEL, if there is any.
+	text, source string
+	holds        func(self map[string]any) (bool, error)
+}
+
+// Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
+func Judge(s Subject) Judgement {
+	ready, failed := tests(s)
+	if ready == nil && failed == nil {
+		return byDefault(s)
+	}
+	if v, stale := unobserved(s.Object); stale {
+		return Judgement{Verdict: v}
+	}
+
+	self := current(s.Object)
+	if failed != nil {
+		switch holds, err := failed.run(self); {
+		case err != nil:
+			return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
+		case holds:
+			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s holds: %s%s", failed.origin, failed.text, complaint(self, failed.source))}
+		}
+	}
+	if ready == nil {
+		return byDefault(s)
+	}
+	switch holds, err := ready.run(self); {
+	case err != nil:
+		return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
+	case !holds:
+		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, complaint(self, ready.source))}
+	}
+	return Judgement{Verdict: verdict.Ready}
+}
+
+// tests stops at the first level that says when the object is ready, so that a
+// later level's idea of failure cannot overrule it.
+func tests(s Subject) (ready, failed *test) {
+	ready, failed = celTest("readyWhen", s.Rules.Ready), celTest("failedWhen", s.Rules.Failed)
+	if ready != nil || s.Kind.CRD == "" {
+		return ready, failed
+	}
+
+	annotations, on := s.Kind.Annotations, " on CustomResourceDefinition "+s.Kind.CRD
+	ready = celTest(v1.AnnotationReadyWhen+on, annotations[v1.AnnotationReadyWhen])
+	failed = cmp.Or(failed, celTest(v1.AnnotationFailedWhen+on, annotations[v1.AnnotationFailedWhen]))
+	if ready == nil && annotations[smithPath] != "" {
+		ready = smithTest(smithPath+on, annotations[smithPath], annotations[smithValue])
+	}
+	if ready != nil {
+		return ready, failed
+	}
+
+	rules, origin := shippedFor(s.Kind.GroupKind()), "Sheaf's rule for "+s.Kind.Kind
+	if ready = celTest(origin, rules.Ready); rules.Until != "" {
+		ready.text = rules.Until
+	}
+	return ready, cmp.Or(failed, celTest(origin, rules.Failed))
+}
+
+// run takes a missing field as "not yet".
+func (t *test) run(self map[string]any) (bool, error) {
+	holds, err := t.holds(self)
+	if err != nil && !errors.Is(err, cel.ErrMissing) && !errors.Is(err, reference.ErrNoValue) {
+		return false, fmt.Errorf("mend the rule in %s: %w", t.origin, err)
+	}
+	return holds, nil
+}
+
+func celTest(origin, source string) *test {
+	if source == "" {
+		return nil
+	}
+	program, err := cel.CompileRule(source)
+	if err != nil {
+		return &test{origin: origin, holds: func(map[string]any) (bool, error) { return false, err }}
+	}
+	return &test{origin, program.String(), source, program.Holds}
+}
+
+func smithTest(origin, path, want string) *test {
+	return &test{origin, fmt.Sprintf("%s is %q", path, want), "", func(self map[string]any) (bool, error) {
+		if want == "" {
+			return false, errors.New("it needs " + smithValue + " beside it")
+		}
+		p, err := reference.ParsePath(path)
+		if err != nil {
+			return false, err
+		}
+		value, err := p.Find(self)
+		text, _ := reference.Text(value)
+		return text == want, err
+	}}
+}
+
+// Describe says when an object of a custom kind is ready, unless its resource has a rule.
+func Describe(kind kube.Kind) string {
+	switch ready, _ := tests(Subject{Kind: kind}); {
+	case ready != nil:
+		return cmp.Or(ready.text, "never: the rule in "+ready.origin+" is broken")
+	case kind.HasConditions:
+		return "Ready=True"
+	}
+	return "it exists"
+}

@@ -1,0 +1,138 @@
+package readiness
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// condition is read field by field, since many kinds stray from metav1.Condition.
+type condition struct {
+	kind, status, reason, message string
+	dated                         bool
+}
+
+func (c condition) isTrue() bool { return c.status == "True" }
+
+func (c condition) String() string {
+	text := c.kind + " is " + c.status
+	for _, detail := range []string{c.reason, c.message} {
+		if detail != "" {
+			text += ": " + detail
+		}
+	}
+	return text
+}
+
+func findCondition(obj map[string]any, kind string) (condition, bool) {
+	field, _, _ := unstructured.NestedFieldNoCopy(obj, "status", "conditions")
+	items, _ := field.([]any)
+	for _, item := range items {
+		if fields, _ := item.(map[string]any); fields["type"] == kind {
+			return readCondition(fields), true
+		}
+	}
+	return condition{}, false
+}
+
+func readCondition(fields map[string]any) (c condition) {
+	c.kind, _ = fields["type"].(string)
+	c.status, _ = fields["status"].(string)
+	c.reason, _ = fields["reason"].(string)
+	c.message, _ = fields["message"].(string)
+	_, c.dated = observedGeneration(fields)
+	return c
+}
+
+// complaint is what the object itself says is wrong, for the end of a message.
+func complaint(obj map[string]any, rule string) string {
+	if c, ok := findCondition(obj, v1.ConditionReady); ok && !c.isTrue() {
+		return " (" + c.String() + ")"
+	}
+	if c, ok := unmet(obj["status"], rule); ok {
+		return " (" + c.String() + ")"
+	}
+	for _, field := range []string{"error", "message"} {
+		if text, _, _ := unstructured.NestedString(obj, "status", field); text != "" {
+			return " (" + text + ")"
+		}
+	}
+	return ""
+}
+
+// unmet finds, at any depth, a condition that the rule names and that is not true.
+func unmet(node any, rule string) (condition, bool) {
+	children, _ := node.([]any)
+	if fields, ok := node.(map[string]any); ok {
+		if c := readCondition(fields); c.kind != "" && c.status != "" && !c.isTrue() && strings.Contains(rule, `"`+c.kind+`"`) {
+			return c, true
+		}
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			children = append(children, fields[key])
+		}
+	}
+	for _, child := range children {
+		if c, ok := unmet(child, rule); ok {
+			return c, true
+		}
+	}
+	return condition{}, false
+}
+
+// observedGeneration takes 0 as absent: it is what an operator writes that has
+// the field and never sets it.
+func observedGeneration(node any) (int64, bool) {
+	fields, _ := node.(map[string]any)
+	generation, _ := fields["observedGeneration"].(int64)
+	return generation, generation != 0
+}
+
+func outdated(node any, generation int64) bool {
+	observed, dated := observedGeneration(node)
+	return dated && observed < generation
+}
+
+// unobserved reports that the status as a whole is about an earlier spec.
+func unobserved(obj *unstructured.Unstructured) (verdict.Verdict, bool) {
+	return verdict.Progressing("its controller has not yet reported on generation %d", obj.GetGeneration()),
+		outdated(obj.Object["status"], obj.GetGeneration())
+}
+
+// current returns the object with a status that holds no null and, at any
+// depth, no condition about an earlier spec.
+func current(obj *unstructured.Unstructured) map[string]any {
+	generation := obj.GetGeneration()
+	var sift func(node any) any
+	sift = func(node any) any {
+		switch node := node.(type) {
+		case []any:
+			out := make([]any, len(node))
+			for i, item := range node {
+				out[i] = sift(item)
+			}
+			return out
+		case map[string]any:
+			out := make(map[string]any, len(node))
+			for key, value := range node {
+				if value != nil {
+					out[key] = sift(value)
+				}
+			}
+			if conditions, ok := out["conditions"].([]any); ok {
+				out["conditions"] = slices.DeleteFunc(conditions, func(c any) bool { return outdated(c, generation) })
+			}
+			return out
+		}
+		return node
+	}
+	self := maps.Clone(obj.Object)
+	if self["status"] = sift(self["status"]); self["status"] == nil {
+		delete(self, "status")
+	}
+	return self
+}

@@ -1,0 +1,101 @@
+// Package redact keeps the content of Secrets out of text that others wrote:
+// a server's errors and an object's conditions.
+package redact
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/bundle/reference"
+)
+
+// mask stands in for a secret value.
+const mask = "[redacted]"
+
+// shortest is the least length that is masked wherever it stands. A shorter
+// value is masked only in quotes, or it would garble words and betray itself.
+const shortest = 4
+
+// Secrets is a set of secret values. Its zero value is empty.
+type Secrets struct{ values sets.Set[string] }
+
+// In returns the data of an object, which may be nil, if it is a Secret.
+func In(obj *unstructured.Unstructured) (s Secrets) {
+	if obj != nil && obj.GetAPIVersion() == "v1" && obj.GetKind() == "Secret" {
+		s.Add(obj.Object["data"])
+	}
+	return s
+}
+
+// Add adds every scalar in a JSON value.
+func (s *Secrets) Add(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, v := range value {
+			s.Add(v)
+		}
+	case []any:
+		for _, v := range value {
+			s.Add(v)
+		}
+	default:
+		if text, _ := reference.Text(value); text != "" {
+			s.Merge(Secrets{sets.New(text)})
+		}
+	}
+}
+
+// Merge adds the values of another set.
+func (s *Secrets) Merge(other Secrets) {
+	if s.values == nil && len(other.values) > 0 {
+		s.values = sets.New[string]()
+	}
+	maps.Copy(s.values, other.values)
+}
+
+// Empty reports that there is nothing to mask.
+func (s Secrets) Empty() bool { return len(s.values) == 0 }
+
+// Scrub masks each value in text: plain, in base64 or out of it, and as Go or
+// JSON would escape it.
+func (s Secrets) Scrub(text string) string {
+	if text == "" || len(s.values) == 0 {
+		return text
+	}
+	forms := sets.New[string]()
+	for value := range s.values {
+		decoded, _ := base64.StdEncoding.DecodeString(value) // Most of a broken encoding still decodes.
+		for _, v := range []string{value, string(decoded), base64.StdEncoding.EncodeToString([]byte(value))} {
+			forms.Insert(spellings(v)...)
+			forms.Insert(spellings(strings.TrimSpace(v))...)
+		}
+	}
+	// The longest goes first, so that a value inside another leaves none of that one.
+	var pairs []string
+	for _, form := range slices.SortedFunc(maps.Keys(forms), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b))
+	}) {
+		pairs = append(pairs, form, mask)
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+func spellings(value string) []string {
+	if value == "" {
+		return nil
+	}
+	asGo := strconv.Quote(value)
+	if len(value) < shortest {
+		return []string{asGo}
+	}
+	asJSON, _ := json.Marshal(value) // A string always marshals.
+	return []string{value, asGo[1 : len(asGo)-1], string(asJSON[1 : len(asJSON)-1])}
+}

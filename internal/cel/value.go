@@ -1,0 +1,72 @@
+package cel
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"unicode/utf8"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+)
+
+// maxValues bounds a result. Lists that share their items cost little to build, and much to copy.
+const maxValues = 100_000
+
+// Value runs an expression, and returns its result as JSON. Null and an empty optional are nil.
+func (p *Program) Value(self map[string]any) (any, error) {
+	value, err := p.eval(self)
+	if err != nil {
+		return nil, err
+	}
+	room := maxValues
+	return toJSON(value, &room)
+}
+
+// toJSON keeps integers exact, which cel-go's own conversion does not.
+func toJSON(value ref.Val, room *int) (_ any, err error) {
+	if *room--; *room < 0 {
+		return nil, fmt.Errorf("it gives more than %d values", maxValues)
+	}
+	switch v := value.(type) {
+	case types.Null:
+		return nil, nil
+	case types.Bool, types.Int, types.String:
+		return v.Value(), nil
+	case types.Uint:
+		return toJSON(v.ConvertToType(types.IntType), room)
+	case types.Double:
+		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
+			return nil, errors.New("it gives a number that is not finite")
+		}
+		return float64(v), nil
+	case types.Bytes:
+		if !utf8.Valid(v) {
+			return nil, errors.New("it gives bytes that are not text")
+		}
+		return string(v), nil
+	case types.Duration, types.Timestamp:
+		return v.ConvertToType(types.StringType).Value(), nil
+	case *types.Optional:
+		if !v.HasValue() {
+			return nil, nil
+		}
+		return toJSON(v.GetValue(), room)
+	case traits.Mapper:
+		fields := map[string]any{}
+		for keys := v.Iterator(); keys.HasNext() == types.True && err == nil; {
+			key := keys.Next()
+			fields[fmt.Sprint(key.Value())], err = toJSON(v.Get(key), room)
+		}
+		return fields, err
+	case traits.Lister:
+		items := []any{}
+		for values := v.Iterator(); values.HasNext() == types.True && err == nil; {
+			items = append(items, nil)
+			items[len(items)-1], err = toJSON(values.Next(), room)
+		}
+		return items, err
+	}
+	return nil, fmt.Errorf("it gives %s, which JSON cannot hold; convert it to a string or a number", value.Type().TypeName())
+}

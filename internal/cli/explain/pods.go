@@ -1,0 +1,95 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/label"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// schedulersAside is what the scheduler appends, after the cause, on remedies that it tried in vain.
+var schedulersAside = regexp.MustCompile(` (no new claims to deallocate|preemption:).*`)
+
+// PodTrouble is why a pod is not ready.
+type PodTrouble struct {
+	Name    string `json:"name"`
+	Message string `json:"message"`
+	Cure    string `json:"cure"`
+}
+
+// podTrouble is nil also if the user may not look: the Bundle's own message then stands.
+func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.ResourceStatus) *PodTrouble {
+	kind, namespace := inventory.KindOf(r), cmp.Or(r.Namespace, home)
+	var selection client.ListOption = client.MatchingFields{metav1.ObjectNameField: r.ObjectName}
+	var revision string // of a StatefulSet's current template
+	if kind.GroupKind().String() != "Pod" {
+		workload := &unstructured.Unstructured{}
+		workload.SetGroupVersionKind(kind)
+		if r.UID == "" || label.Template(kind.GroupKind()) == nil || cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: r.ObjectName}, workload) != nil {
+			return nil
+		}
+		selector, err := pdb.Selector(workload)
+		if err != nil {
+			return nil
+		}
+		selection = client.MatchingLabelsSelector{Selector: selector}
+		revision, _, _ = unstructured.NestedString(workload.Object, "status", "updateRevision")
+	}
+
+	var pods corev1.PodList
+	if cluster.List(ctx, &pods, client.InNamespace(namespace), selection) != nil {
+		return nil
+	}
+	// The newest pods are those of the current spec.
+	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	for _, pod := range pods.Items {
+		if message, cure := diagnose(&pod); message != "" && pod.DeletionTimestamp == nil {
+			if revision != "" && pod.Labels[appsv1.ControllerRevisionHashLabelKey] != revision {
+				cure = fmt.Sprintf("it has an earlier template, and the StatefulSet waits for it to be ready; run: kubectl delete pod -n %s %s", pod.Namespace, pod.Name)
+			}
+			return &PodTrouble{pod.Name, message, cure}
+		}
+	}
+	return nil
+}
+
+func diagnose(pod *corev1.Pod) (message, cure string) {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
+			return "it cannot be scheduled: " + schedulersAside.ReplaceAllString(c.Message, ""), "add or free a node that fits, or loosen the pod's requests, node selector or affinity"
+		}
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		logs := fmt.Sprintf("read its log: kubectl logs -n %s %s -c %s", pod.Namespace, pod.Name, c.Name)
+		waiting, ended := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}), c.State.Terminated
+		switch waiting.Reason {
+		case "", "ContainerCreating", "PodInitializing":
+		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
+			return fmt.Sprintf("container %s cannot pull %s: %s", c.Name, c.Image, cmp.Or(waiting.Message, waiting.Reason)),
+				"correct the image's name or tag, or give the pod an image pull secret"
+		case "CrashLoopBackOff":
+			return fmt.Sprintf("container %s keeps crashing", c.Name), logs + " --previous"
+		default:
+			return fmt.Sprintf("container %s cannot start: %s", c.Name, cmp.Or(waiting.Message, waiting.Reason)), "add what it lacks, or correct the pod template"
+		}
+		switch {
+		case ended != nil && ended.ExitCode != 0:
+			return fmt.Sprintf("container %s exited with code %d (%s)", c.Name, ended.ExitCode, ended.Reason), logs
+		case c.State.Running != nil && !c.Ready && pod.Status.Phase == corev1.PodRunning:
+			message, cure = fmt.Sprintf("container %s runs, but has not passed its readiness probe", c.Name), "wait, or "+logs
+		}
+	}
+	return message, cure
+}

@@ -1,0 +1,80 @@
+// Package explain says how a Bundle stands, and why it is stuck.
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/status/summary"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Report is the output of "sheaf status".
+type Report struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// State is Ready, Reconciling or Stalled.
+	State string `json:"state"`
+	// Cause is absent if the Bundle is Ready.
+	Cause  *Cause          `json:"cause,omitempty"`
+	Status v1.BundleStatus `json:"status"`
+}
+
+// Cause is what most needs attention.
+type Cause struct {
+	Resource string `json:"resource,omitempty"`
+	Reason   string `json:"reason"`
+	Message  string `json:"message"`
+	// Pod is set if the trouble lies with one of the resource's pods.
+	Pod *PodTrouble `json:"pod,omitempty"`
+}
+
+// Summarise reports from the Bundle alone.
+func Summarise(b *v1.Bundle) Report {
+	r := Report{Namespace: b.Namespace, Name: b.Name, State: v1.ConditionReconciling, Status: b.Status}
+	ready := summary.Ready(b.Status)
+	r.Cause = &Cause{Reason: ready.Reason, Message: ready.Message}
+	switch {
+	case b.DeletionTimestamp != nil && !slices.Contains(b.Finalizers, v1.Finalizer):
+		// Sheaf has let go of it, so its status is of the past.
+		r.Status = v1.BundleStatus{}
+		r.Cause = &Cause{Reason: string(v1.ReasonDeleting), Message: "Sheaf has no more to do; it waits for the finalizers " + strings.Join(b.Finalizers, ", ")}
+	case b.Status.ObservedGeneration != b.Generation:
+		r.Cause = &Cause{Reason: "NotObserved", Message: fmt.Sprintf("no controller has reported on generation %d yet; if this lasts, check that Sheaf is running and serves this Bundle", b.Generation)}
+	case summary.IsReady(b.Status, b.Generation):
+		r.State, r.Cause = v1.ConditionReady, nil
+	case summary.IsStalled(b.Status):
+		r.State = v1.ConditionStalled
+	}
+	return r
+}
+
+// Investigate is Summarise, and follows the resource at fault down to its pods.
+func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Report {
+	r := Summarise(b)
+	if r.Cause == nil || b.Status.ObservedGeneration != b.Generation || b.DeletionTimestamp != nil {
+		return r
+	}
+	suspects := slices.Clone(b.Status.Resources)
+	slices.SortStableFunc(suspects, func(a, b v1.ResourceStatus) int { return verdict.Of(b).Severity() - verdict.Of(a).Severity() })
+	suspects = slices.DeleteFunc(suspects, func(s v1.ResourceStatus) bool {
+		return verdict.Of(s).Severity() != verdict.Of(suspects[0]).Severity() || string(s.Reason) != r.Cause.Reason
+	})
+	if len(suspects) > 0 {
+		r.Cause.Resource = suspects[0].Name
+	}
+	// Of several that are all just unready, one whose pod is in trouble is the cause.
+	const mostSuspects = 10
+	for _, s := range suspects[:min(len(suspects), mostSuspects)] {
+		if pod := podTrouble(ctx, cluster, b.Namespace, s); pod != nil {
+			r.Cause = &Cause{s.Name, string(s.Reason), fmt.Sprintf("resource %q: %s", s.Name, s.Message), pod}
+			break
+		}
+	}
+	return r
+}

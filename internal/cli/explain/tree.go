@@ -1,0 +1,128 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+
+	"sheaf.dev/sheaf/internal/cli/terminal"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// deepest is where the tree stops indenting, so that a long chain fits the screen.
+const deepest = 8
+
+var looks = map[string]struct {
+	mark   string
+	colour terminal.Colour
+}{
+	string(v1.StateReady):      {"✓", terminal.Green},
+	string(v1.StateInProgress): {"…", terminal.Yellow},
+	string(v1.StateBlocked):    {"·", terminal.Yellow},
+	string(v1.StateError):      {"✗", terminal.Red},
+	string(v1.StateSkipped):    {"-", terminal.Faint},
+	string(v1.StateDeleting):   {"…", terminal.Yellow},
+	v1.ConditionReconciling:    {"…", terminal.Yellow},
+	v1.ConditionStalled:        {"✗", terminal.Red},
+}
+
+// Headline gives the Bundle's state, then the root cause and its cure.
+func (r Report) Headline(s terminal.Screen) string {
+	out := fmt.Sprintf("Bundle %s is %s", terminal.Plain(r.Namespace+"/"+r.Name), s.Paint(looks[r.State].colour, r.State))
+	if r.Status.Ready != "" {
+		out += fmt.Sprintf(" (%s resources ready)", terminal.Plain(r.Status.Ready))
+	}
+	out += "\n"
+	if c := r.Cause; c != nil {
+		out += s.Paragraph("  ", c.Reason+": "+c.Message)
+		if c.Pod != nil {
+			out += s.Paragraph("  ", "Pod "+c.Pod.Name+": "+c.Pod.Message) + s.Paragraph("  ", "Cure: "+c.Pod.Cure)
+		}
+	}
+	return out
+}
+
+// Render is the headline, then each resource over what it depends on, then budgets and pruning.
+func (r Report) Render(s terminal.Screen) string {
+	t := tree{screen: s, byName: map[string]v1.ResourceStatus{}, drawn: map[string]bool{}}
+	needed := map[string]bool{}
+	for _, resource := range r.Status.Resources {
+		t.byName[resource.Name] = resource
+		for _, name := range resource.DependsOn {
+			needed[name] = true
+		}
+	}
+	t.out.WriteString(r.Headline(s) + "\n")
+	for _, resource := range r.Status.Resources {
+		if !needed[resource.Name] {
+			t.branch(resource, "", "", 0)
+		}
+	}
+
+	if len(r.Status.DisruptionBudgets) > 0 {
+		t.out.WriteString("\nBudgets\n")
+	}
+	for _, b := range r.Status.DisruptionBudgets {
+		fmt.Fprintf(&t.out, "  %s  %s\n", terminal.Plain(b.Name), terminal.Plain(string(b.State)))
+		t.note("    ", b.Message)
+	}
+	if len(r.Status.Pruning) > 0 {
+		t.out.WriteString("\nPruning\n")
+	}
+	for _, resource := range r.Status.Pruning {
+		t.line(resource, "", "")
+		t.note("  ", resource.Message)
+	}
+	return t.out.String()
+}
+
+type tree struct {
+	out    strings.Builder
+	screen terminal.Screen
+	byName map[string]v1.ResourceStatus
+	drawn  map[string]bool
+}
+
+// branch draws a resource after lead, and all below it after indent.
+func (t *tree) branch(r v1.ResourceStatus, lead, indent string, depth int) {
+	if t.drawn[r.Name] {
+		t.line(r, lead, " (above)")
+		return
+	}
+	t.drawn[r.Name] = true
+	t.line(r, lead, "")
+	if r.Reason != v1.ReasonDependenciesNotReady {
+		rail := "  "
+		if len(r.DependsOn) > 0 {
+			rail = "│ "
+		}
+		t.note(indent+rail, r.Message)
+	}
+	for i, name := range r.DependsOn {
+		fork, rail := "├─", "│ "
+		if i == len(r.DependsOn)-1 {
+			fork, rail = "└─", "  "
+		}
+		if depth >= deepest {
+			rail = ""
+		}
+		if need, ok := t.byName[name]; ok {
+			t.branch(need, indent+fork, indent+rail, depth+1)
+		}
+	}
+}
+
+func (t *tree) line(r v1.ResourceStatus, lead, suffix string) {
+	look := looks[string(r.State)]
+	object := ""
+	if r.Kind != "" {
+		object = "  " + t.screen.Paint(terminal.Faint, terminal.Plain(r.Kind+"/"+r.ObjectName))
+	}
+	fmt.Fprintf(&t.out, "%s%s %s%s  %s%s\n", lead, t.screen.Paint(look.colour, look.mark), t.screen.Paint(terminal.Bold, terminal.Plain(r.Name)),
+		object, t.screen.Paint(look.colour, terminal.Plain(string(r.State))), suffix)
+}
+
+func (t *tree) note(indent, message string) {
+	if message != "" {
+		t.out.WriteString(t.screen.Paragraph(indent, message))
+	}
+}

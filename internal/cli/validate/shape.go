@@ -1,0 +1,90 @@
+package validate
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/bundle/suggest"
+)
+
+// checkShape reports each unknown field and each value of the wrong type. A
+// decoder would stop at the first, and at a placeholder. prefix is empty for
+// the Bundle's own fields, where a placeholder means nothing.
+func (c *checker) checkShape(value any, typ reflect.Type, at *field.Path, prefix string) {
+	for typ.Kind() == reflect.Pointer {
+		typ = typ.Elem()
+	}
+	if text, _ := value.(string); value == nil || prefix != "" && reference.IsPlaceholder(text) {
+		return
+	}
+
+	fields, isMap := value.(map[string]any)
+	items, isList := value.([]any)
+	custom := reflect.PointerTo(typ).Implements(reflect.TypeFor[json.Unmarshaler]())
+	switch {
+	case !custom && isMap && typ.Kind() == reflect.Struct:
+		known := fieldsOf(typ)
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			if inner, ok := known[name]; ok {
+				c.checkShape(fields[name], inner, at.Child(name), prefix)
+			} else {
+				c.add(at.Child(name).String(), "%s%s has no field %q%s", prefix, typ.Name(), name, suggest.Near(name, maps.Keys(known)))
+			}
+		}
+	case !custom && isMap && typ.Kind() == reflect.Map:
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			c.checkShape(fields[name], typ.Elem(), at.Child(name), prefix)
+		}
+	case !custom && isList && typ.Kind() == reflect.Slice:
+		for i, item := range items {
+			c.checkShape(item, typ.Elem(), at.Index(i), prefix)
+		}
+	default:
+		c.checkLeaf(value, typ, at, prefix)
+	}
+}
+
+// checkLeaf never quotes the value, which may be secret.
+func (c *checker) checkLeaf(value any, typ reflect.Type, at *field.Path, prefix string) {
+	if text, _ := value.(string); prefix != "" && strings.Contains(text, "!{") && (typ.Kind() == reflect.Struct || typ.Kind() == reflect.Slice) {
+		return // Part of a quantity, or of base64, is still to come.
+	}
+	data, _ := json.Marshal(value)
+	if json.Unmarshal(data, reflect.New(typ).Interface()) == nil {
+		return
+	}
+	want := map[reflect.Kind]string{
+		reflect.String: "a string; quote it", reflect.Bool: "true or false", reflect.Map: "a map", reflect.Slice: "a list",
+		reflect.Int32: "a whole number", reflect.Int64: "a whole number",
+	}[typ.Kind()]
+	if typ == reflect.TypeFor[[]byte]() {
+		want = "text in base64"
+	} else if want == "" {
+		want = "a valid " + typ.Name()
+	}
+	name := at.String()
+	if _, inner, ok := strings.Cut(name, ".spec.object."); ok && prefix != "" {
+		name = inner
+	}
+	c.add(at.String(), "%s%s must be %s", prefix, name, want)
+}
+
+// fieldsOf returns a struct's fields by their JSON names.
+func fieldsOf(typ reflect.Type) map[string]reflect.Type {
+	known := map[string]reflect.Type{}
+	for f := range typ.Fields() {
+		switch name, _, _ := strings.Cut(f.Tag.Get("json"), ","); {
+		case name == "" && f.Anonymous:
+			maps.Copy(known, fieldsOf(f.Type))
+		case name != "" && name != "-":
+			known[name] = f.Type
+		}
+	}
+	return known
+}

@@ -1,0 +1,164 @@
+// Package validate checks a Bundle's manifest with no cluster.
+package validate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/kubernetes/scheme"
+	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	openapi "k8s.io/kube-openapi/pkg/validation/validate"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/bundle/suggest"
+	"sheaf.dev/sheaf/internal/cli/manifest"
+	"sheaf.dev/sheaf/internal/server/crdinstall"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Fault is a mistake in a manifest.
+type Fault struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Field   string `json:"field"`
+	Message string `json:"message"`
+}
+
+func (f Fault) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message) }
+
+// Concerns reports whether a document is meant to be a Bundle, even if it says so wrongly.
+func Concerns(doc manifest.Document) bool {
+	gvk := doc.GroupVersionKind()
+	return gvk.Group == v1.GroupVersion.Group && gvk.Kind != v1.NodeDrainKind.Kind ||
+		gvk.Kind == v1.BundleKind.Kind && (gvk.Group == "" || gvk.Group == "smith.atlassian.com")
+}
+
+type checker struct {
+	doc    manifest.Document
+	faults []Fault
+}
+
+// add keeps only the first fault of a field, since several checks may see one mistake.
+func (c *checker) add(at, format string, args ...any) {
+	if !slices.ContainsFunc(c.faults, func(f Fault) bool { return f.Field == at }) {
+		c.faults = append(c.faults, Fault{c.doc.File, c.doc.Line(at), at, fmt.Sprintf(format, args...)})
+	}
+}
+
+// Bundle reads a Bundle as far as it can, and returns every fault, by line. It
+// is put in namespace if it names none.
+func Bundle(doc manifest.Document, namespace string) (*v1.Bundle, []Fault) {
+	c := &checker{doc: doc}
+	delete(doc.Object, "status")
+	c.checkHead()
+	c.checkShape(doc.Object, reflect.TypeFor[v1.Bundle](), nil, "")
+	malformed := slices.Clone(c.faults)
+
+	// The decoder skips what has the wrong type, and that is reported already.
+	b := &v1.Bundle{}
+	data, _ := doc.MarshalJSON()
+	_ = json.Unmarshal(data, b)
+	b.Namespace = cmp.Or(b.Namespace, namespace)
+
+	p := plan.Compile(b)
+	p.CheckDuplicates(inventory.Identity{Namespace: b.Namespace}.Key)
+	for _, f := range p.Errors {
+		if at := f.Field.String(); !slices.ContainsFunc(malformed, func(m Fault) bool { return m.Field == at }) {
+			c.faults = append(c.faults, Fault{doc.File, doc.Line(at), at, f.String()})
+		}
+	}
+	for _, r := range p.Resources {
+		c.checkObject(r)
+	}
+	c.checkSchema()
+	slices.SortStableFunc(c.faults, func(a, b Fault) int { return a.Line - b.Line })
+	return b, c.faults
+}
+
+func (c *checker) checkHead() {
+	if want := v1.GroupVersion.String(); c.doc.GetAPIVersion() != want {
+		c.add("apiVersion", "apiVersion is %q, and a Bundle's is %s", c.doc.GetAPIVersion(), want)
+	}
+	if kind := c.doc.GetKind(); kind != v1.BundleKind.Kind {
+		c.add("kind", "%s has no kind %q%s", v1.GroupVersion, kind, suggest.Near(kind, slices.Values([]string{v1.BundleKind.Kind, v1.NodeDrainKind.Kind})))
+	}
+	if name := c.doc.GetName(); name == "" {
+		c.add("metadata.name", "metadata.name is required")
+	} else if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		c.add("metadata.name", "metadata.name %q must be lower-case letters, digits, - and ., at most 253", name)
+	}
+}
+
+// checkObject renders the object with its references' examples. A built-in kind is held against its Go type.
+func (c *checker) checkObject(r *plan.Resource) {
+	if r.External() || r.ObjectName == "" {
+		return
+	}
+	at := field.NewPath("spec", "resources").Index(r.Index).Child("spec", "object")
+	prefix := fmt.Sprintf("resource %q: ", r.Name)
+	sample, err := r.Sample()
+	if err != nil {
+		c.add(at.String(), "%s%v", prefix, err)
+		return
+	}
+	types := scheme.Scheme.KnownTypes(r.Kind.GroupVersion())
+	switch typ, known := types[r.Kind.Kind]; {
+	case known:
+		c.checkShape(sample, typ, at, prefix)
+	case len(types) > 0:
+		c.add(at.Child("kind").String(), "%s%s has no kind %q%s", prefix, r.Kind.GroupVersion(), r.Kind.Kind, suggest.Near(r.Kind.Kind, maps.Keys(types)))
+	default:
+		c.checkShape(sample["metadata"], reflect.TypeFor[metav1.ObjectMeta](), at.Child("metadata"), prefix)
+	}
+}
+
+var bundleSchema = sync.OnceValues(func() (*openapi.SchemaValidator, error) {
+	data, err := crdinstall.Schema(v1.BundleKind.Kind)
+	if err != nil {
+		return nil, err
+	}
+	var schema spec.Schema
+	if err := json.Unmarshal(data, &schema); err != nil {
+		return nil, err
+	}
+	return openapi.NewSchemaValidator(&schema, nil, "", strfmt.Default), nil
+})
+
+// checkSchema applies the patterns, bounds and choices that the server would.
+func (c *checker) checkSchema() {
+	validator, err := bundleSchema()
+	if err != nil {
+		c.add("", "%v", err)
+		return
+	}
+	for _, err := range validator.Validate(c.doc.Object).Errors {
+		// A null is an absent field to the server, and types are checked already.
+		failure, ok := errors.AsType[*openapierrors.Validation](err)
+		if !ok || failure.Code() == openapierrors.InvalidTypeCode {
+			continue
+		}
+		at := strings.TrimPrefix(failure.Name, ".")
+		message := strings.TrimPrefix(strings.Replace(err.Error(), " in body", "", 1), ".")
+		if value, ok := failure.Value.(string); ok && len(failure.Values) > 0 {
+			choices := make([]string, len(failure.Values))
+			for i, choice := range failure.Values {
+				choices[i] = fmt.Sprint(choice)
+			}
+			message += suggest.Near(value, slices.Values(choices))
+		}
+		c.add(at, "%s", message)
+	}
+}

@@ -1,0 +1,184 @@
+// Package drain is the NodeDrain controller.
+//
+// It has one worker, which takes one pod at a time and asks the server before
+// each eviction. That is what keeps two drains from each taking the last pod but one.
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/discovery"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"sheaf.dev/sheaf/internal/kube/events"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var (
+	registered = promauto.With(metrics.Registry)
+
+	nodeStates = registered.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "sheaf_drain_nodes", Help: "Nodes of all NodeDrains, by state."}, []string{"state"})
+	actions = registered.NewCounterVec(prometheus.CounterOpts{
+		Name: "sheaf_drain_actions_total", Help: "Evictions and forced acts, by strategy and result."}, []string{"strategy", "result"})
+	surges = registered.NewCounter(prometheus.CounterOpts{
+		Name: "sheaf_drain_surges_total", Help: "Replicas added so that a pod could be evicted."})
+)
+
+// gatherTime lets a burst of pod events share one pass.
+const gatherTime = 100 * time.Millisecond
+
+type controller struct {
+	cache    client.Reader
+	server   client.Client
+	actor    actor
+	pods     *podWatches
+	recorder record.EventRecorder
+	clock    clock.PassiveClock
+
+	memories map[types.UID]*memory // only the worker uses it
+}
+
+// Add adds the controller to a manager. The NodeDrain CRD must be installed.
+func Add(mgr manager.Manager) error {
+	server, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	if err != nil {
+		return err
+	}
+	// The whole clientset would make every API group's client part of the binary.
+	core, err := coreclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	served, err := discovery.NewDiscoveryClient(core.RESTClient()).ServerResourcesForGroupVersion(corev1.SchemeGroupVersion.Version)
+	if err != nil {
+		return fmt.Errorf("asking how the server takes evictions: %w", err)
+	}
+	recorder, err := events.NewRecorder(mgr)
+	if err != nil {
+		return err
+	}
+	c := &controller{
+		cache: mgr.GetCache(), server: server, clock: clock.RealClock{}, memories: map[types.UID]*memory{},
+		actor:    actor{core: core},
+		pods:     &podWatches{pods: core.RESTClient()},
+		recorder: recorder,
+	}
+	for _, r := range served.APIResources {
+		if r.Name == "pods/eviction" {
+			c.actor.evictionVersion = r.Version
+		}
+	}
+
+	return builder.ControllerManagedBy(mgr).
+		// Its own status writes need no pass. A deletion raises the generation too.
+		For(&v1.NodeDrain{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(c.drainsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
+		WatchesRawSource(source.Func(c.connectPods)).
+		WithOptions(ctrlcontroller.Options{
+			RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 10*time.Second),
+			ReconciliationTimeout: 2 * time.Minute,
+		}).
+		Complete(c)
+}
+
+func (c *controller) connectPods(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	c.pods.ctx = ctx
+	c.pods.changed = func(drain string) {
+		queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: drain}}, gatherTime)
+	}
+	return nil
+}
+
+func nodeChanged(e event.UpdateEvent) bool {
+	a, b := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
+	return a.UID != b.UID || a.Spec.Unschedulable != b.Spec.Unschedulable || nodeReady(a) != nodeReady(b) || !slices.Equal(holders(a), holders(b))
+}
+
+// drainsOf returns the drains that name a node.
+func (c *controller) drainsOf(ctx context.Context, node client.Object) (requests []reconcile.Request) {
+	var drains v1.NodeDrainList
+	_ = c.cache.List(ctx, &drains) // This fails only on the way out.
+	for _, d := range drains.Items {
+		if slices.Contains(d.Spec.NodeNames, node.GetName()) ||
+			slices.ContainsFunc(d.Status.Nodes, func(n v1.NodeStatus) bool { return n.Name == node.GetName() }) {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&d)})
+		}
+	}
+	return requests
+}
+
+// Reconcile makes one pass over a NodeDrain. It reads them all from the server,
+// since acting on a stale record of surges could add a replica twice.
+func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	var drains v1.NodeDrainList
+	if err := c.server.List(ctx, &drains); err != nil {
+		return reconcile.Result{}, fmt.Errorf("listing the NodeDrains: %w", err)
+	}
+	c.forgetAllBut(drains.Items)
+	p := &pass{controller: c, now: c.clock.Now(), watched: sets.New[string](), present: sets.New[types.NamespacedName]()}
+	for i, d := range drains.Items {
+		if d.Name == req.Name {
+			p.drain, p.status = &drains.Items[i], *d.Status.DeepCopy()
+			continue
+		}
+		for _, s := range d.Status.Surges {
+			if s.State != v1.SurgeExpired {
+				p.otherSurges = append(p.otherSurges, s)
+			}
+		}
+	}
+	if p.drain == nil {
+		return reconcile.Result{}, nil
+	}
+	if p.memory = c.memories[p.drain.UID]; p.memory == nil {
+		p.memory = &memory{watches: map[string]*nodeWatch{}, activeAt: p.now}
+		c.memories[p.drain.UID] = p.memory
+	}
+
+	if err := p.run(ctx); err != nil {
+		return reconcile.Result{}, err
+	}
+	p.memory.keepOnly(p.watched)
+	p.memory.count(p.status.Nodes)
+	return reconcile.Result{RequeueAfter: p.retryAfter()}, nil
+}
+
+func (c *controller) forgetAllBut(drains []v1.NodeDrain) {
+	for uid, m := range c.memories {
+		if !slices.ContainsFunc(drains, func(d v1.NodeDrain) bool { return d.UID == uid }) {
+			m.keepOnly(nil)
+			m.count(nil)
+			delete(c.memories, uid)
+		}
+	}
+}
+
+// TrimNode is a cache transform that keeps what the controller reads of a node.
+func TrimNode(obj any) (any, error) {
+	if node, ok := obj.(*corev1.Node); ok {
+		node.ManagedFields, node.Status = nil, corev1.NodeStatus{Conditions: node.Status.Conditions}
+	}
+	return obj, nil
+}

@@ -1,0 +1,67 @@
+package pdb
+
+import (
+	"fmt"
+	"strings"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// BlockingPrefix starts the message of a budget that can never allow an eviction.
+const BlockingPrefix = "this budget can never allow an eviction: "
+
+// Job is the pod template of a Job or CronJob in the workload's namespace.
+type Job struct {
+	Name      string
+	PodLabels map[string]string
+}
+
+// WhyBlocking says why a budget can never allow an eviction, or is empty. live may be nil.
+func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *unstructured.Unstructured) string {
+	switch minimum, maximum := settings.MinAvailable, settings.MaxUnavailable; {
+	case w.replicas == 0:
+		return ""
+	case minimum != nil && scaled(minimum, w.replicas) >= w.replicas:
+		return fmt.Sprintf(BlockingPrefix+"minAvailable %s takes every replica; lower it, or add a replica", minimum)
+	case maximum != nil && scaled(maximum, w.replicas) == 0:
+		return fmt.Sprintf(BlockingPrefix+"maxUnavailable is %s; raise it", maximum)
+	case minimum != nil && minimum.Type == intstr.Int:
+		return "" // The one form that needs no count of replicas, which a Job lacks.
+	}
+
+	const cure = "; give those pods other labels, or use a number for minAvailable"
+	for _, job := range jobs {
+		if selects(w.selector, job.PodLabels) {
+			return BlockingPrefix + "its selector also catches the pods of Job " + job.Name + cure
+		}
+	}
+	var pdb policyv1.PodDisruptionBudget
+	if live != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &pdb) == nil {
+		for _, c := range pdb.Status.Conditions {
+			// Other failures to sync pass, as when a ReplicaSet is not cached yet.
+			if c.Reason == policyv1.SyncFailedReason && strings.Contains(c.Message, "scale subresource") {
+				return BlockingPrefix + "its selector also catches other pods (" + c.Message + ")" + cure
+			}
+		}
+	}
+	return ""
+}
+
+// AllowsDisruption reports whether a budget would allow an eviction among so many pods, all healthy.
+func AllowsDisruption(spec policyv1.PodDisruptionBudgetSpec, pods int) bool {
+	if spec.MaxUnavailable != nil {
+		return scaled(spec.MaxUnavailable, pods) > 0
+	}
+	return spec.MinAvailable == nil || scaled(spec.MinAvailable, pods) < pods
+}
+
+// scaled rounds up, as the disruption controller does.
+func scaled(value *intstr.IntOrString, replicas int) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(value, replicas, true) // The schema has checked it.
+	return n
+}

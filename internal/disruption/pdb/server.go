@@ -1,0 +1,30 @@
+package pdb
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+)
+
+// Server is what the API server offers for budgets.
+type Server struct {
+	Version string
+	// HasEvictionPolicy says that budgets have unhealthyPodEvictionPolicy.
+	HasEvictionPolicy bool
+}
+
+// ServerVersion asks for the server's version.
+func ServerVersion(server discovery.ServerVersionInterface) (*version.Version, error) {
+	info, err := server.ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("asking the server for its version: %w", err)
+	}
+	return version.ParseGeneric(info.GitVersion)
+}
+
+// HasEvictionPolicy reports whether a server's budgets have unhealthyPodEvictionPolicy.
+// 1.26 takes the field, and drops it unless a feature gate is on.
+func HasEvictionPolicy(server *version.Version) bool {
+	return server.AtLeast(version.MajorMinor(1, 26))
+}

@@ -1,0 +1,89 @@
+// Package apierror reads the API server's errors.
+package apierror
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var (
+	// The server answers 500 to an apply with an unknown field, or a value of the wrong type.
+	malformed = regexp.MustCompile(`failed to create typed patch object|failed to convert new object|unable to convert unstructured object`)
+	// Immutability has no code of its own. These are the built-in kinds' words, and those usual in CRDs.
+	immutable = regexp.MustCompile(`(?i)immutable|may not change|cannot change|cannot be changed|updates to statefulset spec`)
+	// The server prints a value that should be a string in Go syntax.
+	notAString = regexp.MustCompile(`expected string, got &value\.valueUnstructured\{Value:([\w.+-]+)\}`)
+	quoted     = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+)
+
+// Stale reports that a precondition failed. That of a UID is reported as an invalid field.
+func Stale(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) ||
+		slices.ContainsFunc(invalid(err).Causes, func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
+}
+
+// Absent reports that the server has no such object. It also answers 404 for an
+// API version that it has stopped serving, and then the object may live on.
+func Absent(err error) bool {
+	var status apierrors.APIStatus
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		errors.As(err, &status) && status.Status().Details != nil && status.Status().Details.Name != ""
+}
+
+// Immutable reports that an update was invalid because a field cannot change.
+// What the server quotes of the user's values does not count.
+func Immutable(err error) bool {
+	return !Stale(err) && slices.ContainsFunc(invalid(err).Causes, func(c metav1.StatusCause) bool {
+		return immutable.MatchString(quoted.ReplaceAllString(c.Message, ""))
+	})
+}
+
+// invalid returns the details of an error about an invalid object, or none.
+func invalid(err error) metav1.StatusDetails {
+	var status apierrors.APIStatus
+	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
+		return metav1.StatusDetails{}
+	}
+	return *status.Status().Details
+}
+
+// strategyPatch returns the command that takes a workload off rolling updates, if the server's defaults stand in the way of that.
+func strategyPatch(err error) string {
+	const command = `kubectl patch %s %s -p '{"spec":{%q:{"type":%q,"rollingUpdate":null}}}'`
+	details := invalid(err)
+	for _, c := range details.Causes {
+		switch details.Kind + " " + c.Field {
+		case "Deployment spec.strategy.rollingUpdate":
+			return fmt.Sprintf(command, "deployment", details.Name, "strategy", "Recreate")
+		case "StatefulSet spec.updateStrategy.rollingUpdate":
+			return fmt.Sprintf(command, "statefulset", details.Name, "updateStrategy", "OnDelete")
+		}
+	}
+	return ""
+}
+
+// Verdict tells a user's fault from a passing one.
+func Verdict(err error) verdict.Verdict {
+	switch patch := strategyPatch(err); {
+	case apierrors.IsForbidden(err):
+		return verdict.Error(v1.ReasonForbidden, "%v", err)
+	case Immutable(err):
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; undo the change, rename the object, or set updatePolicy: Recreate", err)
+	case patch != "":
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; the server added that field, and no apply can remove it; run this once in its namespace: %s", err, patch)
+	case notAString.MatchString(err.Error()):
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %s; quote it or, if a reference gives it, use expression: string(...)",
+			notAString.ReplaceAllString(err.Error(), "expected a string, got $1"))
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), malformed.MatchString(err.Error()):
+		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v", err)
+	}
+	return verdict.Error(v1.ReasonRequestFailed, "%v; trying again", err)
+}

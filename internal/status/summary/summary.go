@@ -1,0 +1,108 @@
+// Package summary turns the states of a Bundle's parts into its conditions.
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Causes lists what a status says of each resource and each object being
+// pruned, in words that name it.
+func Causes(s v1.BundleStatus) []verdict.Verdict {
+	var causes []verdict.Verdict
+	for _, r := range s.Resources {
+		if v := verdict.Of(r); v.Severity() > 0 {
+			v.Message = fmt.Sprintf("resource %q: %s", r.Name, cmp.Or(v.Message, "not applied yet"))
+			v.Reason = cmp.Or(v.Reason, v1.ReasonProgressing)
+			causes = append(causes, v)
+		}
+	}
+	for _, r := range s.Pruning {
+		if v := verdict.Of(r); v.Severity() > 0 && v.Reason != v1.ReasonDependenciesNotReady {
+			v.Message = fmt.Sprintf("pruning resource %q (%s %s): %s", r.Name, r.Kind, r.ObjectName, v.Message)
+			if v.Reason != v1.ReasonRequestFailed {
+				v.Reason = v1.ReasonPruning
+			}
+			causes = append(causes, v)
+		}
+	}
+	return causes
+}
+
+// Conclude returns the status with its count and conditions set. The first of
+// the causes with most blame speaks for the Bundle; with none, it is Ready.
+func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now time.Time) v1.BundleStatus {
+	count := map[v1.State]int{}
+	for _, r := range s.Resources {
+		count[r.State]++
+	}
+	s.ObservedGeneration = b.Generation
+	s.Ready = fmt.Sprintf("%d/%d", count[v1.StateReady], len(s.Resources)-count[v1.StateSkipped])
+
+	root := verdict.Verdict{State: v1.StateReady, Reason: v1.ReasonReady, Message: "all resources are ready"}
+	if skipped := count[v1.StateSkipped]; skipped > 0 {
+		root.Message += fmt.Sprintf(", but for %d skipped", skipped)
+	}
+	if b.Spec.Suspend {
+		root.Message += "; the Bundle is suspended"
+	}
+	if len(causes) > 0 {
+		root = slices.MaxFunc(causes, func(a, b verdict.Verdict) int { return a.Severity() - b.Severity() })
+	}
+	if b.DeletionTimestamp != nil && root.Reason != v1.ReasonRequestFailed {
+		root.Reason = v1.ReasonDeleting
+	}
+	s.Conditions = Conditions(s.Conditions, root, b.Generation, now)
+	return s
+}
+
+// Conditions returns Ready, Reconciling and Stalled for the verdict that speaks for an object.
+func Conditions(prior []metav1.Condition, root verdict.Verdict, generation int64, now time.Time) []metav1.Condition {
+	conditions := slices.Clone(prior)
+	set := func(kind string, holds bool) {
+		c := metav1.Condition{
+			Type: kind, Status: metav1.ConditionFalse, Reason: string(root.Reason),
+			// Kubernetes 1.20 turns an empty message into null, and refuses that.
+			Message:            "see the Ready condition",
+			ObservedGeneration: generation, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
+		}
+		if holds {
+			c.Status = metav1.ConditionTrue
+		}
+		if holds || kind == v1.ConditionReady {
+			c.Message = root.Message
+		}
+		meta.SetStatusCondition(&conditions, c)
+	}
+	ready := root.State == v1.StateReady
+	set(v1.ConditionReady, ready)
+	set(v1.ConditionReconciling, !ready && !root.Stalls())
+	set(v1.ConditionStalled, root.Stalls())
+	return conditions
+}
+
+// Ready returns the Ready condition, or the zero value.
+func Ready(s v1.BundleStatus) metav1.Condition {
+	if c := meta.FindStatusCondition(s.Conditions, v1.ConditionReady); c != nil {
+		return *c
+	}
+	return metav1.Condition{}
+}
+
+// IsReady reports whether the status says Ready of this generation.
+func IsReady(s v1.BundleStatus, generation int64) bool {
+	return s.ObservedGeneration == generation && Ready(s).Status == metav1.ConditionTrue
+}
+
+// IsStalled reports whether the status says Stalled.
+func IsStalled(s v1.BundleStatus) bool {
+	return meta.IsStatusConditionTrue(s.Conditions, v1.ConditionStalled)
+}

@@ -1,0 +1,91 @@
+// Package verdict says where a resource stands and why. Waiting and a user's
+// faults are verdicts; errors are for what goes wrong in the controller.
+package verdict
+
+import (
+	"fmt"
+	"strings"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// maxMessage keeps the status of a large Bundle within what etcd stores.
+const maxMessage = 700
+
+// Verdict is a state, with its reason and a message that gives cause and cure.
+type Verdict struct {
+	State   v1.State
+	Reason  v1.Reason
+	Message string
+}
+
+// Ready is the verdict on an object that is as declared and ready.
+var Ready = Verdict{State: v1.StateReady}
+
+// Progressing is the verdict on an object that is on its way.
+func Progressing(format string, args ...any) Verdict {
+	return Verdict{v1.StateInProgress, v1.ReasonProgressing, fmt.Sprintf(format, args...)}
+}
+
+// Blocked is the verdict on an object that cannot be written yet.
+func Blocked(reason v1.Reason, format string, args ...any) Verdict {
+	return Verdict{v1.StateBlocked, reason, fmt.Sprintf(format, args...)}
+}
+
+// Error is the verdict on an object that was refused or has failed.
+func Error(reason v1.Reason, format string, args ...any) Verdict {
+	return Verdict{v1.StateError, reason, fmt.Sprintf(format, args...)}
+}
+
+// Deleting is the verdict on an object that is on its way out.
+func Deleting(format string, args ...any) Verdict {
+	return Verdict{v1.StateDeleting, v1.ReasonDeleting, fmt.Sprintf(format, args...)}
+}
+
+// Of reads the verdict in a record.
+func Of(r v1.ResourceStatus) Verdict {
+	return Verdict{r.State, r.Reason, r.Message}
+}
+
+// Into returns the record with this verdict in it.
+func (v Verdict) Into(r v1.ResourceStatus) v1.ResourceStatus {
+	r.State, r.Reason, r.Message = v.State, v.Reason, v.Brief()
+	return r
+}
+
+// Brief returns the message, less its middle if it is long: a server's error
+// starts with the field and ends with the cause.
+func (v Verdict) Brief() string {
+	if len(v.Message) <= maxMessage {
+		return v.Message
+	}
+	const half = maxMessage/2 - 3
+	return strings.ToValidUTF8(v.Message[:half]+" … "+v.Message[len(v.Message)-half:], "")
+}
+
+// IsZero reports that nothing has been said.
+func (v Verdict) IsZero() bool { return v == Verdict{} }
+
+// Stalls reports that only a person can help.
+func (v Verdict) Stalls() bool {
+	return v.State == v1.StateError && v.Reason != v1.ReasonRequestFailed
+}
+
+// Severity ranks verdicts as the cause of a Bundle's trouble. Zero is no trouble.
+func (v Verdict) Severity() int {
+	switch {
+	case v.State == v1.StateSkipped, v.Reason == v1.ReasonDeletionDelayed:
+		return 0
+	case v.Stalls():
+		return 5
+	case v.State == v1.StateError:
+		return 4
+	case v.Reason == v1.ReasonDependenciesNotReady:
+		return 1
+	case v.State == v1.StateBlocked:
+		return 3
+	case v.State == v1.StateInProgress, v.State == v1.StateDeleting:
+		return 2
+	}
+	return 0
+}
