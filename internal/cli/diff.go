@@ -7,14 +7,11 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/discovery"
 
 	"sheaf.dev/sheaf/internal/cli/diff"
 	"sheaf.dev/sheaf/internal/cli/terminal"
-	"sheaf.dev/sheaf/internal/disruption/pdb"
 )
 
 // bundleDiff is the output of "sheaf diff" for one Bundle.
@@ -67,33 +64,25 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err != nil {
 		return nil, err
 	}
-	bundles, faults := readBundles(cmd, files, namespace)
-	if len(faults) > 0 {
-		return nil, errors.Join(faults...)
+	bundles, errs := readBundles(cmd, files, namespace)
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
 	}
-	cluster, err := conn.client()
+	reader, err := conn.client()
 	if err != nil {
 		return nil, err
 	}
-	cfg, err := conn.ClientConfig.ClientConfig()
+	cfg, _ := conn.ClientConfig.ClientConfig() // The reader was made from it.
+	cluster, err := diff.Connect(cfg, reader)
 	if err != nil {
 		return nil, err
 	}
-	versions, err := discovery.NewDiscoveryClientForConfig(cfg)
-	if err != nil {
-		return nil, err
-	}
-	release, err := pdb.ServerVersion(versions)
-	if err != nil {
-		return nil, err
-	}
-	server := pdb.Server{HasEvictionPolicy: pdb.HasEvictionPolicy(release)}
 
 	for _, b := range bundles {
 		if explicit && b.Namespace != namespace {
 			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
 		}
-		changes, err := diff.Bundle(cmd.Context(), cluster, server, b, time.Now())
+		changes, err := cluster.Bundle(cmd.Context(), b)
 		if err != nil {
 			return nil, fmt.Errorf("previewing Bundle %s: %w", b.Name, err)
 		}
@@ -112,7 +101,8 @@ func (d bundleDiff) render(s terminal.Screen) string {
 	var actions []diff.Action
 	tally := map[diff.Action]int{}
 	for _, c := range d.Changes {
-		if tally[c.Action]++; tally[c.Action] == 1 {
+		tally[c.Action]++
+		if tally[c.Action] == 1 {
 			actions = append(actions, c.Action)
 		}
 		heading := fmt.Sprintf("%s %s (resource %s)", c.Kind, path.Join(c.Namespace, c.Name), c.Resource)

@@ -9,86 +9,58 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
 
+	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// assume makes the pass act as the Bundle's service account, if it has one.
-func (p *pass) assume() (err error) {
-	if name := cmp.Or(p.bundle.Spec.ServiceAccountName, p.options.DefaultServiceAccount); name != "" {
-		p.account, err = p.accounts.As(types.NamespacedName{Namespace: p.bundle.Namespace, Name: name})
+// account is the service account that a Bundle acts as.
+type account struct{ *access.Account }
+
+// accountOf returns nil if the Bundle has none.
+func (c *controller) accountOf(b *v1.Bundle) (*account, error) {
+	name := cmp.Or(b.Spec.ServiceAccountName, c.options.DefaultServiceAccount)
+	if name == "" {
+		return nil, nil
 	}
-	return err
+	a, err := c.accounts.As(types.NamespacedName{Namespace: b.Namespace, Name: name})
+	return &account{a}, err
 }
 
-func (p *pass) accountSource() store.Source {
-	return store.Source{Kind: corev1.SchemeGroupVersion.WithKind("ServiceAccount"), Namespace: p.account.Namespace, Name: p.account.Name}
+func (a *account) source() store.Source {
+	return store.Source{Kind: corev1.SchemeGroupVersion.WithKind("ServiceAccount"), Namespace: a.Namespace, Name: a.Name}
 }
 
-// checkAccount says why the account cannot be used, if it cannot. The server
-// would let Sheaf impersonate one that is gone, with the roles it left behind.
-// The error is store.ErrUnknown or nil.
-func (p *pass) checkAccount() (v verdict.Verdict, gone bool, err error) {
-	if p.account == nil {
-		return v, false, nil
-	}
-	switch account, err := p.store.Get(p.accountSource(), p.account.Namespace, p.account.Name); {
+// checkExists is needed because the server lets Sheaf impersonate a deleted account, with the roles that it left behind.
+func (a *account) checkExists(s *store.Store) error {
+	switch found, err := s.Get(a.source(), a.Namespace, a.Name); {
 	case errors.Is(err, store.ErrUnknown):
-		return v, false, err
-	case err != nil:
-		return verdict.Blocked(v1.ReasonWatchFailed, "cannot watch service account %s: %v", p.account.Name, err), false, nil
-	case account == nil:
-		return verdict.Error(v1.ReasonForbidden, "service account %s does not exist; create it, or name another in spec.serviceAccountName", p.account.Name), true, nil
-	}
-	return v, false, nil
-}
-
-// authorize checks that the account may read what the pass is about to take
-// from the cache: the target or, if list is set, all of its kind in its
-// namespace. The error is store.ErrUnknown or nil.
-func (p *pass) authorize(ctx context.Context, t target, list bool) (verdict.Verdict, error) {
-	if v, _, err := p.checkAccount(); p.account == nil || !v.IsZero() || err != nil {
-		return v, err
-	}
-	verb, name := "get", t.key.Name
-	if list {
-		verb, name = "list", ""
-	}
-	resource := t.kind.GroupVersionResource().GroupResource()
-	v, _ := p.request(ctx, t, "authorize", func(ctx context.Context, _ dynamic.ResourceInterface) error {
-		allowed, err := p.account.MayRead(ctx, resource, t.key.Namespace, name)
-		if err == nil && !allowed {
-			where := "at the cluster scope"
-			if t.key.Namespace != "" {
-				where = "in namespace " + t.key.Namespace
-			}
-			err = apierrors.NewForbidden(resource, name, fmt.Errorf("service account %s may not %s it %s; bind it to a role that allows that", p.account.Name, verb, where))
-		}
 		return err
-	})
-	return v, nil
+	case err != nil:
+		return execute.Refusal{Verdict: verdict.Blocked(v1.ReasonWatchFailed, "cannot watch service account %s: %v", a.Name, err)}
+	case found == nil:
+		return execute.NoAccount{Refusal: execute.Refusal{Verdict: verdict.Error(v1.ReasonForbidden,
+			"service account %s does not exist; create it, or name another in spec.serviceAccountName", a.Name)}}
+	}
+	return nil
 }
 
-// maySee reports whether the Bundle may read another object of the target's
-// kind, one that it does not declare. A review that fails counts as no.
-func (p *pass) maySee(ctx context.Context, t target, name types.NamespacedName) bool {
-	if p.account == nil {
-		return name.Namespace == p.bundle.Namespace
+// checkRead asks whether the account may get the target or, if that has no name, list its kind.
+func (a *account) checkRead(ctx context.Context, t execute.Target) error {
+	resource := t.Kind.GroupVersionResource().GroupResource()
+	allowed, err := a.MayRead(ctx, resource, t.Key.Namespace, t.Key.Name)
+	if err != nil || allowed {
+		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	allowed, err := p.account.MayRead(ctx, t.kind.GroupVersionResource().GroupResource(), name.Namespace, name.Name)
-	return allowed && err == nil
-}
-
-// clientFor never falls back to the controller's own rights.
-func (p *pass) clientFor(t target) dynamic.ResourceInterface {
-	objects := p.objects
-	if p.account != nil && !t.bookkeeping {
-		objects = p.account.Objects
+	verb, where := "get", "in namespace "+t.Key.Namespace
+	if t.Key.Name == "" {
+		verb = "list"
 	}
-	return objects.Resource(t.kind.GroupVersionResource()).Namespace(t.key.Namespace)
+	if t.Key.Namespace == "" {
+		where = "at the cluster scope"
+	}
+	return apierrors.NewForbidden(resource, t.Key.Name, fmt.Errorf("service account %s may not %s it %s; bind it to a role that allows that", a.Name, verb, where))
 }

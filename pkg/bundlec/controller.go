@@ -29,6 +29,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/events"
@@ -65,14 +66,14 @@ type controller struct {
 	recorder record.EventRecorder
 	clock    clock.PassiveClock
 
-	watches    *watch.Manager
-	store      *store.Store
-	index      store.Index
-	neighbours neighbours
-	queue      priorityqueue.PriorityQueue[reconcile.Request]
+	watches   *watch.Manager
+	store     *store.Store
+	index     store.Index
+	podLabels podLabelIndex
+	queue     priorityqueue.PriorityQueue[reconcile.Request]
 
 	serverVersion *version.Version
-	// slots has room for the passes at work. One that waits for a slow request gives its slot up.
+	// slots limits the passes that are working. One that waits for a slow request gives its slot up.
 	slots chan struct{}
 	// expiring holds finished Jobs by UID: a TTL of 0 can remove one before any pass sees how it ended.
 	expiring *lru.Cache
@@ -88,14 +89,14 @@ func Add(mgr manager.Manager, o Options) error {
 	}
 	c := &controller{
 		options:  o,
-		bundles:  client.WithFieldValidation(mgr.GetClient(), noWarnings),
+		bundles:  client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
 		server:   mgr.GetAPIReader(),
 		slots:    make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
 		expiring: lru.New(1024),
 		clock:    clock.RealClock{},
 		recorder: recorder,
 	}
-	c.neighbours.places = map[store.Key]map[string]map[string]string{}
+	c.podLabels.labels = map[store.Key]map[string]map[string]string{}
 	c.store = store.New(c.objectChanged)
 	if err := errors.Join(c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {
 		return err
@@ -108,7 +109,7 @@ func Add(mgr manager.Manager, o Options) error {
 
 	// The queue is made here because informers may report before the workers start.
 	c.queue = priorityqueue.New("bundle", func(o *priorityqueue.Opts[reconcile.Request]) {
-		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, lastRetry)
+		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](execute.FirstRetry, execute.LastRetry)
 	})
 	return builder.ControllerManagedBy(mgr).
 		For(&v1.Bundle{}).
@@ -131,26 +132,19 @@ func (c *controller) connect(cfg *rest.Config) error {
 	// A warning may quote a secret value.
 	cfg.WarningHandlerWithContext = rest.NoWarnings{}
 
-	var err error
-	if c.objects, err = dynamic.NewForConfig(cfg); err != nil {
-		return err
-	}
-	if c.accounts, err = access.NewAccounts(cfg); err != nil {
-		return err
-	}
-	if c.watches, err = watch.NewManager(cfg, c.store, watch.Options{
+	var objectsErr, accountsErr, watchesErr error
+	c.objects, objectsErr = dynamic.NewForConfig(cfg)
+	c.accounts, accountsErr = access.NewAccounts(cfg)
+	c.watches, watchesErr = watch.NewManager(cfg, c.store, watch.Options{
 		Enabled:      kube.OptedIn,
 		Namespace:    c.options.Namespace,
 		Selector:     v1.LabelBundleUID,
 		Trim:         drift.Trim,
 		OnError:      func(src store.Source, _ error) { watchErrors.WithLabelValues(src.Kind.GroupKind().String()).Inc() },
 		OnKindChange: func(kind schema.GroupKind) { c.requeue(0, c.index.ForKind(kind)) },
-	}); err != nil {
-		return err
-	}
-
+	})
 	server, err := discovery.NewDiscoveryClientForConfig(cfg)
-	if err != nil {
+	if err := cmp.Or(objectsErr, accountsErr, watchesErr, err); err != nil {
 		return err
 	}
 	c.serverVersion, err = pdb.ServerVersion(server)

@@ -9,95 +9,55 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"sheaf.dev/sheaf/internal/bundle/inventory"
-	"sheaf.dev/sheaf/internal/bundle/plan"
-	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// abandoned is an object of a deleted Bundle that Sheaf may not touch.
-type abandoned struct {
-	target
-	why verdict.Verdict
-}
-
-// finalize deletes a deleted Bundle's objects, then lets it go. Of the spec it
-// reads only a late Retain, so no fault there can hold it up.
+// finalize deletes a deleted Bundle's objects, and then removes its finalizer. From
+// the spec it reads only a late Retain, so no error in the spec can block it.
 func (p *pass) finalize(ctx context.Context) error {
-	if !controllerutil.ContainsFinalizer(p.bundle, v1.Finalizer) {
+	if !controllerutil.ContainsFinalizer(p.Plan.Bundle, v1.Finalizer) {
 		return nil
 	}
-	if controllerutil.ContainsFinalizer(p.bundle, metav1.FinalizerOrphanDependents) {
-		return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+	if !controllerutil.ContainsFinalizer(p.Plan.Bundle, metav1.FinalizerOrphanDependents) {
+		p.Inventory = p.Plan.FinalInventory(p.status.prior, p.Kinds.Identity)
+		p.watched.subscribe(p.currentStatus())
+		done := p.Finalize(ctx)
+		p.announceAbandoned(ctx)
+		if !done {
+			return p.report(ctx)
+		}
 	}
-
-	p.resolveKinds(p.status)
-	p.subscribe()
-	switch orphaned, v := p.orphanedAbroad(ctx); {
-	case orphaned:
-		return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
-	case !v.IsZero():
-		p.causes = append(p.causes, v)
-		return p.report(ctx)
-	}
-
-	declared, records := len(p.status.Resources), slices.Concat(p.status.Resources, p.status.Pruning)
-	plan.Compile(p.bundle).Retain(records, p.identity)
-	p.tearDown(ctx, records, func(v1.ResourceStatus) bool { return true })
-	p.status.Resources, p.status.Pruning = remaining(records[:declared]), remaining(records[declared:])
-	p.removeIdleBudgets(ctx)
-	p.announceAbandoned(ctx)
-	if len(inventory.Records(p.status)) > 0 {
-		return p.report(ctx)
-	}
-	return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+	return p.status.setFinalizer(ctx, controllerutil.RemoveFinalizer)
 }
 
-// announceAbandoned names what cleanup leaves, first what nothing will delete.
-// It logs as well, since a namespace that is being deleted takes no events.
+// announceAbandoned names what the cleanup leaves behind, first what nothing will delete.
+// It also logs, because a terminating namespace accepts no events.
 func (p *pass) announceAbandoned(ctx context.Context) {
-	if len(p.abandoned) == 0 {
+	if len(p.Abandoned) == 0 {
 		return
 	}
 	var stay, collected []string
-	for _, a := range p.abandoned {
-		if name := fmt.Sprint(a.kind.Kind, " ", klog.KRef(a.key.Namespace, a.key.Name)); p.abroad(a.target) {
+	for _, a := range p.Abandoned {
+		if name := fmt.Sprint(a.Key.Kind.Kind, " ", klog.KRef(a.Key.Namespace, a.Key.Name)); a.Key.Namespace != p.Kinds.Namespace {
 			stay = append(stay, name)
 		} else {
 			collected = append(collected, name)
 		}
 	}
-	why := p.abandoned[0].why
-	why.Message = "cleanup cannot reach every object: " + why.Message
-	for _, group := range []struct {
-		fate  string
-		names []string
-	}{{"These have no owner reference, and stay until you delete them", stay}, {"These are left to the garbage collector", collected}} {
-		if slices.Sort(group.names); len(group.names) > 0 {
-			why.Message += ". " + group.fate + ": " + strings.Join(group.names, ", ")
-		}
-	}
-	log.FromContext(ctx).Info("Left objects behind", "message", why.Message)
-	p.recorder.Event(p.bundle, corev1.EventTypeWarning, string(why.Reason), why.Message)
+	why := p.Abandoned[0].Why
+	message := "cleanup cannot reach every object: " + why.Message +
+		sentence("These have no owner reference, and stay until you delete them", stay) + sentence("These are left to the garbage collector", collected)
+	log.FromContext(ctx).Info("Left objects behind", "message", message)
+	p.recorder.Event(p.Plan.Bundle, corev1.EventTypeWarning, string(why.Reason), message)
 }
 
-// setFinalizer writes the Bundle's finalizers if change alters them.
-func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
-	// Asking for the metadata alone spares both sides the rest.
-	before := &metav1.PartialObjectMetadata{ObjectMeta: p.bundle.ObjectMeta}
-	before.SetGroupVersionKind(v1.BundleKind)
-	after := before.DeepCopy()
-	if !change(after, v1.Finalizer) {
-		return nil
+func sentence(start string, names []string) string {
+	if len(names) == 0 {
+		return ""
 	}
-	if err := p.bundles.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("writing the finalizers: %w", err)
-	}
-	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", after.Finalizers)
-	p.wrote(&v1.Bundle{ObjectMeta: after.ObjectMeta, Spec: p.bundle.Spec, Status: p.bundle.Status})
-	return nil
+	slices.Sort(names)
+	return ". " + start + ": " + strings.Join(names, ", ")
 }

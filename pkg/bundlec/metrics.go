@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -23,11 +25,11 @@ var (
 	watchErrors = registered.NewCounterVec(prometheus.CounterOpts{
 		Name: "sheaf_watch_errors_total", Help: "Lists and watches that failed."}, []string{"kind"})
 	applies = registered.NewCounterVec(prometheus.CounterOpts{
-		Name: "sheaf_applies_total", Help: "Applies sent, by why and with what result."}, []string{"action", "result"})
+		Name: "sheaf_applies_total", Help: "Applies sent, by action and result."}, []string{"action", "result"})
 	driftRepairs = registered.NewCounter(prometheus.CounterOpts{
 		Name: "sheaf_drift_repairs_total", Help: "Edits and deletions by others that were undone."})
 	prunes = registered.NewCounter(prometheus.CounterOpts{
-		Name: "sheaf_prunes_total", Help: "Objects deleted from a Bundle that lives on."})
+		Name: "sheaf_prunes_total", Help: "Objects deleted from a Bundle that is not being deleted itself."})
 	timeToReady = registered.NewHistogram(prometheus.HistogramOpts{
 		Name: "sheaf_time_to_ready_seconds", Help: "Time from seeing a generation of a Bundle until it is first Ready.",
 		Buckets: []float64{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800}})
@@ -66,19 +68,32 @@ func (m *memory) count(state string) {
 	if m.state != "" {
 		bundleStates.WithLabelValues(m.state).Dec()
 	}
-	if m.state = state; state != "" {
+	if state != "" {
 		bundleStates.WithLabelValues(state).Inc()
 	}
+	m.state = state
 }
 
 // measure updates the metrics of the Bundle at the end of a pass.
-func (p *pass) measure() {
-	m := p.memory
-	m.count(stateOf(p.bundle))
-	if !m.unreadySince.IsZero() && summary.IsReady(p.bundle.Status, p.bundle.Generation) {
-		timeToReady.Observe(p.clock.Since(m.unreadySince).Seconds())
+func (m *memory) measure(b *v1.Bundle, now time.Time) {
+	m.count(stateOf(b))
+	if !m.unreadySince.IsZero() && summary.IsReady(b.Status, b.Generation) {
+		timeToReady.Observe(now.Sub(m.unreadySince).Seconds())
 		m.unreadySince = time.Time{}
 	}
+}
+
+func countApply(action plan.Action, err error) {
+	result := "success"
+	switch {
+	case apierror.Stale(err):
+		result = "conflict"
+	case err != nil:
+		result = "error"
+	case action == plan.Repair:
+		driftRepairs.Inc()
+	}
+	applies.WithLabelValues(string(action), result).Inc()
 }
 
 // informerCollector reads sheaf_informers off the store, so a kind's series end with its informers.

@@ -3,7 +3,6 @@ package bundlec
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,18 +11,30 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// width is how many of one Bundle's objects are written side by side.
+// width is how many of one Bundle's objects are written concurrently.
 const width = 8
 
-// Reconcile makes one pass over a Bundle. It alone requeues.
+// pass is one reconcile of one Bundle.
+type pass struct {
+	*controller
+	*execute.Executor
+	account *account
+	watched *subscription
+	status  *statusWriter
+}
+
+// Reconcile makes one pass over a Bundle. Nothing else requeues after a delay.
 func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	c.slots <- struct{}{}
+	// A webhook that hangs must not take the workers from other Bundles.
 	yield := sync.OnceFunc(func() { <-c.slots })
 	defer yield()
 
@@ -34,94 +45,94 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
+	p, err := c.newPass(&cached, yield)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
 
-	p := c.newPass(&cached)
-	p.yield = yield
-	err := p.run(ctx)
-	p.remember()
+	err = p.run(ctx)
+	p.watched.refresh(p.currentStatus())
+	p.status.memory.measure(p.status.bundle, c.clock.Now())
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err), ctx.Err() != nil:
 		// The Bundle has changed, and its event brings the next pass; or the controller is stopping.
 		return reconcile.Result{}, nil
-	case err != nil, p.wake.IsZero():
+	case err != nil, p.Requests.Wake.IsZero():
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: max(p.wake.Sub(c.clock.Now()), time.Millisecond)}, nil
+	return reconcile.Result{RequeueAfter: max(p.Requests.Wake.Sub(c.clock.Now()), time.Millisecond)}, nil
 }
 
 func (p *pass) run(ctx context.Context) error {
-	if err := p.assume(); err != nil {
-		return err
-	}
-	if p.bundle.DeletionTimestamp != nil {
+	if p.Plan.Bundle.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}
-
-	p.compile()
-	if len(p.plan.Errors) > 0 {
+	p.Inventory = p.Plan.Inventory(p.status.prior, p.Kinds.Identity)
+	if len(p.Plan.Errors) > 0 {
 		return p.stall(ctx)
 	}
-	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
+	if err := p.status.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
 		return err
 	}
 	if err := p.recordAhead(ctx); err != nil {
 		return err
 	}
-
-	outcomes := p.applyResources(ctx)
-	if err := p.applyBudgets(ctx, outcomes); err != nil {
+	if err := p.Executor.Reconcile(ctx); err != nil {
 		return err
-	}
-	if !p.bundle.Spec.Suspend {
-		p.prune(ctx)
-		p.removeIdleBudgets(ctx)
 	}
 	return p.report(ctx)
 }
 
-// compile plans the Bundle, and brings the inventory up to its spec.
-func (p *pass) compile() {
-	p.plan = plan.Compile(p.bundle)
-	p.resolveKinds(p.plan.Declared(), p.status)
-	if p.status = p.plan.Inventory(p.status, p.identity); len(p.plan.Errors) > 0 {
-		return
+func (c *controller) newPass(cached *v1.Bundle, yield func()) (*pass, error) {
+	m := c.memoryOf(cached)
+	b, prior := m.latest(cached, c.clock.Now())
+	account, err := c.accountOf(b)
+	if err != nil {
+		return nil, err
 	}
-	p.subscribe()
-	// A resource that cannot be judged yet must not stall this generation with the last one's fault.
-	for i, r := range p.status.Resources {
-		if p.status.ObservedGeneration != p.bundle.Generation && verdict.Of(r).Severity() > 0 {
-			p.status.Resources[i] = verdict.Verdict{State: v1.StateInProgress}.Into(r)
-		}
-	}
+	x := &execute.Executor{Plan: plan.Compile(b), Requests: execute.NewRequests(b, &m.requests, c.clock, yield), Reader: c.server, Width: width}
+	p := &pass{controller: c, Executor: x, account: account, status: &statusWriter{c, m, x.Requests, b, prior}}
+	p.watched = c.newSubscription(b, m, account, append(inventory.Records(x.Plan.Declared()), inventory.Records(prior)...))
+	x.Kinds, x.Inventory, x.Cluster = p.watched.kinds, inventory.Load(p.watched.kinds.Identity, prior), newLiveCluster(p)
+	return p, nil
 }
 
-// stall reports a faulty spec. The inventory stays that of the last sound one.
-func (p *pass) stall(ctx context.Context) error {
-	records := p.status.Resources
-	p.plan.Retain(records, p.identity)
-	for i := range records {
-		records[i] = verdict.Blocked(v1.ReasonInvalid, "left as it is until the Bundle is mended").Into(records[i])
-	}
-	for _, r := range p.plan.Resources {
-		if !slices.ContainsFunc(records, func(known v1.ResourceStatus) bool { return known.Name == r.Name }) {
-			records = append(records, verdict.Blocked(v1.ReasonInvalid, "not applied until the Bundle is mended").Into(v1.ResourceStatus{Name: r.Name}))
-		}
-	}
-	// Entries that name no object last only as long as their resource.
-	records = slices.DeleteFunc(records, func(known v1.ResourceStatus) bool {
-		return known.ObjectName == "" && !slices.ContainsFunc(p.plan.Resources, func(r *plan.Resource) bool { return r.Name == known.Name })
-	})
-	for _, fault := range slices.Backward(p.plan.Errors) {
-		if i := slices.IndexFunc(records, func(r v1.ResourceStatus) bool { return r.Name == fault.Resource }); i >= 0 {
-			records[i] = fault.Into(records[i])
-		}
-	}
-	p.status.Resources = records
+func (p *pass) currentStatus() v1.BundleStatus { return p.Inventory.Render(p.status.prior) }
 
-	first := p.plan.Errors[0]
+// recordAhead watches what the inventory names, and stores it if it names an object that the stored one does not.
+func (p *pass) recordAhead(ctx context.Context) error {
+	next, b := p.currentStatus(), p.status.bundle
+	p.watched.subscribe(next)
+	if p.Kinds.Covers(b.Status, next) {
+		return nil
+	}
+	// A new Bundle has no conditions to correct, and a smaller write costs the server less.
+	if len(next.Conditions) > 0 {
+		next = summary.Conclude(b, next, []verdict.Verdict{verdict.Progressing("applying generation %d", b.Generation)}, p.clock.Now())
+	}
+	return p.status.write(ctx, next)
+}
+
+// report concludes the status and publishes it.
+func (p *pass) report(ctx context.Context) error {
+	next, b := p.currentStatus(), p.status.bundle
+	causes := append(summary.Causes(next), p.Causes...)
+	// What is unknown changes no condition, but it is no reason to become Ready either.
+	if p.Unknown && len(causes) == 0 && !summary.IsReady(next, b.Generation) {
+		if next.ObservedGeneration == b.Generation {
+			return p.status.publish(ctx, next)
+		}
+		causes = append(causes, verdict.Progressing("waiting for watches to start"))
+	}
+	return p.status.publish(ctx, summary.Conclude(b, next, causes, p.clock.Now()))
+}
+
+// stall reports an invalid spec.
+func (p *pass) stall(ctx context.Context) error {
+	first := p.Plan.Errors[0]
 	first.Message = first.String()
-	if more := len(p.plan.Errors) - 1; more > 0 {
+	if more := len(p.Plan.Errors) - 1; more > 0 {
 		first.Message += fmt.Sprintf(" (and %d more)", more)
 	}
-	return p.publish(ctx, summary.Conclude(p.bundle, p.status, []verdict.Verdict{first.Verdict}, p.now))
+	return p.status.publish(ctx, summary.Conclude(p.status.bundle, p.currentStatus(), []verdict.Verdict{first.Verdict}, p.clock.Now()))
 }

@@ -16,8 +16,11 @@ import (
 // objectChanged requeues the Bundles that depend on what changed.
 func (c *controller) objectChanged(change store.Change) {
 	key := change.Key()
-	if pdb.AppliesTo(key.Kind) && change.Source.Name == "" && c.neighbours.follow(change) {
-		c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))
+	if pdb.AppliesTo(key.Kind) && change.Source.Name == "" {
+		relabelled := c.podLabels.update(change)
+		if relabelled {
+			c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))
+		}
 	}
 	if key.Name == "" {
 		// After a restart this is every Bundle, so those with work to do go first.

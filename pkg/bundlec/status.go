@@ -3,6 +3,8 @@ package bundlec
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,49 +14,36 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/status/summary"
-	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 const (
 	// progressInterval spaces the writes that only report progress, so that a
-	// Bundle which settles quickly needs none.
+	// Bundle which becomes Ready quickly needs none.
 	progressInterval = time.Second
-	// messageCalm is how long a change of wording alone must hold still. An
-	// object whose message changes all the time then costs no request.
-	messageCalm = 2 * time.Second
+	// messageDelay is how long a changed message must stay the same before it is
+	// written for its own sake. An object whose message keeps changing then costs no request.
+	messageDelay = 2 * time.Second
 )
 
-// recordAhead stores the inventory if it names an object that the stored one does not.
-func (p *pass) recordAhead(ctx context.Context) error {
-	if p.identity.Covers(p.bundle.Status, p.status) {
-		return nil
-	}
-	// A new Bundle has no conditions to correct, and a smaller write costs the server less.
-	if len(p.status.Conditions) > 0 {
-		applying := verdict.Progressing("applying generation %d", p.bundle.Generation)
-		p.status = summary.Conclude(p.bundle, p.status, []verdict.Verdict{applying}, p.now)
-	}
-	return p.writeStatus(ctx, p.status)
-}
-
-// report concludes the pass's status and publishes it.
-func (p *pass) report(ctx context.Context) error {
-	causes := append(summary.Causes(p.status), p.causes...)
-	// What is unknown changes no condition, but is no ground for a new Ready either.
-	if p.unknown && len(causes) == 0 && !summary.IsReady(p.status, p.bundle.Generation) {
-		if p.status.ObservedGeneration == p.bundle.Generation {
-			return p.publish(ctx, p.status)
-		}
-		causes = append(causes, verdict.Progressing("waiting for watches to start"))
-	}
-	return p.publish(ctx, summary.Conclude(p.bundle, p.status, causes, p.clock.Now()))
+// statusWriter makes one pass's writes to the Bundle itself.
+type statusWriter struct {
+	*controller
+	memory   *memory
+	requests *execute.Requests
+	// bundle is the Bundle as it is stored, and prior is the last status that was worked out for it.
+	bundle *v1.Bundle
+	prior  v1.BundleStatus
 }
 
 // publish writes a status when it is due, and until then keeps it for the next pass.
-func (p *pass) publish(ctx context.Context, next v1.BundleStatus) error {
-	m, stored, now := p.memory, p.bundle.Status, p.clock.Now()
+func (w *statusWriter) publish(ctx context.Context, next v1.BundleStatus) error {
+	m, stored, now := w.memory, w.bundle.Status, w.clock.Now()
 	if equality.Semantic.DeepEqual(stored, next) {
 		m.draft, m.base = nil, nil
 		return nil
@@ -68,14 +57,14 @@ func (p *pass) publish(ctx context.Context, next v1.BundleStatus) error {
 	switch {
 	case milestoneOf(stored) != milestoneOf(next):
 		due = now
-	case equality.Semantic.DeepEqual(wordless(stored), wordless(next)):
-		due = m.draftedAt.Add(messageCalm)
+	case equality.Semantic.DeepEqual(withoutMessages(stored), withoutMessages(next)):
+		due = m.draftedAt.Add(messageDelay)
 	}
 	if due.After(now) {
-		p.wakeAt(due)
+		w.requests.WakeAt(due)
 		return nil
 	}
-	return p.writeStatus(ctx, next)
+	return w.write(ctx, next)
 }
 
 // milestone is the part of a status that others wait on, and so is written at once.
@@ -96,7 +85,7 @@ func milestoneOf(s v1.BundleStatus) milestone {
 	return m
 }
 
-func wordless(status v1.BundleStatus) *v1.BundleStatus {
+func withoutMessages(status v1.BundleStatus) *v1.BundleStatus {
 	s := status.DeepCopy()
 	for i := range s.Conditions {
 		s.Conditions[i].Message = ""
@@ -112,27 +101,28 @@ func wordless(status v1.BundleStatus) *v1.BundleStatus {
 	return s
 }
 
-func (p *pass) writeStatus(ctx context.Context, next v1.BundleStatus) error {
-	before := p.bundle.Status
-	b := &v1.Bundle{ObjectMeta: *p.bundle.ObjectMeta.DeepCopy(), Status: *next.DeepCopy()}
-	// The server ignores the spec here, but before 1.21 it would strike an absent one from its author's managed fields.
-	if !p.serverVersion.AtLeast(version.MajorMinor(1, 21)) {
-		b.Spec = *p.bundle.Spec.DeepCopy()
+func (w *statusWriter) write(ctx context.Context, next v1.BundleStatus) error {
+	before := w.bundle.Status
+	b := &v1.Bundle{ObjectMeta: *w.bundle.ObjectMeta.DeepCopy(), Status: *next.DeepCopy()}
+	// The server ignores the spec here, but before 1.21 it would remove an absent one from its author's managed fields.
+	if !w.serverVersion.AtLeast(version.MajorMinor(1, 21)) {
+		b.Spec = *w.bundle.Spec.DeepCopy()
 	}
-	if err := p.bundles.Status().Update(ctx, b); err != nil {
+	if err := w.bundles.Status().Update(ctx, b); err != nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
-			p.recorder.Eventf(p.bundle, corev1.EventTypeWarning, string(v1.ReasonRequestFailed), "cannot write the status: %v", err)
+			w.recorder.Eventf(w.bundle, corev1.EventTypeWarning, string(v1.ReasonRequestFailed), "cannot write the status: %v", err)
 		}
 		return fmt.Errorf("writing the status: %w", err)
 	}
-	p.wrote(b)
-	p.memory.draft, p.memory.base, p.memory.writtenAt = nil, nil, p.clock.Now()
-	p.announce(ctx, before, next)
+	w.wrote(b)
+	w.prior, w.memory.draft, w.memory.base, w.memory.writtenAt = next, nil, nil, w.clock.Now()
+	w.announce(ctx, before, next)
+	w.announceBlockingPDBs(before, next)
 	return nil
 }
 
 // announce records an event if the Bundle has turned Ready, or has a new reason not to be.
-func (p *pass) announce(ctx context.Context, before, after v1.BundleStatus) {
+func (w *statusWriter) announce(ctx context.Context, before, after v1.BundleStatus) {
 	was, is := summary.Ready(before), summary.Ready(after)
 	kind := corev1.EventTypeWarning
 	switch reason := v1.Reason(is.Reason); {
@@ -144,5 +134,38 @@ func (p *pass) announce(ctx context.Context, before, after v1.BundleStatus) {
 		kind = corev1.EventTypeNormal
 	}
 	log.FromContext(ctx).Info("Bundle changed state", "reason", is.Reason, "message", is.Message)
-	p.recorder.Event(p.bundle, kind, is.Reason, is.Message)
+	w.recorder.Event(w.bundle, kind, is.Reason, is.Message)
+}
+
+func (w *statusWriter) announceBlockingPDBs(before, after v1.BundleStatus) {
+	for _, b := range after.DisruptionBudgets {
+		known := func(old v1.BudgetStatus) bool { return old.Name == b.Name && old.Message == b.Message }
+		if strings.HasPrefix(b.Message, pdb.BlockingPrefix) && !slices.ContainsFunc(before.DisruptionBudgets, known) {
+			w.recorder.Eventf(w.bundle, corev1.EventTypeWarning, string(v1.ReasonDisruptionBudget), "PodDisruptionBudget %s: %s", b.Name, b.Message)
+		}
+	}
+}
+
+// setFinalizer writes the Bundle's finalizers if change alters them.
+func (w *statusWriter) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
+	// A response with only the metadata is less work for both sides.
+	b := &metav1.PartialObjectMetadata{ObjectMeta: *w.bundle.ObjectMeta.DeepCopy()}
+	b.SetGroupVersionKind(v1.BundleKind)
+	before := b.DeepCopy()
+	changed := change(b, v1.Finalizer)
+	if !changed {
+		return nil
+	}
+	if err := w.bundles.Patch(ctx, b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("writing the finalizers: %w", err)
+	}
+	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", b.Finalizers)
+	w.wrote(&v1.Bundle{ObjectMeta: b.ObjectMeta, Spec: w.bundle.Spec, Status: w.bundle.Status})
+	return nil
+}
+
+// wrote keeps the server's answer to a write of the Bundle.
+func (w *statusWriter) wrote(b *v1.Bundle) {
+	b.ManagedFields = nil
+	w.bundle, w.memory.written = b, b
 }

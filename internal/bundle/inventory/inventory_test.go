@@ -62,12 +62,12 @@ func TestWhatProvesOwnership(t *testing.T) {
 	}
 }
 
-func TestTeardownEndsEvenIfReusedNamesFormACircle(t *testing.T) {
+func TestRemovalEndsEvenIfReusedNamesFormACycle(t *testing.T) {
 	var order []int
-	Identity{}.TeardownOrder([]v1.ResourceStatus{
+	Identity{}.RemovalOrder(entries(records{
 		{Name: "db"},
 		{Name: "a", DependsOn: []string{"b", "db"}},
 		{Name: "b", DependsOn: []string{"a"}},
-	}).Walk(1, func(i int) { order = append(order, i) })
+	}...)).Walk(1, func(i int) { order = append(order, i) })
 	assert.Equal(t, []int{2, 1, 0}, order)
 }

@@ -33,7 +33,7 @@ func BundleUID(obj *unstructured.Unstructured) string {
 	return uid
 }
 
-// DescribeOwner says whose an object is, for a message that starts "it exists and".
+// DescribeOwner says who owns an object, for a message that starts "it exists and".
 func DescribeOwner(live *unstructured.Unstructured) string {
 	if controller := metav1.GetControllerOfNoCopy(live); controller != nil {
 		return fmt.Sprintf("belongs to %s %s", controller.Kind, controller.Name)
@@ -61,7 +61,7 @@ func HasOwnerReference(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == b.UID })
 }
 
-// OtherOwners returns the object's owner references, less that to the Bundle.
+// OtherOwners returns the object's owner references, except the one to the Bundle.
 func OtherOwners(b *v1.Bundle, obj *unstructured.Unstructured) []metav1.OwnerReference {
 	return slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == b.UID })
 }
@@ -83,7 +83,7 @@ func SetOwner(b *v1.Bundle, obj *unstructured.Unstructured, retain bool) error {
 		return unstructured.SetNestedField(obj.Object, b.Namespace+"/"+b.Name, "metadata", "annotations", v1.AnnotationOwner)
 	}
 	owner := metav1.NewControllerRef(b, v1.BundleKind)
-	owner.BlockOwnerDeletion = nil // It takes rights on the Bundle that a writer may lack.
+	owner.BlockOwnerDeletion = nil // It needs rights on the Bundle that a writer may lack.
 	obj.SetOwnerReferences(append(obj.GetOwnerReferences(), *owner))
 	return nil
 }

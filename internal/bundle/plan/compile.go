@@ -1,5 +1,5 @@
 // Package plan decides what a Bundle needs done. It is pure: a Bundle, observed
-// objects and the time go in; wanted objects and states come out.
+// objects and the time go in, and actions and states come out.
 package plan
 
 import (
@@ -32,7 +32,7 @@ type Plan struct {
 	// Resources are in the order of the spec, which numbers the nodes of Graph.
 	Resources []*Resource
 	Graph     graph.Graph
-	// Errors are all that is wrong with the spec. With any, nothing may be written.
+	// Errors are all the errors in the spec. If there is any, nothing may be written.
 	Errors []SpecError
 
 	byName map[string]*Resource
@@ -60,34 +60,34 @@ type Resource struct {
 
 // SpecError is a mistake in the spec.
 type SpecError struct {
-	// Resource is the name of the resource at fault, or empty for the Bundle itself.
+	// Resource is the name of the resource that has the error, or empty for the Bundle itself.
 	Resource string
 	Field    *field.Path
 	verdict.Verdict
 }
 
-// Compile parses a Bundle and finds every fault that needs no cluster to see.
+// Compile parses a Bundle and finds every error that can be seen without a cluster.
 func Compile(b *v1.Bundle) *Plan {
 	p := &Plan{Bundle: b, byName: map[string]*Resource{}}
 	if n := len(b.Spec.Resources); n > v1.MaxResources {
-		p.fault(specPath.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
+		p.invalid(specPath.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
 		return p
 	}
 	p.checkLabels(b.Spec.CommonLabels, specPath.Child("commonLabels"))
 	p.checkLabels(b.Spec.PodLabels, specPath.Child("podLabels"))
-	if err := checkBudget(b.Spec.DisruptionBudget); err != nil {
-		p.fault(specPath.Child("disruptionBudget"), "spec.disruptionBudget: %v", err)
+	if err := checkPDB(b.Spec.DisruptionBudget); err != nil {
+		p.invalid(specPath.Child("disruptionBudget"), "spec.disruptionBudget: %v", err)
 	}
 
 	for i := range b.Spec.Resources {
 		r := &Resource{Resource: &b.Spec.Resources[i], Index: i, plan: p}
 		if p.byName[r.Name] != nil {
-			r.fault(r.field("name"), "another resource has this name")
+			r.invalid(r.field("name"), "another resource has this name")
 		}
 		p.Resources, p.byName[r.Name] = append(p.Resources, r), r
 		r.parseObject()
 		r.parsePolicies()
-		r.checkBudgetSettings()
+		r.checkPDBSettings()
 	}
 	p.Graph = make(graph.Graph, len(p.Resources))
 	for _, r := range p.Resources {
@@ -102,12 +102,12 @@ func (p *Plan) checkLabels(labels map[string]string, at *field.Path) {
 	errs := metavalidation.ValidateLabels(labels, at)
 	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
 	for _, err := range errs {
-		p.fault(at, "%v", err)
+		p.invalid(at, "%v", err)
 	}
 }
 
-// checkBudget repeats the schema's rule for servers that do not run it.
-func checkBudget(b *v1.DisruptionBudget) error {
+// checkPDB repeats the schema's rule for servers that do not run it.
+func checkPDB(b *v1.DisruptionBudget) error {
 	if b != nil && b.MinAvailable != nil && b.MaxUnavailable != nil {
 		return errors.New("set minAvailable or maxUnavailable, not both")
 	}
@@ -123,22 +123,23 @@ func (r *Resource) link() {
 		source := p.byName[spec.Resource]
 		switch {
 		case source == nil:
-			r.fault(at.Child("resource"), "it refers to resource %q, which the Bundle does not have%s", spec.Resource, p.near(spec.Resource, maps.Keys(p.byName)))
+			r.invalid(at.Child("resource"), "it refers to resource %q, which the Bundle does not have%s", spec.Resource, p.near(spec.Resource, maps.Keys(p.byName)))
 		case !slices.Contains(p.Graph[r.Index], source.Index):
 			p.Graph[r.Index] = append(p.Graph[r.Index], source.Index)
 		}
 		if spec.Name == "" {
 			if spec.Path != "" || spec.Expression != "" {
-				r.fault(at, "its reference to %q takes a value, so it needs a name", spec.Resource)
+				r.invalid(at, "its reference to %q takes a value, so it needs a name", spec.Resource)
 			}
 			continue
 		}
 		if _, twice := declared[spec.Name]; twice {
-			r.fault(at.Child("name"), "it has two references named %q", spec.Name)
+			r.invalid(at.Child("name"), "it has two references named %q", spec.Name)
 		}
 		value, err := reference.Compile(spec, source != nil && source.isSecret())
-		if declared[spec.Name] = value; err != nil {
-			r.fault(at, "reference %q: %v", spec.Name, err)
+		declared[spec.Name] = value
+		if err != nil {
+			r.invalid(at, "reference %q: %v", spec.Name, err)
 			continue
 		}
 		r.values = append(r.values, value)
@@ -147,18 +148,18 @@ func (r *Resource) link() {
 	r.checkUses(declared)
 }
 
-// checkUses holds the object's placeholders against its references. A broken reference is nil.
+// checkUses compares the object's placeholders with its references. A broken reference is nil.
 func (r *Resource) checkUses(declared map[string]*reference.Reference) {
 	for _, use := range reference.Uses(r.template) {
 		at := r.field("spec", "object", use.Field.String())
 		value, known := declared[use.Name]
 		switch {
 		case !known && !use.Whole && len(declared) == 0:
-			// A script in a ConfigMap passes untouched.
+			// A script in a ConfigMap is left as it is.
 		case use.Name == "":
-			r.fault(at, "%s holds a !{ that starts no reference; write !!{ for a literal one", use.Field)
+			r.invalid(at, "%s holds a !{ that starts no reference; write !!{ for a literal one", use.Field)
 		case !known:
-			r.fault(at, "%s uses !{%s}, but the resource has no reference of that name%s", use.Field, use.Name,
+			r.invalid(at, "%s uses !{%s}, but the resource has no reference of that name%s", use.Field, use.Name,
 				cmp.Or(r.plan.near(use.Name, maps.Keys(declared)), "; declare it, or write !!{ for a literal !{"))
 		case value != nil && value.Secret && !value.AllowSecret && !r.keepsSecret(use.Field):
 			r.plan.Errors = append(r.plan.Errors, SpecError{r.Name, at, verdict.Error(v1.ReasonSecretExposure,
@@ -167,7 +168,7 @@ func (r *Resource) checkUses(declared map[string]*reference.Reference) {
 	}
 }
 
-// near suggests a name, for the first faults only: a search takes time in the number of names.
+// near suggests a name, for the first errors only: a search takes time in the number of names.
 func (p *Plan) near(name string, known iter.Seq[string]) string {
 	const mostSuggestions = 50
 	if len(p.Errors) >= mostSuggestions || len(name) > validation.DNS1123SubdomainMaxLength {
@@ -191,7 +192,7 @@ func (p *Plan) checkCycle() {
 		names = append(names, p.Resources[n].Name)
 	}
 	first := p.Resources[cycle[0]]
-	first.fault(first.field("references"), "dependency cycle: %s; remove one of these references", strings.Join(names, " -> "))
+	first.invalid(first.field("references"), "dependency cycle: %s; remove one of these references", strings.Join(names, " -> "))
 }
 
 // isSecret reports whether the resource's object is a Secret.
@@ -199,7 +200,7 @@ func (r *Resource) isSecret() bool {
 	return r.Kind.Group == "" && r.Kind.Kind == "Secret"
 }
 
-// Record returns a fresh inventory entry for the resource.
+// Record returns a new inventory entry for the resource.
 func (r *Resource) Record() v1.ResourceStatus {
 	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External()}
 	if r.retained() {
@@ -217,11 +218,11 @@ func (r *Resource) field(name string, more ...string) *field.Path {
 	return specPath.Child("resources").Index(r.Index).Child(name, more...)
 }
 
-func (r *Resource) fault(at *field.Path, format string, args ...any) {
+func (r *Resource) invalid(at *field.Path, format string, args ...any) {
 	r.plan.Errors = append(r.plan.Errors, SpecError{r.Name, at, verdict.Error(v1.ReasonInvalid, format, args...)})
 }
 
-func (p *Plan) fault(at *field.Path, format string, args ...any) {
+func (p *Plan) invalid(at *field.Path, format string, args ...any) {
 	p.Errors = append(p.Errors, SpecError{"", at, verdict.Error(v1.ReasonInvalid, format, args...)})
 }
 

@@ -12,8 +12,8 @@ import (
 // watch plans a resource that only reads its object.
 func (r *Resource) watch(f Facts) Outcome {
 	o := Outcome{Record: f.Record}
-	if v, held := r.gate(f, &o); held {
-		return o.hold(v)
+	if v, blocked := r.gate(f, &o); blocked {
+		return o.blocked(v)
 	}
 	if f.Live == nil {
 		o.Record.UID, o.Record.Tracking = "", v1.Tracking{}
@@ -22,7 +22,7 @@ func (r *Resource) watch(f Facts) Outcome {
 
 	o.Live, o.Current, o.Record.UID, o.Secrets = f.Live, true, f.Live.GetUID(), redact.In(f.Live)
 	j := readiness.Judge(r.subject(f, f.Live))
-	// The spec of another's object is known only by its generation.
+	// The spec of an external object is known only by its generation.
 	t, spec := &o.Record.Tracking, fmt.Sprint(f.Live.GetUID(), "/", f.Live.GetGeneration())
 	if j.State == v1.StateReady {
 		t.Revision = spec

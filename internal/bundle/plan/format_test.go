@@ -62,7 +62,7 @@ labels: {app: web, app.kubernetes.io/managed-by: sheaf, sheaf.dev/bundle: shop, 
 	workload := live(2)
 	workload.SetUID("w")
 	workload.SetCreationTimestamp(metav1.NewTime(s.now))
-	step, err := p.Resources[2].NextBudget(BudgetFacts{Record: s.status.DisruptionBudgets[0], Workload: workload, Server: pdb.Server{Version: "v1"}, Now: s.now})
+	step, err := p.Resources[2].NextPDB(PDBFacts{Record: s.status.DisruptionBudgets[0], Workload: workload, Server: pdb.Server{Version: "v1"}, Now: s.now})
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"budget": "web-pdb", "kind": "Deployment", "name": "web", "uid": "w", "created": "2001-09-09T01:47:40Z",
 		"podLabels": {"app": "web", "app.kubernetes.io/managed-by": "sheaf", "sheaf.dev/bundle": "shop", "team": "payments", "tier": "web"}}`,

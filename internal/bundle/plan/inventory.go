@@ -1,33 +1,89 @@
 package plan
 
 import (
+	"slices"
+
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Declared returns fresh records of the resources and their budgets.
+// Declared returns new records of the resources and their PodDisruptionBudgets.
 func (p *Plan) Declared() (s v1.BundleStatus) {
 	for _, r := range p.Resources {
 		s.Resources = append(s.Resources, r.Record())
-		if r.Guarded() {
-			s.DisruptionBudgets = append(s.DisruptionBudgets, r.budgetRecord())
+		if r.GetsPDB() {
+			s.DisruptionBudgets = append(s.DisruptionBudgets, r.pdbRecord())
 		}
 	}
 	return s
 }
 
-// Inventory returns the status with its inventory brought up to the spec. It
-// adds the faults that show only now, and with any it returns the status as it is.
-func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) v1.BundleStatus {
-	if p.CheckDuplicates(id.Key); len(p.Errors) > 0 {
-		return s
-	}
+// Inventory returns the inventory of a status, brought up to the spec. It adds the errors
+// that show only now. With any error, the inventory stays that of the last valid spec.
+func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
+	p.CheckDuplicates(id.Key)
 	declared := p.Declared()
 	resources, pruning := id.Merge(s, declared.Resources)
-	if p.checkPruning(pruning); len(p.Errors) > 0 {
-		return s
+	if len(p.Errors) == 0 {
+		p.checkPruning(pruning)
 	}
-	s.Resources, s.Pruning = resources, pruning
-	s.DisruptionBudgets = id.MergeBudgets(s.DisruptionBudgets, declared.DisruptionBudgets)
-	return s
+	if len(p.Errors) > 0 {
+		s.Resources = p.stalled(slices.Clone(s.Resources), id)
+		return inventory.Load(id, s)
+	}
+	// A resource that cannot be judged yet must not stall this generation with the last one's error.
+	for i, r := range resources {
+		if s.ObservedGeneration != p.Bundle.Generation && verdict.Of(r).Severity() > 0 {
+			resources[i] = verdict.Verdict{State: v1.StateInProgress}.Into(r)
+		}
+	}
+	return inventory.Load(id, v1.BundleStatus{Resources: resources, Pruning: pruning, DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets)})
+}
+
+// stalled returns the records of the last valid spec, with the errors of this one.
+func (p *Plan) stalled(records []v1.ResourceStatus, id inventory.Identity) []v1.ResourceStatus {
+	p.retain(records, id)
+	// A record that names no object lasts only as long as its resource.
+	records = slices.DeleteFunc(records, func(r v1.ResourceStatus) bool { return r.ObjectName == "" && p.byName[r.Name] == nil })
+	position := map[string]int{}
+	for i, r := range records {
+		records[i], position[r.Name] = verdict.Blocked(v1.ReasonInvalid, "not updated, because the Bundle's spec is invalid").Into(r), i
+	}
+	for _, r := range p.Resources {
+		if _, known := position[r.Name]; !known {
+			position[r.Name] = len(records)
+			records = append(records, verdict.Blocked(v1.ReasonInvalid, "not applied, because the Bundle's spec is invalid").Into(v1.ResourceStatus{Name: r.Name}))
+		}
+	}
+	for _, err := range slices.Backward(p.Errors) {
+		if i, known := position[err.Resource]; known {
+			records[i] = err.Into(records[i])
+		}
+	}
+	return records
+}
+
+// FinalInventory returns the inventory of a deleted Bundle, whose spec may be invalid.
+func (p *Plan) FinalInventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
+	records := slices.Concat(s.Resources, s.Pruning)
+	p.retain(records, id)
+	s.Resources, s.Pruning = records[:len(s.Resources)], records[len(s.Resources):]
+	return inventory.Load(id, s)
+}
+
+// retain sets Retain on the records whose objects the spec, valid or not, now says to keep or only to read.
+func (p *Plan) retain(records []v1.ResourceStatus, id inventory.Identity) {
+	for _, r := range p.Resources {
+		if !r.retained() && !r.External() {
+			continue
+		}
+		key := id.Key(r.Record())
+		for i, record := range records {
+			if !record.External && (id.Key(record) == key || r.ObjectName == "" && record.Name == r.Name) {
+				records[i].DeletionPolicy = v1.DeletionRetain
+			}
+		}
+	}
+	id.RetainParents(records)
 }

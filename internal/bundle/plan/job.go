@@ -39,13 +39,13 @@ func (r *Resource) retried(failedUnder string) bool {
 	return r.plan.retry() != "" && r.plan.retry() != failedUnder
 }
 
-// reruns reports whether the live Job is to make way for a retry.
+// reruns reports whether the live Job is to be deleted for a retry.
 func (r *Resource) reruns(live *unstructured.Unstructured) bool {
 	return r.isJob() && live != nil && !r.retained() &&
 		readiness.Job(live).State == v1.StateError && r.retried(live.GetAnnotations()[v1.AnnotationRetry])
 }
 
-// noteRun records how a Job that is as declared stands.
+// noteRun records the state of a Job that is as declared.
 func (r *Resource) noteRun(o *Outcome, run string, job *unstructured.Unstructured) {
 	o.Record.Job = v1.JobRun{Run: run, Retry: job.GetAnnotations()[v1.AnnotationRetry]}
 	if Expiring(job) {

@@ -12,7 +12,7 @@ import (
 )
 
 // Marker returns the write that makes live, which may be nil, a ConfigMap that
-// the Bundle owns and its informer sees; or nil if it is one.
+// the Bundle owns and its informer sees. It returns nil if live is one already.
 func (p *Plan) Marker(key kube.Key, live *unstructured.Unstructured, now time.Time) *Write {
 	if live != nil && inventory.HasOwnerReference(p.Bundle, live) && inventory.BundleUID(live) != "" {
 		return nil
@@ -23,5 +23,5 @@ func (p *Plan) Marker(key kube.Key, live *unstructured.Unstructured, now time.Ti
 	marker.SetName(key.Name)
 	marker.SetLabels(map[string]string{v1.LabelBundleUID: string(p.Bundle.UID), v1.LabelBundle: label.Name(p.Bundle.Name)})
 	_ = inventory.SetOwner(p.Bundle, marker, false) // It has no other owner.
-	return decide(marker, live, v1.Tracking{}, holds{}, now)
+	return decide(marker, live, v1.Tracking{}, preserved{}, now)
 }

@@ -13,7 +13,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// serverFields are what a manifest saved from a cluster holds, and no client may set.
+// serverFields are what a manifest saved from a cluster contains, and no client may set.
 var serverFields = [][]string{
 	{"status"},
 	{"metadata", "uid"},
@@ -44,29 +44,29 @@ func (r *Resource) parseObject() {
 		at = r.field("spec", "reference")
 		r.template = map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": map[string]any{"name": ref.Name, "namespace": ref.Namespace}}
 	case ref != nil || r.Spec.Object == nil || json.Unmarshal(r.Spec.Object.Raw, &r.template) != nil:
-		r.fault(r.field("spec"), "it needs a manifest under spec.object, or a spec.reference, and not both")
+		r.invalid(r.field("spec"), "it needs a manifest under spec.object, or a spec.reference, and not both")
 		return
 	}
 	RemoveServerFields(r.template)
 
-	sound := true
+	valid := true
 	literal := func(required bool, check func(string) []string, path ...string) string {
 		value, _, _ := unstructured.NestedFieldNoCopy(r.template, path...)
 		text, isText := value.(string)
-		var flaw string
+		var problem string
 		switch {
 		case value != nil && !isText:
-			flaw = "must be a string; quote it"
+			problem = "must be a string; quote it"
 		case text == "" && required:
-			flaw = "is missing"
+			problem = "is missing"
 		case strings.Contains(text, "!{"):
-			flaw = "must be literal, so that what the Bundle owns is known beforehand"
+			problem = "must be literal, so that what the Bundle owns is known beforehand"
 		case text != "":
-			flaw = strings.Join(check(text), "; ")
+			problem = strings.Join(check(text), "; ")
 		}
-		if flaw != "" {
-			sound = false
-			r.fault(at.Child(path[0], path[1:]...), "the object's %s %s", strings.Join(path, "."), flaw)
+		if problem != "" {
+			valid = false
+			r.invalid(at.Child(path[0], path[1:]...), "the object's %s %s", strings.Join(path, "."), problem)
 		}
 		return text
 	}
@@ -74,7 +74,7 @@ func (r *Resource) parseObject() {
 	kind := literal(true, content.IsPathSegmentName, "kind")
 	name := literal(true, checkName, "metadata", "name")
 	namespace := literal(false, checkNamespace, "metadata", "namespace")
-	if sound {
+	if valid {
 		r.identify(schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name)
 	}
 }
@@ -85,7 +85,7 @@ func (r *Resource) identify(kind schema.GroupVersionKind, namespace, name string
 		namespace = ""
 	}
 	if kind.GroupKind() == v1.BundleKind.GroupKind() && namespace == "" && name == b.Name {
-		r.fault(r.field("spec"), "its object is this very Bundle")
+		r.invalid(r.field("spec"), "its object is this Bundle itself")
 		return
 	}
 	r.Kind, r.Namespace, r.ObjectName = kind, namespace, name
@@ -112,8 +112,8 @@ func checkNamespace(text string) []string {
 	return nil
 }
 
-// CheckDuplicates adds a fault for each object that is declared twice. It stands
-// apart from Compile because identity depends on scope, which the cluster knows.
+// CheckDuplicates adds an error for each object that is declared twice. It is
+// separate from Compile because identity depends on scope, which the cluster knows.
 func (p *Plan) CheckDuplicates(keyOf func(v1.ResourceStatus) kube.Key) {
 	first := map[kube.Key]*Resource{}
 	for _, r := range p.Resources {
@@ -122,7 +122,7 @@ func (p *Plan) CheckDuplicates(keyOf func(v1.ResourceStatus) kube.Key) {
 		}
 		key := keyOf(r.Record())
 		if other := first[key]; other != nil && (!other.External() || !r.External()) {
-			r.fault(r.field("spec"), "%s %s is declared twice: resource %q has it too; keep one", r.Kind.Kind, r.ObjectName, other.Name)
+			r.invalid(r.field("spec"), "%s %s is declared twice: resource %q has it too; keep one", r.Kind.Kind, r.ObjectName, other.Name)
 			continue
 		}
 		first[key] = r

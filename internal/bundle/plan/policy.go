@@ -16,7 +16,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// irreplaceable kinds take data, or other objects, with them.
+// irreplaceable kinds lose data, or other objects, when they are deleted.
 func irreplaceable(kind schema.GroupKind) bool {
 	return inventory.DeletesContents(kind) || slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume"}, kind.String())
 }
@@ -26,37 +26,38 @@ func (r *Resource) parsePolicies() {
 	for _, rule := range []struct{ field, source string }{{"readyWhen", r.ReadyWhen}, {"failedWhen", r.FailedWhen}} {
 		if rule.source != "" {
 			if _, err := cel.CompileRule(rule.source); err != nil {
-				r.fault(r.field(rule.field), "%s: %v", rule.field, err)
+				r.invalid(r.field(rule.field), "%s: %v", rule.field, err)
 			}
 		}
 	}
 	if r.Timeout != "" {
-		var err error
-		if r.timeout, err = time.ParseDuration(r.Timeout); err != nil || r.timeout <= 0 {
-			r.fault(r.field("timeout"), "timeout %q is not a positive duration, such as 90s or 20m", r.Timeout)
+		r.timeout, _ = time.ParseDuration(r.Timeout) // It is zero on an error.
+		if r.timeout <= 0 {
+			r.invalid(r.field("timeout"), "timeout %q is not a positive duration, such as 90s or 20m", r.Timeout)
 		}
 	}
 	if r.External() && (r.Adopt || r.DeletionPolicy != "" || r.UpdatePolicy != "" || len(r.IgnoreFields) > 0) {
-		r.fault(r.field("spec", "reference"), "a spec.reference is never written, so adopt, deletionPolicy, updatePolicy and ignoreFields do not apply")
+		r.invalid(r.field("spec", "reference"), "a spec.reference is never written, so adopt, deletionPolicy, updatePolicy and ignoreFields do not apply")
 	}
 	if r.UpdatePolicy == v1.UpdateRecreate && r.retained() {
-		r.fault(r.field("updatePolicy"), "updatePolicy Recreate deletes the object, which deletionPolicy Retain forbids; drop one")
+		r.invalid(r.field("updatePolicy"), "updatePolicy Recreate deletes the object, which deletionPolicy Retain forbids; drop one")
 	}
 	if r.UpdatePolicy == v1.UpdateRecreate && irreplaceable(r.Kind.GroupKind()) {
-		r.fault(r.field("updatePolicy"), "updatePolicy Recreate is refused for a %s, since what it holds would be lost", r.Kind.Kind)
+		r.invalid(r.field("updatePolicy"), "updatePolicy Recreate is refused for a %s, since its contents would be lost", r.Kind.Kind)
 	}
 	for i, pointer := range r.IgnoreFields {
-		if tokens, flaw := r.parsePointer(pointer); flaw != "" {
-			r.fault(r.field("ignoreFields").Index(i), "ignoreFields: %q %s", pointer, flaw)
+		if tokens, problem := r.parsePointer(pointer); problem != "" {
+			r.invalid(r.field("ignoreFields").Index(i), "ignoreFields: %q %s", pointer, problem)
 		} else {
 			r.ignored = append(r.ignored, tokens)
 		}
 	}
 }
 
-func (r *Resource) parsePointer(text string) (tokens []string, flaw string) {
+func (r *Resource) parsePointer(text string) (tokens []string, problem string) {
 	pointer, err := jsonpointer.New(text)
-	if tokens = pointer.DecodedTokens(); err != nil || len(tokens) == 0 || slices.Contains(tokens, "") {
+	tokens = pointer.DecodedTokens()
+	if err != nil || len(tokens) == 0 || slices.Contains(tokens, "") {
 		return nil, "is not a JSON pointer to a field, such as /spec/paused"
 	}
 	switch tokens[0] {
@@ -91,35 +92,19 @@ func unsafeToReplace(live *unstructured.Unstructured) (v verdict.Verdict) {
 	return v
 }
 
-// checkPruning adds a fault if the spec would delete more objects than spec.maxPrune allows.
+// checkPruning adds an error if the spec would delete more objects than spec.maxPrune allows.
 func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
-	var doomed []string
+	var deleted []string
 	for _, r := range pruning {
-		// One that has come due was within the limit of its own change.
+		// An object that is already due was within the limit of its own change.
 		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil {
-			doomed = append(doomed, r.Kind+" "+r.ObjectName)
+			deleted = append(deleted, r.Kind+" "+r.ObjectName)
 		}
 	}
-	if limit := p.Bundle.Spec.MaxPrune; limit != nil && len(doomed) > int(*limit) {
+	if limit := p.Bundle.Spec.MaxPrune; limit != nil && len(deleted) > int(*limit) {
 		p.Errors = append(p.Errors, SpecError{Field: specPath.Child("maxPrune"), Verdict: verdict.Error(v1.ReasonPruneLimit,
-			"this change would delete %s: %d in all, and spec.maxPrune is %d; undo it, or raise that", some(doomed), len(doomed), *limit)})
+			"this change would delete %s: %d in all, and spec.maxPrune is %d; undo it, or raise that", some(deleted), len(deleted), *limit)})
 	}
-}
-
-// Retain marks the records whose objects the spec, sound or not, now says to keep or only to read.
-func (p *Plan) Retain(records []v1.ResourceStatus, id inventory.Identity) {
-	for _, r := range p.Resources {
-		if !r.retained() && !r.External() {
-			continue
-		}
-		key := id.Key(r.Record())
-		for i, record := range records {
-			if !record.External && (id.Key(record) == key || r.ObjectName == "" && record.Name == r.Name) {
-				records[i].DeletionPolicy = v1.DeletionRetain
-			}
-		}
-	}
-	id.RetainParents(records)
 }
 
 // some lists the first few names.

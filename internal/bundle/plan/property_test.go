@@ -89,7 +89,7 @@ func newServer(t *testing.T, b *v1.Bundle, value string) *server {
 
 func (s *server) pass() (out planned) {
 	p := Compile(s.bundle)
-	s.status, s.now = p.Inventory(s.status, home), s.now.Add(time.Minute)
+	s.status, s.now = p.Inventory(s.status, home).Render(s.status), s.now.Add(time.Minute)
 	for _, fault := range p.Errors {
 		out.faults = append(out.faults, fault.String())
 	}

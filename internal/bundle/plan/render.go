@@ -93,24 +93,25 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 	case r.Kind.GroupKind() == clusterRoleKind && fields["aggregationRule"] != nil:
 		delete(fields, "rules") // The control plane fills them in, and each repair would take the rights away for a moment.
 	case r.isJob():
-		if out.run = runOf(fields); r.plan.retry() != "" {
+		out.run = runOf(fields)
+		if r.plan.retry() != "" {
 			annotate(out.object, v1.AnnotationRetry, r.plan.retry())
 		}
 	default:
-		err = r.stampConfigs(f, out.object)
+		err = r.setConfigDigests(f, out.object)
 	}
 	if err != nil {
 		return out, err
 	}
 	if r.recreates() && f.Live != nil {
 		out.replacement = out.object.DeepCopy()
-		err = r.plan.mark(out.replacement, nil, false)
+		err = r.plan.labelAndOwn(out.replacement, nil, false)
 	}
-	return out, cmp.Or(err, r.plan.mark(out.object, f.Live, r.retained()))
+	return out, cmp.Or(err, r.plan.labelAndOwn(out.object, f.Live, r.retained()))
 }
 
-// mark gives an object the Bundle's labels and owner.
-func (p *Plan) mark(obj, live *unstructured.Unstructured, retain bool) error {
+// labelAndOwn gives an object the Bundle's labels and owner.
+func (p *Plan) labelAndOwn(obj, live *unstructured.Unstructured, retain bool) error {
 	if _, _, err := unstructured.NestedStringMap(obj.Object, "metadata", "annotations"); err != nil {
 		return errors.New("metadata.annotations must map names to strings; quote numbers and booleans")
 	}
@@ -128,7 +129,8 @@ func dropNulls(node any) {
 		}
 	case map[string]any:
 		for key, value := range node {
-			if dropNulls(value); value == nil {
+			dropNulls(value)
+			if value == nil {
 				delete(node, key)
 			}
 		}

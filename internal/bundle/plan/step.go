@@ -16,14 +16,14 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// undatedGrace is how long an unchanged Ready=True with no generation is
-// doubted after a change of spec.
+// undatedGrace is how long an unchanged Ready=True with no observedGeneration is
+// not believed after a change of spec.
 const undatedGrace = 10 * time.Second
 
 // Suspended is the verdict on an object that needs a write, and may not get one.
 var Suspended = verdict.Blocked(v1.ReasonSuspended, "the object is not as declared, and the Bundle is suspended; unset spec.suspend")
 
-// Facts are all that bears on one resource.
+// Facts are all that one resource depends on.
 type Facts struct {
 	Kind kube.Kind
 	Key  kube.Key
@@ -39,10 +39,12 @@ type Facts struct {
 	BindsLate func(class string) bool
 	// Guess, if set, may supply a reference's value in place of its source. It is for previews.
 	Guess func(ref *reference.Reference, source Outcome) (any, bool)
-	Now   time.Time
+	// AssumeFinished takes a running Job as finished. It is for previews.
+	AssumeFinished bool
+	Now            time.Time
 }
 
-// Outcome is where a resource stands after a pass.
+// Outcome is the state of a resource after a pass.
 type Outcome struct {
 	Record v1.ResourceStatus
 	// Live is the object, if it exists and is the Bundle's or a spec.reference.
@@ -66,8 +68,8 @@ func (o Outcome) With(v verdict.Verdict) Outcome {
 	return o
 }
 
-// hold is With for a resource that its dependencies hold back, so its own time does not run.
-func (o Outcome) hold(v verdict.Verdict) Outcome {
+// blocked is With for a resource that is waiting for its dependencies, so its timeout does not run.
+func (o Outcome) blocked(v verdict.Verdict) Outcome {
 	if o.Unknown {
 		return o
 	}
@@ -102,15 +104,15 @@ func (r *Resource) Next(f Facts) Step {
 }
 
 func (r *Resource) next(f Facts) Step {
-	o, v := r.claim(f)
+	o, v := r.checkOwner(f)
 	if !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
 	if owners, fewer := r.owners(f, o); fewer {
 		return Step{Outcome: o, Release: true, Owners: owners}
 	}
-	if v, held := r.gate(f, &o); held {
-		return Step{Outcome: o.hold(v)}
+	if v, blocked := r.gate(f, &o); blocked {
+		return Step{Outcome: o.blocked(v)}
 	}
 	rendered, v := r.render(f, &o.Secrets)
 	if !v.IsZero() {
@@ -127,7 +129,8 @@ func (r *Resource) next(f Facts) Step {
 	case o.Live != nil && r.reruns(o.Live):
 		s.Rerun = true
 	default:
-		if s.Write = r.write(f, o, rendered); s.Write == nil {
+		s.Write = r.write(f, o, rendered)
+		if s.Write == nil {
 			s.Outcome = r.judge(f, s)
 		}
 	}
@@ -138,25 +141,26 @@ func (r *Resource) next(f Facts) Step {
 func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) Outcome {
 	prior := s.Record.Tracking
 	s.Live, s.Record.UID, s.Record.Released = answer, answer.GetUID(), r.retained()
-	if s.Record.Tracking = s.Write.Track(f.Live, answer, prior); s.Record.Tracking.Revision != prior.Revision {
+	s.Record.Tracking = s.Write.Track(f.Live, answer, prior)
+	if s.Record.Tracking.Revision != prior.Revision {
 		s.Record.UnreadySince = nil
 	}
 	return r.judge(f, s)
 }
 
-// Barred is the outcome of a resource whose object is out of reach.
-func (r *Resource) Barred(f Facts, why verdict.Verdict) Outcome {
+// Unreachable is the outcome of a resource whose object Sheaf may not touch.
+func (r *Resource) Unreachable(f Facts, why verdict.Verdict) Outcome {
 	o := Outcome{Record: f.Record}
 	if v, _ := r.gate(f, &o); v.State == v1.StateSkipped {
 		why = v
 	} else if r.Optional && (why.Reason == v1.ReasonKindNotFound || why.Reason == v1.ReasonKindNotEnabled) {
 		why.State = v1.StateSkipped
 	}
-	return o.hold(why)
+	return o.blocked(why)
 }
 
-// gate holds a resource back until each dependency has been Ready at its current spec.
-func (r *Resource) gate(f Facts, o *Outcome) (v verdict.Verdict, held bool) {
+// gate blocks a resource until each dependency has been Ready at its current spec.
+func (r *Resource) gate(f Facts, o *Outcome) (v verdict.Verdict, blocked bool) {
 	var closed []string
 	for i, need := range r.plan.Graph[r.Index] {
 		switch source := f.Outcomes[need]; {
@@ -187,14 +191,15 @@ func (r *Resource) subject(f Facts, live *unstructured.Unstructured) readiness.S
 func (r *Resource) judge(f Facts, s Step) Outcome {
 	o := s.Outcome
 	j := readiness.Judge(r.subject(f, o.Live))
-	if o.Current = true; r.isJob() {
+	o.Current = true
+	if r.isJob() {
 		r.noteRun(&o, s.run, o.Live)
 	}
 
 	t := &o.Record.Tracking
 	trusted := drift.AnnotationsOf(o.Live, *t).Time().Add(undatedGrace)
 	if j.Undated && t.StaleStatus != "" && f.Now.Before(trusted) && t.StaleStatus == drift.Digest(o.Live.Object["status"]) {
-		j.Verdict, o.Recheck = verdict.Progressing("its Ready condition names no generation, and has not changed since the spec did"), trusted
+		j.Verdict, o.Recheck = verdict.Progressing("its Ready condition has no observedGeneration, and has not changed since the spec did"), trusted
 	} else {
 		t.StaleStatus = ""
 	}
@@ -203,7 +208,7 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 	return r.timed(f, o, j.Verdict)
 }
 
-// timed turns a wait that has outlasted the resource's timeout into an error.
+// timed turns a wait that has exceeded the resource's timeout into an error.
 func (r *Resource) timed(f Facts, o Outcome, v verdict.Verdict) Outcome {
 	if r.timeout == 0 || v.State == v1.StateReady || v.State == v1.StateError {
 		o.Record.UnreadySince = nil

@@ -34,13 +34,13 @@ const absent = "1"
 type Write struct {
 	Action Action
 	// Object carries preconditions: the apply conflicts unless the cluster still
-	// holds exactly what the plan saw. So it never takes over a stranger's
+	// holds exactly what the plan saw. So it never takes over an unmanaged
 	// object, nor restores an owner reference that was just removed.
 	Object      *unstructured.Unstructured
 	Annotations drift.Annotations
 	// Patch, if set, is a merge patch to send in place of applying Object.
 	Patch []byte
-	// Adopts says that the object is, or just was, another's.
+	// Adopts says that the object is being adopted.
 	Adopts bool
 	// Replacement, if set, is to be created in place of an object whose immutable fields change.
 	Replacement *unstructured.Unstructured
@@ -56,9 +56,9 @@ type Write struct {
 func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
 	wanted, t := want.object, o.Record.Tracking
 	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
-		return r.markOnly(f, o, wanted)
+		return r.patchOwnership(f, o, wanted)
 	}
-	w := decide(wanted, f.Live, t, r.hold(f, wanted), f.Now)
+	w := decide(wanted, f.Live, t, r.preserve(f, wanted), f.Now)
 	switch {
 	case w == nil:
 	case f.Live == nil:
@@ -69,33 +69,33 @@ func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
 	case o.Live == nil:
 		w.Adopts = true // What is not the Bundle's yet is never replaced.
 	default:
-		// With no record of the last apply, a crash may have cut an adoption short.
+		// With no record of the last apply, a crash may have interrupted an adoption.
 		w.Adopts = r.Adopt && t.Revision == ""
-		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !finished(f.Live)
+		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !finished(f.Live) && !f.AssumeFinished
 	}
 	return w
 }
 
-// markOnly returns the write that makes an existing CreateOnly object the Bundle's,
+// patchOwnership returns the write that makes an existing CreateOnly object the Bundle's,
 // or nil if it is. It is a patch: an apply of the metadata alone would remove
 // every other field that Sheaf once set, for this Bundle or another.
-func (r *Resource) markOnly(f Facts, o Outcome, wanted *unstructured.Unstructured) *Write {
+func (r *Resource) patchOwnership(f Facts, o Outcome, wanted *unstructured.Unstructured) *Write {
 	b := r.plan.Bundle
 	if o.Live != nil && inventory.HasOwnerReference(b, o.Live) == inventory.HasOwnerReference(b, wanted) {
 		return nil
 	}
-	marks := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: f.Live.GetResourceVersion(), Labels: wanted.GetLabels()}}
+	owned := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: f.Live.GetResourceVersion(), Labels: wanted.GetLabels()}}
 	if inventory.HasOwnerReference(b, wanted) {
-		marks.OwnerReferences = append(f.Live.GetOwnerReferences(), *metav1.GetControllerOf(wanted))
+		owned.OwnerReferences = append(f.Live.GetOwnerReferences(), *metav1.GetControllerOf(wanted))
 	} else {
-		marks.Annotations = map[string]string{v1.AnnotationOwner: wanted.GetAnnotations()[v1.AnnotationOwner]}
+		owned.Annotations = map[string]string{v1.AnnotationOwner: wanted.GetAnnotations()[v1.AnnotationOwner]}
 	}
-	patch, _ := json.Marshal(marks) // API types marshal.
+	patch, _ := json.Marshal(owned) // API types marshal.
 	return &Write{Action: Update, Object: wanted, Patch: patch, Annotations: drift.NewAnnotations("", f.Now), Adopts: o.Live == nil}
 }
 
 // decide returns the write that makes live what is wanted, or nil if it is.
-func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h holds, now time.Time) *Write {
+func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h preserved, now time.Time) *Write {
 	w := &Write{Action: Create, Object: wanted, Annotations: drift.NewAnnotations(drift.Digest(h.strip(wanted)), now), masked: h.masked()}
 	if live == nil {
 		wanted.SetResourceVersion(absent)
@@ -104,15 +104,16 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h holds, now
 	}
 
 	w.Action = Update
-	if marks := drift.AnnotationsOf(live, t); marks.Digest == w.Annotations.Digest && marks.Revision != "" {
-		if w.Annotations = marks; marks.Revision == t.Revision {
+	if last := drift.AnnotationsOf(live, t); last.Digest == w.Annotations.Digest && last.Revision != "" {
+		w.Annotations = last
+		if last.Revision == t.Revision {
 			if !h.edited && drift.Fields(live, w.masked...) == t.Fields {
 				return nil
 			}
 			w.Action = Repair
 		}
-	} else if t.Revision != "" && marks.Revision == "" {
-		w.Action = Repair // Someone has replaced the object's content, marks and all.
+	} else if t.Revision != "" && last.Revision == "" {
+		w.Action = Repair // Someone has replaced the object's content, including the tracking annotations.
 	}
 	h.keep(wanted, live)
 	wanted.SetUID(live.GetUID())

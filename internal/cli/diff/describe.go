@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pmezard/go-difflib/difflib"
+	"github.com/aymanbagabas/go-udiff"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,18 +21,12 @@ import (
 )
 
 // describe gives each change its diff, and drops those that turn out to change nothing.
-func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
+func (d *dryRun) describe(stored *plan.Plan) (changes []Change, err error) {
 	// An object may hold a secret by the spec before as well as by the new one.
 	exposed := map[string]sets.Set[string]{}
-	for _, r := range slices.Concat(stored.Resources, p.plan.Resources) {
+	for _, r := range slices.Concat(stored.Resources, d.plan.Resources) {
 		id := r.Kind.Kind + "/" + r.ObjectName
 		exposed[id] = sets.New(r.SecretFields()...).Union(exposed[id])
-	}
-	tainted := sets.New[string]()
-	for _, o := range p.outcomes {
-		if !o.Secrets.Empty() {
-			tainted.Insert(o.Record.Name)
-		}
 	}
 
 	// A value may also have come by way of another object, through a reference that is now dropped.
@@ -40,18 +34,18 @@ func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
 		if len(source.SecretFields()) > 0 {
 			for i, depends := range stored.Graph.Reverse().Reach(source.Index) {
 				if depends {
-					tainted.Insert(stored.Resources[i].Name)
+					d.tainted.Insert(stored.Resources[i].Name)
 				}
 			}
 		}
 	}
 
-	for _, c := range p.changes {
+	for _, c := range d.changes {
 		if c.before == nil && c.after != nil {
-			c.after = p.unmarked(c.after)
+			c.after = d.withoutBookkeeping(c.after)
 		}
 		before, after := essence(c.before), essence(c.after)
-		if c.Action == Update && reflect.DeepEqual(before, after) {
+		if c.Action == "" || c.Action == Update && reflect.DeepEqual(before, after) {
 			continue
 		}
 		if c.after != nil {
@@ -60,13 +54,14 @@ func (p *preview) describe(stored *plan.Plan) (changes []Change, err error) {
 			mask(before, after, nil, func(at string, value any) bool {
 				text, _ := reference.Text(value)
 				return fields.Has(at) || digestsSecret(at, text) ||
-					(tainted.Has(c.Resource) || len(fields) > 0) && !strings.HasPrefix(at, "metadata.name") && p.secrets.Scrub(text) != text
+					(d.tainted.Has(c.Resource) || len(fields) > 0) && !strings.HasPrefix(at, "metadata.name") && d.secrets.Scrub(text) != text
 			})
-			if c.Diff, err = unified(before, after); err != nil {
+			c.Diff, err = unified(before, after)
+			if err != nil {
 				return nil, err
 			}
 		}
-		changes = append(changes, c)
+		changes = append(changes, *c)
 	}
 	return changes, nil
 }
@@ -76,7 +71,7 @@ func digestsSecret(at, text string) bool {
 	return strings.HasSuffix(at, v1.AnnotationConfigDigest) && strings.Contains(text, `"Secret/`)
 }
 
-func rolls(c Change) bool {
+func rolls(c *Change) bool {
 	if gvk := c.after.GroupVersionKind(); gvk.Group != appsv1.GroupName || gvk.Kind == "ReplicaSet" || c.Action == Create {
 		return false
 	} else if c.before == nil {
@@ -87,10 +82,10 @@ func rolls(c Change) bool {
 	return !reflect.DeepEqual(before, after)
 }
 
-// unmarked returns a new object without the bookkeeping that every one has.
-func (p *preview) unmarked(obj *unstructured.Unstructured) *unstructured.Unstructured {
+// withoutBookkeeping returns a new object without the bookkeeping that every one has.
+func (d *dryRun) withoutBookkeeping(obj *unstructured.Unstructured) *unstructured.Unstructured {
 	obj = obj.DeepCopy()
-	obj.SetOwnerReferences(inventory.OtherOwners(p.plan.Bundle, obj))
+	obj.SetOwnerReferences(inventory.OtherOwners(d.plan.Bundle, obj))
 	if len(obj.GetOwnerReferences()) == 0 {
 		obj.SetOwnerReferences(nil)
 	}
@@ -163,15 +158,15 @@ func slot(items []any, i int) *any {
 }
 
 func unified(before, after map[string]any) (string, error) {
-	var sides [2][]string
+	var sides [2]string
 	for i, obj := range []map[string]any{before, after} {
 		if obj != nil {
 			text, err := yaml.Marshal(obj)
 			if err != nil {
 				return "", err
 			}
-			sides[i] = slices.Collect(strings.Lines(string(text)))
+			sides[i] = string(text)
 		}
 	}
-	return difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: sides[0], B: sides[1], Context: 3})
+	return strings.TrimPrefix(udiff.Unified("", "", sides[0], sides[1]), "--- \n+++ \n"), nil
 }

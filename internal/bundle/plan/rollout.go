@@ -22,7 +22,7 @@ func (r *Resource) rolls() bool {
 }
 
 // linkConfigs orders each workload after the ConfigMaps and Secrets that it may
-// use, so that a release which changes both rolls the pods once. These edges gate nothing.
+// use, so that a release which changes both rolls the pods once. These edges block nothing.
 func (p *Plan) linkConfigs() {
 	for _, r := range p.Resources {
 		if !r.rolls() {
@@ -51,17 +51,17 @@ func (p *Plan) linkConfigs() {
 	}
 }
 
-// stampConfigs puts a digest of each ConfigMap and Secret that the pods use on
+// setConfigDigests puts a digest of each ConfigMap and Secret that the pods use on
 // their template. One that is missing, not as declared or no longer declared keeps
 // its last digest: new pods might not start without it.
-func (r *Resource) stampConfigs(f Facts, wanted *unstructured.Unstructured) error {
+func (r *Resource) setConfigDigests(f Facts, wanted *unstructured.Unstructured) error {
 	if !r.rolls() {
 		return nil
 	}
 	var before map[string]string
 	if f.Live != nil {
-		stamp, _, _ := unstructured.NestedString(f.Live.Object, configDigestPath...)
-		_ = json.Unmarshal([]byte(stamp), &before) // Unreadable is as good as absent.
+		stored, _, _ := unstructured.NestedString(f.Live.Object, configDigestPath...)
+		_ = json.Unmarshal([]byte(stored), &before) // Unreadable is as good as absent.
 	}
 
 	digests := map[string]string{}
@@ -80,9 +80,9 @@ func (r *Resource) stampConfigs(f Facts, wanted *unstructured.Unstructured) erro
 	if len(digests) == 0 {
 		return nil
 	}
-	stamp, err := json.Marshal(digests)
+	text, err := json.Marshal(digests)
 	if err != nil {
 		return err
 	}
-	return unstructured.SetNestedField(wanted.Object, string(stamp), configDigestPath...)
+	return unstructured.SetNestedField(wanted.Object, string(text), configDigestPath...)
 }

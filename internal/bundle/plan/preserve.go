@@ -10,20 +10,20 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// holds are the fields that others may change. Leaving a field out of an apply
+// preserved are the fields that others may change. Leaving a field out of an apply
 // would reset it, so they are sent with their live values.
-type holds struct {
-	// ignored are out of both digests.
+type preserved struct {
+	// ignored are left out of both digests.
 	ignored []drift.Path
 	// replicas is set if the object declares a count that /scale can change.
 	replicas drift.Path
-	// scaled says that the live count stands; edited, that it was changed some other way.
+	// scaled says that the live count is kept. edited says that it was changed in some other way.
 	scaled, edited bool
 }
 
-// hold finds those fields in wanted, and notes the declared count on it.
-func (r *Resource) hold(f Facts, wanted *unstructured.Unstructured) holds {
-	var h holds
+// preserve finds those fields in wanted, and notes the declared count on it.
+func (r *Resource) preserve(f Facts, wanted *unstructured.Unstructured) preserved {
+	var h preserved
 	for _, tokens := range r.ignored {
 		if path := drift.Locate(wanted.Object, tokens); path != nil {
 			h.ignored = append(h.ignored, path)
@@ -48,17 +48,17 @@ func (r *Resource) hold(f Facts, wanted *unstructured.Unstructured) holds {
 		return h
 	}
 	last, noted := f.Live.GetAnnotations()[v1.AnnotationReplicas]
-	held := drift.Manages(f.Live, path)
-	// Servers before 1.22 keep no record of /scale: the count changes, and stays Sheaf's.
-	// On 1.24, scaling a custom kind leaves the count nobody's.
-	untraced := held || f.Kind.CRD != "" && drift.Unowned(f.Live, path)
+	managed := drift.Manages(f.Live, path)
+	// Servers before 1.22 keep no record of /scale: the count changes, and Sheaf stays its manager.
+	// On 1.24, scaling a custom kind leaves the count with no field manager.
+	untraced := managed || f.Kind.CRD != "" && drift.Unowned(f.Live, path)
 	h.scaled = (last == declared || !noted) && drift.Scaled(f.Live, path) || last == declared && untraced
-	h.edited = !h.scaled && !held
+	h.edited = !h.scaled && !managed
 	return h
 }
 
-// strip returns the object less its ignored fields.
-func (h holds) strip(obj *unstructured.Unstructured) map[string]any {
+// strip returns the object without its ignored fields.
+func (h preserved) strip(obj *unstructured.Unstructured) map[string]any {
 	if len(h.ignored) == 0 {
 		return obj.Object
 	}
@@ -69,8 +69,8 @@ func (h holds) strip(obj *unstructured.Unstructured) map[string]any {
 	return fields
 }
 
-// masked are the fields whose change of hands is no drift in itself.
-func (h holds) masked() []drift.Path {
+// masked are the fields for which a change of manager is not drift in itself.
+func (h preserved) masked() []drift.Path {
 	if h.replicas == nil {
 		return h.ignored
 	}
@@ -78,7 +78,7 @@ func (h holds) masked() []drift.Path {
 }
 
 // keep copies the live values into wanted. A list item that is new is created whole.
-func (h holds) keep(wanted, live *unstructured.Unstructured) {
+func (h preserved) keep(wanted, live *unstructured.Unstructured) {
 	kept := h.ignored
 	if h.scaled {
 		kept = h.masked()
@@ -91,5 +91,5 @@ func (h holds) keep(wanted, live *unstructured.Unstructured) {
 }
 
 func annotate(obj *unstructured.Unstructured, key, value string) {
-	_ = unstructured.SetNestedField(obj.Object, value, "metadata", "annotations", key) // mark reports a wrong shape.
+	_ = unstructured.SetNestedField(obj.Object, value, "metadata", "annotations", key) // labelAndOwn reports a wrong shape.
 }

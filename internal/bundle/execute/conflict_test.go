@@ -1,4 +1,4 @@
-package bundlec
+package execute
 
 import (
 	"testing"
@@ -13,11 +13,11 @@ import (
 
 func TestAnEndlessConflictCostsTwoWritesAMinuteAndOccasionalDriftIsRepairedAtOnce(t *testing.T) {
 	clock := clocktesting.NewFakeClock(time.Now())
-	p := &pass{controller: &controller{clock: clock}, memory: &memory{conflicts: map[kube.Key]conflict{}}}
+	requests := NewRequests(nil, &Memory{}, clock, nil)
 	repairsInAMinute := func(undoneEvery time.Duration) (n int) {
 		for end := clock.Now().Add(time.Minute); clock.Now().Before(end); clock.Step(undoneEvery) {
-			if w := (&plan.Write{Action: plan.Repair}); p.pause(target{}, nil, w).IsZero() {
-				p.repaired(target{}, w)
+			if w := (&plan.Write{Action: plan.Repair}); requests.pauseRepair(kube.Key{}, nil, w) == nil {
+				requests.noteWrite(kube.Key{}, w)
 				n++
 			}
 		}

@@ -18,7 +18,7 @@ var (
 	database   = v1.ResourceStatus{Name: "db", APIVersion: "g/v1", Kind: "DB", Namespace: "away", ObjectName: "db"}
 )
 
-func knowingHolders() Identity {
+func knowingParents() Identity {
 	id := NewIdentity("home")
 	id.Learn(kube.Kind{GroupVersionKind: namespaceKind.WithVersion("v1"), Resource: "namespaces"})
 	id.Learn(kube.Kind{GroupVersionKind: crdKind.WithVersion("v1"), Resource: "customresourcedefinitions"})
@@ -42,7 +42,7 @@ func TestANamespaceOrCRDIsRetainedOnlyForAnObjectThatIsToStay(t *testing.T) {
 		"still read":            {records{namespace, definition, read}, records{read}, []string{"namespace", "crd"}},
 		"moved home":            {records{namespace, definition, database}, records{moved}, []string{"crd"}},
 	} {
-		resources, pruning := knowingHolders().Merge(v1.BundleStatus{Resources: c.before}, c.declared)
+		resources, pruning := knowingParents().Merge(v1.BundleStatus{Resources: c.before}, c.declared)
 		var got []string
 		for _, r := range retained(append(resources, pruning...)) {
 			got = append(got, r.Name)
@@ -51,8 +51,12 @@ func TestANamespaceOrCRDIsRetainedOnlyForAnObjectThatIsToStay(t *testing.T) {
 	}
 }
 
-func TestANamespaceOrCRDGoesAfterWhatItHolds(t *testing.T) {
+func TestANamespaceOrCRDGoesAfterItsContents(t *testing.T) {
 	var order []int
-	knowingHolders().TeardownOrder(records{namespace, definition, database}).Walk(1, func(i int) { order = append(order, i) })
+	knowingParents().RemovalOrder(entries(namespace, definition, database)).Walk(1, func(i int) { order = append(order, i) })
 	assert.Equal(t, []int{2, 0, 1}, order)
+}
+
+func entries(all ...v1.ResourceStatus) []*Entry {
+	return Load(Identity{}, v1.BundleStatus{Resources: all}).Resources
 }

@@ -15,25 +15,25 @@ var (
 	crdKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
 
-// DeletesContents reports whether deleting an object of the kind deletes others, whoever's they are.
+// DeletesContents reports whether deleting an object of the kind deletes others, whoever owns them.
 func DeletesContents(kind schema.GroupKind) bool { return kind == namespaceKind || kind == crdKind }
 
-// RetainParents retains each Namespace and CRD among the records that holds a retained
+// RetainParents retains each Namespace and CRD among the records that contains a retained
 // object of theirs, or the object of any record in staying.
 func (id Identity) RetainParents(records []v1.ResourceStatus, staying ...v1.ResourceStatus) {
-	holders := sets.New[kube.Key]()
+	parents := sets.New[kube.Key]()
 	for _, r := range slices.Concat(retained(records), staying) {
-		holders.Insert(id.holdersOf(r)...)
+		parents.Insert(id.parentsOf(r)...)
 	}
 	for i, r := range records {
-		if !r.External && holders.Has(id.Key(r)) {
+		if !r.External && parents.Has(id.Key(r)) {
 			records[i].DeletionPolicy = v1.DeletionRetain
 		}
 	}
 }
 
-// holdersOf returns the keys of an object's Namespace and CRD. One that it lacks has no name.
-func (id Identity) holdersOf(r v1.ResourceStatus) []kube.Key {
+// parentsOf returns the keys of an object's Namespace and CRD. One that it lacks has no name.
+func (id Identity) parentsOf(r v1.ResourceStatus) []kube.Key {
 	key := id.Key(r)
 	return []kube.Key{{Kind: namespaceKind, Name: key.Namespace}, {Kind: crdKind, Name: id.CRDs[key.Kind]}}
 }

@@ -1,0 +1,98 @@
+package execute
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+const (
+	// freeRepairs is how many repairs in a row may be undone before that counts as a conflict.
+	freeRepairs = 5
+	// stableAfter is how long a repair must last to end the series.
+	stableAfter = 10 * time.Second
+	// The pause between repairs in a conflict doubles from the first to the last.
+	firstPause, lastPause = 5 * time.Second, 30 * time.Second
+)
+
+// conflict is a series of repairs of one object.
+type conflict struct {
+	repairs    int
+	repairedAt time.Time
+	// undone says that the last repair did not last.
+	undone bool
+	// cause names the conflicting field manager and the field.
+	cause string
+}
+
+func (c conflict) verdict() verdict.Verdict {
+	return verdict.Error(v1.ReasonFieldConflict,
+		"%s; Sheaf repairs it about twice a minute. Stop that, or remove the field from the Bundle, or list it in ignoreFields", c.cause)
+}
+
+// updateConflict lets change see and alter an object's series of repairs, and returns the result.
+func (r *Requests) updateConflict(key kube.Key, change func(*conflict)) conflict {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.memory.conflicts[key]
+	if !c.undone && r.Since(c.repairedAt) >= stableAfter {
+		c = conflict{}
+	}
+	change(&c)
+	delete(r.memory.conflicts, key)
+	if c.repairs > 0 {
+		if r.memory.conflicts == nil {
+			r.memory.conflicts = map[kube.Key]conflict{}
+		}
+		r.memory.conflicts[key] = c
+	}
+	return c
+}
+
+// pauseRepair refuses a repair that comes too soon in a conflict. The repair is delayed, never dropped.
+func (r *Requests) pauseRepair(key kube.Key, live *unstructured.Unstructured, w *plan.Write) error {
+	if w.Action != plan.Repair {
+		return nil
+	}
+	c := r.updateConflict(key, func(c *conflict) {
+		if c.repairs >= freeRepairs {
+			c.undone, c.cause = true, drift.DescribeConflict(w.Object, live)
+		}
+	})
+	if c.repairs < freeRepairs {
+		return nil
+	}
+	due := c.repairedAt.Add(min(firstPause<<min(c.repairs-freeRepairs, 8), lastPause))
+	if !r.Now().Before(due) {
+		return nil
+	}
+	r.WakeAt(due)
+	return Refusal{c.verdict()}
+}
+
+// noteWrite counts a repair that succeeded. Any other write ends the series.
+func (r *Requests) noteWrite(key kube.Key, w *plan.Write) {
+	r.updateConflict(key, func(c *conflict) {
+		c.repairs, c.repairedAt, c.undone = c.repairs+1, r.Now(), false
+		if w.Action != plan.Repair {
+			*c = conflict{}
+		}
+	})
+}
+
+// reportConflict keeps a conflict in the status until a repair has lasted. Otherwise the status would flap.
+func (r *Requests) reportConflict(key kube.Key, o plan.Outcome) plan.Outcome {
+	// If the object is as declared, the other client has put it right itself.
+	c := r.updateConflict(key, func(c *conflict) { c.undone = c.undone && !o.Current })
+	if c.cause == "" || !o.Current {
+		return o
+	}
+	r.WakeAt(c.repairedAt.Add(stableAfter))
+	return o.With(c.verdict())
+}

@@ -1,0 +1,168 @@
+// Package execute carries out a Bundle's plan. The controller gives it the live
+// cluster and "sheaf diff" gives it a dry run, so the two cannot disagree.
+package execute
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+// Cluster is where a plan is carried out. Its own methods fail with a Refusal,
+// or with store.ErrUnknown while the answer is not known yet.
+type Cluster interface {
+	Objects
+	// Authorize checks that the Bundle may read the target or, if that has no name, list its kind.
+	Authorize(ctx context.Context, t Target) error
+	// Observe adds to the facts what is known of the target. An object that has lost Sheaf's label may look absent.
+	Observe(ctx context.Context, t Target, facts *plan.Facts) error
+	// ObservePDBs adds to the facts what is known of the target's namespace.
+	ObservePDBs(ctx context.Context, t Target, facts *plan.PDBFacts) error
+	// Review may change a resource's outcome before its dependents see it.
+	Review(ctx context.Context, t Target, o plan.Outcome) plan.Outcome
+	// RecordAhead stores the inventory, because it names an object that is about to be written.
+	RecordAhead(ctx context.Context) error
+}
+
+// Executor makes one pass over one Bundle. It records its progress in the inventory.
+type Executor struct {
+	Plan      *plan.Plan
+	Inventory *inventory.Inventory
+	Kinds     *Kinds
+	Cluster   Cluster
+	Requests  *Requests
+	// Reader asks the server about objects that are not the Bundle's. It does not act as the Bundle's service account.
+	Reader client.Reader
+	// Width is how many objects are handled concurrently.
+	Width int
+
+	// Unknown says that something which the Bundle needs is not known yet.
+	Unknown bool
+	// Causes are the problems that no resource's entry records.
+	Causes []verdict.Verdict
+	// Abandoned are the objects that the Bundle's deletion leaves behind. mu guards it.
+	Abandoned []Abandoned
+	mu        sync.Mutex
+
+	outcomes []plan.Outcome
+}
+
+// Reconcile applies the resources and their PodDisruptionBudgets, and then prunes.
+func (x *Executor) Reconcile(ctx context.Context) error {
+	x.applyResources(ctx)
+	if err := x.ApplyPDBs(ctx); err != nil || x.Plan.Bundle.Spec.Suspend {
+		return err
+	}
+	x.prune(ctx)
+	x.removeUnusedPDBs(ctx)
+	return nil
+}
+
+// applyResources takes each resource as far as it can go, dependencies first.
+func (x *Executor) applyResources(ctx context.Context) {
+	marker := sync.OnceValue(func() error { return x.applyMarker(ctx) })
+	x.outcomes = make([]plan.Outcome, len(x.Plan.Resources))
+	x.Plan.Graph.Walk(x.Width, func(i int) {
+		r := x.Plan.Resources[i]
+		entry := x.Inventory.Resource(r.Name)
+		t := x.Kinds.Locate(entry.ResourceStatus)
+		o := x.Cluster.Review(ctx, t, x.applyResource(ctx, r, t, marker))
+		x.outcomes[i], entry.ResourceStatus = o, o.Record
+		x.Requests.WakeAt(o.Recheck)
+	})
+	x.Unknown = slices.ContainsFunc(x.outcomes, func(o plan.Outcome) bool { return o.Unknown })
+
+	// An object outside the namespace also needs the marker while it waits to be pruned.
+	if slices.ContainsFunc(x.Inventory.Pruning, func(e *inventory.Entry) bool { return e.UID != "" }) {
+		if err := marker(); err != nil && !errors.Is(err, store.ErrUnknown) {
+			x.Causes = append(x.Causes, verdictOf(err))
+		}
+	}
+}
+
+func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target, marker func() error) plan.Outcome {
+	o := plan.Outcome{Record: x.Inventory.Resource(r.Name).ResourceStatus}
+	facts := plan.Facts{Kind: t.Kind, Key: t.Key, Record: o.Record, Outcomes: x.outcomes, Now: x.Requests.Now()}
+	err := x.authorize(ctx, t)
+	if err == nil && !t.External && t.Key.Namespace != x.Inventory.Namespace {
+		err = marker()
+	}
+	if err == nil {
+		err = x.Cluster.Observe(ctx, t, &facts)
+	}
+	if err == nil && r.NeedsLiveRead(facts) {
+		facts.Live, err = x.get(ctx, t)
+	}
+	switch {
+	case errors.Is(err, store.ErrUnknown):
+		return plan.Outcome{Record: o.Record, Unknown: true}
+	case err != nil:
+		return r.Unreachable(facts, verdictOf(err))
+	}
+
+	err = x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (again bool, err error) {
+		facts.Live, facts.Now = live, x.Requests.Now()
+		step := r.Next(facts)
+		o = step.Outcome
+		switch {
+		case step.Release:
+			return true, x.release(ctx, t, live, step.Owners)
+		case step.Rerun:
+			return true, x.delete(ctx, t, live, ForRerun)
+		case step.Write == nil:
+			return false, nil
+		}
+		answer, err := x.apply(ctx, t, live, step.Write)
+		if answer != nil {
+			o = r.Written(facts, step, answer)
+		}
+		return answer == nil, err
+	})
+	if err == nil {
+		return x.Requests.reportConflict(t.Key, o)
+	}
+	// Dependents can use an object although another client keeps changing it.
+	o.Open = verdictOf(err).Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady
+	return o.With(verdictOf(err))
+}
+
+func (x *Executor) authorize(ctx context.Context, t Target) error {
+	if !t.Unreachable.IsZero() {
+		return Refusal{t.Unreachable}
+	}
+	return x.Cluster.Authorize(ctx, t)
+}
+
+// applyMarker writes the marker, if the Bundle needs one and may write.
+func (x *Executor) applyMarker(ctx context.Context) error {
+	t, needed := x.Kinds.Marker(x.Inventory.Render(v1.BundleStatus{}))
+	if !needed || x.Plan.Bundle.Spec.Suspend {
+		return nil
+	}
+	var facts plan.Facts
+	if err := x.Cluster.Observe(ctx, t, &facts); err != nil {
+		return err
+	}
+	err := x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (_ bool, err error) {
+		if w := x.Plan.Marker(t.Key, live, x.Requests.Now()); w != nil {
+			_, err = x.apply(ctx, t, live, w)
+		}
+		return false, err
+	})
+	if err != nil {
+		v := verdictOf(err)
+		v.Message = "the Bundle's marker ConfigMap cannot be written: " + v.Message
+		return Refusal{v}
+	}
+	return nil
+}

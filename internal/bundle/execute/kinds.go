@@ -1,0 +1,97 @@
+package execute
+
+import (
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+// Target is where a record's object is served.
+type Target struct {
+	// Resource is the name of the Bundle's resource.
+	Resource string
+	Key      kube.Key
+	Kind     kube.Kind
+	// Unreachable says why Sheaf may not touch the object, if it may not.
+	Unreachable verdict.Verdict
+	// KindGone says that no object of the kind can exist.
+	KindGone bool
+	// External says that the object is only read.
+	External bool
+	// Marker says that the object is Sheaf's own, so the Bundle's service account is not used for it.
+	Marker bool
+}
+
+// Kinds holds one answer for each kind, so that a whole pass sees the same.
+type Kinds struct {
+	inventory.Identity
+	bundle *v1.Bundle
+	// confined says that the Bundle has no service account.
+	confined bool
+	kinds    map[schema.GroupVersionKind]kube.Kind
+	errs     map[schema.GroupVersionKind]error
+}
+
+// ResolveKinds looks up the kind of each record. resolve answers as watch.Manager.Resolve does.
+func ResolveKinds(b *v1.Bundle, confined bool, records []v1.ResourceStatus, resolve func(schema.GroupVersionKind) (watch.Kind, error)) *Kinds {
+	k := &Kinds{inventory.NewIdentity(b.Namespace), b, confined, map[schema.GroupVersionKind]kube.Kind{}, map[schema.GroupVersionKind]error{}}
+	for _, r := range records {
+		declared := inventory.KindOf(r)
+		for _, gvk := range []schema.GroupVersionKind{declared, declared.GroupKind().WithVersion("")} {
+			if _, known := k.kinds[gvk]; !known {
+				kind, err := resolve(gvk)
+				k.kinds[gvk], k.errs[gvk] = kube.Kind(kind), err
+				k.Learn(kube.Kind(kind))
+			}
+		}
+	}
+	return k
+}
+
+// Locate finds a record's object at the record's API version.
+func (k *Kinds) Locate(r v1.ResourceStatus) Target { return k.locate(r, inventory.KindOf(r)) }
+
+// LocateAnyVersion is Locate for a removal, which can use any served version.
+func (k *Kinds) LocateAnyVersion(r v1.ResourceStatus) Target {
+	gvk := inventory.KindOf(r)
+	if errors.Is(k.errs[gvk], watch.ErrKindNotServed) {
+		gvk.Version = ""
+	}
+	return k.locate(r, gvk)
+}
+
+func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target {
+	err := k.errs[gvk]
+	t := Target{Resource: r.Name, Key: k.Key(r), Kind: k.kinds[gvk], External: r.External, KindGone: errors.Is(err, watch.ErrKindNotFound)}
+	switch {
+	case errors.Is(err, watch.ErrKindNotEnabled):
+		t.Unreachable = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run \"sheaf enable %s\", which annotates it %s=true and grants the rights", err, t.Kind.CRD, v1.AnnotationEnabled)
+	case err != nil:
+		t.Unreachable = verdict.Blocked(v1.ReasonKindNotFound, "%v; install it, or correct the apiVersion and kind", err)
+	case k.confined:
+		t.Unreachable = access.Confine(k.Namespace, t.Kind, t.Key.Namespace)
+	}
+	return t
+}
+
+// Marker locates the Bundle's marker, and reports whether a Bundle with this inventory needs it.
+//
+// An object outside the Bundle's namespace cannot have an owner reference, so it
+// cannot show that the Bundle was deleted with --cascade=orphan. The marker, an
+// empty ConfigMap that the Bundle owns, shows it for all such objects.
+func (k *Kinds) Marker(s v1.BundleStatus) (t Target, needed bool) {
+	kind := kube.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap"), Resource: "configmaps", Namespaced: true}
+	t = Target{Key: kube.Key{Kind: kind.GroupKind(), Namespace: k.Namespace, Name: "sheaf-" + string(k.bundle.UID)}, Kind: kind, Marker: true}
+	return t, !k.confined && slices.ContainsFunc(inventory.Records(s), func(r v1.ResourceStatus) bool {
+		return !r.External && k.Key(r).Namespace != k.Namespace
+	})
+}

@@ -1,0 +1,176 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+// unwatchedRecheck is how often an object is read whose kind cannot be watched.
+const unwatchedRecheck = 10 * time.Second
+
+// Abandoned is an object of a deleted Bundle that Sheaf may not touch.
+type Abandoned struct {
+	Key kube.Key
+	Why verdict.Verdict
+}
+
+// prune removes what the spec no longer declares, once all that it declares is known to be Ready.
+func (x *Executor) prune(ctx context.Context) {
+	inv := x.Inventory
+	ready := !x.Unknown && !slices.ContainsFunc(inv.Resources, func(e *inventory.Entry) bool { return verdict.Of(e.ResourceStatus).Severity() > 0 })
+	due := func(e *inventory.Entry) bool { return ready && !inv.ReplacementSkipped(e) }
+	for _, e := range inv.Pruning {
+		if due(e) {
+			e.DueSince = cmp.Or(e.DueSince, kube.Timestamp(x.Requests.Now()))
+		}
+	}
+	x.removeAll(ctx, inv.Pruning, due)
+}
+
+// Finalize removes the objects of a deleted Bundle. It reports whether nothing is left to do.
+func (x *Executor) Finalize(ctx context.Context) bool {
+	// If the marker is absent, it went with a foreground deletion or with the namespace.
+	if t, needed := x.Kinds.Marker(x.Inventory.Render(v1.BundleStatus{})); needed {
+		marker, err := x.get(ctx, t)
+		if err != nil {
+			x.Causes = append(x.Causes, verdictOf(err))
+			return false
+		} else if marker != nil && !inventory.HasOwnerReference(x.Plan.Bundle, marker) {
+			return true // The Bundle was deleted with --cascade=orphan.
+		}
+	}
+	x.removeAll(ctx, slices.Concat(x.Inventory.Resources, x.Inventory.Pruning), func(*inventory.Entry) bool { return true })
+	x.removeUnusedPDBs(ctx)
+	return len(inventory.Records(x.Inventory.Render(v1.BundleStatus{}))) == 0
+}
+
+// removeAll removes entries, dependents first. An entry that stays says what it is waiting for.
+func (x *Executor) removeAll(ctx context.Context, entries []*inventory.Entry, due func(*inventory.Entry) bool) {
+	shared, order := x.removalFacts(), x.Inventory.RemovalOrder(entries)
+	order.Walk(x.Width, func(i int) {
+		e, facts := entries[i], shared
+		facts.Record, facts.Due = e.ResourceStatus, due(e)
+		if at := slices.IndexFunc(order[i], func(dependent int) bool { return !entries[dependent].Forgotten }); at >= 0 {
+			facts.Dependent = entries[order[i][at]].Name
+		}
+		removal := x.remove(ctx, facts)
+		e.ResourceStatus, e.Forgotten = removal.Why.Into(removal.Record), removal.Action != plan.Wait
+	})
+}
+
+// removalFacts returns the facts that are the same for every entry.
+func (x *Executor) removalFacts() plan.RemovalFacts {
+	f := plan.RemovalFacts{Bundle: x.Plan.Bundle, Confined: x.Kinds.confined, Due: true}
+	if f.Bundle.DeletionTimestamp == nil {
+		f.Declared = x.Inventory.DeclaredUIDs()
+	}
+	return f
+}
+
+// remove takes the planned actions for one entry. It returns the last, which is Wait, Forget or Abandon.
+func (x *Executor) remove(ctx context.Context, f plan.RemovalFacts) plan.Removal {
+	t := x.Kinds.LocateAnyVersion(f.Record)
+	f.Key, f.KindGone, f.Unreachable = t.Key, t.KindGone, t.Unreachable
+	for range attempts {
+		r := x.planRemoval(ctx, t, &f)
+		var err error
+		switch r.Action {
+		case plan.Delete:
+			err = x.delete(ctx, t, f.Object.Live, ForRemoval)
+		case plan.Release:
+			err = x.release(ctx, t, f.Object.Live, inventory.OtherOwners(f.Bundle, f.Object.Live))
+		case plan.Abandon:
+			x.mu.Lock()
+			defer x.mu.Unlock()
+			x.Abandoned = append(x.Abandoned, Abandoned{t.Key, r.Why})
+			return r
+		case plan.Wait, plan.Forget:
+			x.Requests.WakeAt(r.Recheck)
+			return r
+		default:
+			err = errors.New("no action was planned")
+		}
+		if err != nil && !errors.Is(err, errStale) {
+			r.Action, r.Why = plan.Wait, verdictOf(err)
+			r.Why.Message = redact.In(f.Object.Live).Scrub(r.Why.Message)
+			return r
+		}
+		f.Object = x.read(ctx, t)
+	}
+	x.Requests.WakeAt(x.Requests.Now().Add(time.Second))
+	return plan.Removal{Action: plan.Wait, Why: verdictOf(errStale), Record: f.Record}
+}
+
+// planRemoval gathers facts for as long as the planner asks for them.
+func (x *Executor) planRemoval(ctx context.Context, t Target, f *plan.RemovalFacts) plan.Removal {
+	for {
+		f.Now = x.Requests.Now()
+		r := plan.NextRemoval(*f)
+		switch r.Needs {
+		case plan.FactObject:
+			x.lookUp(ctx, t, f)
+		case plan.FactNamespace:
+			f.NamespaceGone = new(x.namespaceGone(ctx, t.Key.Namespace))
+		default:
+			return r
+		}
+	}
+}
+
+// lookUp trusts the cache only for an object that exists. One that looks absent may just have lost its label.
+func (x *Executor) lookUp(ctx context.Context, t Target, f *plan.RemovalFacts) {
+	if !t.Unreachable.IsZero() {
+		f.Object = x.read(ctx, t)
+		return
+	}
+	switch err := x.Cluster.Authorize(ctx, t); {
+	case errors.As(err, new(NoAccount)):
+		f.Unreachable = verdictOf(err)
+	case errors.Is(err, store.ErrUnknown):
+		f.Object = &plan.Lookup{Failure: verdict.Deleting("waiting for watches to start")}
+	case err != nil:
+		f.Object = &plan.Lookup{Failure: verdictOf(err)}
+	default:
+		var cached plan.Facts
+		if errors.As(x.Cluster.Observe(ctx, t, &cached), new(Refusal)) {
+			x.Requests.WakeAt(x.Requests.Now().Add(unwatchedRecheck)) // No event will say that it is gone.
+		}
+		f.Object = &plan.Lookup{Live: cached.Live}
+		if cached.Live == nil {
+			f.Object = x.read(ctx, t)
+		}
+	}
+}
+
+func (x *Executor) read(ctx context.Context, t Target) *plan.Lookup {
+	live, err := x.get(ctx, t)
+	if err != nil {
+		return &plan.Lookup{Failure: verdictOf(err)}
+	}
+	return &plan.Lookup{Live: live}
+}
+
+// namespaceGone reports that a namespace is known to be deleted or terminating.
+func (x *Executor) namespaceGone(ctx context.Context, name string) bool {
+	var found corev1.NamespaceList
+	// The controller may list namespaces, but it may not get them.
+	if name == "" || x.Reader.List(ctx, &found, client.MatchingFields{metav1.ObjectNameField: name}) != nil {
+		return false
+	}
+	return len(found.Items) == 0 || found.Items[0].DeletionTimestamp != nil
+}

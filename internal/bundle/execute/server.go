@@ -1,0 +1,136 @@
+package execute
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// NoWarnings saves the server a second, strict parse of each write, whose
+// warnings nobody would see. An apply with an unknown field still fails.
+const NoWarnings = metav1.FieldValidationIgnore
+
+// Purpose says why an object is deleted.
+type Purpose string
+
+// Purposes of a deletion.
+const (
+	ForRemoval     Purpose = "removal"
+	ForReplacement Purpose = "replacement"
+	ForRerun       Purpose = "rerun"
+)
+
+// Objects reads and writes a Bundle's objects. A write conflicts unless the object still is live.
+type Objects interface {
+	// Get returns nil if the server says that the object is absent.
+	Get(ctx context.Context, t Target) (*unstructured.Unstructured, error)
+	Apply(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error)
+	PatchMetadata(ctx context.Context, t Target, live *unstructured.Unstructured, patch MetadataPatch) (*unstructured.Unstructured, error)
+	// CheckReplacement succeeds if only the existing object prevents the creation of this one.
+	CheckReplacement(ctx context.Context, t Target, replacement *unstructured.Unstructured) error
+	Delete(ctx context.Context, t Target, live *unstructured.Unstructured, why Purpose) error
+}
+
+// MetadataPatch is a merge patch of an object's metadata.
+type MetadataPatch struct {
+	ResourceVersion string                      `json:"resourceVersion"`
+	Annotations     map[string]string           `json:"annotations,omitempty"`
+	OwnerReferences *[]metav1.OwnerReference    `json:"ownerReferences,omitempty"`
+	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+}
+
+// Server is the Objects of an API server.
+type Server struct {
+	Client func(Target) dynamic.Interface
+	// DryRun is the option of that name on each write.
+	DryRun []string
+}
+
+func (s Server) resource(t Target) dynamic.ResourceInterface {
+	return s.Client(t).Resource(t.Kind.GroupVersionResource()).Namespace(t.Key.Namespace)
+}
+
+// Get implements Objects.
+func (s Server) Get(ctx context.Context, t Target) (*unstructured.Unstructured, error) {
+	live, err := s.resource(t).Get(ctx, t.Key.Name, metav1.GetOptions{})
+	if apierror.Absent(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// Apply implements Objects.
+func (s Server) Apply(ctx context.Context, t Target, _ *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
+	if w.Patch != nil {
+		return s.merge(ctx, t, w.Patch)
+	}
+	answer, err := s.apply(ctx, t, w.Object, true)
+	if err == nil || w.Object.GetUID() != "" || !strings.Contains(err.Error(), "resourceVersion should not be set on objects to be created") {
+		return answer, err
+	}
+	// Kubernetes 1.20 says this of a Service that it has found absent. Without
+	// force, a Service that has appeared since then keeps its fields.
+	obj := w.Object.DeepCopy()
+	obj.SetResourceVersion("")
+	return s.apply(ctx, t, obj, false)
+}
+
+// apply does not use the client's Apply, which cannot ask for NoWarnings.
+func (s Server) apply(ctx context.Context, t Target, obj *unstructured.Unstructured, force bool) (*unstructured.Unstructured, error) {
+	body, err := obj.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return s.resource(t).Patch(ctx, t.Key.Name, types.ApplyPatchType, body,
+		metav1.PatchOptions{FieldManager: v1.FieldManager, Force: &force, FieldValidation: NoWarnings, DryRun: s.DryRun})
+}
+
+func (s Server) merge(ctx context.Context, t Target, patch []byte) (*unstructured.Unstructured, error) {
+	return s.resource(t).Patch(ctx, t.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager, DryRun: s.DryRun})
+}
+
+// PatchMetadata implements Objects.
+func (s Server) PatchMetadata(ctx context.Context, t Target, live *unstructured.Unstructured, patch MetadataPatch) (*unstructured.Unstructured, error) {
+	patch.ResourceVersion = live.GetResourceVersion()
+	body, _ := json.Marshal(map[string]MetadataPatch{"metadata": patch}) // API types always marshal.
+	return s.merge(ctx, t, body)
+}
+
+// CheckReplacement implements Objects.
+func (s Server) CheckReplacement(ctx context.Context, t Target, replacement *unstructured.Unstructured) error {
+	switch _, err := s.resource(t).Create(ctx, replacement, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); {
+	case err == nil:
+		return errStale
+	case !apierrors.IsAlreadyExists(err):
+		return fmt.Errorf("it is kept, since its replacement would fail: %w", err)
+	}
+	return nil
+}
+
+// Delete implements Objects.
+func (s Server) Delete(ctx context.Context, t Target, live *unstructured.Unstructured, _ Purpose) error {
+	options := metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+		DryRun:            s.DryRun,
+	}
+	// A workload is gone only when its pods are gone, because they may still use what is deleted next.
+	if t.Kind.Group == appsv1.GroupName || t.Kind.Group == batchv1.GroupName {
+		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	}
+	return client.IgnoreNotFound(s.resource(t).Delete(ctx, t.Key.Name, options))
+}

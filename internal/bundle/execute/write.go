@@ -1,0 +1,134 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// attempts is how often one pass tries an object that keeps changing.
+const attempts = 5
+
+// retryOnConflict calls step with the object as it was last seen, which may be nil. It reads
+// the object and calls step again after a conflict, and after a success that asks for it.
+func (x *Executor) retryOnConflict(ctx context.Context, t Target, live *unstructured.Unstructured, step func(*unstructured.Unstructured) (again bool, err error)) error {
+	for range attempts {
+		again, err := step(live)
+		if !errors.Is(err, errStale) && (err != nil || !again) {
+			return err
+		}
+		live, err = x.get(ctx, t)
+		if err != nil {
+			return err
+		}
+	}
+	x.Requests.WakeAt(x.Requests.Now().Add(time.Second))
+	return errStale
+}
+
+func (x *Executor) get(ctx context.Context, t Target) (live *unstructured.Unstructured, err error) {
+	err = x.Requests.Do(ctx, t, "get", func(ctx context.Context) (err error) {
+		live, err = x.Cluster.Get(ctx, t)
+		return err
+	})
+	return live, err
+}
+
+// apply returns the server's answer to a write, or nil if it has deleted the object in order to replace it.
+func (x *Executor) apply(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (answer *unstructured.Unstructured, err error) {
+	if err := x.Requests.pauseRepair(t.Key, live, w); err != nil {
+		return nil, err
+	}
+	err = x.Requests.Do(ctx, t, fmt.Sprint("apply ", w.Annotations.Digest, live == nil, w.Running), func(ctx context.Context) (err error) {
+		answer, err = x.send(ctx, t, live, w)
+		return err
+	})
+	if err != nil || answer == nil {
+		return nil, err
+	}
+	x.Requests.noteWrite(t.Key, w)
+	return answer, nil
+}
+
+func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
+	if w.Adopts {
+		if err := x.checkOtherBundle(ctx, t, live); err != nil {
+			return nil, err
+		}
+	}
+	answer, err := x.Cluster.Apply(ctx, t, live, w)
+	switch {
+	case w.Replacement != nil && apierror.Immutable(err):
+		return nil, x.deleteForReplacement(ctx, t, live, w)
+	case err != nil || !w.Adopts:
+		return answer, err
+	}
+	// The tool that made an adopted object gives up its fields.
+	if managers, changed := drift.RemoveManagers(answer); changed {
+		return x.Cluster.PatchMetadata(ctx, t, answer, MetadataPatch{ManagedFields: managers})
+	}
+	return answer, nil
+}
+
+// checkOtherBundle refuses an object that another Bundle still owns without an owner
+// reference. It asks the server, because that Bundle may be in another shard.
+func (x *Executor) checkOtherBundle(ctx context.Context, t Target, live *unstructured.Unstructured) error {
+	name := inventory.NamedBundle(live)
+	if name.Name == "" || inventory.BundleUID(live) == string(x.Plan.Bundle.UID) {
+		return nil
+	}
+	var other v1.Bundle
+	if err := x.Reader.Get(ctx, name, &other); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	id := inventory.Identity{Namespace: other.Namespace, ClusterScoped: x.Kinds.ClusterScoped}
+	if slices.ContainsFunc(inventory.Records(other.Status), func(r v1.ResourceStatus) bool {
+		return !r.External && id.Key(r) == t.Key && inventory.Owns(&other, r, live)
+	}) {
+		return Refusal{plan.NotOwned(live, "belongs to Bundle "+name.String(), "drop it from that Bundle")}
+	}
+	return nil
+}
+
+// deleteForReplacement deletes an object that cannot be updated, but only if its replacement would be accepted.
+func (x *Executor) deleteForReplacement(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) error {
+	if !w.Unsafe.IsZero() {
+		return Refusal{w.Unsafe}
+	}
+	if err := x.Cluster.CheckReplacement(ctx, t, w.Replacement); err != nil {
+		return err
+	}
+	if w.Running {
+		return Refusal{verdict.Progressing("waiting for the run of the earlier spec to finish; delete the Job to stop that run")}
+	}
+	return x.Cluster.Delete(ctx, t, live, ForReplacement)
+}
+
+func (x *Executor) delete(ctx context.Context, t Target, live *unstructured.Unstructured, why Purpose) error {
+	return x.Requests.Do(ctx, t, string(why), func(ctx context.Context) error { return x.Cluster.Delete(ctx, t, live, why) })
+}
+
+// release leaves an object with only these owners. It needs no rendered object.
+func (x *Executor) release(ctx context.Context, t Target, live *unstructured.Unstructured, owners []metav1.OwnerReference) error {
+	patch := MetadataPatch{OwnerReferences: &owners}
+	if inventory.HasOwnerReference(x.Plan.Bundle, live) {
+		patch.Annotations = map[string]string{v1.AnnotationOwner: client.ObjectKeyFromObject(x.Plan.Bundle).String()}
+	}
+	return x.Requests.Do(ctx, t, "release", func(ctx context.Context) error {
+		_, err := x.Cluster.PatchMetadata(ctx, t, live, patch)
+		return err
+	})
+}

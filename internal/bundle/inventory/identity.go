@@ -1,0 +1,77 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Identity tells which records name the same object. The resource's name and the
+// API version are not part of an identity, so changing either deletes nothing.
+type Identity struct {
+	// Namespace is the Bundle's.
+	Namespace     string
+	ClusterScoped sets.Set[schema.GroupKind]
+	// CRDs names the CRD of each custom kind.
+	CRDs map[schema.GroupKind]string
+}
+
+// NewIdentity returns an Identity that knows no kind yet.
+func NewIdentity(namespace string) Identity {
+	return Identity{namespace, sets.New[schema.GroupKind](), map[schema.GroupKind]string{}}
+}
+
+// Learn notes the scope and the CRD of a kind. It ignores the zero Kind.
+func (id Identity) Learn(kind kube.Kind) {
+	if kind.Resource != "" && !kind.Namespaced {
+		id.ClusterScoped.Insert(kind.GroupKind())
+	}
+	if kind.CRD != "" {
+		id.CRDs[kind.GroupKind()] = kind.CRD
+	}
+}
+
+// Key identifies a record's object.
+func (id Identity) Key(r v1.ResourceStatus) kube.Key {
+	key := kube.Key{Kind: KindOf(r).GroupKind(), Name: r.ObjectName}
+	if !id.ClusterScoped.Has(key.Kind) {
+		key.Namespace = cmp.Or(r.Namespace, id.Namespace)
+	}
+	return key
+}
+
+// WorkloadKey identifies the workload of a PodDisruptionBudget's record.
+func (id Identity) WorkloadKey(b v1.BudgetStatus) kube.Key {
+	kind, name, _ := strings.Cut(b.Workload, "/")
+	return kube.Key{Kind: schema.GroupKind{Group: appsv1.GroupName, Kind: kind}, Namespace: cmp.Or(b.Namespace, id.Namespace), Name: name}
+}
+
+// KindOf returns the kind that a record names.
+func KindOf(r v1.ResourceStatus) schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
+}
+
+// OfPDB returns a PodDisruptionBudget's record in the shape of a resource's, with no API version.
+func OfPDB(b v1.BudgetStatus) v1.ResourceStatus {
+	return v1.ResourceStatus{
+		Name: b.Resource, APIVersion: pdb.Kind.Group + "/", Kind: pdb.Kind.Kind,
+		Namespace: b.Namespace, ObjectName: b.Name, UID: b.UID,
+	}
+}
+
+// Records returns every record of a status that names an object, PodDisruptionBudgets included.
+func Records(s v1.BundleStatus) []v1.ResourceStatus {
+	records := slices.Concat(s.Resources, s.Pruning)
+	for _, b := range s.DisruptionBudgets {
+		records = append(records, OfPDB(b))
+	}
+	return slices.DeleteFunc(records, func(r v1.ResourceStatus) bool { return r.ObjectName == "" })
+}

@@ -1,0 +1,213 @@
+package plan
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// smithDelay is the deletion delay annotation of atlassian/smith.
+const smithDelay = "smith.atlassian.com/deletionDelay"
+
+// RemovalAction is what to do about an entry that is leaving the inventory. The zero value is not an action.
+type RemovalAction string
+
+// Actions of a removal.
+const (
+	// Wait keeps the entry and the object.
+	Wait RemovalAction = "wait"
+	// Delete deletes the object. The entry stays until the server says that the object is gone.
+	Delete RemovalAction = "delete"
+	// Release takes the Bundle's owner reference off the object.
+	Release RemovalAction = "release"
+	// Forget drops the entry, because nothing is left to do for it.
+	Forget RemovalAction = "forget"
+	// Abandon drops the entry of an object that Sheaf may not touch. The user must be told.
+	Abandon RemovalAction = "abandon"
+)
+
+// Fact names a field of RemovalFacts that costs a request, and so is gathered only when it matters.
+type Fact string
+
+// Facts that a removal may wait for.
+const (
+	FactObject    Fact = "the object"
+	FactNamespace Fact = "its namespace"
+)
+
+// Lookup is the result of reading an object. With neither field set, the server has said that it is absent.
+type Lookup struct {
+	Live    *unstructured.Unstructured
+	Failure verdict.Verdict
+}
+
+// RemovalFacts are all that the removal of one entry depends on.
+type RemovalFacts struct {
+	Bundle *v1.Bundle
+	Record v1.ResourceStatus
+	Key    kube.Key
+	// Workload is set if the entry is that of a workload's generated PodDisruptionBudget.
+	Workload kube.Key
+	// Due says that the Bundle is being deleted, or that it is ready to prune the entry.
+	Due bool
+	// Dependent names a resource that must be gone first, if there is one.
+	Dependent string
+	// Declared are the objects that stay. One object can have two kinds, as an Ingress once had.
+	Declared sets.Set[types.UID]
+	// KindGone says that no object of the kind can exist.
+	KindGone bool
+	// Unreachable says why Sheaf may not touch the object, if it may not.
+	Unreachable verdict.Verdict
+	// Confined says that the Bundle has no service account, so it may read only its own namespace.
+	Confined bool
+	// Object and NamespaceGone are nil until they are known.
+	Object        *Lookup
+	NamespaceGone *bool
+	Now           time.Time
+}
+
+// Removal is the next action for an entry, with its reason.
+type Removal struct {
+	Action RemovalAction
+	Why    verdict.Verdict
+	// Record is the entry, with what has been learned.
+	Record v1.ResourceStatus
+	// Needs is the fact that a Wait is waiting for, if there is one.
+	Needs Fact
+	// Recheck is when a Wait ends without any event, if it does.
+	Recheck time.Time
+}
+
+// NextRemoval decides what to do about an entry. While a fact is unknown, it waits.
+func NextRemoval(f RemovalFacts) Removal {
+	// A retained object is released at once, because another Bundle may be waiting for it.
+	switch {
+	case !f.retained() && !f.Due:
+		return f.wait(verdict.Of(f.Record))
+	case !f.retained() && f.Dependent != "":
+		why := verdict.Deleting("waiting until %s, which depends on it, is gone", f.Dependent)
+		why.Reason = v1.ReasonDependenciesNotReady
+		return f.wait(why)
+	case f.Record.ObjectName == "", f.Record.External:
+		return f.act(Forget, "the Bundle never owned an object for it")
+	case f.Record.Released:
+		return f.act(Forget, "it is retained, and has been released")
+	case f.KindGone:
+		return f.act(Forget, "its kind no longer exists")
+	case !f.Unreachable.IsZero():
+		return f.unreachable()
+	case f.Object == nil:
+		return f.need(FactObject)
+	case !f.Object.Failure.IsZero():
+		return f.unreadable()
+	case f.Object.Live == nil:
+		return f.act(Forget, "it is gone")
+	}
+	return f.existing(f.Object.Live)
+}
+
+// unreachable never lets an object block the Bundle's deletion, and never forgets it otherwise.
+func (f RemovalFacts) unreachable() Removal {
+	// Sheaf may have created the object before its kind was opted out, and never stored the UID.
+	mayExist := f.Unreachable.Reason == v1.ReasonKindNotEnabled && (!f.Confined || f.inBundleNamespace())
+	if f.Object != nil && f.Object.Live != nil && inventory.Owns(f.Bundle, f.Record, f.Object.Live) {
+		f.Record.UID = f.Object.Live.GetUID()
+	}
+	switch why := f.Unreachable; {
+	case f.Record.UID == "" && mayExist && f.Object == nil:
+		return f.need(FactObject)
+	case f.Record.UID == "" && mayExist && !f.Object.Failure.IsZero():
+		return f.unreadable()
+	case f.Record.UID == "":
+		return f.act(Forget, "it was never created")
+	case f.Bundle.DeletionTimestamp == nil:
+		return f.wait(why)
+	case f.retained() && f.inBundleNamespace() && f.NamespaceGone == nil:
+		return f.need(FactNamespace)
+	case f.retained() && f.inBundleNamespace() && !*f.NamespaceGone:
+		why.Message = "it is to be retained, but may still carry the Bundle's owner reference: " + why.Message
+		return f.wait(why)
+	}
+	return Removal{Action: Abandon, Why: f.Unreachable, Record: f.Record}
+}
+
+func (f RemovalFacts) unreadable() Removal {
+	switch {
+	case f.Object.Failure.Reason != v1.ReasonForbidden:
+	case f.Record.UID == "":
+		return f.act(Forget, "it could never be read, so it was never created")
+	case f.inBundleNamespace():
+	case f.NamespaceGone == nil:
+		return f.need(FactNamespace)
+	case *f.NamespaceGone:
+		return f.act(Forget, "its namespace is deleted, together with the service account's rights there")
+	}
+	return f.wait(f.Object.Failure)
+}
+
+func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
+	deleting, referenced := f.Bundle.DeletionTimestamp != nil, inventory.HasOwnerReference(f.Bundle, live)
+	generated := f.Workload.Name != "" && pdb.GeneratedFor(live, f.Workload.Kind.Kind, f.Workload.Name)
+	switch {
+	case !generated && f.Declared.Has(live.GetUID()):
+		return f.act(Forget, "another resource declares the same object")
+	case !generated && f.Workload.Name != "" && live.GetUID() != f.Record.UID:
+		return f.act(Forget, "it is not the workload's PodDisruptionBudget")
+	case f.retained() && referenced:
+		return f.act(Release, "it is retained")
+	case f.retained():
+		return f.act(Forget, "it is retained, and has been released")
+	case !inventory.Owns(f.Bundle, f.Record, live):
+		return f.act(Forget, "it does not belong to the Bundle")
+	// With --cascade=orphan, the garbage collector may be done before Sheaf sees the deletion.
+	case deleting && !referenced && f.inBundleNamespace():
+		return f.act(Forget, "it has been orphaned")
+	case live.GetDeletionTimestamp() != nil:
+		return f.wait(verdict.Deleting("%s", inventory.DescribeDeletion(live)))
+	case deleting:
+		return f.act(Delete, "its Bundle is deleted")
+	}
+	return f.afterDelay(live)
+}
+
+// afterDelay deletes an undeclared object once its deletion delay, if it has one, is over.
+func (f RemovalFacts) afterDelay(live *unstructured.Unstructured) Removal {
+	f.Record.DeleteAfter = nil
+	if text := cmp.Or(live.GetAnnotations()[v1.AnnotationDeletionDelay], live.GetAnnotations()[smithDelay]); text != "" && f.Record.DueSince != nil {
+		delay, err := time.ParseDuration(text)
+		if err != nil {
+			return f.wait(verdict.Error(v1.ReasonInvalid, "its deletion delay %q is not a duration such as 24h, so it is kept; fix the annotation on the object", text))
+		}
+		f.Record.DeleteAfter = kube.Timestamp(f.Record.DueSince.Add(delay))
+	}
+	if end := f.Record.DeleteAfter; end != nil && f.Now.Before(end.Time) {
+		why := verdict.Deleting("kept until %s by its deletion delay; declare it again to keep it", end.UTC().Format(time.RFC3339))
+		why.Reason = v1.ReasonDeletionDelayed
+		return Removal{Action: Wait, Why: why, Record: f.Record, Recheck: end.Time}
+	}
+	return f.act(Delete, "it is no longer declared")
+}
+
+func (f RemovalFacts) retained() bool          { return f.Record.DeletionPolicy == v1.DeletionRetain }
+func (f RemovalFacts) inBundleNamespace() bool { return f.Key.Namespace == f.Bundle.Namespace }
+
+func (f RemovalFacts) act(action RemovalAction, why string) Removal {
+	return Removal{Action: action, Why: verdict.Deleting("%s", why), Record: f.Record}
+}
+
+func (f RemovalFacts) wait(why verdict.Verdict) Removal {
+	return Removal{Action: Wait, Why: why, Record: f.Record}
+}
+
+func (f RemovalFacts) need(fact Fact) Removal {
+	return Removal{Action: Wait, Why: verdict.Deleting("waiting to read %s", fact), Record: f.Record, Needs: fact}
+}

@@ -1,0 +1,149 @@
+// Package diff shows what the controller would do with a Bundle. It runs the
+// controller's executor against a dry run, as if each object then became Ready.
+package diff
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+// newUID stands in for the UID of a Bundle that is not created yet.
+const newUID = "00000000-0000-0000-0000-000000000000"
+
+// Action is what would happen to an object.
+type Action string
+
+// Actions.
+const (
+	Create  Action = "create"
+	Update  Action = "change"
+	Replace Action = "replace"
+	Prune   Action = "prune"
+	// Release removes an object from the Bundle, and keeps it.
+	Release Action = "release"
+	// Wait means that the resource cannot go on yet.
+	Wait Action = "wait"
+	// Fail means that the resource would stall the Bundle.
+	Fail Action = "fail"
+)
+
+// Change is what would happen to one object.
+type Change struct {
+	Action    Action `json:"action"`
+	Resource  string `json:"resource"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Rolls says that the object's pods would be replaced.
+	Rolls bool     `json:"rollsPods,omitempty"`
+	Notes []string `json:"notes,omitempty"`
+	// Diff is a unified diff of the object's YAML, with secrets masked.
+	Diff string `json:"diff,omitempty"`
+
+	before, after *unstructured.Unstructured
+	// guessed says that the object holds a stand-in value, which the server may refuse.
+	guessed, deleted bool
+}
+
+// Cluster is the cluster to compare Bundles with.
+type Cluster struct {
+	reader            client.Client
+	objects           dynamic.Interface
+	hasEvictionPolicy bool
+}
+
+// Connect returns the cluster of a configuration. The reader must have no cache.
+func Connect(cfg *rest.Config, reader client.Client) (Cluster, error) {
+	cfg = rest.CopyConfig(cfg)
+	cfg.QPS, cfg.WarningHandlerWithContext = -1, rest.NoWarnings{} // A warning may quote a secret value.
+	objects, err := dynamic.NewForConfig(cfg)
+	if err != nil {
+		return Cluster{}, err
+	}
+	version, err := pdb.ServerVersion(discovery.NewDiscoveryClientForConfigOrDie(cfg)) // The configuration has just worked.
+	if err != nil {
+		return Cluster{}, err
+	}
+	return Cluster{reader, objects, pdb.HasEvictionPolicy(version)}, nil
+}
+
+// Bundle returns the changes that applying b would bring, in the controller's order. It writes nothing.
+func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) ([]Change, error) {
+	stored := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{UID: newUID}}
+	if err := c.reader.Get(ctx, client.ObjectKeyFromObject(b), stored); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	b = b.DeepCopy()
+	// An annotation that the file does not mention survives its apply.
+	b.UID, b.Annotations = stored.UID, labels.Merge(stored.Annotations, b.Annotations)
+
+	d := newDryRun(c, plan.Compile(b))
+	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
+	// The controller may have a default service account, so the Bundle is not confined here.
+	records := append(inventory.Records(d.plan.Declared()), inventory.Records(stored.Status)...)
+	x.Kinds = execute.ResolveKinds(b, false, records, func(gvk schema.GroupVersionKind) (watch.Kind, error) { return d.resolve(ctx, gvk) })
+	x.Inventory = d.plan.Inventory(stored.Status, x.Kinds.Identity)
+	for _, invalid := range d.plan.Errors {
+		d.fail(fmt.Errorf("the Bundle would stall: %s", invalid))
+	}
+	if d.err == nil {
+		d.fail(x.Reconcile(ctx))
+	}
+	if d.err == nil && !b.Spec.Suspend {
+		// The controller's next pass does this: a pruned PodDisruptionBudget may make room for another.
+		d.fail(x.ApplyPDBs(ctx))
+		d.describeRemovals(ctx, x)
+	}
+	for _, cause := range x.Causes {
+		if cause.Stalls() {
+			d.fail(fmt.Errorf("the Bundle would stall: %s", cause.Message))
+		}
+	}
+	if d.err != nil {
+		return nil, errors.New(d.secrets.Scrub(d.err.Error()))
+	}
+	return d.describe(plan.Compile(stored))
+}
+
+// describeRemovals adds the removals that the executor has no request for, because they come later or keep the object.
+func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
+	for _, e := range x.Inventory.Pruning {
+		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
+		c := d.change(t)
+		if t.Kind.Resource != "" && !t.KindGone && c.before == nil {
+			_, _ = d.Get(ctx, t) // It keeps both the object and the error.
+		}
+		switch {
+		case c.before == nil || !inventory.Owns(d.plan.Bundle, e.ResourceStatus, c.before) || x.Inventory.ReplacementSkipped(e):
+			continue
+		case e.DeletionPolicy == v1.DeletionRetain:
+			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept"}
+		case !e.Forgotten:
+			c.Action, c.Notes = Prune, []string{e.Message}
+		}
+		if c.Action == Prune && (inventory.DeletesContents(t.Key.Kind) || t.Key.Kind == v1.BundleKind.GroupKind()) {
+			c.note("everything in it is deleted with it")
+		}
+		if budget := x.Inventory.PDBOf(e.ResourceStatus); budget != nil && budget.UID != "" && !e.Forgotten {
+			d.change(x.Kinds.Locate(inventory.OfPDB(budget.BudgetStatus))).Action = Prune
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package diff
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/dynamic"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// dryRun is the execute.Cluster that changes nothing. It remembers each write, and
+// serves later reads as if it had happened. It is not safe for concurrent use.
+type dryRun struct {
+	Cluster
+	server execute.Server
+	plan   *plan.Plan
+	now    metav1.Time
+
+	changes []*Change
+	byKey   map[changeKey]*Change
+	// unsettled are the resources whose objects will hold more than can be seen now.
+	// tainted are those whose objects hold a secret value.
+	unsettled, tainted sets.Set[string]
+	secrets            redact.Secrets
+	// err is what makes the whole result unreliable.
+	err error
+}
+
+type changeKey struct {
+	kube.Key
+	external bool
+}
+
+func newDryRun(c Cluster, p *plan.Plan) *dryRun {
+	server := execute.Server{Client: func(execute.Target) dynamic.Interface { return c.objects }, DryRun: []string{metav1.DryRunAll}}
+	return &dryRun{Cluster: c, server: server, plan: p, now: metav1.Now(), byKey: map[changeKey]*Change{}, unsettled: sets.New[string](), tainted: sets.New[string]()}
+}
+
+func (d *dryRun) fail(err error) { d.err = errors.Join(d.err, err) }
+
+// change returns the change of a target. It has no Action while nothing would happen.
+func (d *dryRun) change(t execute.Target) *Change {
+	key := changeKey{t.Key, t.External}
+	if d.byKey[key] == nil {
+		c := &Change{Resource: t.Resource, Kind: t.Key.Kind.Kind, Name: t.Key.Name}
+		if t.Key.Namespace != d.plan.Bundle.Namespace {
+			c.Namespace = t.Key.Namespace
+		}
+		d.byKey[key], d.changes = c, append(d.changes, c)
+	}
+	return d.byKey[key]
+}
+
+func (c *Change) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(c.Notes, text) {
+		c.Notes = append(c.Notes, text)
+	}
+}
+
+func (d *dryRun) Get(ctx context.Context, t execute.Target) (*unstructured.Unstructured, error) {
+	c := d.change(t)
+	if t.Marker || c.deleted || c.after != nil {
+		return c.after, nil
+	}
+	live, err := d.server.Get(ctx, t)
+	c.before = live
+	d.secrets.Merge(redact.In(live))
+	d.fail(err)
+	return live, err
+}
+
+func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
+	c := d.change(t)
+	// What a dry run assigns to a new object, such as a UID or an address, will be different later.
+	declared := w.Object.DeepCopy()
+	plan.RemoveServerFields(declared.Object)
+	switch {
+	case t.Marker:
+		return declared, nil
+	case c.deleted:
+		// Beside the live object, the server's defaults would show as removed.
+		c.Action, c.before, c.after, c.deleted = Replace, nil, declared, false
+		return declared, nil
+	case live == nil && declared.GetAnnotations()[v1.AnnotationBudgetFor] != "":
+		c.Action, c.after = Create, declared
+		return declared, nil
+	}
+
+	// The object's status may have changed since it was read, and a dry run can harm nothing.
+	if live != nil {
+		w.Object.SetResourceVersion("")
+	}
+	answer, err := d.server.Apply(ctx, t, live, w)
+	switch {
+	case err == nil:
+	case apierror.Stale(err), w.Replacement != nil && apierror.Immutable(err):
+		return nil, err
+	case c.guessed, apierrors.IsNotFound(err): // Its namespace is still to be created.
+		c.before, answer = nil, declared
+		c.note("the server cannot check it yet; this is the whole object as declared")
+	case apierror.Verdict(err).Reason == v1.ReasonInvalid:
+		return nil, err
+	default:
+		d.fail(fmt.Errorf("resource %q: %w", t.Resource, err))
+		return nil, err
+	}
+
+	if live == nil {
+		c.Action, c.after = Create, declared
+		return declared, nil
+	}
+	if w.Adopts && inventory.BundleUID(live) != string(d.plan.Bundle.UID) {
+		c.note("the existing object is adopted")
+	}
+	c.Action, c.after = Update, answer
+	return answer, nil
+}
+
+func (d *dryRun) PatchMetadata(_ context.Context, t execute.Target, live *unstructured.Unstructured, patch execute.MetadataPatch) (*unstructured.Unstructured, error) {
+	c := d.change(t)
+	c.Action, c.after = Update, live.DeepCopy()
+	if patch.OwnerReferences != nil {
+		c.after.SetOwnerReferences(*patch.OwnerReferences)
+	}
+	return c.after, nil
+}
+
+func (d *dryRun) CheckReplacement(ctx context.Context, t execute.Target, replacement *unstructured.Unstructured) error {
+	if d.change(t).guessed {
+		return nil
+	}
+	return d.server.CheckReplacement(ctx, t, replacement)
+}
+
+func (d *dryRun) Delete(_ context.Context, t execute.Target, _ *unstructured.Unstructured, why execute.Purpose) error {
+	c := d.change(t)
+	c.Action, c.after, c.deleted = Replace, nil, true
+	switch why {
+	case execute.ForRemoval:
+		c.Action = Prune
+	case execute.ForRerun:
+		c.note("the failed Job runs again")
+	case execute.ForReplacement:
+		c.note("an immutable field changes, so the object is deleted and created again")
+	}
+	return nil
+}

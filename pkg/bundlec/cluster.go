@@ -1,0 +1,119 @@
+package bundlec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// liveCluster is the execute.Cluster of one pass. It reads from the store, and writes to the server.
+type liveCluster struct {
+	execute.Server
+	*subscription
+	requests    *execute.Requests
+	recordAhead func(context.Context) error
+}
+
+func newLiveCluster(p *pass) liveCluster {
+	// A Bundle that has a service account never falls back to the controller's rights.
+	clientFor := func(t execute.Target) dynamic.Interface {
+		if p.account != nil && !t.Marker {
+			return p.account.Objects
+		}
+		return p.objects
+	}
+	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.Requests, p.recordAhead}
+}
+
+func (l liveCluster) RecordAhead(ctx context.Context) error { return l.recordAhead(ctx) }
+
+func (l liveCluster) Get(ctx context.Context, t execute.Target) (*unstructured.Unstructured, error) {
+	live, err := l.Server.Get(ctx, t)
+	if err == nil {
+		l.saw(t, live)
+	}
+	return live, err
+}
+
+func (l liveCluster) Apply(ctx context.Context, t execute.Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
+	if live != nil && !inventory.HasOwnerReference(l.bundle, live) && inventory.HasOwnerReference(l.bundle, w.Object) {
+		if err := l.confirmBundle(ctx); err != nil {
+			return nil, err
+		}
+	}
+	answer, err := l.Server.Apply(ctx, t, live, w)
+	countApply(w.Action, err)
+	if err != nil {
+		return nil, err
+	}
+	log.FromContext(ctx).Info("Applied", "action", w.Action, "kind", t.Kind.Kind, "object", t.Key.Name)
+	// The executor still needs all the field managers of an adopted object.
+	if w.Adopts {
+		l.assume(t, answer.DeepCopy())
+	} else {
+		l.assume(t, answer)
+	}
+	return answer, nil
+}
+
+func (l liveCluster) PatchMetadata(ctx context.Context, t execute.Target, live *unstructured.Unstructured, patch execute.MetadataPatch) (*unstructured.Unstructured, error) {
+	answer, err := l.Server.PatchMetadata(ctx, t, live, patch)
+	if err == nil {
+		l.assume(t, answer)
+	}
+	return answer, err
+}
+
+// assume serves a write's response from the store until the watch catches up.
+func (l liveCluster) assume(t execute.Target, answer *unstructured.Unstructured) {
+	drift.Trim(answer)
+	l.saw(t, answer)
+	l.store.Assume(named(t), answer)
+	l.store.Assume(l.whole(t), answer)
+	if inventory.BundleUID(answer) != "" {
+		l.store.Assume(l.labelled(t), answer)
+	}
+}
+
+func (l liveCluster) Delete(ctx context.Context, t execute.Target, live *unstructured.Unstructured, why execute.Purpose) error {
+	if l.bundle.DeletionTimestamp == nil {
+		if err := l.confirmBundle(ctx); err != nil {
+			return err
+		}
+	}
+	if err := l.Server.Delete(ctx, t, live, why); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("Deleted", "kind", t.Kind.Kind, "object", t.Key.Name)
+	if why == execute.ForRemoval && l.bundle.DeletionTimestamp == nil {
+		prunes.Inc()
+	}
+	return nil
+}
+
+// confirmBundle asks the server whether the Bundle still is as the pass sees it.
+// The cache may show an orphaned object before it shows the Bundle's deletion, or
+// miss that a pruned resource has been put back.
+func (l liveCluster) confirmBundle(ctx context.Context) error {
+	var b metav1.PartialObjectMetadata
+	b.SetGroupVersionKind(v1.BundleKind)
+	if err := l.server.Get(ctx, client.ObjectKeyFromObject(l.bundle), &b); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("reading the Bundle: %w", err)
+	}
+	if b.UID != l.bundle.UID || b.Generation != l.bundle.Generation || b.DeletionTimestamp != nil {
+		return errors.New("the Bundle has just changed")
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package bundlec
+
+import (
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/summary"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// memory is what one pass over a Bundle leaves for the next. Losing it costs
+// some requests and nothing else.
+type memory struct {
+	uid types.UID
+	// written is the server's answer to the last write of the Bundle, until the cache has it.
+	written   *v1.Bundle
+	writtenAt time.Time
+	// draft is a status that is not stored yet. It was derived from base.
+	draft, base *v1.BundleStatus
+	draftedAt   time.Time
+	// subscribed is the generation whose objects and kinds are in the index.
+	subscribed int64
+	// unlabelled are the objects that only a watch by name can see.
+	unlabelled sets.Set[kube.Key]
+	requests   execute.Memory
+
+	// busy says that the current generation is not Ready. Informers read it.
+	busy atomic.Bool
+	// state is where sheaf_bundles counts the Bundle.
+	state string
+	// unreadySince is when a generation that has not been Ready yet was first seen.
+	unreadySince time.Time
+}
+
+func (c *controller) memoryOf(b *v1.Bundle) *memory {
+	name := client.ObjectKeyFromObject(b)
+	if stored, ok := c.memories.Load(name); ok && stored.(*memory).uid == b.UID {
+		return stored.(*memory)
+	} else if ok {
+		stored.(*memory).count("")
+	}
+	m := &memory{uid: b.UID}
+	c.memories.Store(name, m)
+	return m
+}
+
+func (c *controller) forget(name types.NamespacedName) {
+	m, known := c.memories.LoadAndDelete(name)
+	if known {
+		m.(*memory).count("")
+	}
+	c.index.Set(name, nil)
+	c.watches.Want(name, nil)
+}
+
+// latest returns the Bundle as it is stored, which the cache may not show yet, and the status to go on from.
+func (m *memory) latest(b *v1.Bundle, now time.Time) (*v1.Bundle, v1.BundleStatus) {
+	if m.written != nil {
+		if order, err := resourceversion.CompareResourceVersion(m.written.ResourceVersion, b.ResourceVersion); err == nil && order > 0 {
+			b = m.written
+		} else {
+			m.written = nil
+		}
+	}
+	// Another controller may have written the status since, and then the draft is out of date.
+	if m.draft != nil && !equality.Semantic.DeepEqual(*m.base, b.Status) {
+		m.draft, m.base = nil, nil
+	}
+	status := b.Status
+	if m.draft != nil {
+		status = *m.draft
+	}
+	m.busy.Store(!summary.IsReady(b.Status, b.Generation))
+	if m.unreadySince.IsZero() && status.ObservedGeneration != b.Generation {
+		m.unreadySince = now
+	}
+	return b, *status.DeepCopy()
+}
