@@ -17,6 +17,9 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
+// rolloutRevision is the annotation in which a Deployment counts its rollouts.
+const rolloutRevision = "deployment.kubernetes.io/revision"
+
 // diff previews a Bundle as a user who could write anything, and checks that nothing was written.
 func (w *world) diff(code int, manifest string, args ...string) commandResult {
 	w.t.Helper()
@@ -50,34 +53,30 @@ func (w *world) foretold(manifest string) map[string]string {
 	return actions
 }
 
-// census returns the objects that carry a Bundle's label, by "Kind/name", and how many ReplicaSets each Deployment has.
-func (w *world) census(bundle string) (objects map[string]unstructured.Unstructured, replicaSets map[string]int) {
+// census returns the objects that carry a Bundle's label, by "Kind/name".
+func (w *world) census(bundle string) map[string]unstructured.Unstructured {
 	w.t.Helper()
-	objects, replicaSets = map[string]unstructured.Unstructured{}, map[string]int{}
-	for _, kindName := range []string{"ConfigMap", "Secret", "Deployment", "PodDisruptionBudget", "ReplicaSet"} {
+	objects := map[string]unstructured.Unstructured{}
+	for _, kindName := range []string{"ConfigMap", "Secret", "Deployment", "PodDisruptionBudget"} {
 		client, _ := w.locate(kindName)
 		list, err := client.List(w.ctx, metav1.ListOptions{LabelSelector: "sheaf.dev/bundle=" + bundle})
 		require.NoError(w.t, err)
 		for _, obj := range list.Items {
-			if kindName == "ReplicaSet" {
-				replicaSets["Deployment/"+metav1.GetControllerOf(&obj).Name]++
-			} else {
-				objects[kindName+"/"+obj.GetName()] = obj
-			}
+			objects[kindName+"/"+obj.GetName()] = obj
 		}
 	}
-	return objects, replicaSets
+	return objects
 }
 
 // enacted applies the Bundle "app", and returns what the controller did, in the words of foretold.
 func (w *world) enacted(manifest string) map[string]string {
 	w.t.Helper()
-	before, oldSets := w.census("app")
+	before := w.census("app")
 	asked := len(w.requests())
 	w.apply(manifest)
 	w.awaitReady("app")
 	w.settle()
-	after, newSets := w.census("app")
+	after := w.census("app")
 
 	actions := map[string]string{}
 	for id := range before {
@@ -91,7 +90,7 @@ func (w *world) enacted(manifest string) map[string]string {
 			actions[id] = string(diff.Create)
 		case old.GetUID() != now.GetUID():
 			actions[id] = string(diff.Replace)
-		case newSets[id] > oldSets[id]:
+		case old.GetAnnotations()[rolloutRevision] != now.GetAnnotations()[rolloutRevision]:
 			actions[id] = string(diff.Update) + " and roll"
 		case old.GetGeneration() != now.GetGeneration(), inline(old.Object["data"]) != inline(now.Object["data"]):
 			actions[id] = string(diff.Update)

@@ -22,7 +22,7 @@ func compile(t *testing.T, spec string) *Plan {
 	return p
 }
 
-func TestEachFaultNamesItsResourceAndCause(t *testing.T) {
+func TestEachErrorNamesItsResourceAndCause(t *testing.T) {
 	object := func(kind, name, rest string) string {
 		return "spec: {object: {apiVersion: v1, kind: " + kind + ", metadata: {name: " + name + "}, " + rest + "}}"
 	}
@@ -44,9 +44,9 @@ func TestEachFaultNamesItsResourceAndCause(t *testing.T) {
 		secret + `{name: a, references: [{name: v, resource: s, path: data.k}], ` + object("ConfigMap", "a", `data: {k: "x!{v}"}`) + `}`:      `data.k would expose reference "v"`,
 		secret + `{name: a, references: [{name: v, resource: s, path: data.k}], ` + object("Secret", `a, labels: {k: "!{v}"}`, "") + `}`:      `metadata.labels.k would expose`,
 	} {
-		faults := compile(t, "{resources: ["+resources+"]}").Errors
-		require.Len(t, faults, 1, resources)
-		assert.Contains(t, faults[0].String(), want)
+		errs := compile(t, "{resources: ["+resources+"]}").Errors
+		require.Len(t, errs, 1, resources)
+		assert.Contains(t, errs[0].String(), want)
 	}
 	assert.Contains(t, compile(t, `{commonLabels: {team: "a b"}}`).Errors[0].String(), "spec.commonLabels")
 }

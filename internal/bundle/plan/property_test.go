@@ -23,17 +23,17 @@ var home = inventory.Identity{Namespace: "home"}
 
 func TestRandomBundlesPlanAlikeTwiceAndThenRest(t *testing.T) {
 	const seeds = 300
-	var writes, faulty int
+	var writes, invalid int
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			n, sound := checkPlanning(t, randomSpec(t, seed), "!{v}")
-			if writes += n; !sound {
-				faulty++
+			n, valid := checkPlanning(t, randomSpec(t, seed), "!{v}")
+			if writes += n; !valid {
+				invalid++
 			}
 		})
 	}
 	require.Greater(t, writes, seeds, "too few of the Bundles get anywhere")
-	require.Positive(t, faulty)
+	require.Positive(t, invalid)
 }
 
 func FuzzAnyBundlePlansAlikeTwiceAndThenRests(f *testing.F) {
@@ -45,7 +45,7 @@ func FuzzAnyBundlePlansAlikeTwiceAndThenRests(f *testing.F) {
 
 // checkPlanning holds the planner to its properties, for a spec in JSON and the
 // value that objects outside the Bundle hold. It counts the first pass's writes.
-func checkPlanning(t *testing.T, spec []byte, value string) (writes int, sound bool) {
+func checkPlanning(t *testing.T, spec []byte, value string) (writes int, valid bool) {
 	b := &v1.Bundle{}
 	if b.Name, b.Namespace, b.UID = "shop", home.Namespace, "u"; json.Unmarshal(spec, &b.Spec) != nil {
 		return 0, false
@@ -56,7 +56,7 @@ func checkPlanning(t *testing.T, spec []byte, value string) (writes int, sound b
 	require.Equal(t, first, twin.pass(), "the same facts give the same plan")
 	require.Equal(t, one.status, twin.status)
 	require.Equal(t, pristine, b, "planning leaves the Bundle alone")
-	if len(first.faults) > 0 {
+	if len(first.errors) > 0 {
 		return 0, false
 	}
 
@@ -79,7 +79,7 @@ type server struct {
 }
 
 type planned struct {
-	faults []string
+	errors []string
 	writes []*unstructured.Unstructured
 }
 
@@ -90,10 +90,10 @@ func newServer(t *testing.T, b *v1.Bundle, value string) *server {
 func (s *server) pass() (out planned) {
 	p := Compile(s.bundle)
 	s.status, s.now = p.Inventory(s.status, home).Render(s.status), s.now.Add(time.Minute)
-	for _, fault := range p.Errors {
-		out.faults = append(out.faults, fault.String())
+	for _, err := range p.Errors {
+		out.errors = append(out.errors, err.String())
 	}
-	if len(out.faults) > 0 {
+	if len(out.errors) > 0 {
 		return out
 	}
 
@@ -101,13 +101,19 @@ func (s *server) pass() (out planned) {
 	for _, i := range s.order(p) {
 		r, record := p.Resources[i], s.status.Resources[i]
 		f := Facts{Kind: kube.Kind{GroupVersionKind: r.Kind, Namespaced: true}, Key: home.Key(record), Record: record, Outcomes: outcomes, Now: s.now}
-		if f.Live = s.objects[f.Key]; r.External() {
+		f.Live = s.objects[f.Key]
+		if r.External() {
 			f.Live = &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": s.value}, "data": map[string]any{"key": s.value}}}
 			f.Live.SetGroupVersionKind(r.Kind)
 		}
 		step := r.Next(f)
+		if step.Release {
+			f.Live = s.setOwners(f.Key, step.Owners)
+			step = r.Next(f)
+		}
 		require.False(s.t, step.Release || step.Rerun, "nothing calls for that")
-		if outcomes[i] = step.Outcome; step.Write != nil {
+		outcomes[i] = step.Outcome
+		if step.Write != nil {
 			out.writes = append(out.writes, step.Write.Object)
 			outcomes[i] = r.Written(f, step, s.store(f.Key, step.Write.Object))
 		}
@@ -124,7 +130,7 @@ func (s *server) order(p *Plan) (order []int) {
 		if done[i] {
 			return
 		}
-		require.False(s.t, entered[i], "a sound plan has no cycle")
+		require.False(s.t, entered[i], "a valid plan has no cycle")
 		entered[i] = true
 		for _, need := range p.Graph[i] {
 			visit(need)
@@ -150,7 +156,7 @@ func (s *server) store(key kube.Key, wanted *unstructured.Unstructured) *unstruc
 	return live
 }
 
-// randomSpec returns a spec in JSON. Most are sound.
+// randomSpec returns a spec in JSON. Most are valid.
 func randomSpec(t testing.TB, seed uint64) []byte {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	oneOf := func(choices ...string) string { return choices[rng.IntN(len(choices))] }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/discovery"
+	apiversion "k8s.io/apimachinery/pkg/version"
 )
 
 // Server is what the API server offers for budgets.
@@ -15,7 +15,9 @@ type Server struct {
 }
 
 // ServerVersion asks for the server's version.
-func ServerVersion(server discovery.ServerVersionInterface) (*version.Version, error) {
+func ServerVersion(server interface {
+	ServerVersion() (*apiversion.Info, error)
+}) (*version.Version, error) {
 	info, err := server.ServerVersion()
 	if err != nil {
 		return nil, fmt.Errorf("asking the server for its version: %w", err)

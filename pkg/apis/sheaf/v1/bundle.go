@@ -48,10 +48,10 @@ type BundleList struct {
 // BundleSpec declares a Bundle's objects.
 type BundleSpec struct {
 	// ServiceAccountName names an account of the Bundle's namespace. Every read
-	// and write is then authorised as that account, and other namespaces and
-	// cluster-scoped kinds are open as far as it is. Without one, the Bundle
-	// reaches only its own namespace, and there only what the edit role does and
-	// the opted-in kinds.
+	// and write is then authorised as that account, and its permissions decide
+	// on other namespaces and cluster-scoped kinds. Without one, the Bundle can use
+	// only its own namespace, and there only the kinds of the edit role and the
+	// enabled custom kinds.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
@@ -63,14 +63,14 @@ type BundleSpec struct {
 	Suspend bool `json:"suspend,omitempty"`
 
 	// MaxPrune is the most objects that one change may delete. A change that would
-	// delete more stalls the Bundle. Absent is no cap; 0 allows none.
+	// delete more stalls the Bundle. There is no limit by default; 0 allows none.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	MaxPrune *int32 `json:"maxPrune,omitempty"`
 
-	// CommonLabels go on every object, generated budget and pod template. An
-	// object's own labels win.
+	// CommonLabels go on every object, generated PodDisruptionBudget and pod
+	// template. An object's own labels win.
 	// +optional
 	CommonLabels map[string]string `json:"commonLabels,omitempty"`
 
@@ -95,12 +95,12 @@ type BundleSpec struct {
 //
 // +kubebuilder:validation:XValidation:rule="!(has(self.minAvailable) && has(self.maxUnavailable))",message="set minAvailable or maxUnavailable, not both"
 type DisruptionBudget struct {
-	// Disabled turns the budget off, and deletes it at once.
+	// Disabled turns the PodDisruptionBudget off, and deletes it at once.
 	// +optional
 	Disabled bool `json:"disabled,omitempty"`
 
-	// Adopt takes over another budget of the workload's pods instead of deferring
-	// to it, if it is the only one, has the same selector, and nothing controls it.
+	// Adopt takes over another PodDisruptionBudget of the workload's pods instead of
+	// deferring to it, if it is the only one, has the same selector, and nothing controls it.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 

@@ -14,7 +14,7 @@ type BundleStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
 	// Conditions are Ready, Reconciling and Stalled. Ready's message names the
-	// first resource at fault. Stalled means that only a person can help.
+	// first resource with a problem. Stalled means that the user must fix something.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -34,7 +34,7 @@ type BundleStatus struct {
 	// +listType=atomic
 	Pruning []ResourceStatus `json:"pruning,omitempty"`
 
-	// DisruptionBudgets reports on the budget of each Deployment and StatefulSet.
+	// DisruptionBudgets reports on the PodDisruptionBudget of each Deployment and StatefulSet.
 	// +optional
 	// +listType=atomic
 	DisruptionBudgets []BudgetStatus `json:"disruptionBudgets,omitempty"`
@@ -53,7 +53,7 @@ const (
 	StateReady State = "Ready"
 	// StateError means that the object was refused or has failed.
 	StateError State = "Error"
-	// StateSkipped means that the resource, or one that it depends on, is optional and its kind is not to be had.
+	// StateSkipped means that the resource, or one that it depends on, is optional and its kind is not installed or not enabled.
 	StateSkipped State = "Skipped"
 	// StateDeleting means that the object is being deleted, or waits its turn.
 	StateDeleting State = "Deleting"
@@ -95,7 +95,7 @@ type ResourceStatus struct {
 	// +optional
 	Reason Reason `json:"reason,omitempty"`
 
-	// Message gives the cause and the cure.
+	// Message gives the cause and the fix.
 	// +optional
 	Message string `json:"message,omitempty"`
 
@@ -148,7 +148,7 @@ type JobRun struct {
 	Retry string `json:"retry,omitempty"`
 }
 
-// Tracking is what Sheaf remembers of an object. It holds only while the
+// Tracking is what Sheaf remembers of an object. It is valid only while the
 // object carries the same revision.
 type Tracking struct {
 	// Revision is the object's sheaf.dev/revision annotation or, for a
@@ -161,7 +161,7 @@ type Tracking struct {
 	// +optional
 	Fields string `json:"fields,omitempty"`
 
-	// Digest stands in for the object's sheaf.dev/digest annotation where an
+	// Digest replaces the object's sheaf.dev/digest annotation where an
 	// admission webhook removes that.
 	// +optional
 	Digest string `json:"digest,omitempty"`
@@ -171,15 +171,15 @@ type Tracking struct {
 	StaleStatus string `json:"staleStatus,omitempty"`
 
 	// WasReady says that the object has been Ready at its current spec, so it no
-	// longer holds up its dependents.
+	// longer blocks its dependents.
 	// +optional
 	WasReady bool `json:"wasReady,omitempty"`
 }
 
-// BudgetState is where a workload's budget stands.
+// BudgetState is the state of a workload's PodDisruptionBudget.
 type BudgetState string
 
-// States of a budget.
+// States of a PodDisruptionBudget.
 const (
 	// BudgetManaged means that Sheaf keeps a budget for the workload.
 	BudgetManaged BudgetState = "Managed"
@@ -201,22 +201,22 @@ type BudgetStatus struct {
 	// Name is the budget's name.
 	Name string `json:"name"`
 
-	// Namespace is the budget's namespace, where that is not the Bundle's.
+	// Namespace is the PodDisruptionBudget's namespace, where that is not the Bundle's.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
 
-	// UID identifies the budget that the Bundle owns. It is empty while there is none.
+	// UID identifies the PodDisruptionBudget that the Bundle owns. It is empty while there is none.
 	// +optional
 	UID types.UID `json:"uid,omitempty"`
 
 	// State is Managed, Deferred or Disabled.
 	State BudgetState `json:"state"`
 
-	// Message names the budget deferred to, or what is wrong with this one.
+	// Message names the overlapping PodDisruptionBudget, or what is wrong with this one.
 	// +optional
 	Message string `json:"message,omitempty"`
 
-	// Tracking is what Sheaf remembers of the budget across a restart.
+	// Tracking is what Sheaf remembers of the PodDisruptionBudget across a restart.
 	// +optional
 	Tracking Tracking `json:"tracking,omitzero"`
 }

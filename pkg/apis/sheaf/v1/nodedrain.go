@@ -79,7 +79,7 @@ type NodeDrainSpec struct {
 	MaxUnavailable *int32 `json:"maxUnavailable,omitempty"`
 
 	// Surge, true by default, adds a replica to a Bundle's Deployment that could
-	// not otherwise spare a pod. If false, even an only pod is evicted.
+	// not otherwise allow an eviction. If false, even its only pod is evicted.
 	// +optional
 	Surge *bool `json:"surge,omitempty"`
 
@@ -103,11 +103,11 @@ type NodeDrainSpec struct {
 
 // Force says when, after a node's drain began, pods are deleted. Absent means never.
 type Force struct {
-	// After is when pods under no budget are deleted, and freed of finalizers.
+	// After is when pods with no PodDisruptionBudget are deleted, and their finalizers removed.
 	// +optional
 	After Duration `json:"after,omitempty"`
 
-	// BudgetedAfter, plus expectedDrainTime, is when pods under a budget are.
+	// BudgetedAfter, plus expectedDrainTime, is when pods with a PodDisruptionBudget are deleted.
 	// +optional
 	BudgetedAfter Duration `json:"budgetedAfter,omitempty"`
 }
@@ -179,13 +179,13 @@ type NodeStatus struct {
 	// +optional
 	Pods int32 `json:"pods,omitempty"`
 
-	// Blockers are the first 50 pods that hold the drain up.
+	// Blockers are the first 50 pods that block the drain.
 	// +optional
 	// +listType=atomic
 	Blockers []Blocker `json:"blockers,omitempty"`
 }
 
-// Blocker is a pod that holds a drain up.
+// Blocker is a pod that blocks a drain.
 type Blocker struct {
 	// Namespace is the pod's namespace.
 	Namespace string `json:"namespace"`
@@ -196,7 +196,7 @@ type Blocker struct {
 	// Reason says why in one word.
 	Reason Reason `json:"reason"`
 
-	// Message gives the cause and the cure.
+	// Message gives the cause and the fix.
 	Message string `json:"message"`
 }
 
@@ -246,7 +246,7 @@ const (
 	// AnnotationAllowDowntime, if "true" on a Deployment or its pod, lets a drain
 	// evict its only ready pod when it cannot surge.
 	AnnotationAllowDowntime = "sheaf.dev/allow-downtime"
-	// AnnotationDrains, on a node, lists the UIDs of the NodeDrains that hold it.
+	// AnnotationDrains, on a node, lists the UIDs of the NodeDrains that keep it cordoned.
 	AnnotationDrains = "sheaf.dev/drains"
 	// AnnotationCordoned, on a node, says that it was Sheaf that cordoned it.
 	AnnotationCordoned = "sheaf.dev/cordoned"

@@ -38,7 +38,7 @@ type Resource struct {
 	Timeout string `json:"timeout,omitempty"`
 
 	// Optional skips the resource, and its dependents, while its kind is not
-	// installed or not opted in.
+	// installed or not enabled.
 	// +optional
 	Optional bool `json:"optional,omitempty"`
 
@@ -74,7 +74,7 @@ type Resource struct {
 	Spec ResourceSpec `json:"spec"`
 }
 
-// DeletionPolicy says what becomes of an object that the Bundle lets go of.
+// DeletionPolicy says what becomes of an object that leaves the Bundle.
 //
 // +kubebuilder:validation:Enum=Delete;Retain
 type DeletionPolicy string
@@ -109,7 +109,7 @@ type ResourceSpec struct {
 	// +structType=atomic
 	Object *runtime.RawExtension `json:"object,omitempty"`
 
-	// Reference names an outside object, which is read and watched, and never written.
+	// Reference names an external object, which is read and watched, and never written.
 	// +optional
 	Reference *ObjectReference `json:"reference,omitempty"`
 }
@@ -125,7 +125,7 @@ type ObjectReference struct {
 	// Name is the object's name.
 	Name string `json:"name"`
 
-	// Namespace defaults to the Bundle's. Another takes a service account.
+	// Namespace defaults to the Bundle's. Another one needs a service account.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
 }

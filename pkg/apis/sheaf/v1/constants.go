@@ -43,12 +43,12 @@ const (
 	AnnotationReplicas = "sheaf.dev/replicas"
 	// AnnotationConfigDigest, on a pod template, has a digest of each ConfigMap and Secret that the pods use.
 	AnnotationConfigDigest = "sheaf.dev/config-digest"
-	// AnnotationBudgetFor marks a generated budget, and describes its workload.
+	// AnnotationBudgetFor marks a generated PodDisruptionBudget, and describes its workload.
 	AnnotationBudgetFor = "sheaf.dev/budget-for"
 )
 
 const (
-	// Finalizer holds a deleted Bundle until its objects are gone.
+	// Finalizer keeps a deleted Bundle until its objects are gone.
 	Finalizer = "sheaf.dev/cleanup"
 	// FieldManager is the name under which Sheaf applies objects.
 	FieldManager = "sheaf"
@@ -60,7 +60,7 @@ const (
 	ConditionReady = "Ready"
 	// ConditionReconciling is true while Sheaf works or waits.
 	ConditionReconciling = "Reconciling"
-	// ConditionStalled is true when only a person can help.
+	// ConditionStalled is true when the user must fix something.
 	ConditionStalled = "Stalled"
 )
 

@@ -1,0 +1,161 @@
+package plan
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var noon = time.Date(2001, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// duePrune returns the facts of an object that the Bundle owns and no longer declares, with nothing in the way.
+func duePrune() RemovalFacts {
+	b := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "shop", Namespace: "home", UID: "bundle"}}
+	live := &unstructured.Unstructured{}
+	live.SetUID("object")
+	live.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(b, v1.BundleKind)})
+	record := v1.ResourceStatus{Name: "old", APIVersion: "g/v1", Kind: "Widget", ObjectName: "old", UID: "object", DueSince: kube.Timestamp(noon)}
+	return RemovalFacts{Bundle: b, Record: record, Key: home.Key(record), Due: true, Object: &Lookup{Live: live}, Now: noon}
+}
+
+// A circumstance changes one of those facts.
+type circumstance func(*RemovalFacts)
+
+func notDue(f *RemovalFacts)        { f.Due, f.Record.Message = false, "not yet" }
+func retained(f *RemovalFacts)      { f.Record.DeletionPolicy = v1.DeletionRetain }
+func bundleDeleted(f *RemovalFacts) { f.Bundle.DeletionTimestamp = kube.Timestamp(noon) }
+func unread(f *RemovalFacts)        { f.Object = nil }
+func objectAbsent(f *RemovalFacts)  { f.Object = &Lookup{} }
+func noUID(f *RemovalFacts)         { f.Record.UID = "" }
+func noOwner(f *RemovalFacts)       { f.Object.Live.SetOwnerReferences(nil) }
+func elsewhere(f *RemovalFacts)     { f.Key.Namespace = "away" }
+func hasDependent(f *RemovalFacts)  { f.Dependent = "web" }
+func recreated(f *RemovalFacts)     { f.Object.Live.SetUID("other") }
+
+func namespaceGone(gone bool) circumstance {
+	return func(f *RemovalFacts) { f.NamespaceGone = &gone }
+}
+
+func unreadable(reason v1.Reason) circumstance {
+	return func(f *RemovalFacts) { f.Object = &Lookup{Failure: verdict.Error(reason, "the read failed")} }
+}
+
+func unreachable(reason v1.Reason) circumstance {
+	return func(f *RemovalFacts) { f.Unreachable = verdict.Blocked(reason, "out of reach") }
+}
+
+func annotated(key, value string) circumstance {
+	return func(f *RemovalFacts) { f.Object.Live.SetAnnotations(map[string]string{key: value}) }
+}
+
+type removalCase struct {
+	given  []circumstance
+	action RemovalAction
+	needs  Fact
+	says   string
+}
+
+func given(all ...circumstance) []circumstance { return all }
+
+func checkRemovals(t *testing.T, cases map[string]removalCase) {
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			f := duePrune()
+			for _, change := range c.given {
+				change(&f)
+			}
+			r := NextRemoval(f)
+			assert.Equal(t, c.action, r.Action)
+			assert.Equal(t, c.needs, r.Needs)
+			assert.NotEmpty(t, r.Why.Message)
+			assert.Contains(t, r.Why.Message, c.says)
+		})
+	}
+}
+
+func TestRemovalDeletesOnlyAnOwnedObjectThatIsDue(t *testing.T) {
+	checkRemovals(t, map[string]removalCase{
+		"undeclared":                    {action: Delete, says: "no longer declared"},
+		"Bundle deleted":                {given: given(bundleDeleted), action: Delete},
+		"owned by its UID, elsewhere":   {given: given(bundleDeleted, elsewhere, noOwner), action: Delete},
+		"UID not recorded yet":          {given: given(noUID), action: Delete},
+		"delay over":                    {given: given(annotated(v1.AnnotationDeletionDelay, "1h"), func(f *RemovalFacts) { f.Now = noon.Add(time.Hour) }), action: Delete},
+		"no delay for a deleted Bundle": {given: given(annotated(v1.AnnotationDeletionDelay, "1h"), bundleDeleted), action: Delete},
+	})
+}
+
+func TestRemovalWaitsWhileAnythingIsUnknownOrInTheWay(t *testing.T) {
+	notEnabled := unreachable(v1.ReasonKindNotEnabled)
+	checkRemovals(t, map[string]removalCase{
+		"not due":                             {given: given(notDue), action: Wait, says: "not yet"},
+		"a dependent exists":                  {given: given(hasDependent), action: Wait, says: "web"},
+		"not read yet":                        {given: given(unread), action: Wait, needs: FactObject},
+		"the read fails":                      {given: given(unreadable(v1.ReasonRequestFailed)), action: Wait, says: "the read failed"},
+		"the read fails, no UID":              {given: given(unreadable(v1.ReasonRequestFailed), noUID), action: Wait},
+		"forbidden":                           {given: given(unreadable(v1.ReasonForbidden), bundleDeleted), action: Wait},
+		"forbidden elsewhere":                 {given: given(unreadable(v1.ReasonForbidden), elsewhere), action: Wait, needs: FactNamespace},
+		"forbidden, namespace lives":          {given: given(unreadable(v1.ReasonForbidden), elsewhere, namespaceGone(false)), action: Wait},
+		"being deleted":                       {given: given(func(f *RemovalFacts) { f.Object.Live.SetDeletionTimestamp(kube.Timestamp(noon)) }), action: Wait, says: "is being deleted"},
+		"delay":                               {given: given(annotated(v1.AnnotationDeletionDelay, "1h")), action: Wait, says: "2001-01-01T13:00:00Z"},
+		"smith's delay":                       {given: given(annotated(smithDelay, "1h")), action: Wait, says: "deletion delay"},
+		"mistyped delay":                      {given: given(annotated(v1.AnnotationDeletionDelay, "1 day")), action: Wait, says: "not a duration"},
+		"kind disabled":                       {given: given(notEnabled), action: Wait, says: "out of reach"},
+		"kind disabled, no UID":               {given: given(notEnabled, noUID, unread), action: Wait, needs: FactObject},
+		"kind disabled, found":                {given: given(notEnabled, noUID), action: Wait, says: "out of reach"},
+		"kind disabled, unreadable":           {given: given(notEnabled, noUID, unreadable(v1.ReasonRequestFailed)), action: Wait},
+		"cannot be released":                  {given: given(notEnabled, retained, bundleDeleted), action: Wait, needs: FactNamespace},
+		"cannot be released, namespace lives": {given: given(notEnabled, retained, bundleDeleted, namespaceGone(false)), action: Wait, says: "to be retained"},
+	})
+}
+
+func TestRemovalReleasesARetainedObjectAtOnce(t *testing.T) {
+	checkRemovals(t, map[string]removalCase{
+		"pruned":             {given: given(retained), action: Release},
+		"not due":            {given: given(retained, notDue), action: Release},
+		"a dependent exists": {given: given(retained, hasDependent), action: Release},
+		"Bundle deleted":     {given: given(retained, bundleDeleted), action: Release},
+	})
+}
+
+func TestRemovalForgetsAnEntryThatLeavesNothingToDo(t *testing.T) {
+	ofWorkload := func(f *RemovalFacts) {
+		f.Workload = kube.Key{Kind: schema.GroupKind{Group: "apps", Kind: "Deployment"}, Name: "web"}
+	}
+	takenOver := func(f *RemovalFacts) {
+		f.Object.Live.SetOwnerReferences([]metav1.OwnerReference{{UID: "other", Controller: new(true)}})
+	}
+	checkRemovals(t, map[string]removalCase{
+		"gone":                        {given: given(objectAbsent), action: Forget, says: "gone"},
+		"external":                    {given: given(func(f *RemovalFacts) { f.Record.External = true }), action: Forget},
+		"no object named":             {given: given(func(f *RemovalFacts) { f.Record.ObjectName = "" }), action: Forget},
+		"released":                    {given: given(retained, unread, func(f *RemovalFacts) { f.Record.Released = true }), action: Forget},
+		"retained, no owner":          {given: given(retained, noOwner), action: Forget},
+		"kind gone":                   {given: given(objectAbsent, func(f *RemovalFacts) { f.KindGone = true }), action: Forget},
+		"declared as another kind":    {given: given(func(f *RemovalFacts) { f.Declared = sets.New[types.UID]("object") }), action: Forget},
+		"recreated by another":        {given: given(recreated, noOwner), action: Forget, says: "does not belong"},
+		"taken over":                  {given: given(takenOver), action: Forget, says: "does not belong"},
+		"orphaned":                    {given: given(bundleDeleted, noOwner), action: Forget, says: "orphaned"},
+		"another PodDisruptionBudget": {given: given(ofWorkload, recreated), action: Forget},
+		"never readable":              {given: given(unreadable(v1.ReasonForbidden), noUID), action: Forget},
+		"never reachable":             {given: given(unreachable(v1.ReasonForbidden), noUID, unread), action: Forget},
+		"namespace gone":              {given: given(unreadable(v1.ReasonForbidden), elsewhere, namespaceGone(true)), action: Forget},
+	})
+}
+
+func TestRemovalAbandonsOnlyWhatADeletedBundleCannotReach(t *testing.T) {
+	checkRemovals(t, map[string]removalCase{
+		"no account":               {given: given(unreachable(v1.ReasonForbidden), bundleDeleted, elsewhere), action: Abandon, says: "out of reach"},
+		"kind disabled":            {given: given(unreachable(v1.ReasonKindNotEnabled), bundleDeleted), action: Abandon},
+		"retained, namespace gone": {given: given(unreachable(v1.ReasonKindNotEnabled), bundleDeleted, retained, namespaceGone(true)), action: Abandon},
+	})
+}

@@ -1,0 +1,50 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestDiffAndTheControllerAgreeOnSeededChanges(t *testing.T) {
+	t.Parallel()
+	const releases = 4
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			w, rng := running(t), rand.New(rand.NewPCG(seed, 0))
+			for release := range releases {
+				manifest := randomRelease(rng, release)
+				foretold := w.foretold(manifest)
+				assert.Equal(t, foretold, w.enacted(manifest), manifest)
+				assert.Empty(t, w.diff(0, manifest).stdout, manifest)
+			}
+		})
+	}
+}
+
+// randomRelease returns the Bundle "app". From one release to the next, its objects come,
+// go, change and are replaced, and so are the PodDisruptionBudgets of its workloads.
+func randomRelease(rng *rand.Rand, release int) string {
+	oneOf := func(choices ...string) string { return choices[rng.IntN(len(choices))] }
+	value := func() string { return oneOf("one", "two") }
+	resources := []string{
+		configMapOf("release", fmt.Sprint(release)),
+		configMapOf("settings", value()),
+		oneOf("", consumer("copy", "settings", "data.key")),
+		oneOf("", resource(oneOf("token", "renamed"), `{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: `+value()+`}}`)),
+		having(resource("sealed", `{apiVersion: v1, kind: ConfigMap, metadata: {name: sealed}, immutable: true, data: {key: `+value()+`}}`), "updatePolicy: Recreate"),
+	}
+	for _, name := range []string{"web", "api", "worker"} {
+		item := released(workload("Deployment", name), value())
+		item = strings.Replace(item, "replicas: 2", oneOf("replicas: 2", "replicas: 3"), 1)
+		if name == "web" {
+			item = strings.Replace(item, "name: main,", "name: main, envFrom: [{configMapRef: {name: settings}}],", 1)
+		}
+		resources = append(resources, oneOf("", item, item, having(item, noBudgets), having(item, "disruptionBudget: {maxUnavailable: 2}")))
+	}
+	return bundleManifest("app", "", resources...)
+}
