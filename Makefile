@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-budgets test-matrix test-images test-cluster bench soak fuzz lint generate verify kube
+.PHONY: help build image demo test test-upgrade test-budgets test-matrix test-images test-cluster bench soak fuzz lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -32,6 +32,10 @@ demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ct
 
 test: kube $(HELM) ## Run every test that needs no real node, with the race detector
 	go test -race -count=1 -timeout=30m ./...
+
+# The stories mostly wait, so more run at once than there are cores.
+test-upgrade: kube $(HELM) $(TOOLS)/apidiff ## Upgrade from each released commit to the work tree; needs git history
+	go test -tags upgrade -count=1 -timeout=30m -parallel=20 ./test/upgrade
 
 soak: kube ## Run the fault test for KILLS kills; SEED repeats a run's choices
 	go test -count=1 -timeout=0 -v ./test/soak -kills=$(KILLS) -seed=$(SEED)
@@ -70,8 +74,8 @@ bench: build ## Measure bin/sheaf against a bare client; N=500 Bundles, RUNS=3, 
 # The linter's cache holds findings with absolute paths, so checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
-	go vet -tags cluster ./...
-	$(TOOLS)/golangci-lint run --build-tags cluster ./...
+	go vet -tags cluster,upgrade ./...
+	$(TOOLS)/golangci-lint run --build-tags cluster,upgrade ./...
 	cd hack/tools/image && "$(CURDIR)/$(TOOLS)/golangci-lint" run ./...
 
 generate: $(TOOLS)/controller-gen $(HELM) ## Write the CRDs and deep copies from pkg/apis, and deploy/sheaf.yaml from the chart

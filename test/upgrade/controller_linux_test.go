@@ -1,0 +1,8 @@
+//go:build upgrade
+
+package upgrade
+
+import "syscall"
+
+// A test binary that times out runs no cleanup, so have the kernel end its children.
+func init() { childAttributes = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

@@ -1,0 +1,116 @@
+//go:build upgrade
+
+package upgrade
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// key names an object.
+type key struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func keyOf(obj *unstructured.Unstructured) key {
+	return key{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
+}
+
+func (k key) String() string { return fmt.Sprintf("%s %s/%s", k.kind, k.namespace, k.name) }
+
+// snapshot holds the stories' objects, of every kind, at one moment.
+type snapshot map[key]*unstructured.Unstructured
+
+func (c *cluster) snapshot(t *testing.T) snapshot {
+	t.Helper()
+	groups, err := discovery.NewDiscoveryClientForConfigOrDie(c.config).ServerPreferredResources()
+	require.NoError(t, err)
+	s := snapshot{}
+	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch"}}, groups) {
+		for _, resource := range group.APIResources {
+			if resource.Kind == "Event" {
+				continue
+			}
+			for _, obj := range c.list(t, schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind)) {
+				if strings.HasPrefix(obj.GetNamespace(), storyPrefix) || strings.HasPrefix(obj.GetName(), storyPrefix) {
+					s[keyOf(&obj)] = &obj
+				}
+			}
+		}
+	}
+	return s
+}
+
+// list returns the objects of a kind in all namespaces.
+func (c *cluster) list(t *testing.T, kind schema.GroupVersionKind) []unstructured.Unstructured {
+	t.Helper()
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind)
+	require.NoError(t, c.client.List(t.Context(), list))
+	return list.Items
+}
+
+// assertUnchanged fails for each object that was created, deleted, replaced or
+// given a new spec since the earlier snapshot, and for each Bundle whose state
+// differs. Pods and Jobs are among the objects, so a rollout or a rerun shows.
+func (s snapshot) assertUnchanged(t *testing.T, earlier snapshot) {
+	t.Helper()
+	for k := range s {
+		if earlier[k] == nil {
+			t.Errorf("%s was created", k)
+		}
+	}
+	for k, before := range earlier {
+		after := s[k]
+		if after == nil {
+			t.Errorf("%s was deleted", k)
+			continue
+		}
+		if identityOf(before) != identityOf(after) {
+			t.Errorf("%s changed from %+v to %+v", k, identityOf(before), identityOf(after))
+		}
+		if k.kind == bundleKind.GroupKind() {
+			assert.Equal(t, statesOf(bundleStatus(t, before)), statesOf(bundleStatus(t, after)), "the status of %s", k)
+		}
+	}
+}
+
+type identity struct {
+	UID        types.UID
+	Generation int64
+	Deleting   bool
+}
+
+func identityOf(obj metav1.Object) identity {
+	return identity{obj.GetUID(), obj.GetGeneration(), obj.GetDeletionTimestamp() != nil}
+}
+
+// statesOf describes a status without its messages, which a release may reword.
+func statesOf(s v1.BundleStatus) map[string]string {
+	states := map[string]string{}
+	for _, c := range s.Conditions {
+		states["condition "+c.Type] = fmt.Sprintln(c.Status, c.Reason)
+	}
+	for _, r := range s.Resources {
+		states["resource "+r.Name] = fmt.Sprintln(r.State, r.Reason, r.UID)
+	}
+	for _, r := range s.Pruning {
+		states["pruning "+r.Name] = fmt.Sprintln(r.State, r.Reason, r.UID, r.DeleteAfter)
+	}
+	for _, b := range s.DisruptionBudgets {
+		states["PodDisruptionBudget "+b.Name] = fmt.Sprintln(b.State, b.UID)
+	}
+	return states
+}

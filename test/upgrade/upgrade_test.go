@@ -1,0 +1,98 @@
+//go:build upgrade
+
+package upgrade
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// story is a state that one version leaves and the next must carry on from.
+type story struct {
+	// name is a DNS label. The story's namespace is named after it.
+	name string
+	// since is the first release that can store it, or unreleased. Empty means every release.
+	since string
+	// store runs under the release. It returns once the state is reached, and
+	// that state must last until finish changes something.
+	store func(*world)
+	// finish runs under the work tree's controller, and plays the story to its end.
+	finish func(*world)
+}
+
+var allStories = slices.Concat(readyStories, stalledStories, jobStories, ownershipStories, deletionStories, drainStories)
+
+func TestUpgrade(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, released, current version) {
+		c := startCluster(t)
+		stories := storiesFor(t, released)
+
+		old := c.install(t, released)
+		require.True(t, play(t, stories, "store", func(t *testing.T, s story) {
+			w := c.world(t, s, nil)
+			w.create()
+			s.store(w)
+		}))
+		old.settle(t)
+		releasedMetrics := old.scrape(t)
+		old.stop(t)
+		stored := c.snapshot(t)
+		storedWrites := len(c.writes(t))
+
+		upgraded := c.install(t, current)
+		upgraded.settle(t)
+		// If the takeover has changed anything, the stories would only time out.
+		require.True(t, t.Run("takeover", func(t *testing.T) {
+			c.snapshot(t).assertUnchanged(t, stored)
+			for _, r := range c.writes(t)[storedWrites:] {
+				if !allowedAtUpgrade(r) {
+					t.Errorf("the new controller sent %s %s", r.Verb, r.URI)
+				}
+			}
+			var leases coordinationv1.LeaseList
+			require.NoError(t, c.client.List(t.Context(), &leases, client.InNamespace(sheafNamespace)))
+			assert.Len(t, leases.Items, 1, "with a Lease each, both versions would lead during a rollout")
+		}))
+
+		// Deleting a story's NodeDrain ends its series, so read the metrics on both sides of that.
+		currentMetrics := upgraded.scrape(t).names()
+		play(t, stories, "finish", func(t *testing.T, s story) { s.finish(c.world(t, s, stored)) })
+		t.Run("metrics", func(t *testing.T) {
+			releasedMetrics.assertComplete(t, released)
+			assertNoneGone(t, releasedMetrics.names(), currentMetrics.Union(upgraded.scrape(t).names()))
+		})
+		upgraded.stop(t)
+	})
+}
+
+// storiesFor returns the stories that a release can store.
+func storiesFor(t *testing.T, released version) (stories []story) {
+	t.Helper()
+	for _, s := range allStories {
+		if s.since == unreleased {
+			continue
+		}
+		require.True(t, s.since == "" || slices.Contains(releases, s.since), "story %s is since %s, which is not a release", s.name, s.since)
+		if slices.Index(releases, s.since) <= slices.Index(releases, released.commit) {
+			stories = append(stories, s)
+		}
+	}
+	return stories
+}
+
+// play runs one phase of all stories side by side, and reports whether it passed.
+func play(t *testing.T, stories []story, phase string, run func(*testing.T, story)) bool {
+	return t.Run(phase, func(t *testing.T) {
+		for _, s := range stories {
+			t.Run(s.name, func(t *testing.T) {
+				t.Parallel()
+				run(t, s)
+			})
+		}
+	})
+}
