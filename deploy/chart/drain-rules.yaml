@@ -1,4 +1,4 @@
-# What --enable-drain needs, across the cluster. The drain tests run under these rules.
+# The cluster-wide permissions that --enable-drain needs. The drain tests run with these rules.
 - apiGroups: [sheaf.dev]
   resources: [nodedrains]
   verbs: [get, list, watch, patch]
@@ -20,7 +20,7 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list]
-# A surge, and what tells whether one is safe.
+# These rules let the controller add a temporary replica (a surge), and check that this is safe.
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get]

@@ -1,50 +1,53 @@
-# No image is published: build one with `make image`, and name it here.
+# There is no published image. Build one with `make image`, and set its name here.
 image:
   repository: sheaf
-  tag: ""      # default: the chart's appVersion
-  digest: ""   # sha256:...; wins over the tag
+  tag: ""      # The default is the chart's appVersion.
+  digest: ""   # A digest (sha256:...) takes precedence over the tag.
   pullPolicy: IfNotPresent
-imagePullSecrets: []   # - name: pull-secret
+imagePullSecrets: []   # For example: [{name: pull-secret}]
 
-# One replica leads, and the others stand by.
+# One replica is the leader, and the others are on standby.
 replicas: 2
 
-# Serve this namespace alone, with rights in no other. Empty serves all.
+# Reconcile only the Bundles in this namespace, and give the controller no permissions
+# for Bundles or their objects in other namespaces. If empty, reconcile all namespaces.
 watchNamespace: ""
-# Serve only the Bundles that match this label selector, as one shard.
+# Reconcile only the Bundles that match this label selector. Use this for sharding.
 bundleSelector: ""
-# The account, in each Bundle's namespace, of Bundles that name none.
+# The service account for Bundles that do not set one. It is looked up in each Bundle's namespace.
 defaultServiceAccount: ""
-# Bundles reconciled at once.
+# The number of Bundles that are reconciled at the same time.
 workers: 16
 logLevel: info
 
 drain:
-  # Serve NodeDrains, with the rights of drain-rules.yaml across the cluster. For one shard only.
+  # Reconcile NodeDrains. This grants the permissions in drain-rules.yaml for the
+  # whole cluster. If you run several shards, enable this for only one of them.
   enabled: false
 
 crds:
-  # False only checks Sheaf's CRDs, and withholds the right to write them.
+  # If false, the controller only checks Sheaf's CRDs, and has no permission to write them.
   install: true
   annotations: {}
 
 rbac:
-  # False withholds what Bundles with a service account need: impersonation,
-  # and watching the built-in kinds that only they can use.
+  # If false, the controller lacks the permissions that Bundles with a service account
+  # need: to impersonate, and to watch the built-in kinds that only those Bundles can use.
   impersonate: true
-  # Add Bundles to the standard view, edit and admin roles.
+  # Add permissions for Bundles to the standard view, edit and admin roles.
   userRoles: true
 
-# Both need the Prometheus operator. Give the labels that your Prometheus selects by.
+# The ServiceMonitor and the PrometheusRule need the Prometheus operator.
+# Set the labels that your Prometheus uses to select them.
 serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
-prometheusRule:   # reads what the ServiceMonitor scrapes
+prometheusRule:   # The alerts use the metrics that the ServiceMonitor scrapes.
   enabled: false
   labels: {}
 
-# Memory grows with the objects managed, so there is no limit by default.
+# Memory use grows with the number of managed objects, so there is no limit by default.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
 

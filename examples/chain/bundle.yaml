@@ -23,9 +23,9 @@ spec:
         kind: Link
         metadata: {name: second}
         spec:
-          message: "!{message}, two"  # inside a longer string, a value is text
-          weight: "!{weight}"         # alone, it keeps its type: here an integer
-          previous: "!{uid}"          # the server makes this one up
+          message: "!{message}, two"  # Inside a longer string, the value is written as text.
+          weight: "!{weight}"         # On its own, the value keeps its type, here an integer.
+          previous: "!{uid}"          # The API server generates this value.
 
   - name: third
     references:

@@ -1,4 +1,4 @@
-# Adds Links to the rights of a controller that the chart installed.
+# Allows a controller that the Helm chart installed to manage Links.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -16,7 +16,7 @@ spec:
         metadata: {name: shop}
         spec: {size: 10Gi, secretName: shop-db}
 
-  # The database's operator makes this Secret. When it changes, the pods roll.
+  # The database's operator creates this Secret. When its data changes, Sheaf starts a rollout of web.
   - name: credentials
     references: [{resource: db}]
     spec:
@@ -33,7 +33,7 @@ spec:
         metadata: {name: shop}
         data: {DATABASE_URL: "postgres://!{host}:!{port}/shop"}
 
-  # A new image makes a new run, and web waits for it.
+  # When the image changes, the Job runs again, and web waits until it completes.
   - name: migrate
     references: [{resource: settings}, {resource: credentials}]
     spec:
@@ -61,7 +61,7 @@ spec:
         kind: Deployment
         metadata: {name: shop}
         spec:
-          replicas: 2 # Until the autoscaler says otherwise.
+          replicas: 2 # This count applies until the autoscaler changes it.
           selector:
             matchLabels: {app: shop}
           template:
@@ -108,7 +108,7 @@ spec:
         spec: {dnsNames: [shop.example.com], secretName: shop-tls}
 
   - name: route
-    optional: true # Skipped on a cluster without the Gateway API.
+    optional: true # Sheaf skips this resource if the cluster does not have the Gateway API.
     references: [{resource: web}, {resource: service}, {resource: certificate}]
     spec:
       object:

@@ -1,4 +1,4 @@
-# Stand-ins for the kinds of a database operator and of a certificate issuer.
+# Mock kinds that take the place of those of a database operator and a certificate issuer.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,4 +1,4 @@
-# Adds the stand-in kinds to the rights of a controller that the chart installed.
+# Allows a controller that the Helm chart installed to manage the two mock kinds.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

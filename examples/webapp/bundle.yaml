@@ -24,8 +24,8 @@ spec:
 
   - name: web
     references:
-    - {resource: settings}                           # order only
-    - {name: host, resource: db, path: status.host}  # known once db is Ready
+    - {resource: settings}                           # Sets the order, and reads no value.
+    - {name: host, resource: db, path: status.host}  # The value is read after db is Ready.
     - {name: port, resource: db, path: status.port}
     spec:
       object:

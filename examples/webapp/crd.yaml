@@ -1,4 +1,4 @@
-# The CRD as a database vendor would ship it: it knows nothing of Sheaf.
+# This CRD is written as a database vendor would publish it, without any Sheaf annotations.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -3,7 +3,7 @@
 {{ if contains "sheaf" .Release.Name }}{{ .Release.Name }}{{ else }}sheaf-{{ .Release.Name }}{{ end }}
 {{- end }}
 
-{{/* Starts the name of each role, since releases in two namespaces may share a name. */}}
+{{/* The prefix of each role name. It includes the namespace, because releases in two namespaces can have the same name. */}}
 {{- define "sheaf.rolePrefix" -}}
 {{ include "sheaf.name" . }}:{{ .Release.Namespace }}
 {{- end }}
@@ -26,7 +26,7 @@ labels:
   {{- include "sheaf.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* The metadata of a role or binding. Takes (list $ suffix namespace); no namespace is the cluster. */}}
+{{/* The metadata of a role or binding. Takes (list $ suffix namespace). An empty namespace means cluster scope. */}}
 {{- define "sheaf.roleMetadata" -}}
 {{- $root := index . 0 -}}
 name: {{ include "sheaf.rolePrefix" $root }}:{{ index . 1 }}

@@ -7,7 +7,7 @@ metadata:
 spec:
   groups:
   - name: sheaf
-    # The pod is aggregated away, so that a failover does not restart the wait.
+    # The expressions drop the pod label, so that a failover does not reset the "for" duration.
     rules:
     - alert: SheafBundleStalled
       expr: max by (job, namespace) (sheaf_bundles{ {{- $release }}, state="stalled"}) > 0

@@ -1,5 +1,5 @@
 {{- if .Values.drain.enabled -}}
-# A node holds pods of every namespace, so watchNamespace does not confine this role.
+# A node can run pods of any namespace, so watchNamespace does not limit this role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,5 +1,5 @@
-// Operator plays the database of the webapp example. It provisions nothing: it
-// gives each Database an address, and reports it Ready.
+// Operator simulates the database operator of the webapp example. It does not
+// start a database. It only gives each Database an address and marks it Ready.
 package main
 
 import (
