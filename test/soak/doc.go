@@ -1,2 +1,2 @@
-// Package soak tests the controller under seeded faults, against a model. See docs/faults.md.
+// Package soak tests the controller under seeded faults, against a model. See docs/fault-testing.md.
 package soak

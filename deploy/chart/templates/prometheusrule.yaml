@@ -14,13 +14,13 @@ spec:
       for: 15m
       labels: {severity: warning}
       annotations:
-        summary: A Bundle needs a person.
-        description: {{ "Stalled Bundles: {{ $value }}. `kubectl get bundles -A -o wide` names each cause and its cure." | quote }}
+        summary: A Bundle is stalled.
+        description: {{ "Stalled Bundles: {{ $value }}. `kubectl get bundles -A -o wide` names each cause and its fix." | quote }}
     - alert: SheafWatchFailing
       expr: max by (job, namespace, kind) (sheaf_informers{ {{- $release }}, state="failed"}) > 0
       for: 10m
       labels: {severity: warning}
       annotations:
         summary: Sheaf cannot watch a kind.
-        description: {{ "Resources of kind {{ $labels.kind }} are held back. Look for a missing RBAC rule or a dead conversion webhook." | quote }}
+        description: {{ "Resources of kind {{ $labels.kind }} are blocked. Look for a missing RBAC rule or a dead conversion webhook." | quote }}
 {{- end }}

@@ -198,7 +198,7 @@ type BudgetStatus struct {
 	// +optional
 	Workload string `json:"workload,omitempty"`
 
-	// Name is the budget's name.
+	// Name is the PodDisruptionBudget's name.
 	Name string `json:"name"`
 
 	// Namespace is the PodDisruptionBudget's namespace, where that is not the Bundle's.
