@@ -66,8 +66,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: |-
-                  CommonLabels go on every object, generated budget and pod template. An
-                  object's own labels win.
+                  CommonLabels go on every object, generated PodDisruptionBudget and pod
+                  template. An object's own labels win.
                 type: object
               disruptionBudget:
                 description: |-
@@ -76,12 +76,12 @@ spec:
                 properties:
                   adopt:
                     description: |-
-                      Adopt takes over another budget of the workload's pods instead of deferring
-                      to it, if it is the only one, has the same selector, and nothing controls it.
+                      Adopt takes over another PodDisruptionBudget of the workload's pods instead of
+                      deferring to it, if it is the only one, has the same selector, and nothing controls it.
                     type: boolean
                   disabled:
-                    description: Disabled turns the budget off, and deletes it at
-                      once.
+                    description: Disabled turns the PodDisruptionBudget off, and deletes
+                      it at once.
                     type: boolean
                   maxUnavailable:
                     anyOf:
@@ -122,7 +122,7 @@ spec:
               maxPrune:
                 description: |-
                   MaxPrune is the most objects that one change may delete. A change that would
-                  delete more stalls the Bundle. Absent is no cap; 0 allows none.
+                  delete more stalls the Bundle. There is no limit by default; 0 allows none.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -158,12 +158,12 @@ spec:
                       properties:
                         adopt:
                           description: |-
-                            Adopt takes over another budget of the workload's pods instead of deferring
-                            to it, if it is the only one, has the same selector, and nothing controls it.
+                            Adopt takes over another PodDisruptionBudget of the workload's pods instead of
+                            deferring to it, if it is the only one, has the same selector, and nothing controls it.
                           type: boolean
                         disabled:
-                          description: Disabled turns the budget off, and deletes
-                            it at once.
+                          description: Disabled turns the PodDisruptionBudget off,
+                            and deletes it at once.
                           type: boolean
                         maxUnavailable:
                           anyOf:
@@ -227,7 +227,7 @@ spec:
                     optional:
                       description: |-
                         Optional skips the resource, and its dependents, while its kind is not
-                        installed or not opted in.
+                        installed or not enabled.
                       type: boolean
                     readyWhen:
                       description: |-
@@ -306,7 +306,7 @@ spec:
                           x-kubernetes-map-type: atomic
                           x-kubernetes-preserve-unknown-fields: true
                         reference:
-                          description: Reference names an outside object, which is
+                          description: Reference names an external object, which is
                             read and watched, and never written.
                           properties:
                             apiVersion:
@@ -321,7 +321,7 @@ spec:
                               type: string
                             namespace:
                               description: Namespace defaults to the Bundle's. Another
-                                takes a service account.
+                                one needs a service account.
                               type: string
                           required:
                           - apiVersion
@@ -358,10 +358,10 @@ spec:
               serviceAccountName:
                 description: |-
                   ServiceAccountName names an account of the Bundle's namespace. Every read
-                  and write is then authorised as that account, and other namespaces and
-                  cluster-scoped kinds are open as far as it is. Without one, the Bundle
-                  reaches only its own namespace, and there only what the edit role does and
-                  the opted-in kinds.
+                  and write is then authorised as that account, and its permissions decide
+                  on other namespaces and cluster-scoped kinds. Without one, the Bundle can use
+                  only its own namespace, and there only the kinds of the edit role and the
+                  enabled custom kinds.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -382,7 +382,7 @@ spec:
               conditions:
                 description: |-
                   Conditions are Ready, Reconciling and Stalled. Ready's message names the
-                  first resource at fault. Stalled means that only a person can help.
+                  first resource with a problem. Stalled means that the user must fix something.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -442,21 +442,21 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               disruptionBudgets:
-                description: DisruptionBudgets reports on the budget of each Deployment
-                  and StatefulSet.
+                description: DisruptionBudgets reports on the PodDisruptionBudget
+                  of each Deployment and StatefulSet.
                 items:
                   description: BudgetStatus reports on one workload's PodDisruptionBudget.
                   properties:
                     message:
-                      description: Message names the budget deferred to, or what is
-                        wrong with this one.
+                      description: Message names the overlapping PodDisruptionBudget,
+                        or what is wrong with this one.
                       type: string
                     name:
-                      description: Name is the budget's name.
+                      description: Name is the PodDisruptionBudget's name.
                       type: string
                     namespace:
-                      description: Namespace is the budget's namespace, where that
-                        is not the Bundle's.
+                      description: Namespace is the PodDisruptionBudget's namespace,
+                        where that is not the Bundle's.
                       type: string
                     resource:
                       description: Resource is the name of the workload's resource.
@@ -465,12 +465,12 @@ spec:
                       description: State is Managed, Deferred or Disabled.
                       type: string
                     tracking:
-                      description: Tracking is what Sheaf remembers of the budget
+                      description: Tracking is what Sheaf remembers of the PodDisruptionBudget
                         across a restart.
                       properties:
                         digest:
                           description: |-
-                            Digest stands in for the object's sheaf.dev/digest annotation where an
+                            Digest replaces the object's sheaf.dev/digest annotation where an
                             admission webhook removes that.
                           type: string
                         fields:
@@ -490,12 +490,12 @@ spec:
                         wasReady:
                           description: |-
                             WasReady says that the object has been Ready at its current spec, so it no
-                            longer holds up its dependents.
+                            longer blocks its dependents.
                           type: boolean
                       type: object
                     uid:
-                      description: UID identifies the budget that the Bundle owns.
-                        It is empty while there is none.
+                      description: UID identifies the PodDisruptionBudget that the
+                        Bundle owns. It is empty while there is none.
                       type: string
                     workload:
                       description: Workload is the kind and name of its object, as
@@ -573,7 +573,7 @@ spec:
                       description: Kind is the object's kind.
                       type: string
                     message:
-                      description: Message gives the cause and the cure.
+                      description: Message gives the cause and the fix.
                       type: string
                     name:
                       description: Name is the resource's name.
@@ -603,7 +603,7 @@ spec:
                       properties:
                         digest:
                           description: |-
-                            Digest stands in for the object's sheaf.dev/digest annotation where an
+                            Digest replaces the object's sheaf.dev/digest annotation where an
                             admission webhook removes that.
                           type: string
                         fields:
@@ -623,7 +623,7 @@ spec:
                         wasReady:
                           description: |-
                             WasReady says that the object has been Ready at its current spec, so it no
-                            longer holds up its dependents.
+                            longer blocks its dependents.
                           type: boolean
                       type: object
                     uid:
@@ -703,7 +703,7 @@ spec:
                       description: Kind is the object's kind.
                       type: string
                     message:
-                      description: Message gives the cause and the cure.
+                      description: Message gives the cause and the fix.
                       type: string
                     name:
                       description: Name is the resource's name.
@@ -733,7 +733,7 @@ spec:
                       properties:
                         digest:
                           description: |-
-                            Digest stands in for the object's sheaf.dev/digest annotation where an
+                            Digest replaces the object's sheaf.dev/digest annotation where an
                             admission webhook removes that.
                           type: string
                         fields:
@@ -753,7 +753,7 @@ spec:
                         wasReady:
                           description: |-
                             WasReady says that the object has been Ready at its current spec, so it no
-                            longer holds up its dependents.
+                            longer blocks its dependents.
                           type: boolean
                       type: object
                     uid:

@@ -74,8 +74,8 @@ spec:
                   Without it, none is ever deleted.
                 properties:
                   after:
-                    description: After is when pods under no budget are deleted, and
-                      freed of finalizers.
+                    description: After is when pods with no PodDisruptionBudget are
+                      deleted, and their finalizers removed.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
@@ -84,7 +84,7 @@ spec:
                       rule: self.matches('[1-9]')
                   budgetedAfter:
                     description: BudgetedAfter, plus expectedDrainTime, is when pods
-                      under a budget are.
+                      with a PodDisruptionBudget are deleted.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
@@ -182,7 +182,7 @@ spec:
               surge:
                 description: |-
                   Surge, true by default, adds a replica to a Bundle's Deployment that could
-                  not otherwise spare a pod. If false, even an only pod is evicted.
+                  not otherwise allow an eviction. If false, even its only pod is evicted.
                 type: boolean
             type: object
             x-kubernetes-validations:
@@ -263,13 +263,12 @@ spec:
                   description: NodeStatus reports on one node.
                   properties:
                     blockers:
-                      description: Blockers are the first 50 pods that hold the drain
-                        up.
+                      description: Blockers are the first 50 pods that block the drain.
                       items:
-                        description: Blocker is a pod that holds a drain up.
+                        description: Blocker is a pod that blocks a drain.
                         properties:
                           message:
-                            description: Message gives the cause and the cure.
+                            description: Message gives the cause and the fix.
                             type: string
                           namespace:
                             description: Namespace is the pod's namespace.
