@@ -52,7 +52,7 @@ func blockerLines(s terminal.Screen, blockers []v1.Blocker) (lines string) {
 func forecast(cmd *cobra.Command, cluster client.Client, rules drain.Rules, nodes []v1.NodeStatus) (blocked error) {
 	s := terminal.NewScreen(cmd.OutOrStdout())
 	for _, n := range nodes {
-		pods, blockers, err := drain.Forecast(cmd.Context(), cluster, rules, n.Name, time.Now())
+		pods, blockers, err := drain.DryRun(cmd.Context(), cluster, rules, n.Name, time.Now())
 		if err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ func dryRunNamesBlockers(t *testing.T, p *pool) {
 	require.NoError(t, err)
 	r := p.trySheaf(kubeconfig, "", "drain", "-l", "pool="+p.ns, "--dry-run")
 	assert.Equal(t, 1, r.code, r.stderr)
-	assertSays(t, r.stdout, p.nodes[0]+": 3 pods to move, 2 would block", p.ns+"/bare: NoController", guarded+": DisruptionBudget: budget guard")
+	assertSays(t, r.stdout, p.nodes[0]+": 3 pods to move, 2 would block", p.ns+"/bare: NoController", guarded+": DisruptionBudget: PodDisruptionBudget guard")
 
 	asked, err := p.Requests("planner-" + p.ns)
 	require.NoError(t, err)

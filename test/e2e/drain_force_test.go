@@ -131,7 +131,7 @@ func nothingWithoutForce(t *testing.T, p *pool) {
 	p.awaitEvent(p.drainID(), "Failed")
 	p.awaitBlocker("bare", v1.ReasonNoController, "force.after")
 	p.awaitBlocker("held", v1.ReasonTerminating, "test.sheaf.dev/hold")
-	p.awaitBlocker("guarded", v1.ReasonDisruptionBudget, "budget guard")
+	p.awaitBlocker("guarded", v1.ReasonDisruptionBudget, "PodDisruptionBudget guard")
 	assert.False(t, p.cordoned(1))
 	assert.Nil(t, p.get("Pod/"+guarded.Name).GetDeletionTimestamp())
 

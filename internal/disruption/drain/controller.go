@@ -1,7 +1,7 @@
 // Package drain is the NodeDrain controller.
 //
-// It has one worker, which takes one pod at a time and asks the server before
-// each eviction. That is what keeps two drains from each taking the last pod but one.
+// It has one worker, which handles one pod at a time and reads from the API server before each
+// eviction. So two drains cannot each evict one of a Deployment's last two ready pods.
 package drain
 
 import (
@@ -41,21 +41,24 @@ var (
 	nodeStates = registered.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "sheaf_drain_nodes", Help: "Nodes of all NodeDrains, by state."}, []string{"state"})
 	actions = registered.NewCounterVec(prometheus.CounterOpts{
-		Name: "sheaf_drain_actions_total", Help: "Evictions and forced acts, by strategy and result."}, []string{"strategy", "result"})
+		Name: "sheaf_drain_actions_total", Help: "Evictions and forced actions, by strategy and result."}, []string{"strategy", "result"})
 	surges = registered.NewCounter(prometheus.CounterOpts{
 		Name: "sheaf_drain_surges_total", Help: "Replicas added so that a pod could be evicted."})
 )
 
-// gatherTime lets a burst of pod events share one pass.
-const gatherTime = 100 * time.Millisecond
+// batchTime lets a burst of pod events share one pass.
+const batchTime = 100 * time.Millisecond
 
 type controller struct {
 	cache    client.Reader
 	server   client.Client
 	actor    actor
-	pods     *podWatches
 	recorder record.EventRecorder
 	clock    clock.PassiveClock
+
+	// lifetime and queue are for the pod watches. They are set when the controller starts.
+	lifetime context.Context
+	queue    workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 	memories map[types.UID]*memory // only the worker uses it
 }
@@ -73,7 +76,7 @@ func Add(mgr manager.Manager) error {
 	}
 	served, err := discovery.NewDiscoveryClient(core.RESTClient()).ServerResourcesForGroupVersion(corev1.SchemeGroupVersion.Version)
 	if err != nil {
-		return fmt.Errorf("asking how the server takes evictions: %w", err)
+		return fmt.Errorf("discovering the version of the eviction API: %w", err)
 	}
 	recorder, err := events.NewRecorder(mgr)
 	if err != nil {
@@ -82,7 +85,6 @@ func Add(mgr manager.Manager) error {
 	c := &controller{
 		cache: mgr.GetCache(), server: server, clock: clock.RealClock{}, memories: map[types.UID]*memory{},
 		actor:    actor{core: core},
-		pods:     &podWatches{pods: core.RESTClient()},
 		recorder: recorder,
 	}
 	for _, r := range served.APIResources {
@@ -104,22 +106,19 @@ func Add(mgr manager.Manager) error {
 }
 
 func (c *controller) connectPods(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	c.pods.ctx = ctx
-	c.pods.changed = func(drain string) {
-		queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: drain}}, gatherTime)
-	}
+	c.lifetime, c.queue = ctx, queue
 	return nil
 }
 
 func nodeChanged(e event.UpdateEvent) bool {
 	a, b := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
-	return a.UID != b.UID || a.Spec.Unschedulable != b.Spec.Unschedulable || nodeReady(a) != nodeReady(b) || !slices.Equal(holders(a), holders(b))
+	return a.UID != b.UID || a.Spec.Unschedulable != b.Spec.Unschedulable || nodeReady(a) != nodeReady(b) || !slices.Equal(cordonedBy(a), cordonedBy(b))
 }
 
 // drainsOf returns the drains that name a node.
 func (c *controller) drainsOf(ctx context.Context, node client.Object) (requests []reconcile.Request) {
 	var drains v1.NodeDrainList
-	_ = c.cache.List(ctx, &drains) // This fails only on the way out.
+	_ = c.cache.List(ctx, &drains) // This fails only during shutdown.
 	for _, d := range drains.Items {
 		if slices.Contains(d.Spec.NodeNames, node.GetName()) ||
 			slices.ContainsFunc(d.Status.Nodes, func(n v1.NodeStatus) bool { return n.Name == node.GetName() }) {
@@ -152,7 +151,8 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if p.drain == nil {
 		return reconcile.Result{}, nil
 	}
-	if p.memory = c.memories[p.drain.UID]; p.memory == nil {
+	p.memory = c.memories[p.drain.UID]
+	if p.memory == nil {
 		p.memory = &memory{watches: map[string]*nodeWatch{}, activeAt: p.now}
 		c.memories[p.drain.UID] = p.memory
 	}

@@ -3,9 +3,15 @@ package drain
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -13,27 +19,28 @@ import (
 
 const (
 	maxBlockers = 50
-	// returnTime is how long a node must stay empty of a pod that may come back.
+	// returnTime is how long a node must stay empty after a pod that may come back has left.
 	returnTime = 3 * time.Second
 )
 
 // begin cordons a node, and stores the time before any pod is touched.
 func (p *pass) begin(ctx context.Context, n *v1.NodeStatus) error {
-	node, err := p.changeNode(ctx, *n, take)
+	node, err := p.changeNode(ctx, *n, cordon)
 	if err != nil {
 		return fmt.Errorf("cordoning node %s: %w", n.Name, err)
 	}
-	if n.State = v1.NodeCompleted; node != nil {
+	n.State = v1.NodeCompleted
+	if node != nil {
 		n.State, n.StartedAt = v1.NodeDraining, kube.Timestamp(p.now)
 	}
 	return p.save(ctx)
 }
 
-// advance moves on a node that has been cordoned.
+// advance updates the state of a node that has been cordoned, and continues to drain it.
 func (p *pass) advance(ctx context.Context, n *v1.NodeStatus) error {
 	node, err := readNode(ctx, p.cache, *n)
 	// The cache may not show the cordon yet.
-	if node == nil || !holds(node, p.drain.UID) {
+	if node == nil || !isCordonedBy(node, p.drain.UID) {
 		node, err = readNode(ctx, p.server, *n)
 	}
 	switch {
@@ -42,11 +49,11 @@ func (p *pass) advance(ctx context.Context, n *v1.NodeStatus) error {
 		return fmt.Errorf("reading node %s: %w", n.Name, err)
 	case node == nil:
 		n.State = v1.NodeCompleted
-	case holds(node, p.drain.UID):
+	case isCordonedBy(node, p.drain.UID):
 		return p.empty(ctx, n)
 	default:
 		if _, err := p.changeNode(ctx, *n, release); err != nil {
-			return fmt.Errorf("letting go of node %s: %w", n.Name, err)
+			return fmt.Errorf("releasing the cordon of node %s: %w", n.Name, err)
 		}
 		if n.State != v1.NodeDrained {
 			n.State = v1.NodeCancelled
@@ -58,7 +65,7 @@ func (p *pass) advance(ctx context.Context, n *v1.NodeStatus) error {
 	return nil
 }
 
-// empty acts on each pod that has to go. A Drained node is still watched: a pod may come back.
+// empty acts on each pod that must leave. A Drained node is still watched, because a pod may come back.
 func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 	watch := p.watch(n.Name)
 	pods, synced := watch.pods()
@@ -66,30 +73,31 @@ func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 		p.uncertain = true
 		return nil
 	}
-	candidates := p.survey.candidates(ctx, pods)
+	candidates := p.inspector.candidates(ctx, pods)
 	if len(candidates) == 0 && n.State != v1.NodeDrained {
-		// Someone will switch the node off on this word, so the server confirms it.
-		pods, err := podsOn(ctx, p.server, n.Name)
+		// Users shut a node down once it is Drained, so confirm with the API server that it is empty.
+		live, err := p.inspector.liveCandidates(ctx, n.Name)
 		if err != nil {
 			return err
 		}
-		candidates = p.survey.candidates(ctx, pods)
+		candidates = live
 	}
 
 	n.Pods, n.Blockers = int32(len(candidates)), nil
 	for _, c := range candidates {
 		p.present.Insert(deploymentOf(c.Pod))
 		if toleratesCordon(c.Pod) {
-			watch.quietAt = p.now.Add(returnTime)
+			watch.emptyAt = p.now.Add(returnTime)
 		}
-		if b := p.move(ctx, n, watch, c); b != nil && len(n.Blockers) < maxBlockers {
+		b := p.move(ctx, n, watch, c)
+		if b != nil && len(n.Blockers) < maxBlockers {
 			n.Blockers = append(n.Blockers, *b)
 		}
 	}
 	switch {
-	case len(candidates) == 0 && !p.now.Before(watch.quietAt):
+	case len(candidates) == 0 && !p.now.Before(watch.emptyAt):
 		n.State = v1.NodeDrained
-	case p.rules.overrun(candidates, p.now.Sub(n.StartedAt.Time)):
+	case p.rules.timedOut(candidates, p.now.Sub(n.StartedAt.Time)):
 		n.State = v1.NodeFailed
 	default:
 		n.State = v1.NodeDraining
@@ -97,44 +105,108 @@ func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 	return nil
 }
 
-// move applies the strategy that is due for a pod, and says what holds the pod up, if anything.
+// move carries out the decision about a pod, and returns what blocks the pod, if anything.
 func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, c candidate) *v1.Blocker {
 	started := n.StartedAt.Time
-	s := p.rules.choose(c, p.now.Sub(started))
-	switch {
-	case c.running() && watch.moved.Has(c.UID):
-		// A second eviction would spend the budget of a StatefulSet's pod that has the name by now.
-		return nil
-	case c.running() && watch.returned(c.Pod, started):
-		return returning(c.Pod)
-	case s == nil:
-		return stuck(c)
-	case s.name == evictName:
-		if b, err := p.protect(ctx, c.Pod); err != nil {
-			return blocker(c.Pod, v1.ReasonRequestFailed, "%v; trying again", err)
-		} else if b != nil {
-			return b
-		}
+	d, err := p.inspector.plan(ctx, podFacts{
+		candidate: c, elapsed: p.now.Sub(started), surges: p.status.Surges, otherSurges: p.otherSurges,
+		removed: watch.removed.Has(c.UID), returned: watch.returned(c.Pod, started),
+	})
+	if err == nil && d.action == actionSurge {
+		err = p.surge(ctx, d.deployment)
+	}
+	if err != nil {
+		return blocker(c.Pod, v1.ReasonRequestFailed, "%v; trying again", err)
+	}
+	if d.action == actionWait || d.action == actionSurge {
+		return d.blocker
 	}
 
-	switch err := s.act(p.actor, ctx, c.Pod); {
-	case vanished(err):
+	s := d.strategy
+	err = s.act(p.actor, ctx, c.Pod)
+	switch {
+	case podGone(err):
 		return nil
 	case err != nil:
 		actions.WithLabelValues(s.name, "refused").Inc()
-		return p.survey.refusal(ctx, c.Pod, err)
+		return refusal(c, err)
 	}
 	actions.WithLabelValues(s.name, "success").Inc()
 	p.memory.activeAt = p.now
-	watch.moved.Insert(c.UID)
-	if c.running() && watch.newcomer(c.Pod, started) {
-		watch.relapses[ownerOf(c.Pod)]++
+	watch.removed.Insert(c.UID)
+	if c.running() && watch.arrivedLater(c.Pod, started) {
+		watch.returns[ownerOf(c.Pod)]++
 	}
-	if s.name != evictName {
-		// On the pod too, since many events on one object are merged and then dropped.
+	if d.action == actionForce {
+		// The pod gets the event too, because many events on one object are merged and then dropped.
 		message := fmt.Sprintf("%s of pod %s/%s on node %s, forced by NodeDrain %s", s.name, c.Namespace, c.Name, n.Name, p.drain.Name)
 		p.recorder.Event(c.Pod, corev1.EventTypeWarning, s.name, message)
 		p.recorder.Event(p.drain, corev1.EventTypeWarning, s.name, message)
 	}
 	return nil
+}
+
+// cordonedBy returns the UIDs of the drains that have cordoned a node. They are written on the node in the same
+// request as the cordon, so a crash cannot lose them, and the last drain knows whether to uncordon.
+func cordonedBy(node *corev1.Node) []string {
+	return strings.FieldsFunc(node.Annotations[v1.AnnotationDrains], func(r rune) bool { return r == ',' })
+}
+
+func isCordonedBy(node *corev1.Node, drain types.UID) bool {
+	return node.Spec.Unschedulable && slices.Contains(cordonedBy(node), string(drain))
+}
+
+func cordon(node *corev1.Node, drain types.UID) {
+	others := slices.DeleteFunc(cordonedBy(node), func(uid string) bool { return uid == string(drain) })
+	if !node.Spec.Unschedulable {
+		// If other drains are listed, someone has uncordoned the node since, so they no longer count.
+		node.Spec.Unschedulable, others = true, nil
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1.AnnotationCordoned, "true")
+	}
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1.AnnotationDrains, strings.Join(append(others, string(drain)), ","))
+}
+
+func release(node *corev1.Node, drain types.UID) {
+	all := cordonedBy(node)
+	switch others := slices.DeleteFunc(slices.Clone(all), func(uid string) bool { return uid == string(drain) }); {
+	case len(others) == len(all):
+	case len(others) > 0:
+		node.Annotations[v1.AnnotationDrains] = strings.Join(others, ",")
+	default:
+		node.Spec.Unschedulable = node.Spec.Unschedulable && node.Annotations[v1.AnnotationCordoned] == ""
+		delete(node.Annotations, v1.AnnotationDrains)
+		delete(node.Annotations, v1.AnnotationCordoned)
+	}
+}
+
+func nodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// readNode returns nil if the node is gone, or was replaced by another with the same name.
+func readNode(ctx context.Context, reader client.Reader, n v1.NodeStatus) (*corev1.Node, error) {
+	var node corev1.Node
+	if err := reader.Get(ctx, types.NamespacedName{Name: n.Name}, &node); err != nil || node.UID != n.UID {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return &node, nil
+}
+
+// changeNode applies cordon or release, and returns the node as readNode does.
+func (p *pass) changeNode(ctx context.Context, n v1.NodeStatus, change func(*corev1.Node, types.UID)) (node *corev1.Node, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err = readNode(ctx, p.server, n)
+		if node == nil {
+			return err
+		}
+		before := node.DeepCopy()
+		change(node, p.drain.UID)
+		if node.Spec.Unschedulable == before.Spec.Unschedulable && slices.Equal(cordonedBy(node), cordonedBy(before)) {
+			return nil
+		}
+		return p.server.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	})
+	return node, err
 }

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 const nodeNameField = "spec.nodeName"
@@ -20,64 +22,58 @@ type nodeWatch struct {
 	informer cache.Controller
 	stop     context.CancelFunc
 
-	// residents are the pods first seen; relapses counts evictions of later ones, by owner.
-	residents sets.Set[types.UID]
-	relapses  map[types.UID]int
-	// moved are the pods that have been evicted or deleted, which the store may not show yet.
-	moved sets.Set[types.UID]
-	// quietAt is when a pod that tolerates the cordon has had time to come back.
-	quietAt time.Time
+	// initialPods are the pods that the watch saw first. returns counts evictions of later pods, by owner.
+	initialPods sets.Set[types.UID]
+	returns     map[types.UID]int
+	// removed are the pods that have been evicted or deleted, which the store may not show yet.
+	removed sets.Set[types.UID]
+	// emptyAt is when a pod that tolerates the cordon has had time to come back.
+	emptyAt time.Time
 }
 
-// podWatches starts nodeWatches. They end with the controller at the latest, and
-// nothing waits for that: an informer can take a minute to stop while the server is down.
-type podWatches struct {
-	pods    cache.Getter
-	changed func(drain string)
-
-	ctx context.Context
-}
-
-func (w *podWatches) start(drain, node string) *nodeWatch {
-	changed := func(any) { w.changed(drain) }
-	n := &nodeWatch{relapses: map[types.UID]int{}, moved: sets.New[types.UID]()}
+// startWatch starts a nodeWatch. It ends with the controller at the latest, and nothing
+// waits for that: an informer can take a minute to stop while the server is down.
+func (c *controller) startWatch(drain, node string) *nodeWatch {
+	changed := func(any) {
+		c.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: drain}}, batchTime)
+	}
+	n := &nodeWatch{returns: map[types.UID]int{}, removed: sets.New[types.UID]()}
 	n.store, n.informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(w.pods, "pods", "", fields.OneTermEqualSelector(nodeNameField, node)),
+		ListerWatcher: cache.NewListWatchFromClient(c.actor.core.RESTClient(), "pods", "", fields.OneTermEqualSelector(nodeNameField, node)),
 		ObjectType:    &corev1.Pod{},
 		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, pod any) { changed(pod) }},
 	})
 	var ctx context.Context
-	ctx, n.stop = context.WithCancel(w.ctx)
+	ctx, n.stop = context.WithCancel(c.lifetime)
 	go n.informer.RunWithContext(ctx)
 	return n
 }
 
 // pods returns the node's pods, and whether they are known yet.
-func (n *nodeWatch) pods() (pods []*corev1.Pod, synced bool) {
+func (n *nodeWatch) pods() (pods []corev1.Pod, synced bool) {
 	if !n.informer.HasSynced() {
 		return nil, false
 	}
-	first := n.residents == nil
-	if first {
-		n.residents = sets.New[types.UID]()
-	}
+	uids := sets.New[types.UID]()
 	for _, item := range n.store.List() {
 		pod := item.(*corev1.Pod)
-		if pods = append(pods, pod); first {
-			n.residents.Insert(pod.UID)
-		}
+		pods = append(pods, *pod)
+		uids.Insert(pod.UID)
+	}
+	if n.initialPods == nil {
+		n.initialPods = uids
 	}
 	return pods, true
 }
 
-// returned reports whether evicting a pod would only bring another. One that does
-// not tolerate the cordon gets two chances: the scheduler may have seen that late.
+// returned reports whether evicting a pod would only bring another to the node. If it does not
+// tolerate the cordon, two are evicted first, because the scheduler may have seen the cordon late.
 func (n *nodeWatch) returned(pod *corev1.Pod, started time.Time) bool {
-	return n.newcomer(pod, started) && ownerOf(pod) != "" && (toleratesCordon(pod) || n.relapses[ownerOf(pod)] >= 2)
+	return n.arrivedLater(pod, started) && ownerOf(pod) != "" && (toleratesCordon(pod) || n.returns[ownerOf(pod)] >= 2)
 }
 
-func (n *nodeWatch) newcomer(pod *corev1.Pod, started time.Time) bool {
-	return !n.residents.Has(pod.UID) || !pod.CreationTimestamp.Time.Before(started)
+func (n *nodeWatch) arrivedLater(pod *corev1.Pod, started time.Time) bool {
+	return !n.initialPods.Has(pod.UID) || !pod.CreationTimestamp.Time.Before(started)
 }
 
 func ownerOf(pod *corev1.Pod) types.UID {
@@ -85,4 +81,11 @@ func ownerOf(pod *corev1.Pod) types.UID {
 		return owner.UID
 	}
 	return ""
+}
+
+func toleratesCordon(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) && t.Value == "" &&
+			(t.Key == corev1.TaintNodeUnschedulable || t.Key == "" && t.Operator == corev1.TolerationOpExists)
+	})
 }

@@ -27,7 +27,7 @@ type Rules struct {
 	maxConcurrent, maxUnavailable int
 	surge                         bool
 	ignored                       []*regexp.Regexp
-	// Of the two delays of force, zero means never.
+	// For after and budgetedAfter, zero means never.
 	expected, after, budgetedAfter time.Duration
 }
 
@@ -44,9 +44,11 @@ func Parse(spec v1.NodeDrainSpec) (Rules, error) {
 	case (len(spec.NodeNames) > 0) == (spec.NodeSelector != nil):
 		return r, errors.New("set nodeNames or nodeSelector, and not both")
 	case spec.NodeSelector != nil:
-		if r.selector, err = metav1.LabelSelectorAsSelector(spec.NodeSelector); err != nil {
+		r.selector, err = metav1.LabelSelectorAsSelector(spec.NodeSelector)
+		if err != nil {
 			return r, fmt.Errorf("nodeSelector: %w", err)
-		} else if r.selector.Empty() {
+		}
+		if r.selector.Empty() {
 			return r, errors.New("nodeSelector: an empty selector would drain every node")
 		}
 		r.maxUnavailable = int(ptr.Deref(spec.MaxUnavailable, 1))
@@ -68,14 +70,15 @@ func Parse(spec v1.NodeDrainSpec) (Rules, error) {
 		parseDuration("force.budgetedAfter", spec.Force.BudgetedAfter, &r.budgetedAfter))
 }
 
-// longest keeps sums of delays from overflowing, which would make them due at once.
-const longest = 365 * 24 * time.Hour
+// maxDuration keeps sums of delays from overflowing, which would make them due at once.
+const maxDuration = 365 * 24 * time.Hour
 
 func parseDuration(field string, text v1.Duration, into *time.Duration) (err error) {
 	if text == "" {
 		return nil
 	}
-	if *into, err = time.ParseDuration(string(text)); err != nil || *into <= 0 || *into > longest {
+	*into, err = time.ParseDuration(string(text))
+	if err != nil || *into <= 0 || *into > maxDuration {
 		return fmt.Errorf("%s: %q is not a positive duration of at most a year, such as 8m", field, text)
 	}
 	return nil
@@ -86,7 +89,8 @@ func (r Rules) Select(all []corev1.Node) ([]v1.NodeStatus, error) {
 	byName := map[string]corev1.Node{}
 	names := slices.Clone(r.names)
 	for _, node := range all {
-		if byName[node.Name] = node; r.selector != nil && r.selector.Matches(labels.Set(node.Labels)) {
+		byName[node.Name] = node
+		if r.selector != nil && r.selector.Matches(labels.Set(node.Labels)) {
 			names = append(names, node.Name)
 		}
 	}
@@ -112,8 +116,8 @@ func (r Rules) Select(all []corev1.Node) ([]v1.NodeStatus, error) {
 	return nodes, nil
 }
 
-// leaves reports whether a pod may stay on a drained node.
-func (r Rules) leaves(pod *corev1.Pod) bool {
+// ignores reports whether a pod may stay on a drained node.
+func (r Rules) ignores(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	controller := metav1.GetControllerOfNoCopy(pod)
 	return mirror || controller != nil && controller.Kind == "DaemonSet" ||

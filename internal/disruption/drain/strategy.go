@@ -2,25 +2,35 @@ package drain
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	core "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// candidate is a pod that has to go.
+// candidate is a pod that must leave the node.
 type candidate struct {
 	*corev1.Pod
-	// budgeted says that a budget covers it, or may.
+	// pdbs are the PodDisruptionBudgets that select it, unless pdbErr says why they are unknown.
+	pdbs   []policyv1.PodDisruptionBudget
+	pdbErr error
+	// budgeted says that it has a PDB, or may have one.
 	budgeted bool
-	// overdue says that it is terminating past its grace.
+	// overdue says that it is still terminating after its grace period.
 	overdue bool
 }
 
 func (c candidate) running() bool { return c.DeletionTimestamp == nil }
 
-// evictable says that nothing is lost with the pod: it will be made again, or has finished.
+// evictable says that nothing is lost with the pod: it will be recreated, or has finished.
 func (c candidate) evictable() bool {
 	return metav1.GetControllerOfNoCopy(c.Pod) != nil || c.Status.Phase == corev1.PodSucceeded || c.Status.Phase == corev1.PodFailed
 }
@@ -30,7 +40,7 @@ type strategy struct {
 	name string
 	// delay is how long after the node's start it is due, if ever.
 	delay func(Rules) (time.Duration, bool)
-	// covers says which pods it is for; fits, in which of their phases it acts.
+	// covers selects the pods that it is for, and fits says whether such a pod is in the right state now.
 	covers, fits func(candidate) bool
 	act          func(actor, context.Context, *corev1.Pod) error
 }
@@ -65,8 +75,8 @@ func (r Rules) choose(c candidate, elapsed time.Duration) *strategy {
 	return nil
 }
 
-// overrun reports whether the pods that remain have made the node fail.
-func (r Rules) overrun(pods []candidate, elapsed time.Duration) bool {
+// timedOut reports whether pods have remained for so long that the node has failed.
+func (r Rules) timedOut(pods []candidate, elapsed time.Duration) bool {
 	var last time.Duration
 	for _, s := range strategies {
 		if delay, ever := s.delay(r); ever && slices.ContainsFunc(pods, s.covers) {
@@ -75,3 +85,58 @@ func (r Rules) overrun(pods []candidate, elapsed time.Duration) bool {
 	}
 	return len(pods) > 0 && elapsed >= last+r.expected
 }
+
+// actor evicts and deletes pods. Each request includes the pod's UID, because a
+// StatefulSet's pod is recreated with the same name.
+type actor struct {
+	core core.CoreV1Interface
+	// evictionVersion is the policy version in which the server accepts evictions.
+	evictionVersion string
+}
+
+func (a actor) evict(ctx context.Context, pod *corev1.Pod) error {
+	body, err := json.Marshal(policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.GroupName + "/" + a.evictionVersion, Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+	})
+	if err != nil {
+		return err
+	}
+	// By default, client-go would block the worker for the server's Retry-After, up to ten times.
+	return a.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0).Body(body).Do(ctx).Error()
+}
+
+// delete respects the pod's grace period.
+func (a actor) delete(ctx context.Context, pod *corev1.Pod) error {
+	return a.core.Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+}
+
+func (a actor) kill(ctx context.Context, pod *corev1.Pod) error {
+	options := *metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	options.GracePeriodSeconds = new(int64(0))
+	return a.core.Pods(pod.Namespace).Delete(ctx, pod.Name, options)
+}
+
+func (a actor) removeFinalizers(ctx context.Context, pod *corev1.Pod) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"finalizers":null}}`, pod.UID)
+	_, err := a.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+func (a actor) removeFinalizersAndKill(ctx context.Context, pod *corev1.Pod) error {
+	if len(pod.Finalizers) == 0 {
+		return a.kill(ctx, pod)
+	}
+	if err := a.removeFinalizers(ctx, pod); err != nil {
+		return err
+	}
+	if err := a.kill(ctx, pod); !podGone(err) {
+		return err
+	}
+	return nil
+}
+
+// podGone reports that the pod is gone, or was replaced by another with the same name.
+func podGone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }

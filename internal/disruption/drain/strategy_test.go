@@ -37,7 +37,7 @@ const (
 func (t traits) pod() candidate {
 	c := candidate{Pod: &corev1.Pod{}, budgeted: t&underBudget != 0, overdue: t&pastGrace != 0}
 	if t&controlled != 0 {
-		c.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}
+		c.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", UID: "owner", Controller: new(true)}}
 	}
 	if t&finished != 0 {
 		c.Status.Phase = corev1.PodSucceeded
@@ -81,7 +81,7 @@ func TestEachStrategyActsWhenDueAndNotBefore(t *testing.T) {
 		for _, elapsed := range []time.Duration{-time.Second, 0, c.due - 1} {
 			assert.Equal(t, c.before, chosen(r, c.pod, elapsed), "pod %06b at %s", c.pod, elapsed)
 		}
-		for _, elapsed := range []time.Duration{c.due, longest} {
+		for _, elapsed := range []time.Duration{c.due, maxDuration} {
 			assert.Equal(t, c.after, chosen(r, c.pod, elapsed), "pod %06b at %s", c.pod, elapsed)
 		}
 	}
@@ -94,7 +94,7 @@ func TestNoPodIsEverDeletedWithoutTheForceThatIsMeantForIt(t *testing.T) {
 			others = v1.Force{After: "1s"}
 		}
 		for _, force := range []v1.Force{{}, others} {
-			assert.Contains(t, []string{"", "Evict"}, chosen(rulesWith(t, force), pod, 100*longest), "pod %06b, force %v", pod, force)
+			assert.Contains(t, []string{"", "Evict"}, chosen(rulesWith(t, force), pod, 100*maxDuration), "pod %06b, force %v", pod, force)
 		}
 	}
 }
@@ -111,8 +111,8 @@ func TestANodeFailsTheExpectedTimeAfterTheLastStrategyForItsPods(t *testing.T) {
 		{bothForces, []candidate{bare.pod(), underBudget.pod()}, 76 * time.Minute},
 	} {
 		r := rulesWith(t, c.force)
-		assert.False(t, r.overrun(c.pods, c.at-1), "before %s", c.at)
-		assert.True(t, r.overrun(c.pods, c.at), "at %s", c.at)
-		assert.False(t, r.overrun(nil, c.at), "an empty node")
+		assert.False(t, r.timedOut(c.pods, c.at-1), "before %s", c.at)
+		assert.True(t, r.timedOut(c.pods, c.at), "at %s", c.at)
+		assert.False(t, r.timedOut(nil, c.at), "an empty node")
 	}
 }
