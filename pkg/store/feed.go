@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -16,7 +18,7 @@ type Feed struct {
 
 	mu      sync.RWMutex
 	objects map[string]map[string]entry // by namespace, then name
-	// seen is the last resource version delivered. Without it, a slow answer to a
+	// seen is the last resource version delivered. Without it, a slow response to a
 	// write could bring back an object whose deletion the informer has reported.
 	seen   string
 	synced bool
@@ -25,7 +27,7 @@ type Feed struct {
 
 var _ cache.ReflectorStore = (*Feed)(nil)
 
-// Open starts a source afresh: it answers ErrUnknown until the feed's first Replace.
+// Open starts a source empty. Reads return ErrUnknown until the feed's first Replace.
 func (s *Store) Open(src Source) *Feed {
 	f := &Feed{store: s, source: src, objects: map[string]map[string]entry{}}
 	s.mu.Lock()
@@ -44,14 +46,14 @@ func (f *Feed) Close() {
 	}
 }
 
-// SetError makes reads of the source fail with err. Nil heals it.
+// SetError makes reads of the source fail with err. Nil clears the error.
 func (f *Feed) SetError(err error) {
 	f.mu.Lock()
 	changed := fmt.Sprint(f.err) != fmt.Sprint(err)
 	f.err = err
 	f.mu.Unlock()
 	if changed {
-		f.announce(nil, nil)
+		f.notify(nil, nil)
 	}
 }
 
@@ -88,7 +90,7 @@ func (f *Feed) Replace(items []any, version string) error {
 	f.mu.Unlock()
 
 	for _, c := range changes {
-		f.announce(c.Old, c.New)
+		f.notify(c.Old, c.New)
 	}
 	return nil
 }
@@ -127,24 +129,28 @@ func (f *Feed) deliver(item any, deleted bool) error {
 
 	f.mu.Lock()
 	f.seen = obj.GetResourceVersion()
-	old := f.objects[obj.GetNamespace()][obj.GetName()]
+	namespace, name := obj.GetNamespace(), obj.GetName()
+	old := f.objects[namespace][name]
 	switch {
 	case old.ahead(f.seen):
 	case deleted:
-		f.remove(obj)
+		delete(f.objects[namespace], name)
+		if len(f.objects[namespace]) == 0 {
+			delete(f.objects, namespace)
+		}
 	default:
-		f.put(obj.GetNamespace(), obj.GetName(), f.entryOf(obj))
+		f.put(namespace, name, f.entryOf(obj))
 	}
 	f.mu.Unlock()
 
 	switch {
 	case deleted:
-		f.announce(obj, nil)
+		f.notify(obj, nil)
 	case old.assumed:
-		// Nobody has been told of the assumed state, so it is no base for a change.
-		f.announce(nil, obj)
+		// The assumed state was never reported, so it cannot be the Old of a change.
+		f.notify(nil, obj)
 	default:
-		f.announce(old.object(), obj)
+		f.notify(old.object(), obj)
 	}
 	return nil
 }
@@ -167,14 +173,6 @@ func (f *Feed) put(namespace, name string, e entry) {
 	f.objects[namespace][name] = e
 }
 
-func (f *Feed) remove(obj *unstructured.Unstructured) {
-	namespace := obj.GetNamespace()
-	delete(f.objects[namespace], obj.GetName())
-	if len(f.objects[namespace]) == 0 {
-		delete(f.objects, namespace)
-	}
-}
-
 func (f *Feed) read(fn func(*Feed)) error {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
@@ -188,7 +186,7 @@ func (f *Feed) read(fn func(*Feed)) error {
 	return nil
 }
 
-func (f *Feed) announce(before, after *unstructured.Unstructured) {
+func (f *Feed) notify(before, after *unstructured.Unstructured) {
 	if f.store.feed(f.source) == f {
 		f.store.notify(Change{Source: f.source, Old: before, New: after})
 	}
@@ -200,4 +198,45 @@ func asObject(item any) (*unstructured.Unstructured, error) {
 		return nil, fmt.Errorf("a feed takes unstructured objects, not %T", item)
 	}
 	return obj, nil
+}
+
+// entry is one stored object. Its zero value means that there is no object.
+type entry struct {
+	version string
+	// One of these holds the object. JSON takes far less memory than maps do.
+	decoded *unstructured.Unstructured
+	encoded []byte
+	// assumed marks a write that the informer has yet to deliver.
+	assumed bool
+}
+
+// entryOf encodes an object, unless its source selects a whole kind: those are
+// the ones that get listed, and every List would decode them all.
+func (f *Feed) entryOf(obj *unstructured.Unstructured) entry {
+	e := entry{version: obj.GetResourceVersion()}
+	if f.source.Selector != "" || f.source.Name != "" {
+		e.encoded, _ = json.Marshal(obj.Object) // If it fails, the object stays as it is.
+	}
+	if e.encoded == nil {
+		e.decoded = obj
+		f.store.mutations.AddObject(obj)
+	}
+	return e
+}
+
+func (e entry) object() *unstructured.Unstructured {
+	if e.encoded == nil {
+		return e.decoded
+	}
+	obj := &unstructured.Unstructured{}
+	_ = json.Unmarshal(e.encoded, &obj.Object) // entryOf wrote it.
+	return obj
+}
+
+// ahead reports whether the entry is a write made after the given version.
+func (e entry) ahead(version string) bool { return e.assumed && newer(e.version, version) }
+
+func newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
 }

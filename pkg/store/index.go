@@ -32,18 +32,22 @@ func (x *Index) Set(dependent types.NamespacedName, keys []Key) {
 	}
 
 	for _, key := range x.keys[dependent] {
-		if x.byKey[key] = slices.DeleteFunc(x.byKey[key], func(d types.NamespacedName) bool { return d == dependent }); len(x.byKey[key]) == 0 {
+		x.byKey[key] = slices.DeleteFunc(x.byKey[key], func(d types.NamespacedName) bool { return d == dependent })
+		if len(x.byKey[key]) == 0 {
 			delete(x.byKey, key)
 		}
-		if x.byKind[key.Kind].Delete(dependent).Len() == 0 {
+		x.byKind[key.Kind].Delete(dependent)
+		if len(x.byKind[key.Kind]) == 0 {
 			delete(x.byKind, key.Kind)
 		}
 	}
-	if x.keys[dependent] = slices.Clone(keys); len(keys) == 0 {
+	x.keys[dependent] = slices.Clone(keys)
+	if len(keys) == 0 {
 		delete(x.keys, dependent)
 	}
 	for key := range sets.New(keys...) {
-		if x.byKey[key] = append(x.byKey[key], dependent); x.byKind[key.Kind] == nil {
+		x.byKey[key] = append(x.byKey[key], dependent)
+		if x.byKind[key.Kind] == nil {
 			x.byKind[key.Kind] = sets.New[types.NamespacedName]()
 		}
 		x.byKind[key.Kind].Insert(dependent)

@@ -2,18 +2,22 @@
 // informers that come and go, and an index from those objects to whoever
 // depends on them.
 //
-// Objects in the store are shared. Never change one.
+// Objects in the store are shared. Never change one. As with client-go's
+// informers, KUBE_CACHE_MUTATION_DETECTOR=true makes the process panic when a
+// recently stored object has been changed. That is meant for tests.
 package store
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
 )
 
-// ErrUnknown is the answer of a source that has no informer, or whose informer
+// ErrUnknown is returned for a source that has no informer, or whose informer
 // has not synced: the object may or may not exist.
 var ErrUnknown = errors.New("not synced yet")
 
@@ -33,8 +37,8 @@ type Source struct {
 	Selector string
 }
 
-// Change reports that an object came (Old is nil), changed or went (New is
-// nil). If both are nil, the source as a whole has synced, failed or healed.
+// Change reports that an object was added (Old is nil), updated or deleted (New
+// is nil). If both are nil, the source as a whole has synced, failed or recovered.
 type Change struct {
 	Source   Source
 	Old, New *unstructured.Unstructured
@@ -43,10 +47,8 @@ type Change struct {
 // Key identifies the changed object. For a change of a whole source, it holds
 // only as much as the source does.
 func (c Change) Key() Key {
-	for _, obj := range []*unstructured.Unstructured{c.New, c.Old} {
-		if obj != nil {
-			return Key{c.Source.Kind.GroupKind(), obj.GetNamespace(), obj.GetName()}
-		}
+	if obj := cmp.Or(c.New, c.Old); obj != nil {
+		return Key{c.Source.Kind.GroupKind(), obj.GetNamespace(), obj.GetName()}
 	}
 	return Key{c.Source.Kind.GroupKind(), c.Source.Namespace, c.Source.Name}
 }
@@ -54,6 +56,8 @@ func (c Change) Key() Key {
 // Store holds the objects of every open source. It is safe for concurrent use.
 type Store struct {
 	notify func(Change)
+	// mutations checks the entries that readers share. An encoded entry gives each reader a copy.
+	mutations cache.MutationDetector
 
 	mu    sync.RWMutex
 	feeds map[Source]*Feed
@@ -62,7 +66,9 @@ type Store struct {
 // New returns an empty store. It calls notify after each change, on the
 // informer's goroutine and under no lock; notify must not block.
 func New(notify func(Change)) *Store {
-	return &Store{notify: notify, feeds: map[Source]*Feed{}}
+	mutations := cache.NewCacheMutationDetector("sheaf store")
+	go mutations.Run(nil) // It returns at once unless the detector is enabled.
+	return &Store{notify: notify, mutations: mutations, feeds: map[Source]*Feed{}}
 }
 
 // Get returns an object, or nil if the source has none of that name. The error
@@ -84,7 +90,7 @@ func (s *Store) List(src Source, namespace string) ([]*unstructured.Unstructured
 	return objs, err
 }
 
-// Assume stores the server's answer to a write, so that the writer reads it
+// Assume stores the server's response to a write, so that the writer reads it
 // back before the informer delivers it. The object must belong to the source.
 // It is ignored if the informer is already past it.
 func (s *Store) Assume(src Source, obj *unstructured.Unstructured) {
