@@ -7,6 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // Key identifies an object, whatever its API version. It converts to and from store.Key.
@@ -37,4 +40,29 @@ func (k Kind) GroupVersionResource() schema.GroupVersionResource {
 // Timestamp returns a time as a status stores it. It rounds up to a second, so that no wait is cut short.
 func Timestamp(t time.Time) *metav1.Time {
 	return new(metav1.NewTime(t.Add(time.Second - 1)).Rfc3339Copy())
+}
+
+// smithEnabled is the opt-in annotation of atlassian/smith.
+const smithEnabled = "smith.atlassian.com/SupportEnabled"
+
+// BuiltinGroup reports whether an API group is one of Kubernetes' own, whose kinds need no opt-in. It
+// goes by the name, since discovery may list a custom kind before its CRD has been seen.
+func BuiltinGroup(group string) bool { return builtinGroups[group] }
+
+var builtinGroups = func() map[string]bool {
+	groups := map[string]bool{"apiextensions.k8s.io": true, "apiregistration.k8s.io": true}
+	for _, gv := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		groups[gv.Group] = true
+	}
+	return groups
+}()
+
+// OptedIn reports whether a CRD is opted in. Sheaf's annotation, where present,
+// overrules smith's. Bundles need no opt-in.
+func OptedIn(crd string, annotations map[string]string) bool {
+	value, set := annotations[v1.AnnotationEnabled]
+	if !set {
+		value = annotations[smithEnabled]
+	}
+	return value == "true" || crd == "bundles."+v1.GroupVersion.Group
 }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// An answer is kept this long, so a revoked right can outlast its role by as much.
+	// A result is cached this long, so a revoked permission can still be used for that time.
 	allowedFor = 10 * time.Second
 	deniedFor  = time.Second
 )
@@ -34,7 +34,7 @@ type Accounts struct {
 	asking  singleflight.Group
 }
 
-// NewAccounts returns Accounts that impersonate with cfg's rights.
+// NewAccounts returns Accounts that impersonate with cfg's credentials.
 func NewAccounts(cfg *rest.Config) (*Accounts, error) {
 	client, err := rest.HTTPClientFor(cfg)
 	return &Accounts{config: cfg, client: client, answers: cache.NewLRUExpireCache(16384)}, err
@@ -75,8 +75,9 @@ func (a *Account) MayRead(ctx context.Context, resource schema.GroupResource, na
 	if allowed, err := a.ask(ctx, question); allowed || err != nil || name == "" {
 		return allowed, err
 	}
-	if question.Name = name; resource == (schema.GroupResource{Resource: "namespaces"}) {
-		question.Namespace = name // The server takes a Namespace to lie within itself.
+	question.Name = name
+	if resource == (schema.GroupResource{Resource: "namespaces"}) {
+		question.Namespace = name // The server authorizes a Namespace as an object in that namespace.
 	}
 	return a.ask(ctx, question)
 }

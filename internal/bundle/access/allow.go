@@ -11,7 +11,7 @@ import (
 )
 
 // Allowed are the built-in resources that any Bundle may manage in its own
-// namespace. The edit role may write each of them, so a Bundle gains its author nothing.
+// namespace. The edit role may write each of them, so a Bundle gives its author no new permissions.
 var Allowed = sets.New(
 	schema.GroupResource{Resource: "configmaps"},
 	schema.GroupResource{Resource: "persistentvolumeclaims"},
@@ -32,17 +32,17 @@ var Allowed = sets.New(
 	schema.GroupResource{Group: "policy", Resource: "poddisruptionbudgets"},
 )
 
-// Confine refuses what lies beyond a Bundle in namespace home that has no
-// service account. It returns the zero verdict for what lies within.
+// Confine returns an error verdict for an object that a Bundle in namespace home
+// may not manage without a service account, and the zero verdict for any other.
 func Confine(home string, kind kube.Kind, namespace string) verdict.Verdict {
-	const cure = "set spec.serviceAccountName to an account that may manage it"
+	const fix = "set spec.serviceAccountName to an account that may manage it"
 	switch {
 	case !kind.Namespaced:
-		return verdict.Error(v1.ReasonForbidden, "%s is cluster-scoped, and a Bundle reaches only its own namespace; %s", kind.Kind, cure)
+		return verdict.Error(v1.ReasonForbidden, "%s is cluster-scoped, and a Bundle reaches only its own namespace; %s", kind.Kind, fix)
 	case namespace != home:
-		return verdict.Error(v1.ReasonForbidden, "it is in namespace %s, and a Bundle reaches only its own; %s", namespace, cure)
+		return verdict.Error(v1.ReasonForbidden, "it is in namespace %s, and a Bundle reaches only its own; %s", namespace, fix)
 	case kind.CRD == "" && !Allowed.Has(kind.GroupVersionResource().GroupResource()):
-		return verdict.Error(v1.ReasonForbidden, "%s is not among the built-in kinds that any Bundle may manage; %s", kind.Kind, cure)
+		return verdict.Error(v1.ReasonForbidden, "%s is not among the built-in kinds that any Bundle may manage; %s", kind.Kind, fix)
 	}
 	return verdict.Verdict{}
 }

@@ -2,11 +2,11 @@
 // still what Sheaf applied.
 //
 // Two digests do that. One, of the wanted object, changes with the Bundle; it
-// stands on the object itself, since it may cover secrets. The other, of
+// is stored on the object itself, since it may cover secrets. The other, of
 // Sheaf's managedFields entry, changes when someone edits or removes one of
-// Sheaf's fields, and not with defaults, status or others' fields; it stands in
+// Sheaf's fields, and not with defaults, status or others' fields; it is stored in
 // the Bundle's status. A revision, kept in both places, ties them together, so
-// that a status which a crash left behind is not believed.
+// that a status which is stale after a crash is not trusted.
 package drift
 
 import (
@@ -15,8 +15,8 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -33,12 +33,12 @@ type Annotations struct {
 	Digest, Revision string
 }
 
-// NewAnnotations returns the marks of a changed object.
+// NewAnnotations returns the tracking annotations of a changed object.
 func NewAnnotations(digest string, now time.Time) Annotations {
 	return Annotations{digest, now.UTC().Format(time.RFC3339Nano)}
 }
 
-// AnnotationsOf reads the marks of a live object.
+// AnnotationsOf reads the tracking annotations of a live object.
 func AnnotationsOf(live *unstructured.Unstructured, t v1.Tracking) Annotations {
 	annotations := live.GetAnnotations()
 	if annotations[v1.AnnotationDigest] == "" && t.Digest != "" {
@@ -47,31 +47,28 @@ func AnnotationsOf(live *unstructured.Unstructured, t v1.Tracking) Annotations {
 	return Annotations{annotations[v1.AnnotationDigest], annotations[v1.AnnotationRevision]}
 }
 
-// SetOn puts the marks on an object.
-func (m Annotations) SetOn(obj *unstructured.Unstructured) {
-	meta := metav1.ObjectMeta{Annotations: obj.GetAnnotations()}
-	metav1.SetMetaDataAnnotation(&meta, v1.AnnotationDigest, m.Digest)
-	metav1.SetMetaDataAnnotation(&meta, v1.AnnotationRevision, m.Revision)
-	obj.SetAnnotations(meta.Annotations)
+// SetOn puts the tracking annotations on an object.
+func (a Annotations) SetOn(obj *unstructured.Unstructured) {
+	obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{v1.AnnotationDigest: a.Digest, v1.AnnotationRevision: a.Revision}))
 }
 
 // Time returns when the revision began, or the zero time.
-func (m Annotations) Time() time.Time {
-	t, _ := time.Parse(time.RFC3339Nano, m.Revision)
+func (a Annotations) Time() time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, a.Revision)
 	return t
 }
 
-// Track returns what to remember of the server's answer to an apply with these marks.
-func (m Annotations) Track(applied *unstructured.Unstructured, masked ...Path) v1.Tracking {
-	t := v1.Tracking{Revision: m.Revision, Fields: Fields(applied, masked...)}
-	if AnnotationsOf(applied, t) != m {
-		t.Digest = m.Digest
+// Track returns what to remember of the server's response to an apply with these annotations.
+func (a Annotations) Track(applied *unstructured.Unstructured, masked ...Path) v1.Tracking {
+	t := v1.Tracking{Revision: a.Revision, Fields: Fields(applied, masked...)}
+	if AnnotationsOf(applied, t) != a {
+		t.Digest = a.Digest
 	}
 	return t
 }
 
-// Fields returns a digest of the names of the fields that Sheaf manages, the
-// masked ones aside, or "" if Sheaf has not applied the object.
+// Fields returns a digest of the names of the fields that Sheaf manages, except
+// the masked ones, or "" if Sheaf has not applied the object.
 func Fields(live *unstructured.Unstructured, masked ...Path) string {
 	for _, e := range entries(live) {
 		if e.ours() {

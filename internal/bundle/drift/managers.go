@@ -12,7 +12,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// installers are how the tools that make objects start their managers' names.
+// installers are the prefixes of the field managers of tools that install objects.
 var installers = []string{"kubectl", "helm", "kustomize-controller", "argocd", "smith", "before-first-apply"}
 
 // entry is one item of managedFields. The typed accessor would copy them all on each pass.
@@ -39,7 +39,7 @@ func (e entry) fields() map[string]any {
 	return fields
 }
 
-// Trim drops the bookkeeping of an object that Sheaf never reads.
+// Trim drops the managed fields of the status subresource, which Sheaf never reads.
 func Trim(obj *unstructured.Unstructured) {
 	for _, e := range entries(obj) {
 		if e["subresource"] == "status" {
@@ -63,9 +63,9 @@ func Unowned(live *unstructured.Unstructured, p Path) bool {
 	return p.Get(live.Object) != nil && !slices.ContainsFunc(entries(live), func(e entry) bool { return p.within(e.fields(), live.Object) })
 }
 
-// RemoveManagers returns an untrimmed object's managers less the tools that install
-// objects, and whether there were any. Their fields stay, but unowned; so one
-// that the Bundle declares, and later drops, goes.
+// RemoveManagers returns an untrimmed object's field managers without the installers,
+// and whether there were any. Their fields stay but have no manager, so a field
+// that the Bundle declares and later drops is removed.
 func RemoveManagers(live *unstructured.Unstructured) ([]metav1.ManagedFieldsEntry, bool) {
 	all := live.GetManagedFields()
 	rest := slices.DeleteFunc(slices.Clone(all), func(e metav1.ManagedFieldsEntry) bool {
@@ -81,14 +81,14 @@ func DescribeConflict(wanted, live *unstructured.Unstructured) string {
 		return "another client keeps deleting it"
 	}
 	for _, e := range entries(live) {
-		if field := contested(e.fields(), wanted.Object, live.Object); field != "" && !e.ours() {
+		if field := conflictingField(e.fields(), wanted.Object, live.Object); field != "" && !e.ours() {
 			return fmt.Sprintf("%v keeps changing %s", e["manager"], field[1:])
 		}
 	}
 	return "another client keeps removing a field"
 }
 
-func contested(set map[string]any, wanted, live any) string {
+func conflictingField(set map[string]any, wanted, live any) string {
 	for _, member := range slices.Sorted(maps.Keys(set)) {
 		name := child(member, wanted)
 		if name == nil {
@@ -103,7 +103,7 @@ func contested(set map[string]any, wanted, live any) string {
 		if len(inner) == 0 && want != nil && Digest(want) != Digest(got) {
 			return field
 		}
-		if rest := contested(inner, want, got); rest != "" {
+		if rest := conflictingField(inner, want, got); rest != "" {
 			return field + rest
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 // Path leads to a field. It finds a list's item by name where the item has
 // one, since others may add to the list, and by position otherwise.
+// Unlike structured-merge-diff's fieldpath.Path, it needs no list keys from a schema.
 type Path []step
 
 type step struct {
@@ -66,7 +67,8 @@ func (p Path) Get(node any) any {
 	for _, s := range p {
 		fields, _ := node.(map[string]any)
 		items, _ := node.([]any)
-		if node = fields[s.key]; s.key == "" {
+		node = fields[s.key]
+		if s.key == "" {
 			if i := s.position(items); i >= 0 {
 				node = items[i]
 			}
@@ -90,7 +92,8 @@ func (p Path) Set(obj map[string]any, value any) {
 	last := p[len(p)-1]
 	switch parent := p[:len(p)-1].Get(obj).(type) {
 	case map[string]any:
-		if parent[last.key] = value; value == nil {
+		parent[last.key] = value
+		if value == nil {
 			delete(parent, last.key)
 		}
 	case []any:
@@ -133,19 +136,20 @@ func isItem(member string, item any) bool {
 	return true
 }
 
-// without returns a managedFields set less the path, and less the parents that
+// without returns a managedFields set without the path, and without the parents that
 // this leaves empty: the server drops those when it takes the field away.
 func (p Path) without(set map[string]any, node any) map[string]any {
 	member := p[0].member(set, node)
-	inner, held := set[member].(map[string]any)
-	if !held {
+	inner, found := set[member].(map[string]any)
+	if !found {
 		return set
 	}
 	set = maps.Clone(set)
 	if len(p) > 1 {
 		inner = p[1:].without(inner, p[:1].Get(node))
 	}
-	if set[member] = inner; len(p) == 1 || len(inner) == 0 || len(inner) == 1 && inner["."] != nil {
+	set[member] = inner
+	if len(p) == 1 || len(inner) == 0 || len(inner) == 1 && inner["."] != nil {
 		delete(set, member)
 	}
 	return set
@@ -156,6 +160,6 @@ func (p Path) within(set map[string]any, node any) bool {
 	if len(p) == 0 {
 		return true
 	}
-	inner, held := set[p[0].member(set, node)].(map[string]any)
-	return held && p[1:].within(inner, p[:1].Get(node))
+	inner, found := set[p[0].member(set, node)].(map[string]any)
+	return found && p[1:].within(inner, p[:1].Get(node))
 }

@@ -40,7 +40,7 @@ func TestOnlyAnUnmaskedFieldChangesTheDigest(t *testing.T) {
 	assert.False(t, Manages(holding(`"f:mine": {}`), masked))
 }
 
-func TestARivalIsWhoeverSetAWantedFieldToSomethingElse(t *testing.T) {
+func TestAConflictingManagerIsWhoeverSetAWantedFieldToSomethingElse(t *testing.T) {
 	wanted := parse(t, `{same: x, list: [{name: a, v: mine}]}`)
 	live := parse(t, `{same: x, extra: x, list: [{name: new}, {name: a, v: theirs}], metadata: {managedFields: [
 		{manager: friend, fieldsV1: {"f:same": {}, "f:extra": {}, "f:list": {'k:{"name":"new"}': {}}}},

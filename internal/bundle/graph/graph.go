@@ -51,7 +51,7 @@ func (g Graph) Reverse() Graph {
 	return reversed
 }
 
-// Reach reports, for each node, whether from is it or needs it, however indirectly.
+// Reach reports, for each node, whether it is from or a direct or indirect dependency of from.
 func (g Graph) Reach(from int) []bool {
 	reached := make([]bool, len(g))
 	for due := []int{from}; len(due) > 0; due = due[1:] {
@@ -63,7 +63,7 @@ func (g Graph) Reach(from int) []bool {
 }
 
 // Walk calls visit for each node once it has returned for all that the node
-// needs, up to width calls side by side. Nodes on or behind a cycle are not
+// needs, up to width calls concurrently. Nodes on or behind a cycle are not
 // visited. A panic in visit is raised again in the caller's goroutine.
 func (g Graph) Walk(width int, visit func(node int)) {
 	type result struct {
@@ -74,7 +74,8 @@ func (g Graph) Walk(width int, visit func(node int)) {
 	waiting := make([]int, len(g))
 	var due []int
 	for n, needs := range g {
-		if waiting[n] = len(needs); waiting[n] == 0 {
+		waiting[n] = len(needs)
+		if waiting[n] == 0 {
 			due = append(due, n)
 		}
 	}
@@ -99,7 +100,8 @@ func (g Graph) Walk(width int, visit func(node int)) {
 			continue
 		}
 		for _, n := range dependents[r.node] {
-			if waiting[n]--; waiting[n] == 0 {
+			waiting[n]--
+			if waiting[n] == 0 {
 				due = append(due, n)
 			}
 		}

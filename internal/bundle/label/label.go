@@ -4,12 +4,12 @@ package label
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -47,12 +47,9 @@ func Name(bundle string) string {
 
 // Apply labels obj and its pod template. live is the object in the cluster, or nil.
 func Apply(b *v1.Bundle, obj, live *unstructured.Unstructured) error {
-	ours := map[string]string{v1.LabelBundle: Name(b.Name)}
-	base := []map[string]string{{managedBy: v1.FieldManager}, b.Spec.CommonLabels}
-	if err := merge(obj, []string{"metadata", "labels"}, base, func(labels map[string]string) {
-		maps.Copy(labels, ours)
-		labels[v1.LabelBundleUID] = string(b.UID)
-	}); err != nil {
+	defaults := labels.Merge(labels.Set{managedBy: v1.FieldManager}, b.Spec.CommonLabels)
+	forced := labels.Set{v1.LabelBundle: Name(b.Name), v1.LabelBundleUID: string(b.UID)}
+	if err := merge(obj, []string{"metadata", "labels"}, defaults, forced); err != nil {
 		return err
 	}
 
@@ -61,16 +58,13 @@ func Apply(b *v1.Bundle, obj, live *unstructured.Unstructured) error {
 		return nil
 	}
 	path := Template(kind, "metadata", "labels")
-	base = append(base, b.Spec.PodLabels)
 	if kind.Kind == "Job" && live != nil {
-		// A Job's template is immutable, so it keeps the labels that it was made with.
-		base, ours = []map[string]string{madeWith(live, path)}, nil
+		// A Job's template is immutable, so it keeps the labels that it was created with.
+		return merge(obj, path, createdWith(live, path), nil)
 	}
-	// Pods get no UID: a Bundle that is deleted and made again would roll them all.
-	return merge(obj, path, base, func(labels map[string]string) {
-		maps.Copy(labels, ours)
-		delete(labels, v1.LabelBundleUID)
-	})
+	// Pods get no UID: a Bundle that is deleted and recreated would restart them all.
+	delete(forced, v1.LabelBundleUID)
+	return merge(obj, path, labels.Merge(defaults, b.Spec.PodLabels), forced)
 }
 
 func takesPodLabels(kind schema.GroupKind, obj *unstructured.Unstructured) bool {
@@ -84,26 +78,22 @@ func takesPodLabels(kind schema.GroupKind, obj *unstructured.Unstructured) bool 
 	return template != nil && (kind.Kind != "ReplicationController" || selector != nil)
 }
 
-// madeWith returns a Job's pod labels, less those that the server generates.
-func madeWith(job *unstructured.Unstructured, path []string) map[string]string {
-	labels, _, _ := unstructured.NestedStringMap(job.Object, path...)
+// createdWith returns a Job's pod labels, without those that the server generates.
+func createdWith(job *unstructured.Unstructured, path []string) labels.Set {
+	set, _, _ := unstructured.NestedStringMap(job.Object, path...)
 	for _, generated := range []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"} {
-		delete(labels, generated)
+		delete(set, generated)
 	}
-	return labels
+	return set
 }
 
-// merge lays the labels at path over base, and lets finish have the last word.
-func merge(obj *unstructured.Unstructured, path []string, base []map[string]string, finish func(map[string]string)) error {
+// merge sets the labels at path. The object's own override defaults, and forced overrides both.
+func merge(obj *unstructured.Unstructured, path []string, defaults, forced labels.Set) error {
 	own, _, err := unstructured.NestedStringMap(obj.Object, path...)
 	if err != nil {
 		return fmt.Errorf("%s must map names to strings; quote numbers and booleans", strings.Join(path, "."))
 	}
-	labels := map[string]string{}
-	for _, layer := range base {
-		maps.Copy(labels, layer)
-	}
-	maps.Copy(labels, own)
-	finish(labels)
-	return unstructured.SetNestedStringMap(obj.Object, labels, path...)
+	merged := labels.Merge(defaults, own)
+	delete(merged, v1.LabelBundleUID) // Only forced may set it.
+	return unstructured.SetNestedStringMap(obj.Object, labels.Merge(merged, forced), path...)
 }

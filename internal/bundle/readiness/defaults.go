@@ -1,8 +1,16 @@
 package readiness
 
 import (
+	_ "embed"
+	"slices"
+	"strings"
+	"sync"
+
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"sigs.k8s.io/yaml"
 
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -11,18 +19,8 @@ import (
 // annotationSelectedNode is set on a claim once its first consumer is scheduled.
 const annotationSelectedNode = "volume.kubernetes.io/selected-node"
 
-func byDefault(s Subject) Judgement {
-	switch {
-	case s.Kind.CRD == "":
-		return Judgement{Verdict: builtin(s)}
-	case !s.Kind.HasConditions:
-		return Judgement{Verdict: verdict.Ready}
-	}
-	if v, stale := unobserved(s.Object); stale {
-		return Judgement{Verdict: v}
-	}
-
-	self := current(s.Object)
+// byConditions is the default for a custom kind that has conditions. self is the result of current.
+func byConditions(s Subject, self map[string]any) Judgement {
 	if stalled, _ := findCondition(self, v1.ConditionStalled); stalled.isTrue() {
 		return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s", stalled)}
 	}
@@ -35,12 +33,15 @@ func byDefault(s Subject) Judgement {
 	case !ready.isTrue():
 		return Judgement{Verdict: verdict.Progressing("%s", ready)}
 	}
-	_, dated := observedGeneration(self["status"])
-	return Judgement{Verdict: verdict.Ready, Undated: !dated && !ready.dated}
+	return Judgement{Verdict: verdict.Ready, Undated: observedGeneration(self["status"]) == 0 && ready.generation == 0}
 }
 
-// builtin follows kstatus, except where that calls current what is of no use to a dependent yet.
-func builtin(s Subject) verdict.Verdict {
+// byKind is the default for other kinds. A custom object is ready once it exists. A built-in one
+// follows kstatus, except where kstatus reports Current for an object that dependents cannot use yet.
+func byKind(s Subject) verdict.Verdict {
+	if s.Kind.CRD != "" {
+		return verdict.Ready
+	}
 	obj := s.Object.Object
 	phase, _, _ := unstructured.NestedString(obj, "status", "phase")
 	switch s.Kind.GroupKind().String() {
@@ -69,7 +70,7 @@ func builtin(s Subject) verdict.Verdict {
 	return byKstatus(s.Object)
 }
 
-// pausedDeployment goes by the pods alone. With a deadline, kstatus waits for a
+// pausedDeployment looks only at the pods. With a deadline, kstatus waits for a
 // report of progress, which a paused Deployment never gives.
 func pausedDeployment(d *unstructured.Unstructured) verdict.Verdict {
 	d = d.DeepCopy()
@@ -102,7 +103,7 @@ func replicaFailure(obj map[string]any) string {
 	return ""
 }
 
-// RetryHint is the cure for a failed Job.
+// RetryHint is the fix for a failed Job.
 const RetryHint = "change it, or set the Bundle's " + v1.AnnotationRetry + " annotation to a new value to run it again"
 
 // Job is the default verdict on a Job.
@@ -115,4 +116,35 @@ func Job(job *unstructured.Unstructured) verdict.Verdict {
 		return verdict.Ready
 	}
 	return verdict.Progressing("waiting for the Job to complete")
+}
+
+//go:embed shipped.yaml
+var shippedTable []byte
+
+// shippedRules are a row of the table.
+type shippedRules struct {
+	Groups []string `json:"groups"`
+	Kinds  []string `json:"kinds"`
+	// Until describes the Ready rule in words.
+	Until string `json:"until"`
+	Rules
+}
+
+// shipped holds the rules for well-known kinds that the default misjudges.
+var shipped = sync.OnceValue(func() (table []shippedRules) {
+	utilruntime.Must(yaml.UnmarshalStrict(shippedTable, &table))
+	return table
+})
+
+// shippedFor tries the kind's group, then "*." before each domain above it.
+func shippedFor(kind schema.GroupKind) shippedRules {
+	for group, domain := kind.Group, kind.Group; domain != ""; group = "*." + domain {
+		for _, row := range shipped() {
+			if slices.Contains(row.Groups, group) && slices.Contains(row.Kinds, kind.Kind) {
+				return row
+			}
+		}
+		_, domain, _ = strings.Cut(domain, ".")
+	}
+	return shippedRules{}
 }

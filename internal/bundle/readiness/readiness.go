@@ -21,20 +21,20 @@ const (
 	smithValue = "smith.atlassian.com/CrReadyWhenFieldValue"
 )
 
-// Subject is an object, with all that bears on its readiness.
+// Subject is an object, with everything that affects its readiness.
 type Subject struct {
 	Object *unstructured.Unstructured
 	Kind   kube.Kind
 	// Rules are the resource's own.
 	Rules Rules
-	// BindsLate says of a claim that its class waits for the first consumer.
+	// BindsLate says that the StorageClass of a PersistentVolumeClaim waits for the first consumer.
 	BindsLate bool
 }
 
 // Judgement is the verdict on an object.
 type Judgement struct {
 	verdict.Verdict
-	// Undated marks a Ready=True that names no generation, so may be about an earlier spec.
+	// Undated marks a Ready=True that has no observedGeneration, so it may be about an earlier spec.
 	Undated bool
 }
 
@@ -55,11 +55,12 @@ type test struct {
 // Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
 func Judge(s Subject) Judgement {
 	ready, failed := tests(s)
-	if ready == nil && failed == nil {
-		return byDefault(s)
+	hasConditions := s.Kind.CRD != "" && s.Kind.HasConditions
+	if ready == nil && failed == nil && !hasConditions {
+		return Judgement{Verdict: byKind(s)}
 	}
-	if v, stale := unobserved(s.Object); stale {
-		return Judgement{Verdict: v}
+	if generation := s.Object.GetGeneration(); outdated(s.Object.Object["status"], generation) {
+		return Judgement{Verdict: verdict.Progressing("its controller has not yet reported on generation %d", generation)}
 	}
 
 	self := current(s.Object)
@@ -68,17 +69,20 @@ func Judge(s Subject) Judgement {
 		case err != nil:
 			return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
 		case holds:
-			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s holds: %s%s", failed.origin, failed.text, complaint(self, failed.source))}
+			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s is true: %s%s", failed.origin, failed.text, reportedProblem(self, failed.source))}
 		}
 	}
-	if ready == nil {
-		return byDefault(s)
+	switch {
+	case ready == nil && hasConditions:
+		return byConditions(s, self)
+	case ready == nil:
+		return Judgement{Verdict: byKind(s)}
 	}
 	switch holds, err := ready.run(self); {
 	case err != nil:
 		return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
 	case !holds:
-		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, complaint(self, ready.source))}
+		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, reportedProblem(self, ready.source))}
 	}
 	return Judgement{Verdict: verdict.Ready}
 }
@@ -102,17 +106,18 @@ func tests(s Subject) (ready, failed *test) {
 	}
 
 	rules, origin := shippedFor(s.Kind.GroupKind()), "Sheaf's rule for "+s.Kind.Kind
-	if ready = celTest(origin, rules.Ready); rules.Until != "" {
+	ready = celTest(origin, rules.Ready)
+	if rules.Until != "" {
 		ready.text = rules.Until
 	}
 	return ready, cmp.Or(failed, celTest(origin, rules.Failed))
 }
 
-// run takes a missing field as "not yet".
+// run treats a missing field as "not yet".
 func (t *test) run(self map[string]any) (bool, error) {
 	holds, err := t.holds(self)
 	if err != nil && !errors.Is(err, cel.ErrMissing) && !errors.Is(err, reference.ErrNoValue) {
-		return false, fmt.Errorf("mend the rule in %s: %w", t.origin, err)
+		return false, fmt.Errorf("fix the rule in %s: %w", t.origin, err)
 	}
 	return holds, nil
 }

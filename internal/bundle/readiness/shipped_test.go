@@ -21,7 +21,8 @@ func conditions(pairs ...string) string {
 }
 
 func TestEveryShippedRuleCompiles(t *testing.T) {
-	for kind, row := range shipped() {
+	for _, row := range shipped() {
+		kind := strings.Join(row.Kinds, ", ")
 		assert.True(t, row.Ready != "" || row.Until == "" && row.Failed != "", kind)
 		for _, rule := range []string{row.Ready, row.Failed} {
 			if rule != "" {

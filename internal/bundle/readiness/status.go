@@ -7,14 +7,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// condition is read field by field, since many kinds stray from metav1.Condition.
+// condition is read field by field, since many kinds differ from metav1.Condition.
 type condition struct {
 	kind, status, reason, message string
-	dated                         bool
+	generation                    int64
 }
 
 func (c condition) isTrue() bool { return c.status == "True" }
@@ -45,12 +44,12 @@ func readCondition(fields map[string]any) (c condition) {
 	c.status, _ = fields["status"].(string)
 	c.reason, _ = fields["reason"].(string)
 	c.message, _ = fields["message"].(string)
-	_, c.dated = observedGeneration(fields)
+	c.generation = observedGeneration(fields)
 	return c
 }
 
-// complaint is what the object itself says is wrong, for the end of a message.
-func complaint(obj map[string]any, rule string) string {
+// reportedProblem is what the object itself says is wrong, for the end of a message.
+func reportedProblem(obj map[string]any, rule string) string {
 	if c, ok := findCondition(obj, v1.ConditionReady); ok && !c.isTrue() {
 		return " (" + c.String() + ")"
 	}
@@ -84,43 +83,38 @@ func unmet(node any, rule string) (condition, bool) {
 	return condition{}, false
 }
 
-// observedGeneration takes 0 as absent: it is what an operator writes that has
-// the field and never sets it.
-func observedGeneration(node any) (int64, bool) {
+// observedGeneration returns 0 if there is none. An operator that has the field
+// and never sets it writes 0 too.
+func observedGeneration(node any) int64 {
 	fields, _ := node.(map[string]any)
 	generation, _ := fields["observedGeneration"].(int64)
-	return generation, generation != 0
+	return generation
 }
 
+// outdated reports that a status or a condition is about an earlier spec.
 func outdated(node any, generation int64) bool {
-	observed, dated := observedGeneration(node)
-	return dated && observed < generation
-}
-
-// unobserved reports that the status as a whole is about an earlier spec.
-func unobserved(obj *unstructured.Unstructured) (verdict.Verdict, bool) {
-	return verdict.Progressing("its controller has not yet reported on generation %d", obj.GetGeneration()),
-		outdated(obj.Object["status"], obj.GetGeneration())
+	observed := observedGeneration(node)
+	return observed != 0 && observed < generation
 }
 
 // current returns the object with a status that holds no null and, at any
 // depth, no condition about an earlier spec.
 func current(obj *unstructured.Unstructured) map[string]any {
 	generation := obj.GetGeneration()
-	var sift func(node any) any
-	sift = func(node any) any {
+	var filter func(node any) any
+	filter = func(node any) any {
 		switch node := node.(type) {
 		case []any:
 			out := make([]any, len(node))
 			for i, item := range node {
-				out[i] = sift(item)
+				out[i] = filter(item)
 			}
 			return out
 		case map[string]any:
 			out := make(map[string]any, len(node))
 			for key, value := range node {
 				if value != nil {
-					out[key] = sift(value)
+					out[key] = filter(value)
 				}
 			}
 			if conditions, ok := out["conditions"].([]any); ok {
@@ -131,7 +125,8 @@ func current(obj *unstructured.Unstructured) map[string]any {
 		return node
 	}
 	self := maps.Clone(obj.Object)
-	if self["status"] = sift(self["status"]); self["status"] == nil {
+	self["status"] = filter(self["status"])
+	if self["status"] == nil {
 		delete(self, "status")
 	}
 	return self

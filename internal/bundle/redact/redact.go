@@ -20,8 +20,8 @@ import (
 // mask stands in for a secret value.
 const mask = "[redacted]"
 
-// shortest is the least length that is masked wherever it stands. A shorter
-// value is masked only in quotes, or it would garble words and betray itself.
+// shortest is the least length that is masked wherever it appears. A shorter
+// value is masked only in quotes, or it would garble words, and the damage would reveal it.
 const shortest = 4
 
 // Secrets is a set of secret values. Its zero value is empty.
@@ -64,7 +64,7 @@ func (s *Secrets) Merge(other Secrets) {
 // Empty reports that there is nothing to mask.
 func (s Secrets) Empty() bool { return len(s.values) == 0 }
 
-// Scrub masks each value in text: plain, in base64 or out of it, and as Go or
+// Scrub masks each value in text: plain, base64-encoded or decoded, and as Go or
 // JSON would escape it.
 func (s Secrets) Scrub(text string) string {
 	if text == "" || len(s.values) == 0 {

@@ -68,7 +68,7 @@ func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 }
 
 // Resolve takes the value from the source. The result may share memory with it.
-// The error wraps ErrNoValue if the source may yet gain the value.
+// The error wraps ErrNoValue if the source may get the value later.
 func (r *Reference) Resolve(source map[string]any) (any, error) {
 	if r.public {
 		source = publicPart(source)
@@ -99,7 +99,7 @@ func Literal(raw *runtime.RawExtension) (value any) {
 	return value
 }
 
-// publicPart makes sure that a reference which looks public is.
+// publicPart returns only a Secret's public fields, so that a reference which looks public can read nothing else.
 func publicPart(secret map[string]any) map[string]any {
 	all, _ := secret["metadata"].(map[string]any)
 	metadata := map[string]any{}

@@ -20,7 +20,7 @@ var (
 
 // Use is one placeholder in an object.
 type Use struct {
-	// Name is what stands between the braces. It is empty if they are not closed.
+	// Name is the text between the braces. It is empty if they are not closed.
 	Name  string
 	Field *field.Path
 	// Whole says that the placeholder is the entire string.
@@ -113,7 +113,8 @@ func rewrite(node any, at *field.Path, fn func(string, *field.Path) (any, error)
 	case []any:
 		out := make([]any, len(node))
 		for i, item := range node {
-			if out[i], err = rewrite(item, at.Index(i), fn); err != nil {
+			out[i], err = rewrite(item, at.Index(i), fn)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -121,7 +122,8 @@ func rewrite(node any, at *field.Path, fn func(string, *field.Path) (any, error)
 	case map[string]any:
 		out := make(map[string]any, len(node))
 		for _, key := range slices.Sorted(maps.Keys(node)) {
-			if out[key], err = rewrite(node[key], at.Child(key), fn); err != nil {
+			out[key], err = rewrite(node[key], at.Child(key), fn)
+			if err != nil {
 				return nil, err
 			}
 		}

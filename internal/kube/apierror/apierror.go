@@ -24,14 +24,14 @@ var (
 	quoted     = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 )
 
-// Stale reports that a precondition failed. That of a UID is reported as an invalid field.
+// Stale reports that a precondition failed. A failed UID precondition is reported as an invalid field.
 func Stale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) ||
 		slices.ContainsFunc(invalid(err).Causes, func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
 }
 
 // Absent reports that the server has no such object. It also answers 404 for an
-// API version that it has stopped serving, and then the object may live on.
+// API version that it has stopped serving, and then the object may still exist.
 func Absent(err error) bool {
 	var status apierrors.APIStatus
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
@@ -70,7 +70,7 @@ func strategyPatch(err error) string {
 	return ""
 }
 
-// Verdict tells a user's fault from a passing one.
+// Verdict tells an error that the user must fix from a transient one.
 func Verdict(err error) verdict.Verdict {
 	switch patch := strategyPatch(err); {
 	case apierrors.IsForbidden(err):

@@ -9,13 +9,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // Causes lists what a status says of each resource and each object being
-// pruned, in words that name it.
+// pruned, with its name in the message.
 func Causes(s v1.BundleStatus) []verdict.Verdict {
 	var causes []verdict.Verdict
 	for _, r := range s.Resources {
@@ -38,7 +39,7 @@ func Causes(s v1.BundleStatus) []verdict.Verdict {
 }
 
 // Conclude returns the status with its count and conditions set. The first of
-// the causes with most blame speaks for the Bundle; with none, it is Ready.
+// the most severe causes gives the reason and message; with none, the Bundle is Ready.
 func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now time.Time) v1.BundleStatus {
 	count := map[v1.State]int{}
 	for _, r := range s.Resources {
@@ -49,7 +50,7 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 
 	root := verdict.Verdict{State: v1.StateReady, Reason: v1.ReasonReady, Message: "all resources are ready"}
 	if skipped := count[v1.StateSkipped]; skipped > 0 {
-		root.Message += fmt.Sprintf(", but for %d skipped", skipped)
+		root.Message += fmt.Sprintf(", except for %d skipped", skipped)
 	}
 	if b.Spec.Suspend {
 		root.Message += "; the Bundle is suspended"
@@ -64,7 +65,7 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 	return s
 }
 
-// Conditions returns Ready, Reconciling and Stalled for the verdict that speaks for an object.
+// Conditions returns Ready, Reconciling and Stalled for an object's overall verdict.
 func Conditions(prior []metav1.Condition, root verdict.Verdict, generation int64, now time.Time) []metav1.Condition {
 	conditions := slices.Clone(prior)
 	set := func(kind string, holds bool) {
@@ -91,10 +92,7 @@ func Conditions(prior []metav1.Condition, root verdict.Verdict, generation int64
 
 // Ready returns the Ready condition, or the zero value.
 func Ready(s v1.BundleStatus) metav1.Condition {
-	if c := meta.FindStatusCondition(s.Conditions, v1.ConditionReady); c != nil {
-		return *c
-	}
-	return metav1.Condition{}
+	return ptr.Deref(meta.FindStatusCondition(s.Conditions, v1.ConditionReady), metav1.Condition{})
 }
 
 // IsReady reports whether the status says Ready of this generation.

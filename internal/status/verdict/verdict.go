@@ -1,5 +1,5 @@
-// Package verdict says where a resource stands and why. Waiting and a user's
-// faults are verdicts; errors are for what goes wrong in the controller.
+// Package verdict gives a resource's state and the reason for it. Waiting and a user's
+// mistakes are verdicts; errors are for what goes wrong in the controller.
 package verdict
 
 import (
@@ -12,7 +12,7 @@ import (
 // maxMessage keeps the status of a large Bundle within what etcd stores.
 const maxMessage = 700
 
-// Verdict is a state, with its reason and a message that gives cause and cure.
+// Verdict is a state, with its reason and a message that gives the cause and the fix.
 type Verdict struct {
 	State   v1.State
 	Reason  v1.Reason
@@ -22,7 +22,7 @@ type Verdict struct {
 // Ready is the verdict on an object that is as declared and ready.
 var Ready = Verdict{State: v1.StateReady}
 
-// Progressing is the verdict on an object that is on its way.
+// Progressing is the verdict on an object that is not ready yet.
 func Progressing(format string, args ...any) Verdict {
 	return Verdict{v1.StateInProgress, v1.ReasonProgressing, fmt.Sprintf(format, args...)}
 }
@@ -37,7 +37,7 @@ func Error(reason v1.Reason, format string, args ...any) Verdict {
 	return Verdict{v1.StateError, reason, fmt.Sprintf(format, args...)}
 }
 
-// Deleting is the verdict on an object that is on its way out.
+// Deleting is the verdict on an object that is being deleted.
 func Deleting(format string, args ...any) Verdict {
 	return Verdict{v1.StateDeleting, v1.ReasonDeleting, fmt.Sprintf(format, args...)}
 }
@@ -53,7 +53,7 @@ func (v Verdict) Into(r v1.ResourceStatus) v1.ResourceStatus {
 	return r
 }
 
-// Brief returns the message, less its middle if it is long: a server's error
+// Brief returns the message, without its middle if it is long: a server's error
 // starts with the field and ends with the cause.
 func (v Verdict) Brief() string {
 	if len(v.Message) <= maxMessage {
@@ -63,10 +63,10 @@ func (v Verdict) Brief() string {
 	return strings.ToValidUTF8(v.Message[:half]+" … "+v.Message[len(v.Message)-half:], "")
 }
 
-// IsZero reports that nothing has been said.
+// IsZero reports that there is no verdict.
 func (v Verdict) IsZero() bool { return v == Verdict{} }
 
-// Stalls reports that only a person can help.
+// Stalls reports that retrying cannot help, so a person must act.
 func (v Verdict) Stalls() bool {
 	return v.State == v1.StateError && v.Reason != v1.ReasonRequestFailed
 }
