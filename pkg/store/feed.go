@@ -155,17 +155,6 @@ func (f *Feed) deliver(item any, deleted bool) error {
 	return nil
 }
 
-func (f *Feed) assume(obj *unstructured.Unstructured) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	version := obj.GetResourceVersion()
-	if newer(version, f.seen) && !f.objects[obj.GetNamespace()][obj.GetName()].ahead(version) {
-		e := f.entryOf(obj)
-		e.assumed = true
-		f.put(obj.GetNamespace(), obj.GetName(), e)
-	}
-}
-
 func (f *Feed) put(namespace, name string, e entry) {
 	if f.objects[namespace] == nil {
 		f.objects[namespace] = map[string]entry{}

@@ -94,8 +94,17 @@ func (s *Store) List(src Source, namespace string) ([]*unstructured.Unstructured
 // back before the informer delivers it. The object must belong to the source.
 // It is ignored if the informer is already past it.
 func (s *Store) Assume(src Source, obj *unstructured.Unstructured) {
-	if f := s.feed(src); f != nil {
-		f.assume(obj)
+	f := s.feed(src)
+	if f == nil {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	version := obj.GetResourceVersion()
+	if newer(version, f.seen) && !f.objects[obj.GetNamespace()][obj.GetName()].ahead(version) {
+		e := f.entryOf(obj)
+		e.assumed = true
+		f.put(obj.GetNamespace(), obj.GetName(), e)
 	}
 }
 

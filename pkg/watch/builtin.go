@@ -22,25 +22,26 @@ import (
 	"sheaf.dev/sheaf/internal/kube"
 )
 
-// builtins is what discovery says of the kinds that can be watched in built-in groups.
+// builtins caches the discovery of the watchable kinds in built-in groups.
 type builtins struct {
 	server  discovery.DiscoveryInterface
 	limiter *rate.Limiter
-	kinds   atomic.Pointer[map[schema.GroupKind][]Kind] // the preferred version first
+	// changed is called for each kind that a reload finds added, removed or at other versions.
+	changed func(schema.GroupKind)
+	// kinds lists the preferred version first. The map is nil until the first load.
+	kinds atomic.Pointer[map[schema.GroupKind][]Kind]
 	// missed says that someone has asked for a kind or version that is not there.
 	missed atomic.Bool
 }
 
-func newBuiltins(server discovery.DiscoveryInterface) *builtins {
-	b := &builtins{server: server, limiter: rate.NewLimiter(rate.Every(time.Minute), 1)}
-	b.kinds.Store(&map[schema.GroupKind][]Kind{})
+func newBuiltins(server discovery.DiscoveryInterface, changed func(schema.GroupKind)) *builtins {
+	b := &builtins{server: server, limiter: rate.NewLimiter(rate.Every(time.Minute), 1), changed: changed}
+	b.kinds.Store(new(map[schema.GroupKind][]Kind))
 	return b
 }
 
-// await loads the kinds, and tries until it has or ctx ends.
-func (b *builtins) await(ctx context.Context) bool { return insist(ctx, b.load) }
-
-func insist(ctx context.Context, load func() error) bool {
+// retryDiscovery calls load until it succeeds, and returns false if ctx ends first.
+func retryDiscovery(ctx context.Context, load func() error) bool {
 	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 10 * time.Second, Steps: math.MaxInt}
 	return backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := load()
@@ -51,45 +52,39 @@ func insist(ctx context.Context, load func() error) bool {
 	}) == nil
 }
 
-// refresh loads the kinds again, at most once a minute, and returns those that have changed.
-func (b *builtins) refresh() []schema.GroupKind {
-	before := *b.kinds.Load()
-	if !b.limiter.Allow() || b.load() != nil {
-		return nil // The last answer stands.
+// refresh loads the kinds again, at most once a minute.
+func (b *builtins) refresh() {
+	if b.limiter.Allow() {
+		_ = b.load() // After an error, the last result stays in use.
 	}
-	return b.changedSince(before)
 }
 
-// reconnected is refresh for a server that may just have been upgraded. It makes
-// no request unless some kind has been missed.
-func (b *builtins) reconnected(ctx context.Context) []schema.GroupKind {
-	before := *b.kinds.Load()
-	if b.missed.Load() {
-		insist(ctx, func() error {
-			// A server that is starting lists only some of its kinds.
-			if err := b.server.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); apierrors.IsInternalError(err) {
-				return err
+// followUpgrades reloads after each reconnect, once a lookup has missed, until ctx ends.
+// No event announces a new built-in kind, but the server has to restart to serve one.
+func (b *builtins) followUpgrades(ctx context.Context, connected <-chan struct{}) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-connected:
+			if b.missed.Load() {
+				retryDiscovery(ctx, func() error { return b.loadIfReady(ctx) })
 			}
-			return b.load()
-		})
-	}
-	return b.changedSince(before)
-}
-
-// changedSince returns the kinds that an upgrade of the server has added, removed or moved to other versions.
-func (b *builtins) changedSince(before map[schema.GroupKind][]Kind) (changed []schema.GroupKind) {
-	after := *b.kinds.Load()
-	for gk := range sets.KeySet(before).Union(sets.KeySet(after)) {
-		if !slices.EqualFunc(before[gk], after[gk], func(a, b Kind) bool { return a.Version == b.Version }) {
-			changed = append(changed, gk)
 		}
 	}
-	return changed
+}
+
+// loadIfReady fails for a server that is starting, since that lists only some of its kinds.
+func (b *builtins) loadIfReady(ctx context.Context) error {
+	if err := b.server.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); apierrors.IsInternalError(err) {
+		return err
+	}
+	return b.load()
 }
 
 func (b *builtins) load() error {
 	_, lists, err := b.server.ServerGroupsAndResources()
-	// A dead extension server, such as one for metrics, does not matter here.
+	// An unavailable aggregated API, such as one for metrics, does not matter here.
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && (!partial || slices.ContainsFunc(slices.Collect(maps.Keys(failed)),
 		func(gv schema.GroupVersion) bool { return kube.BuiltinGroup(gv.Group) })) {
@@ -116,7 +111,12 @@ func (b *builtins) load() error {
 	for _, versions := range kinds {
 		slices.SortFunc(versions, func(a, b Kind) int { return version.CompareKubeAwareVersionStrings(b.Version, a.Version) })
 	}
-	b.kinds.Store(&kinds)
+	before := *b.kinds.Swap(&kinds)
+	for gk := range sets.KeySet(before).Union(sets.KeySet(kinds)) {
+		if before != nil && !slices.EqualFunc(before[gk], kinds[gk], func(a, b Kind) bool { return a.Version == b.Version }) {
+			b.changed(gk)
+		}
+	}
 	return nil
 }
 

@@ -28,7 +28,7 @@ const (
 )
 
 // newCRDInformer sends on connected, unless that would block, each time that its watch starts.
-func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, connected chan<- struct{}) cache.SharedIndexInformer {
+func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, connected chan<- struct{}) cache.TypedSharedIndexInformer[*crd] {
 	lw := plainListWatch{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			list, err := client.List(ctx, metav1.ListOptions{Limit: crdPageSize, Continue: o.Continue})
@@ -61,10 +61,10 @@ func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, conn
 		}
 		return obj, nil
 	})
-	return informer
+	return cache.NewTypedSharedIndexInformer[*crd](informer)
 }
 
-// openSchema stands in for any schema whose status has room for conditions.
+// openSchema replaces any schema whose status has room for conditions.
 var openSchema = &apiextv1.CustomResourceValidation{
 	OpenAPIV3Schema: &apiextv1.JSONSchemaProps{XPreserveUnknownFields: new(true)},
 }
@@ -98,20 +98,16 @@ func groupKind(c *crd) schema.GroupKind {
 	return schema.GroupKind{Group: c.Spec.Group, Kind: c.Spec.Names.Kind}
 }
 
-func crdHandler(changed func(schema.GroupKind)) cache.ResourceEventHandler {
-	handle := func(obj any) {
-		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-			obj = tombstone.Obj
-		}
-		if c, ok := obj.(*crd); ok {
+func crdHandler(changed func(schema.GroupKind)) cache.TypedResourceEventHandler[*crd] {
+	handle := func(c *crd) {
+		if c != nil {
 			changed(groupKind(c))
 		}
 	}
-	return cache.ResourceEventHandlerFuncs{
+	return cache.TypedResourceEventHandlerFuncs[*crd]{
 		AddFunc:    handle,
-		DeleteFunc: handle,
-		UpdateFunc: func(before, after any) {
-			a, b := before.(*crd), after.(*crd)
+		DeleteFunc: func(deleted cache.DeletedObject[*crd]) { handle(deleted.OptionalObj) },
+		UpdateFunc: func(a, b *crd) {
 			if groupKind(a) != groupKind(b) {
 				handle(a)
 			}
@@ -130,10 +126,10 @@ func usable(c *crd) bool {
 
 // crdFor returns the CRD of a kind, or nil. Several may claim one kind; the server accepts one.
 func (m *Manager) crdFor(gk schema.GroupKind) *crd {
-	claims, _ := m.crds.GetIndexer().ByIndex(byKind, gk.String()) // The index exists.
+	claims, _ := m.crds.GetTypedIndexer().ByTypedIndex(byKind, gk.String()) // The index exists.
 	var best *crd
-	for _, claim := range claims {
-		if c := claim.(*crd); best == nil || usable(c) || !usable(best) && c.Name < best.Name {
+	for _, c := range claims {
+		if best == nil || usable(c) || !usable(best) && c.Name < best.Name {
 			best = c
 		}
 	}

@@ -22,11 +22,11 @@ import (
 )
 
 const (
-	// listTimeout turns a list that hangs, as behind a dead webhook, into an error.
+	// listTimeout turns a list that hangs, as when a conversion webhook is down, into an error.
 	listTimeout = 45 * time.Second
-	// patience is how many refusals in a row a synced source outlasts. A server
-	// that restarts refuses one or two, and that should not alarm every user.
-	patience = 3
+	// maxFailures is how many failed requests in a row put a synced source in error. A
+	// server that restarts rejects one or two, and that should not affect every user.
+	maxFailures = 3
 )
 
 // plainListWatch turns streaming lists off. The reflector retries those in a
@@ -35,19 +35,20 @@ type plainListWatch struct{ *cache.ListWatch }
 
 func (plainListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-// informer lists and watches one source, straight into its feed.
+// informer lists and watches one source, straight into its feed. It is the
+// reflector's store, so that it can trim each object on its way in.
 type informer struct {
+	*store.Feed
 	source  store.Source
 	kind    Kind
 	manager *Manager
 	client  dynamic.ResourceInterface
-	feed    *store.Feed
 	log     logr.Logger
 	cancel  context.CancelFunc
 
 	// The reflector makes one request at a time, so these need no lock.
 	listed   bool
-	refusals int
+	failures int
 }
 
 func (m *Manager) start(src store.Source, kind Kind) *informer {
@@ -57,7 +58,7 @@ func (m *Manager) start(src store.Source, kind Kind) *informer {
 		kind:    kind,
 		manager: m,
 		client:  m.client.Resource(kind.GroupVersionResource()).Namespace(src.Namespace),
-		feed:    m.store.Open(src),
+		Feed:    m.store.Open(src),
 		log:     klog.FromContext(ctx).WithValues("kind", src.Kind.GroupKind().String(), "version", src.Kind.Version),
 		cancel:  cancel,
 	}
@@ -66,7 +67,7 @@ func (m *Manager) start(src store.Source, kind Kind) *informer {
 	}
 	reflector := cache.NewReflectorWithOptions(
 		plainListWatch{&cache.ListWatch{ListWithContextFunc: i.list, WatchFuncWithContext: i.watch}},
-		&unstructured.Unstructured{}, trimmed{i.feed, m.options.Trim},
+		&unstructured.Unstructured{}, i,
 		cache.ReflectorOptions{
 			Name:            src.Kind.String(),
 			TypeDescription: src.Kind.Kind,
@@ -78,12 +79,12 @@ func (m *Manager) start(src store.Source, kind Kind) *informer {
 }
 
 func (i *informer) stop() {
-	i.feed.Close()
+	i.Close()
 	i.cancel()
 	i.log.Info("Watch stopped")
 }
 
-func (i *informer) narrow(o metav1.ListOptions) metav1.ListOptions {
+func (i *informer) withSelectors(o metav1.ListOptions) metav1.ListOptions {
 	o.LabelSelector = i.source.Selector
 	if i.source.Name != "" {
 		o.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, i.source.Name).String()
@@ -94,25 +95,28 @@ func (i *informer) narrow(o metav1.ListOptions) metav1.ListOptions {
 func (i *informer) list(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	// A consistent read: a lagging server's cache would call a new object absent.
+	// A consistent read: a lagging server's cache would report a new object as absent.
 	o.ResourceVersion = ""
-	list, err := i.client.List(ctx, i.narrow(o))
+	list, err := i.client.List(ctx, i.withSelectors(o))
 	if err != nil {
 		i.failed(err)
 		return nil, err
+	}
+	for n := range list.Items {
+		i.manager.options.Trim(&list.Items[n])
 	}
 	i.listed = i.listed || list.GetContinue() == ""
 	return list, nil
 }
 
 func (i *informer) watch(ctx context.Context, o metav1.ListOptions) (apiwatch.Interface, error) {
-	w, err := i.client.Watch(ctx, i.narrow(o))
+	w, err := i.client.Watch(ctx, i.withSelectors(o))
 	if err != nil {
 		i.failed(err)
 		return nil, err
 	}
-	i.refusals = 0
-	i.feed.SetError(nil)
+	i.failures = 0
+	i.SetError(nil)
 	return w, nil
 }
 
@@ -124,37 +128,21 @@ func (i *informer) failed(err error) {
 		i.manager.options.OnError(i.source, err)
 	}
 	if apierrors.IsNotFound(err) && i.kind.CRD == "" {
-		i.manager.rediscover()
+		i.manager.builtins.refresh()
 	}
-	// With the server out of reach, what was last seen is as good as anything.
-	var answer apierrors.APIStatus
-	if errors.As(err, &answer) || errors.Is(err, context.DeadlineExceeded) {
-		i.refusals++
+	// While the server is unreachable, the cached objects stay readable.
+	var status apierrors.APIStatus
+	if errors.As(err, &status) || errors.Is(err, context.DeadlineExceeded) {
+		i.failures++
 	}
-	if !i.listed || i.refusals >= patience {
-		i.feed.SetError(err)
+	if !i.listed || i.failures >= maxFailures {
+		i.SetError(err)
 	}
 }
 
-// trimmed gives the reflector a feed that trims each object on its way in.
-type trimmed struct {
-	*store.Feed
-	trim func(*unstructured.Unstructured)
-}
+func (i *informer) Add(obj any) error { return i.Update(obj) }
 
-func (t trimmed) Add(obj any) error    { return t.Feed.Add(t.apply(obj)) }
-func (t trimmed) Update(obj any) error { return t.Feed.Update(t.apply(obj)) }
-
-func (t trimmed) Replace(items []any, version string) error {
-	for _, item := range items {
-		t.apply(item)
-	}
-	return t.Feed.Replace(items, version)
-}
-
-func (t trimmed) apply(item any) any {
-	if obj, ok := item.(*unstructured.Unstructured); ok && t.trim != nil {
-		t.trim(obj)
-	}
-	return item
+func (i *informer) Update(obj any) error {
+	i.manager.options.Trim(obj.(*unstructured.Unstructured)) // The reflector has checked the type.
+	return i.Feed.Update(obj)
 }

@@ -20,7 +20,7 @@ var (
 	ErrKindNotEnabled = errors.New("kind not enabled")
 )
 
-// kindError is one of those errors, in words fit for a user.
+// kindError is one of those errors, with a message for the user.
 type kindError struct {
 	cause   error
 	message string
@@ -60,7 +60,7 @@ func (k Kind) GroupVersionResource() schema.GroupVersionResource {
 	return k.GroupVersion().WithResource(k.Resource)
 }
 
-// sameStorage reports whether an informer of k also serves for other.
+// sameStorage reports whether an informer of k can also be used for other.
 func (k Kind) sameStorage(other Kind) bool {
 	return k.UID == other.UID && k.Namespaced == other.Namespaced && k.Resource == other.Resource
 }
@@ -75,16 +75,10 @@ func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 	kind, err := m.lookup(gvk)
 	if err != nil && kind.CRD == "" && kube.BuiltinGroup(gvk.Group) {
 		m.builtins.missed.Store(true)
-		m.rediscover()
+		m.builtins.refresh()
 		return m.lookup(gvk)
 	}
 	return kind, err
-}
-
-func (m *Manager) rediscover() {
-	for _, gk := range m.builtins.refresh() {
-		m.kindChanged(gk)
-	}
 }
 
 func (m *Manager) lookup(gvk schema.GroupVersionKind) (Kind, error) {

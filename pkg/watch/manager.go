@@ -1,15 +1,16 @@
 // Package watch starts and cancels the informers that feed a store.Store.
 //
-// An informer runs for a source while the source is wanted and its kind is to
-// be had. A custom kind is to be had while its CRD is opted in, Established and
-// NamesAccepted, and then its standing source is always wanted. Any other
-// source is wanted while some user names it in Want.
+// An informer runs for a source while the source is wanted and its kind is
+// installed and enabled. For a custom kind, that means that its CRD is opted
+// in, Established and NamesAccepted, and then its standing source is always
+// wanted. Any other source is wanted while some user names it in Want.
 //
 // No method waits for an informer to start or stop, except Run, which returns
 // when the last one has ended.
 package watch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -48,10 +49,10 @@ type Manager struct {
 	options  Options
 	store    *store.Store
 	client   dynamic.Interface
-	crds     cache.SharedIndexInformer
+	crds     cache.TypedSharedIndexInformer[*crd]
 	builtins *builtins
 	synced   chan struct{}
-	// connected has a value when the watch on CRDs has started anew.
+	// connected has a value when the watch on CRDs has started or restarted.
 	connected chan struct{}
 
 	// mu keeps a CRD event and a Want from both starting one source's informer.
@@ -66,40 +67,37 @@ type Manager struct {
 type slot struct {
 	users    int
 	standing bool
-	informer *informer // nil while the kind is not to be had
+	informer *informer // nil while the kind is not installed and enabled
 }
 
 // NewManager returns a Manager that feeds s. It makes no request until Run.
 func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
-	client, err := dynamic.NewForConfig(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("making the dynamic client: %w", err)
+	client, clientErr := dynamic.NewForConfig(cfg)
+	crds, crdsErr := apiextensions.NewForConfig(cfg)
+	server, serverErr := discovery.NewDiscoveryClientForConfig(cfg)
+	if err := cmp.Or(clientErr, crdsErr, serverErr); err != nil {
+		return nil, fmt.Errorf("creating the API clients: %w", err)
 	}
-	crds, err := apiextensions.NewForConfig(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("making the CRD client: %w", err)
+	if o.Trim == nil {
+		o.Trim = func(*unstructured.Unstructured) {}
 	}
-	server, err := discovery.NewDiscoveryClientForConfig(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("making the discovery client: %w", err)
-	}
-	connected := make(chan struct{}, 1)
-	return &Manager{
+	m := &Manager{
 		options:   o,
 		store:     s,
 		client:    client,
-		crds:      newCRDInformer(crds.CustomResourceDefinitions(), connected),
-		connected: connected,
-		builtins:  newBuiltins(server),
+		connected: make(chan struct{}, 1),
 		synced:    make(chan struct{}),
 		wants:     map[types.NamespacedName]sets.Set[store.Source]{},
 		kinds:     map[schema.GroupKind]map[store.Source]*slot{},
-	}, nil
+	}
+	m.crds = newCRDInformer(crds.CustomResourceDefinitions(), m.connected)
+	m.builtins = newBuiltins(server, m.kindChanged)
+	return m, nil
 }
 
 // Run watches until ctx ends, then waits for every informer to stop. Call it once.
 func (m *Manager) Run(ctx context.Context) error {
-	handler, err := m.crds.AddEventHandler(crdHandler(m.kindChanged))
+	handler, err := m.crds.AddTypedEventHandler(crdHandler(m.kindChanged))
 	if err != nil {
 		return fmt.Errorf("watching CRDs: %w", err)
 	}
@@ -107,30 +105,15 @@ func (m *Manager) Run(ctx context.Context) error {
 	m.ctx = ctx
 	m.mu.Unlock()
 	m.informers.Go(func() { m.crds.RunWithContext(ctx) })
-	if m.builtins.await(ctx) && cache.WaitFor(ctx, "", handler.HasSyncedChecker()) {
+	if retryDiscovery(ctx, m.builtins.load) && cache.WaitFor(ctx, "", handler.HasSyncedChecker()) {
 		close(m.synced)
 	}
-	m.followUpgrades(ctx)
+	m.builtins.followUpgrades(ctx, m.connected)
 	m.mu.Lock()
 	m.ctx = nil // From here on no informer may start.
 	m.mu.Unlock()
 	m.informers.Wait()
 	return nil
-}
-
-// followUpgrades lasts until ctx ends. No event announces a new built-in kind,
-// but the server has to restart to serve one.
-func (m *Manager) followUpgrades(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-m.connected:
-			for _, gk := range m.builtins.reconnected(ctx) {
-				m.kindChanged(gk)
-			}
-		}
-	}
 }
 
 // Synced is closed once the Manager knows all kinds. Call Resolve and Want only after that.
@@ -151,7 +134,8 @@ func (m *Manager) Want(user types.NamespacedName, sources sets.Set[store.Source]
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := m.wants[user]
-	if m.wants[user] = sources; len(sources) == 0 {
+	m.wants[user] = sources
+	if len(sources) == 0 {
 		delete(m.wants, user)
 	}
 	for src := range sources.Difference(before) {
@@ -209,7 +193,8 @@ func (m *Manager) adjust(src store.Source) {
 	}
 	if !wanted {
 		gk := src.Kind.GroupKind()
-		if delete(m.kinds[gk], src); len(m.kinds[gk]) == 0 {
+		delete(m.kinds[gk], src)
+		if len(m.kinds[gk]) == 0 {
 			delete(m.kinds, gk)
 		}
 	}

@@ -77,13 +77,35 @@ func (w *world) deletions() []string {
 	return slices.Compact(w.requests().only("delete").names())
 }
 
-// barrier changes a Bundle of its own and waits until that is handled, which
-// shows that the controller has worked through what it had queued before.
+// barrier waits until the world's controllers have finished all that they had
+// queued. It does not wait for a delayed requeue, nor for an event that a watch
+// on another kind than Bundle has yet to deliver.
 func (w *world) barrier() {
+	w.t.Helper()
+	w.awaitBundleEvents()
+	w.eventually(func(c *assert.CollectT) { assert.Zero(c, w.unfinished(c), "reconciles that are queued or running") })
+}
+
+// awaitBundleEvents changes a Bundle of its own and waits until that is reconciled. Earlier
+// changes of Bundles have then been queued, but other workers may still be busy with them.
+func (w *world) awaitBundleEvents() {
 	w.t.Helper()
 	w.barriers++
 	w.bundleWith(barrierName, fmt.Sprintf(`podLabels: {count: "%d"}`, w.barriers))
 	w.awaitReady(barrierName)
+}
+
+// unfinished counts the items that are queued or being reconciled, in all
+// workqueues of the world's running controllers.
+func (w *world) unfinished(t require.TestingT) (count int) {
+	alive := slices.DeleteFunc(slices.Clone(*w.controllers), (*controller).hasExited)
+	require.NotEmpty(t, alive, "the world has no running controller")
+	for _, c := range alive {
+		// A scrape is not atomic. Both counters only grow, so in this order the result is never too low.
+		done := c.metric(t, "workqueue_work_duration_seconds_count", nil)
+		count += c.metric(t, "workqueue_adds_total", nil) - done
+	}
+	return count
 }
 
 // settle waits for a barrier, and then until the controller has made no request for a lull.

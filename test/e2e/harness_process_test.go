@@ -132,6 +132,7 @@ func (w *world) launch(flags ...string) *controller {
 		"controller", "--kubeconfig", w.kubeconfig, "--namespace", w.ns, "--log-level", "debug",
 		"--metrics-bind-address", c.metricsAddress, "--health-probe-bind-address", c.probeAddress,
 	}, flags)...)
+	*w.controllers = append(*w.controllers, c)
 	w.t.Cleanup(func() {
 		if c.hasExited() && !c.ended {
 			w.t.Errorf("The controller ended by itself: %s", c.cmd.ProcessState)

@@ -50,6 +50,8 @@ type world struct {
 	kinds            map[string]kind
 	barriers         int
 	deniesKinds      bool
+	// controllers are all that were launched. Copies of the world share the list.
+	controllers *[]*controller
 }
 
 // newWorld returns a world on the shared cluster, with no controller yet.
@@ -72,6 +74,7 @@ func newWorldOn(t *testing.T, c *cluster) *world {
 	w := &world{
 		cluster: c, t: t, ctx: context.WithoutCancel(t.Context()),
 		ns: ns, group: ns + ".example.com", user: "sheaf-" + ns, kinds: maps.Clone(c.builtin),
+		controllers: new([]*controller),
 	}
 	w.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: {` + labelWorld + `: $NS}}}`)
 	w.admit()

@@ -100,34 +100,33 @@ func outdated(node any, generation int64) bool {
 // current returns the object with a status that holds no null and, at any
 // depth, no condition about an earlier spec.
 func current(obj *unstructured.Unstructured) map[string]any {
-	generation := obj.GetGeneration()
-	var filter func(node any) any
-	filter = func(node any) any {
-		switch node := node.(type) {
-		case []any:
-			out := make([]any, len(node))
-			for i, item := range node {
-				out[i] = filter(item)
-			}
-			return out
-		case map[string]any:
-			out := make(map[string]any, len(node))
-			for key, value := range node {
-				if value != nil {
-					out[key] = filter(value)
-				}
-			}
-			if conditions, ok := out["conditions"].([]any); ok {
-				out["conditions"] = slices.DeleteFunc(conditions, func(c any) bool { return outdated(c, generation) })
-			}
-			return out
-		}
-		return node
-	}
 	self := maps.Clone(obj.Object)
-	self["status"] = filter(self["status"])
+	self["status"] = withoutOutdated(self["status"], obj.GetGeneration())
 	if self["status"] == nil {
 		delete(self, "status")
 	}
 	return self
+}
+
+func withoutOutdated(node any, generation int64) any {
+	switch node := node.(type) {
+	case []any:
+		out := make([]any, len(node))
+		for i, item := range node {
+			out[i] = withoutOutdated(item, generation)
+		}
+		return out
+	case map[string]any:
+		out := make(map[string]any, len(node))
+		for key, value := range node {
+			if value != nil {
+				out[key] = withoutOutdated(value, generation)
+			}
+		}
+		if conditions, ok := out["conditions"].([]any); ok {
+			out["conditions"] = slices.DeleteFunc(conditions, func(c any) bool { return outdated(c, generation) })
+		}
+		return out
+	}
+	return node
 }
