@@ -19,9 +19,11 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
+		"1b246d99024940bc",
 	},
 	"NodeDrain": {
 		"280168870b0cb458",
+		"700e933015085f2e",
 	},
 }
 
