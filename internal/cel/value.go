@@ -26,7 +26,8 @@ func (p *Program) Value(self map[string]any) (any, error) {
 
 // toJSON keeps integers exact, which cel-go's own conversion does not.
 func toJSON(value ref.Val, room *int) (_ any, err error) {
-	if *room--; *room < 0 {
+	*room--
+	if *room < 0 {
 		return nil, fmt.Errorf("it gives more than %d values", maxValues)
 	}
 	switch v := value.(type) {

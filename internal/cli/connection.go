@@ -80,7 +80,7 @@ func (c connection) complete(kind schema.GroupVersionKind) cobra.CompletionFunc 
 	}
 }
 
-// advise puts the cure on the error that a cluster without Sheaf gives.
+// advise adds the fix to the error that a cluster without Sheaf gives.
 func advise(err error) error {
 	if meta.IsNoMatchError(err) && strings.Contains(err.Error(), v1.GroupVersion.Group) {
 		return fmt.Errorf("%w; install Sheaf in this cluster, with --enable-drain for NodeDrains", err)

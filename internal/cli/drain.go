@@ -50,8 +50,8 @@ pod that would block.`,
 	flags.BoolVar(&d.surge, "surge", true, "add a replica to a Deployment that could not spare a pod")
 	flags.StringVar((*string)(&spec.ExpectedDrainTime), "expected-drain-time", "", "how long pods may remain before a node has failed (default 8m)")
 	flags.StringArrayVar(&spec.IgnoredNamespacePatterns, "ignore-namespace", nil, "leave the pods of namespaces that match this regular expression; may be repeated")
-	flags.StringVar((*string)(&spec.Force.After), "force-after", "", "delete pods under no budget after this long (default: never)")
-	flags.StringVar((*string)(&spec.Force.BudgetedAfter), "force-budgeted-after", "", "delete pods under a budget after this long plus the expected time (default: never)")
+	flags.StringVar((*string)(&spec.Force.After), "force-after", "", "delete pods with no PodDisruptionBudget after this long (default: never)")
+	flags.StringVar((*string)(&spec.Force.BudgetedAfter), "force-budgeted-after", "", "delete pods with a PodDisruptionBudget after this long plus the expected time (default: never)")
 	flags.BoolVar(&d.dryRun, "dry-run", false, "change nothing, and name each pod that would block; with -o, print the NodeDrain")
 	flags.BoolVar(&d.wait, "wait", true, "follow the drain until it ends")
 	flags.DurationVar(&d.timeout, "timeout", 0, "how long to follow it (default: for ever)")
@@ -77,7 +77,8 @@ func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rul
 	if (len(nodes) > 0) == (d.selector != "") {
 		return drain.Rules{}, errors.New("name the nodes, or give --selector, and not both")
 	}
-	if spec.NodeNames = nodes; d.selector != "" {
+	spec.NodeNames = nodes
+	if d.selector != "" {
 		if spec.NodeSelector, err = parseSelector(d.selector); err != nil {
 			return drain.Rules{}, fmt.Errorf("--selector: %w", err)
 		}
@@ -91,7 +92,8 @@ func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rul
 	if !d.surge {
 		spec.Surge = &d.surge
 	}
-	if d.drain.SetGroupVersionKind(v1.NodeDrainKind); d.drain.Name == "" {
+	d.drain.SetGroupVersionKind(v1.NodeDrainKind)
+	if d.drain.Name == "" {
 		d.drain.GenerateName = "drain-"
 	}
 	return drain.Parse(*spec)
@@ -132,7 +134,8 @@ func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drai
 		return err
 	}
 	say(cmd.ErrOrStderr(), "nodedrain/%s created; to cancel it and uncordon: kubectl delete nodedrain %[1]s", d.drain.Name)
-	if d.drain.SetGroupVersionKind(v1.NodeDrainKind); !d.wait && format != "" {
+	d.drain.SetGroupVersionKind(v1.NodeDrainKind)
+	if !d.wait && format != "" {
 		return encode(cmd.OutOrStdout(), format, d.drain)
 	} else if !d.wait {
 		return nil
@@ -143,7 +146,8 @@ func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drai
 			return frame{}, err
 		}
 		f := drainFrame(s, now)
-		if now.SetGroupVersionKind(v1.NodeDrainKind); format != "" {
+		now.SetGroupVersionKind(v1.NodeDrainKind)
+		if format != "" {
 			return encoded(f.state, format, now)
 		}
 		return f, nil

@@ -66,36 +66,36 @@ manage that kind in their namespace.`,
 
 		role := rbacconfig.ClusterRole(roleName(crd.Name)).WithLabels(map[string]string{v1.LabelAggregate: "true"}).WithRules(
 			rbacconfig.PolicyRule().WithAPIGroups(crd.Spec.Group).WithResources(crd.Spec.Names.Plural).WithVerbs("get", "list", "watch", "create", "patch", "delete"))
-		marks := annotated(crd.Name, annotations)
+		optIn := annotated(crd.Name, annotations)
 		if !dryRun {
 			// The rights come first, so that the watch does not start by failing.
 			if err := cluster.Apply(cmd.Context(), role, client.FieldOwner(cliManager), client.ForceOwnership); err != nil {
 				return err
 			}
-			if err := annotate(cmd.Context(), cluster, marks); err != nil {
+			if err := annotate(cmd.Context(), cluster, optIn); err != nil {
 				return err
 			}
 		}
-		return reportEnabled(cmd, out.format, dryRun, role, marks)
+		return reportEnabled(cmd, out.format, dryRun, role, optIn)
 	}
 	return cmd
 }
 
-func reportEnabled(cmd *cobra.Command, format string, dryRun bool, role *rbacconfig.ClusterRoleApplyConfiguration, marks *metav1.PartialObjectMetadata) error {
+func reportEnabled(cmd *cobra.Command, format string, dryRun bool, role *rbacconfig.ClusterRoleApplyConfiguration, optIn *metav1.PartialObjectMetadata) error {
 	w := cmd.OutOrStdout()
 	switch format {
 	case "json":
-		return encode(w, format, metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []runtime.RawExtension{raw(role), raw(marks)}})
+		return encode(w, format, metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []runtime.RawExtension{raw(role), raw(optIn)}})
 	case "yaml":
 		if err := encode(w, format, role); err != nil {
 			return err
 		}
 		say(w, "---")
 		say(w, "# Only the annotations: merge them into the CRD that you keep, or use this as a patch on it.")
-		return encode(w, format, marks)
+		return encode(w, format, optIn)
 	}
 	say(w, "clusterrole/%s applied%s", *role.Name, dryRunNote(dryRun))
-	say(w, "customresourcedefinition/%s enabled%s", marks.Name, dryRunNote(dryRun))
+	say(w, "customresourcedefinition/%s enabled%s", optIn.Name, dryRunNote(dryRun))
 	return nil
 }
 
@@ -112,14 +112,14 @@ func dryRunNote(dryRun bool) string {
 }
 
 func annotated(crd string, annotations map[string]string) *metav1.PartialObjectMetadata {
-	marks := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: crd, Annotations: annotations}}
-	marks.SetGroupVersionKind(crdKind)
+	optIn := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: crd, Annotations: annotations}}
+	optIn.SetGroupVersionKind(crdKind)
 	return marks
 }
 
 // annotate merges, so that a rule set earlier stays.
-func annotate(ctx context.Context, cluster client.Client, marks *metav1.PartialObjectMetadata) error {
-	return cluster.Patch(ctx, marks.DeepCopy(), client.RawPatch(types.MergePatchType, raw(marks).Raw), client.FieldOwner(cliManager))
+func annotate(ctx context.Context, cluster client.Client, optIn *metav1.PartialObjectMetadata) error {
+	return cluster.Patch(ctx, optIn.DeepCopy(), client.RawPatch(types.MergePatchType, raw(optIn).Raw), client.FieldOwner(cliManager))
 }
 
 // findCRD takes a CRD's name or, if only one has it, its plural or kind.
@@ -135,7 +135,8 @@ func findCRD(ctx context.Context, conn connection, name string) (client.Client, 
 	all, matches := map[string]*apiextv1.CustomResourceDefinition{}, []string(nil)
 	for _, crd := range list.Items {
 		names := crd.Spec.Names
-		if all[crd.Name] = &crd; slices.Contains([]string{crd.Name, names.Plural, strings.ToLower(names.Kind), strings.ToLower(names.Kind + "." + crd.Spec.Group)}, strings.ToLower(name)) {
+		all[crd.Name] = &crd
+		if slices.Contains([]string{crd.Name, names.Plural, strings.ToLower(names.Kind), strings.ToLower(names.Kind + "." + crd.Spec.Group)}, strings.ToLower(name)) {
 			matches = append(matches, crd.Name)
 		}
 	}

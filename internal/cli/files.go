@@ -21,20 +21,20 @@ func addFiles(cmd *cobra.Command, required bool) *[]string {
 	return files
 }
 
-// readBundles returns the Bundles in files as far as they can be read, and every fault. Other kinds are passed over.
-func readBundles(cmd *cobra.Command, files []string, namespace string) (bundles []*v1.Bundle, faults []error) {
-	docs, faults := manifest.Read(files, cmd.InOrStdin())
+// readBundles returns the Bundles in files as far as they can be read, and every mistake. Other kinds are passed over.
+func readBundles(cmd *cobra.Command, files []string, namespace string) (bundles []*v1.Bundle, mistakes []error) {
+	docs, mistakes := manifest.Read(files, cmd.InOrStdin())
 	for _, doc := range docs {
 		if validate.Concerns(doc) {
 			b, found := validate.Bundle(doc, namespace)
 			bundles = append(bundles, b)
-			for _, fault := range found {
-				faults = append(faults, fault)
+			for _, mistake := range found {
+				mistakes = append(mistakes, mistake)
 			}
 		}
 	}
-	if len(bundles)+len(faults) == 0 {
-		faults = append(faults, fmt.Errorf("%s: there is no Bundle; sheaf pack makes one from plain manifests", strings.Join(files, ", ")))
+	if len(bundles)+len(mistakes) == 0 {
+		mistakes = append(mistakes, fmt.Errorf("%s: there is no Bundle; sheaf pack makes one from plain manifests", strings.Join(files, ", ")))
 	}
-	return bundles, faults
+	return bundles, mistakes
 }

@@ -48,7 +48,8 @@ func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context
 			}
 			return false, nil
 		}
-		if last, passing = f, nil; f.state != v1.ConditionReconciling {
+		last, passing = f, nil
+		if f.state != v1.ConditionReconciling {
 			return true, nil
 		}
 		if !live.Terminal {

@@ -46,14 +46,14 @@ func newGraphCommand() *cobra.Command {
 	return cmd
 }
 
-// pickBundle only warns of faults in a Bundle, since a drawing is what helps with a cycle.
+// pickBundle only warns of mistakes in a Bundle, since a drawing is what helps with a cycle.
 func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
-	bundles, faults := readBundles(cmd, files, "")
-	for _, fault := range faults {
-		if !errors.As(fault, new(validate.Fault)) {
-			return nil, fault
+	bundles, mistakes := readBundles(cmd, files, "")
+	for _, mistake := range mistakes {
+		if !errors.As(mistake, new(validate.Error)) {
+			return nil, mistake
 		}
-		say(cmd.ErrOrStderr(), "warning: %v", fault)
+		say(cmd.ErrOrStderr(), "warning: %v", mistake)
 	}
 	for _, b := range bundles {
 		if len(names) == 0 && len(bundles) == 1 || len(names) == 1 && b.Name == names[0] {

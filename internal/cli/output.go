@@ -33,7 +33,8 @@ func (o *output) String() string { return o.format }
 func (o *output) Type() string   { return "format" }
 
 func (o *output) Set(format string) error {
-	if o.format = format; !slices.Contains(o.formats, format) {
+	o.format = format
+	if !slices.Contains(o.formats, format) {
 		return errors.New("choose " + strings.Join(o.formats, " or "))
 	}
 	return nil

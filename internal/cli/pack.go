@@ -29,7 +29,8 @@ What cannot be carried over, such as a Helm hook, is named on standard error.`,
 	cmd.Flags().StringVarP(&o.Namespace, "namespace", "n", "", "the Bundle's namespace (default: the one that the manifests name)")
 	cmd.Flags().BoolVar(&o.Adopt, "adopt", false, "take over the objects that exist already")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if o.Name = args[0]; len(validation.IsDNS1123Subdomain(o.Name)) > 0 {
+		o.Name = args[0]
+		if len(validation.IsDNS1123Subdomain(o.Name)) > 0 {
 			return fmt.Errorf("%q cannot name a Bundle; use lower-case letters, digits, - and dots", o.Name)
 		}
 		docs, errs := manifest.Read(*files, cmd.InOrStdin())

@@ -31,7 +31,7 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NAME]",
 		Short: "Show how a Bundle stands, and why it is stuck",
-		Long: `Show a Bundle's root cause and its cure, then each resource over those that it
+		Long: `Show a Bundle's root cause and its fix, then each resource over those that it
 depends on. With no name, list the Bundles.
 
 With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
@@ -49,7 +49,8 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --watch, how long to wait (default: for ever)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		s := statusCommand{format: out.format}
-		switch s.key.Name = strings.Join(args, ""); {
+		s.key.Name = strings.Join(args, "")
+		switch {
 		case everywhere && s.key.Name != "":
 			return errors.New("a Bundle cannot be named across all namespaces; use -n")
 		case timeout < 0, timeout > 0 && !watch:

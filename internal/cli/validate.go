@@ -8,7 +8,7 @@ func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate -f FILE",
 		Short: "Check Bundles, with no cluster",
-		Long:  "Check Bundles, with no cluster. Each fault is printed as file:line: cause, and the exit code is then 1.",
+		Long:  "Check Bundles, with no cluster. Each mistake is printed as file:line: cause, and the exit code is then 1.",
 		Example: `  sheaf validate -f shop.yaml
   kustomize build | sheaf validate -f -`,
 		Args: cobra.NoArgs,
@@ -16,11 +16,11 @@ func newValidateCommand() *cobra.Command {
 	files := addFiles(cmd, true)
 	namespace := cmd.Flags().StringP("namespace", "n", "", "namespace of Bundles that name none")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		bundles, faults := readBundles(cmd, *files, *namespace)
-		for _, fault := range faults {
-			say(cmd.ErrOrStderr(), "%v", fault)
+		bundles, mistakes := readBundles(cmd, *files, *namespace)
+		for _, mistake := range mistakes {
+			say(cmd.ErrOrStderr(), "%v", mistake)
 		}
-		if len(faults) > 0 {
+		if len(mistakes) > 0 {
 			return errReported
 		}
 		for _, b := range bundles {

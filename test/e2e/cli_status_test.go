@@ -18,7 +18,7 @@ func TestStatusLeadsWithThePodThatCannotScheduleOrPull(t *testing.T) {
 	w := running(t)
 	nowhere := strings.Replace(workload("Deployment", "web"), podSpec, "nodeSelector: {no-such: node}, "+podSpec, 1)
 	w.bundle("app", nowhere, configMap("settings"), configMap("after", "web", "settings"))
-	out := w.awaitSheaf([]string{"status", "app"}, "cannot be scheduled", "Cure: ", "✓ settings").stdout
+	out := w.awaitSheaf([]string{"status", "app"}, "cannot be scheduled", "Fix: ", "✓ settings").stdout
 	headline, tree, _ := strings.Cut(out, "\n\n")
 	assertSays(t, headline, "is Reconciling", "Pod web-", "node selector")
 	assert.NotContains(t, headline, "preemption")

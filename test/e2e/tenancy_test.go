@@ -147,13 +147,13 @@ func TestACircleNamesNoBundleThatTheAccountIsDenied(t *testing.T) {
 	w.awaitStalled("open", v1.ReasonInvalid, "open -> hidden -> app -> open")
 	w.settle()
 	s := w.awaitStatus("app", func(c *assert.CollectT, s status) { assert.NotEmpty(c, s.of("next").UID) })
-	// It may repeat what the status of "open" says, but must not find the circle itself.
-	assert.NotContains(t, s.of("next").Message, "circle: app ->")
+	// It may repeat what the status of "open" says, but must not find the cycle itself.
+	assert.NotContains(t, s.of("next").Message, "cycle: app ->")
 
 	w.permit(deployer, "Bundle")
 	w.eventually(func(c *assert.CollectT) {
 		w.nudge("app")
-		assert.Contains(c, w.field("Bundle/app", ".status.resources[0].message"), "circle: app -> open -> hidden -> app")
+		assert.Contains(c, w.field("Bundle/app", ".status.resources[0].message"), "cycle: app -> open -> hidden -> app")
 	})
 }
 

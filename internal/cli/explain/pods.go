@@ -22,15 +22,15 @@ import (
 // schedulersAside is what the scheduler appends, after the cause, on remedies that it tried in vain.
 var schedulersAside = regexp.MustCompile(` (no new claims to deallocate|preemption:).*`)
 
-// PodTrouble is why a pod is not ready.
-type PodTrouble struct {
+// PodProblem is why a pod is not ready.
+type PodProblem struct {
 	Name    string `json:"name"`
 	Message string `json:"message"`
-	Cure    string `json:"cure"`
+	Fix     string `json:"cure"`
 }
 
 // podTrouble is nil also if the user may not look: the Bundle's own message then stands.
-func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.ResourceStatus) *PodTrouble {
+func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.ResourceStatus) *PodProblem {
 	kind, namespace := inventory.KindOf(r), cmp.Or(r.Namespace, home)
 	var selection client.ListOption = client.MatchingFields{metav1.ObjectNameField: r.ObjectName}
 	var revision string // of a StatefulSet's current template
@@ -55,17 +55,17 @@ func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.Re
 	// The newest pods are those of the current spec.
 	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	for _, pod := range pods.Items {
-		if message, cure := diagnose(&pod); message != "" && pod.DeletionTimestamp == nil {
+		if message, fix := diagnose(&pod); message != "" && pod.DeletionTimestamp == nil {
 			if revision != "" && pod.Labels[appsv1.ControllerRevisionHashLabelKey] != revision {
-				cure = fmt.Sprintf("it has an earlier template, and the StatefulSet waits for it to be ready; run: kubectl delete pod -n %s %s", pod.Namespace, pod.Name)
+				fix = fmt.Sprintf("it has an earlier template, and the StatefulSet waits for it to be ready; run: kubectl delete pod -n %s %s", pod.Namespace, pod.Name)
 			}
-			return &PodTrouble{pod.Name, message, cure}
+			return &PodProblem{pod.Name, message, fix}
 		}
 	}
 	return nil
 }
 
-func diagnose(pod *corev1.Pod) (message, cure string) {
+func diagnose(pod *corev1.Pod) (message, fix string) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			return "it cannot be scheduled: " + schedulersAside.ReplaceAllString(c.Message, ""), "add or free a node that fits, or loosen the pod's requests, node selector or affinity"
@@ -88,8 +88,8 @@ func diagnose(pod *corev1.Pod) (message, cure string) {
 		case ended != nil && ended.ExitCode != 0:
 			return fmt.Sprintf("container %s exited with code %d (%s)", c.Name, ended.ExitCode, ended.Reason), logs
 		case c.State.Running != nil && !c.Ready && pod.Status.Phase == corev1.PodRunning:
-			message, cure = fmt.Sprintf("container %s runs, but has not passed its readiness probe", c.Name), "wait, or "+logs
+			message, fix = fmt.Sprintf("container %s runs, but has not passed its readiness probe", c.Name), "wait, or "+logs
 		}
 	}
-	return message, cure
+	return message, fix
 }

@@ -30,8 +30,8 @@ type Cause struct {
 	Resource string `json:"resource,omitempty"`
 	Reason   string `json:"reason"`
 	Message  string `json:"message"`
-	// Pod is set if the trouble lies with one of the resource's pods.
-	Pod *PodTrouble `json:"pod,omitempty"`
+	// Pod is set if the problem is in one of the resource's pods.
+	Pod *PodProblem `json:"pod,omitempty"`
 }
 
 // Summarise reports from the Bundle alone.
@@ -54,7 +54,7 @@ func Summarise(b *v1.Bundle) Report {
 	return r
 }
 
-// Investigate is Summarise, and follows the resource at fault down to its pods.
+// Investigate is Summarise, and follows the failing resource down to its pods.
 func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Report {
 	r := Summarise(b)
 	if r.Cause == nil || b.Status.ObservedGeneration != b.Generation || b.DeletionTimestamp != nil {
@@ -68,7 +68,7 @@ func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Repor
 	if len(suspects) > 0 {
 		r.Cause.Resource = suspects[0].Name
 	}
-	// Of several that are all just unready, one whose pod is in trouble is the cause.
+	// Of several that are all just unready, one whose pod has a problem is the cause.
 	const mostSuspects = 10
 	for _, s := range suspects[:min(len(suspects), mostSuspects)] {
 		if pod := podTrouble(ctx, cluster, b.Namespace, s); pod != nil {

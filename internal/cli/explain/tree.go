@@ -25,7 +25,7 @@ var looks = map[string]struct {
 	v1.ConditionStalled:        {"✗", terminal.Red},
 }
 
-// Headline gives the Bundle's state, then the root cause and its cure.
+// Headline gives the Bundle's state, then the root cause and its fix.
 func (r Report) Headline(s terminal.Screen) string {
 	out := fmt.Sprintf("Bundle %s is %s", terminal.Plain(r.Namespace+"/"+r.Name), s.Paint(looks[r.State].colour, r.State))
 	if r.Status.Ready != "" {
@@ -35,13 +35,13 @@ func (r Report) Headline(s terminal.Screen) string {
 	if c := r.Cause; c != nil {
 		out += s.Paragraph("  ", c.Reason+": "+c.Message)
 		if c.Pod != nil {
-			out += s.Paragraph("  ", "Pod "+c.Pod.Name+": "+c.Pod.Message) + s.Paragraph("  ", "Cure: "+c.Pod.Cure)
+			out += s.Paragraph("  ", "Pod "+c.Pod.Name+": "+c.Pod.Message) + s.Paragraph("  ", "Fix: "+c.Pod.Fix)
 		}
 	}
 	return out
 }
 
-// Render is the headline, then each resource over what it depends on, then budgets and pruning.
+// Render is the headline, then each resource over what it depends on, then PodDisruptionBudgets and pruning.
 func (r Report) Render(s terminal.Screen) string {
 	t := tree{screen: s, byName: map[string]v1.ResourceStatus{}, drawn: map[string]bool{}}
 	needed := map[string]bool{}
@@ -59,7 +59,7 @@ func (r Report) Render(s terminal.Screen) string {
 	}
 
 	if len(r.Status.DisruptionBudgets) > 0 {
-		t.out.WriteString("\nBudgets\n")
+		t.out.WriteString("\nPodDisruptionBudgets\n")
 	}
 	for _, b := range r.Status.DisruptionBudgets {
 		fmt.Fprintf(&t.out, "  %s  %s\n", terminal.Plain(b.Name), terminal.Plain(string(b.State)))

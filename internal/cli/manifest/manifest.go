@@ -104,7 +104,8 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 			return docs, append(errs, fmt.Errorf("%s: %w", file, err))
 		}
 		read, err := convert(file, root.Content[0], &room)
-		if docs = append(docs, read...); err != nil {
+		docs = append(docs, read...)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s:%w", file, err))
 		}
 	}
@@ -146,7 +147,8 @@ func convert(file string, node *yaml.Node, room *int) ([]Document, error) {
 // prepare enforces the limits, and restyles scalars so that they survive being written again.
 func prepare(node *yaml.Node, depth int, room *int) error {
 	const nodeSize = 2
-	switch *room -= nodeSize + len(node.Value); {
+	*room -= nodeSize + len(node.Value)
+	switch {
 	case *room < 0:
 		return fmt.Errorf("%d: the anchors expand past the limit of %d MiB", node.Line, MaxSize>>20)
 	case depth > MaxDepth:
@@ -155,7 +157,8 @@ func prepare(node *yaml.Node, depth int, room *int) error {
 		return prepare(node.Alias, depth+1, room)
 	}
 	node.HeadComment, node.LineComment, node.FootComment = "", "", ""
-	if node.Style &^= yaml.FlowStyle; node.Kind == yaml.ScalarNode && (node.Style&^yaml.TaggedStyle != 0 || strings.Contains(node.Value, "\n")) {
+	node.Style &^= yaml.FlowStyle
+	if node.Kind == yaml.ScalarNode && (node.Style&^yaml.TaggedStyle != 0 || strings.Contains(node.Value, "\n")) {
 		node.Style = node.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
 	}
 
@@ -188,7 +191,8 @@ func (d Document) flatten() (docs []Document, err error) {
 		inner.node, _ = descend(d.node, fmt.Sprintf("items[%d]", i))
 		inner.Object, _ = item.(map[string]any)
 		flat, err := inner.flatten()
-		if docs = append(docs, flat...); err != nil {
+		docs = append(docs, flat...)
+		if err != nil {
 			return docs, err
 		}
 	}

@@ -73,12 +73,12 @@ func Pack(docs []manifest.Document, o Options) (b *v1.Bundle, notes []string, er
 
 	p := plan.Compile(b)
 	p.CheckDuplicates(inventory.Identity{Namespace: b.Namespace}.Key)
-	for _, fault := range p.Errors {
+	for _, mistake := range p.Errors {
 		where := ""
-		if i := slices.Index(names, fault.Resource); i >= 0 {
+		if i := slices.Index(names, mistake.Resource); i >= 0 {
 			where = kept[i].At("") + ": "
 		}
-		err = errors.Join(err, errors.New(where+fault.String()))
+		err = errors.Join(err, errors.New(where+mistake.String()))
 	}
 	return b, notes, err
 }

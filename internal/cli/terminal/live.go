@@ -9,7 +9,7 @@ import (
 var colourCode = regexp.MustCompile("\x1b\\[[0-9]*m")
 
 // Live shows something that changes. A terminal is redrawn; anything else gets
-// each line when it first differs from the frame before, as befits a log.
+// each line when it first differs from the frame before, as in a log.
 type Live struct {
 	Screen
 	last string

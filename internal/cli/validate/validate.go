@@ -29,15 +29,15 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Fault is a mistake in a manifest.
-type Fault struct {
+// Error is a mistake in a manifest.
+type Error struct {
 	File    string `json:"file"`
 	Line    int    `json:"line"`
 	Field   string `json:"field"`
 	Message string `json:"message"`
 }
 
-func (f Fault) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message) }
+func (f Error) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message) }
 
 // Concerns reports whether a document is meant to be a Bundle, even if it says so wrongly.
 func Concerns(doc manifest.Document) bool {
@@ -47,25 +47,25 @@ func Concerns(doc manifest.Document) bool {
 }
 
 type checker struct {
-	doc    manifest.Document
-	faults []Fault
+	doc      manifest.Document
+	mistakes []Error
 }
 
-// add keeps only the first fault of a field, since several checks may see one mistake.
+// add keeps only the first mistake of a field, since several checks may see one mistake.
 func (c *checker) add(at, format string, args ...any) {
-	if !slices.ContainsFunc(c.faults, func(f Fault) bool { return f.Field == at }) {
-		c.faults = append(c.faults, Fault{c.doc.File, c.doc.Line(at), at, fmt.Sprintf(format, args...)})
+	if !slices.ContainsFunc(c.mistakes, func(f Error) bool { return f.Field == at }) {
+		c.mistakes = append(c.mistakes, Error{c.doc.File, c.doc.Line(at), at, fmt.Sprintf(format, args...)})
 	}
 }
 
-// Bundle reads a Bundle as far as it can, and returns every fault, by line. It
+// Bundle reads a Bundle as far as it can, and returns every mistake, by line. It
 // is put in namespace if it names none.
-func Bundle(doc manifest.Document, namespace string) (*v1.Bundle, []Fault) {
+func Bundle(doc manifest.Document, namespace string) (*v1.Bundle, []Error) {
 	c := &checker{doc: doc}
 	delete(doc.Object, "status")
 	c.checkHead()
 	c.checkShape(doc.Object, reflect.TypeFor[v1.Bundle](), nil, "")
-	malformed := slices.Clone(c.faults)
+	malformed := slices.Clone(c.mistakes)
 
 	// The decoder skips what has the wrong type, and that is reported already.
 	b := &v1.Bundle{}
@@ -76,16 +76,16 @@ func Bundle(doc manifest.Document, namespace string) (*v1.Bundle, []Fault) {
 	p := plan.Compile(b)
 	p.CheckDuplicates(inventory.Identity{Namespace: b.Namespace}.Key)
 	for _, f := range p.Errors {
-		if at := f.Field.String(); !slices.ContainsFunc(malformed, func(m Fault) bool { return m.Field == at }) {
-			c.faults = append(c.faults, Fault{doc.File, doc.Line(at), at, f.String()})
+		if at := f.Field.String(); !slices.ContainsFunc(malformed, func(m Error) bool { return m.Field == at }) {
+			c.mistakes = append(c.mistakes, Error{doc.File, doc.Line(at), at, f.String()})
 		}
 	}
 	for _, r := range p.Resources {
 		c.checkObject(r)
 	}
 	c.checkSchema()
-	slices.SortStableFunc(c.faults, func(a, b Fault) int { return a.Line - b.Line })
-	return b, c.faults
+	slices.SortStableFunc(c.mistakes, func(a, b Error) int { return a.Line - b.Line })
+	return b, c.mistakes
 }
 
 func (c *checker) checkHead() {

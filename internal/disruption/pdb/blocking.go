@@ -12,8 +12,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// BlockingPrefix starts the message of a budget that can never allow an eviction.
-const BlockingPrefix = "this budget can never allow an eviction: "
+// BlockingPrefix starts the message of a PDB that can never allow an eviction.
+const BlockingPrefix = "this PodDisruptionBudget can never allow an eviction: "
 
 // Job is the pod template of a Job or CronJob in the workload's namespace.
 type Job struct {
@@ -21,7 +21,7 @@ type Job struct {
 	PodLabels map[string]string
 }
 
-// WhyBlocking says why a budget can never allow an eviction, or is empty. live may be nil.
+// WhyBlocking says why a PDB can never allow an eviction, or is empty. live may be nil.
 func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *unstructured.Unstructured) string {
 	switch minimum, maximum := settings.MinAvailable, settings.MaxUnavailable; {
 	case w.replicas == 0:
@@ -34,10 +34,10 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 		return "" // The one form that needs no count of replicas, which a Job lacks.
 	}
 
-	const cure = "; give those pods other labels, or use a number for minAvailable"
+	const fix = "; give those pods other labels, or use a number for minAvailable"
 	for _, job := range jobs {
 		if selects(w.selector, job.PodLabels) {
-			return BlockingPrefix + "its selector also catches the pods of Job " + job.Name + cure
+			return BlockingPrefix + "its selector also matches the pods of Job " + job.Name + fix
 		}
 	}
 	var pdb policyv1.PodDisruptionBudget
@@ -45,14 +45,14 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 		for _, c := range pdb.Status.Conditions {
 			// Other failures to sync pass, as when a ReplicaSet is not cached yet.
 			if c.Reason == policyv1.SyncFailedReason && strings.Contains(c.Message, "scale subresource") {
-				return BlockingPrefix + "its selector also catches other pods (" + c.Message + ")" + cure
+				return BlockingPrefix + "its selector also matches other pods (" + c.Message + ")" + fix
 			}
 		}
 	}
 	return ""
 }
 
-// AllowsDisruption reports whether a budget would allow an eviction among so many pods, all healthy.
+// AllowsDisruption reports whether a PDB would allow an eviction among so many pods, all healthy.
 func AllowsDisruption(spec policyv1.PodDisruptionBudgetSpec, pods int) bool {
 	if spec.MaxUnavailable != nil {
 		return scaled(spec.MaxUnavailable, pods) > 0

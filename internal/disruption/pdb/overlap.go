@@ -12,39 +12,39 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// GeneratedFor reports whether a budget was generated for a workload of this kind and name.
+// GeneratedFor reports whether a PDB was generated for a workload of this kind and name.
 func GeneratedFor(pdb *unstructured.Unstructured, kind, name string) bool {
-	c, generated := claimOf(pdb)
+	c, generated := originOf(pdb)
 	return generated && c.Kind == kind && c.Name == name
 }
 
-// claimOf does not count a copy of a generated budget under another name.
-func claimOf(pdb *unstructured.Unstructured) (claim, bool) {
-	var c claim
+// originOf does not count a copy of a generated PDB under another name.
+func originOf(pdb *unstructured.Unstructured) (origin, bool) {
+	var c origin
 	described, _, _ := unstructured.NestedString(pdb.Object, "metadata", "annotations", v1.AnnotationBudgetFor)
 	return c, described != "" && json.Unmarshal([]byte(described), &c) == nil && c.Budget == pdb.GetName()
 }
 
 // WithPodLabels tells the workload the pod labels of others in its namespace: its
-// budget would cover some of those pods too.
-func (w Workload) WithPodLabels(neighbours []map[string]string) Workload {
-	w.caught = slices.DeleteFunc(slices.Clone(neighbours), func(podLabels map[string]string) bool { return !selects(w.selector, podLabels) })
+// PDB would cover some of those pods too.
+func (w Workload) WithPodLabels(others []map[string]string) Workload {
+	w.otherPods = slices.DeleteFunc(slices.Clone(others), func(podLabels map[string]string) bool { return !selects(w.selector, podLabels) })
 	return w
 }
 
-// Overlapping returns the budgets, by name, that the workload's own must give way
-// to: a pod under two cannot be evicted at all. Others' budgets win over
+// Overlapping returns the PDBs, by name, that the workload's own must give way
+// to: a pod under two cannot be evicted at all. Others' PDBs win over
 // generated ones; among those, the oldest workload wins, then the lowest UID.
-// name is that of the workload's own budget, which others must not hold.
+// name is that of the workload's own PDB, which others must not hold.
 func Overlapping(w Workload, name string, others []*unstructured.Unstructured) []*unstructured.Unstructured {
-	var rivals []*unstructured.Unstructured
+	var overlapping []*unstructured.Unstructured
 	for _, other := range others {
 		if other.GetName() == name || w.yieldsTo(other) {
-			rivals = append(rivals, other)
+			overlapping = append(overlapping, other)
 		}
 	}
-	slices.SortFunc(rivals, func(a, b *unstructured.Unstructured) int { return cmp.Compare(a.GetName(), b.GetName()) })
-	return rivals
+	slices.SortFunc(overlapping, func(a, b *unstructured.Unstructured) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return overlapping
 }
 
 func (w Workload) yieldsTo(other *unstructured.Unstructured) bool {
@@ -55,23 +55,23 @@ func (w Workload) yieldsTo(other *unstructured.Unstructured) bool {
 	covers := func(podLabels map[string]string) bool {
 		return Covers(other.GroupVersionKind().Version, theirs, podLabels)
 	}
-	covered := covers(w.PodLabels) || slices.ContainsFunc(w.caught, covers)
-	c, generated := claimOf(other)
+	covered := covers(w.PodLabels) || slices.ContainsFunc(w.otherPods, covers)
+	c, generated := originOf(other)
 	if !generated {
 		// If their selector is narrower than ours, all their pods are ours too.
 		return covered || len(theirs.MatchLabels) > 0 && selects(w.selector, theirs.MatchLabels) && selects(theirs, theirs.MatchLabels)
 	}
-	senior := cmp.Or(c.Created.Compare(w.Created.Time), cmp.Compare(c.UID, w.UID)) <= 0
-	return senior && (covered || selects(w.selector, c.PodLabels))
+	older := cmp.Or(c.Created.Compare(w.Created.Time), cmp.Compare(c.UID, w.UID)) <= 0
+	return older && (covered || selects(w.selector, c.PodLabels))
 }
 
-// SameSelector reports whether a budget has the workload's selector.
+// SameSelector reports whether a PDB has the workload's selector.
 func SameSelector(w Workload, pdb *unstructured.Unstructured) bool {
 	theirs, err := readSelector(pdb)
 	return err == nil && theirs != nil && metav1.FormatLabelSelector(theirs) == metav1.FormatLabelSelector(w.selector)
 }
 
-// Covers reports whether the selector of a budget, read at an API version, matches a pod.
+// Covers reports whether the selector of a PDB, read at an API version, matches a pod.
 func Covers(version string, selector *metav1.LabelSelector, podLabels map[string]string) bool {
 	// An empty selector matches every pod in policy/v1, and none in v1beta1.
 	empty := selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0

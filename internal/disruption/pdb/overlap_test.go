@@ -20,7 +20,7 @@ import (
 
 // randomWorkload has a selector that matches its own pods, and often others' too.
 func randomWorkload(r *rand.Rand, name string) Workload {
-	w := Workload{selector: &metav1.LabelSelector{MatchLabels: map[string]string{}}, claim: claim{
+	w := Workload{selector: &metav1.LabelSelector{MatchLabels: map[string]string{}}, origin: origin{
 		Kind: "Deployment", Name: name, UID: types.UID(fmt.Sprint(r.Uint64())),
 		Created: metav1.NewTime(time.Unix(1+r.Int64N(3), 0)), PodLabels: map[string]string{},
 	}}
@@ -47,7 +47,7 @@ func generate(t *testing.T, w Workload) *unstructured.Unstructured {
 	return pdb
 }
 
-// settle has the workloads write or remove their budgets, in random order, until none changes.
+// settle has the workloads write or remove their PDBs, in random order, until none changes.
 func settle(t *testing.T, r *rand.Rand, workloads []Workload, budgets map[string]*unstructured.Unstructured) {
 	t.Helper()
 	for round, changed := 0, true; changed; round++ {

@@ -1,4 +1,4 @@
-// Package pdb plans the PodDisruptionBudget of a workload.
+// Package pdb plans the PodDisruptionBudget (PDB) of a workload.
 package pdb
 
 import (
@@ -19,13 +19,13 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Kind is the kind of a budget. Its versions are views of one object.
+// Kind is the kind of a PDB. Its versions are views of one object.
 var Kind = schema.GroupKind{Group: policyv1.GroupName, Kind: "PodDisruptionBudget"}
 
-// Workloads are the kinds that get a budget.
+// Workloads are the kinds that get a PDB.
 var Workloads = []schema.GroupVersionKind{appsv1.SchemeGroupVersion.WithKind("Deployment"), appsv1.SchemeGroupVersion.WithKind("StatefulSet")}
 
-// AppliesTo reports whether objects of a kind get a budget.
+// AppliesTo reports whether objects of a kind get a PDB.
 func AppliesTo(kind schema.GroupKind) bool { return slices.Contains(Workloads, kind.WithVersion("v1")) }
 
 // PodLabels returns the labels of a live workload's pod template.
@@ -34,12 +34,12 @@ func PodLabels(workload *unstructured.Unstructured) map[string]string {
 	return podLabels
 }
 
-// Name returns the name of a workload's budget.
+// Name returns the name of a workload's PDB.
 func Name(workload string) string { return workload + "-pdb" }
 
-// claim is the content of v1.AnnotationBudgetFor. With it, any controller can
-// rank two generated budgets and see their overlap from the budgets alone.
-type claim struct {
+// origin is the content of v1.AnnotationBudgetFor. With it, any controller can
+// rank two generated PDBs and see their overlap from the PDBs alone.
+type origin struct {
 	Budget    string            `json:"budget"`
 	Kind      string            `json:"kind"`
 	Name      string            `json:"name"`
@@ -50,18 +50,18 @@ type claim struct {
 
 // Workload is a live Deployment or StatefulSet.
 type Workload struct {
-	claim
+	origin
 	namespace string
 	replicas  int
 	selector  *metav1.LabelSelector
-	// caught are the labels of other workloads' pods that the selector matches.
-	caught []map[string]string
+	// otherPods are the labels of other workloads' pods that the selector matches.
+	otherPods []map[string]string
 }
 
-// ReadWorkload reads what a budget needs from a live object.
+// ReadWorkload reads what a PDB needs from a live object.
 func ReadWorkload(obj *unstructured.Unstructured) (Workload, error) {
 	w := Workload{
-		claim:     claim{Kind: obj.GetKind(), Name: obj.GetName(), UID: obj.GetUID(), Created: obj.GetCreationTimestamp()},
+		origin:    origin{Kind: obj.GetKind(), Name: obj.GetName(), UID: obj.GetUID(), Created: obj.GetCreationTimestamp()},
 		namespace: obj.GetNamespace(),
 	}
 	replicas, _, _ := unstructured.NestedInt64(obj.Object, "spec", "replicas")
@@ -94,7 +94,7 @@ func readSelector(obj *unstructured.Unstructured) (*metav1.LabelSelector, error)
 	return selector, nil
 }
 
-// For returns the budget of a workload, without labels or owner.
+// For returns the PDB of a workload, without labels or owner.
 func For(w Workload, name string, settings v1.DisruptionBudget, server Server) (*unstructured.Unstructured, error) {
 	spec := policyv1.PodDisruptionBudgetSpec{Selector: w.selector, MinAvailable: settings.MinAvailable, MaxUnavailable: settings.MaxUnavailable}
 	if spec.MinAvailable == nil && spec.MaxUnavailable == nil {
@@ -112,7 +112,7 @@ func For(w Workload, name string, settings v1.DisruptionBudget, server Server) (
 		return nil, err
 	}
 	w.Budget = name
-	described, err := json.Marshal(w.claim)
+	described, err := json.Marshal(w.origin)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func For(w Workload, name string, settings v1.DisruptionBudget, server Server) (
 }
 
 // ClearOtherLimit makes wanted remove the limit that it does not set. Someone
-// else may have set that one, and a budget cannot have both.
+// else may have set that one, and a PDB cannot have both.
 func ClearOtherLimit(wanted, live *unstructured.Unstructured) {
 	spec, _ := wanted.Object["spec"].(map[string]any)
 	for _, limit := range []string{"minAvailable", "maxUnavailable"} {

@@ -7,10 +7,10 @@ import (
 	apiversion "k8s.io/apimachinery/pkg/version"
 )
 
-// Server is what the API server offers for budgets.
+// Server is what the API server offers for PDBs.
 type Server struct {
 	Version string
-	// HasEvictionPolicy says that budgets have unhealthyPodEvictionPolicy.
+	// HasEvictionPolicy says that PDBs have unhealthyPodEvictionPolicy.
 	HasEvictionPolicy bool
 }
 
@@ -25,7 +25,7 @@ func ServerVersion(server interface {
 	return version.ParseGeneric(info.GitVersion)
 }
 
-// HasEvictionPolicy reports whether a server's budgets have unhealthyPodEvictionPolicy.
+// HasEvictionPolicy reports whether a server's PDBs have unhealthyPodEvictionPolicy.
 // 1.26 takes the field, and drops it unless a feature gate is on.
 func HasEvictionPolicy(server *version.Version) bool {
 	return server.AtLeast(version.MajorMinor(1, 26))

@@ -75,22 +75,22 @@ func Ensure(ctx context.Context, cfg *rest.Config, o Options) error {
 	return nil
 }
 
-// hopeless marks an error that waiting will not mend.
-type hopeless struct{ error }
+// permanentError marks an error that waiting will not fix.
+type permanentError struct{ error }
 
-// installer sees one CRD through.
+// installer installs one CRD.
 type installer struct {
 	target
 	client    apiextensions.ApiextensionsV1Interface
 	checkOnly bool
 }
 
-// run outlasts lost races with other replicas, and a server that is briefly away.
+// run retries after a conflict with another replica, and while the server is unavailable.
 func (i *installer) run(ctx context.Context) error {
 	var last error
 	err := wait.PollUntilContextCancel(ctx, interval, true, func(ctx context.Context) (bool, error) {
 		err := i.attempt(ctx)
-		if errors.As(err, &hopeless{}) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) {
+		if errors.As(err, &permanentError{}) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) {
 			return false, err
 		}
 		if ctx.Err() == nil {
@@ -108,13 +108,13 @@ func (i *installer) attempt(ctx context.Context) error {
 	live, err := i.client.CustomResourceDefinitions().Get(ctx, i.name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) && i.checkOnly:
-		return hopeless{errors.New("it is not installed; apply it, or run with --install-crds")}
+		return permanentError{errors.New("it is not installed; apply it, or run with --install-crds")}
 	case apierrors.IsNotFound(err):
 		live = &crd{}
 	case err != nil:
 		return err
 	case live.DeletionTimestamp != nil:
-		// Its Bundles cannot go until a controller lifts their finalizers.
+		// Its Bundles cannot go until a controller removes their finalizers.
 		return nil
 	case !i.satisfiedBy(live):
 		if i.dropsRules, err = i.serverDropsRules(ctx); err != nil {
@@ -165,13 +165,13 @@ func (i *installer) write(ctx context.Context, next *crd) (live *crd, err error)
 func (i *installer) verify(live *crd) error {
 	switch matches := i.satisfiedBy(live); {
 	case !matches && i.checkOnly:
-		return hopeless{fmt.Errorf("it does not match revision %d; apply that, or run with --install-crds", i.revision)}
+		return permanentError{fmt.Errorf("it does not match revision %d; apply that, or run with --install-crds", i.revision)}
 	case !matches:
-		return hopeless{errors.New("the server stored another spec than it was sent; look for a mutating webhook")}
+		return permanentError{errors.New("the server stored another spec than it was sent; look for a mutating webhook")}
 	}
 	for _, v := range i.spec.Versions {
 		if v.Served && !apihelpers.HasServedCRDVersion(live, v.Name) {
-			return hopeless{fmt.Errorf("its newer revision %d no longer serves %s; upgrade Sheaf", revisionOf(live), v.Name)}
+			return permanentError{fmt.Errorf("its newer revision %d no longer serves %s; upgrade Sheaf", revisionOf(live), v.Name)}
 		}
 	}
 	for _, needed := range []apiextv1.CustomResourceDefinitionConditionType{apiextv1.NamesAccepted, apiextv1.Established} {

@@ -71,7 +71,7 @@ func (v Verdict) Stalls() bool {
 	return v.State == v1.StateError && v.Reason != v1.ReasonRequestFailed
 }
 
-// Severity ranks verdicts as the cause of a Bundle's trouble. Zero is no trouble.
+// Severity ranks verdicts as the cause of a Bundle's problem. Zero is no problem.
 func (v Verdict) Severity() int {
 	switch {
 	case v.State == v1.StateSkipped, v.Reason == v1.ReasonDeletionDelayed:
