@@ -114,7 +114,7 @@ func dryRunNote(dryRun bool) string {
 func annotated(crd string, annotations map[string]string) *metav1.PartialObjectMetadata {
 	optIn := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: crd, Annotations: annotations}}
 	optIn.SetGroupVersionKind(crdKind)
-	return marks
+	return optIn
 }
 
 // annotate merges, so that a rule set earlier stays.
