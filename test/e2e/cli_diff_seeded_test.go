@@ -18,8 +18,8 @@ func TestDiffAndTheControllerAgreeOnSeededChanges(t *testing.T) {
 			w, rng := running(t), rand.New(rand.NewPCG(seed, 0))
 			for release := range releases {
 				manifest := randomRelease(rng, release)
-				foretold := w.foretold(manifest)
-				assert.Equal(t, foretold, w.enacted(manifest), manifest)
+				previewed := w.previewed(manifest)
+				assert.Equal(t, previewed, w.carriedOut(manifest), manifest)
 				assert.Empty(t, w.diff(0, manifest).stdout, manifest)
 			}
 		})

@@ -40,8 +40,8 @@ func (w *world) diff(code int, manifest string, args ...string) commandResult {
 	return r
 }
 
-// foretold returns the action on each "Kind/name", with " and roll" where pods are replaced.
-func (w *world) foretold(manifest string) map[string]string {
+// previewed returns the action on each "Kind/name", with " and roll" where pods are replaced.
+func (w *world) previewed(manifest string) map[string]string {
 	w.t.Helper()
 	var diffs []struct{ Changes []diff.Change }
 	require.NoError(w.t, json.Unmarshal([]byte(w.diff(1, manifest, "-o", "json").stdout), &diffs))
@@ -68,8 +68,8 @@ func (w *world) census(bundle string) map[string]unstructured.Unstructured {
 	return objects
 }
 
-// enacted applies the Bundle "app", and returns what the controller did, in the words of foretold.
-func (w *world) enacted(manifest string) map[string]string {
+// carriedOut applies the Bundle "app", and returns what the controller did, in the words of previewed.
+func (w *world) carriedOut(manifest string) map[string]string {
 	w.t.Helper()
 	before := w.census("app")
 	asked := len(w.requests())
@@ -119,23 +119,23 @@ func TestDiffForetellsWhatTheControllerThenDoes(t *testing.T) {
 		web, having(strings.Replace(workload("Deployment", "scaled"), "replicas: 2", "replicas: 3", 1), "disruptionBudget: {maxUnavailable: 2}"),
 		workload("Deployment", "new"))
 
-	foretold := w.foretold(first)
-	assert.Len(t, foretold, 10)
+	previewed := w.previewed(first)
+	assert.Len(t, previewed, 10)
 	assert.False(t, w.exists("Bundle/app"))
-	assert.Equal(t, foretold, w.enacted(first))
+	assert.Equal(t, previewed, w.carriedOut(first))
 	assert.Empty(t, w.diff(0, first).stdout)
 
-	foretold = w.foretold(second)
+	previewed = w.previewed(second)
 	assert.Equal(t, map[string]string{
 		"ConfigMap/settings": "change", "ConfigMap/copy": "change", "ConfigMap/sealed": "replace",
 		"Deployment/web":    "change and roll",
 		"Deployment/scaled": "change", "PodDisruptionBudget/scaled-pdb": "change",
 		"Deployment/new": "create", "PodDisruptionBudget/new-pdb": "create",
 		"Deployment/old": "prune", "PodDisruptionBudget/old-pdb": "prune",
-	}, foretold)
+	}, previewed)
 	out := w.diff(1, second).stdout
 	assertSays(t, out, "-  key: one", "+  key: two", "rolls its pods", "2 to prune")
-	assert.Equal(t, foretold, w.enacted(second))
+	assert.Equal(t, previewed, w.carriedOut(second))
 	assert.Empty(t, w.diff(0, second).stdout)
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 var commandCases = []drainCase{
-	{"is foretold by the command's dry run, which names each pod that would block", dryRunNamesBlockers},
+	{"is previewed by the command's dry run, which names each pod that would block", dryRunNamesBlockers},
 	{"is followed by the command, node by node", commandFollowsADrain},
 }
 

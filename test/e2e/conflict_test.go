@@ -14,8 +14,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// rival undoes each repair of a ConfigMap's key at once, until it is stopped.
-func (w *world) rival(name string) (stop func()) {
+// competitor undoes each repair of a ConfigMap's key at once, until it is stopped.
+func (w *world) competitor(name string) (stop func()) {
 	ctx, cancel := context.WithCancel(w.ctx)
 	configMaps := w.client.CoreV1().ConfigMaps(w.ns)
 	events, err := configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"})
@@ -23,8 +23,8 @@ func (w *world) rival(name string) (stop func()) {
 	var done sync.WaitGroup
 	done.Go(func() {
 		for event := range events.ResultChan() {
-			if c, ok := event.Object.(*corev1.ConfigMap); ok && c.Data["key"] != "rival" {
-				_, err := configMaps.Patch(w.ctx, name, types.MergePatchType, []byte(`{"data": {"key": "rival"}}`), metav1.PatchOptions{FieldManager: "rival-operator"})
+			if c, ok := event.Object.(*corev1.ConfigMap); ok && c.Data["key"] != "competitor" {
+				_, err := configMaps.Patch(w.ctx, name, types.MergePatchType, []byte(`{"data": {"key": "competitor"}}`), metav1.PatchOptions{FieldManager: "other-operator"})
 				assert.NoError(w.t, err)
 			}
 		}
@@ -43,15 +43,15 @@ func TestARivalIsNamedCostsOneWriteARoundAndLosesWhenItStops(t *testing.T) {
 	writes := func() int { return len(w.requests().on("configmaps").writes()) }
 	before := writes()
 
-	stop := w.rival("disputed")
-	w.awaitStalled("app", v1.ReasonFieldConflict, "rival-operator", "data.key")
+	stop := w.competitor("disputed")
+	w.awaitStalled("app", v1.ReasonFieldConflict, "other-operator", "data.key")
 	assert.LessOrEqual(t, writes()-before, 7, "repairs before the conflict is reported")
 
 	// The first round may still carry the report. The pauses are longer than a lull, so settle parts the rounds.
 	round := func() requests {
 		from, repairs := len(w.requests()), writes()
 		w.eventually(func(c *assert.CollectT) { assert.Greater(c, writes(), repairs) })
-		w.awaitField("ConfigMap/disputed", ".data.key", "rival")
+		w.awaitField("ConfigMap/disputed", ".data.key", "competitor")
 		w.settle()
 		return w.requests()[from:]
 	}

@@ -50,7 +50,7 @@ func TestADrain(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			p := newPool(t, host.cluster)
-			p.controller, p.auditedAs = host.controller, host.user
+			p.controller, p.controllers, p.auditedAs = host.controller, host.controllers, host.user
 			p.addNodes(1)
 			c.run(t, p)
 		})

@@ -70,7 +70,14 @@ func (x *Executor) Reconcile(ctx context.Context) error {
 
 // applyResources takes each resource as far as it can go, dependencies first.
 func (x *Executor) applyResources(ctx context.Context) {
-	marker := sync.OnceValue(func() error { return x.applyMarker(ctx) })
+	// The inventory is read here, because its entries change concurrently during the walk.
+	markerTarget, needsMarker := x.Kinds.Marker(x.Inventory.Render(v1.BundleStatus{}))
+	marker := sync.OnceValue(func() error {
+		if !needsMarker || x.Plan.Bundle.Spec.Suspend {
+			return nil
+		}
+		return x.applyMarker(ctx, markerTarget)
+	})
 	x.outcomes = make([]plan.Outcome, len(x.Plan.Resources))
 	x.Plan.Graph.Walk(x.Width, func(i int) {
 		r := x.Plan.Resources[i]
@@ -143,12 +150,7 @@ func (x *Executor) authorize(ctx context.Context, t Target) error {
 	return x.Cluster.Authorize(ctx, t)
 }
 
-// applyMarker writes the marker, if the Bundle needs one and may write.
-func (x *Executor) applyMarker(ctx context.Context) error {
-	t, needed := x.Kinds.Marker(x.Inventory.Render(v1.BundleStatus{}))
-	if !needed || x.Plan.Bundle.Spec.Suspend {
-		return nil
-	}
+func (x *Executor) applyMarker(ctx context.Context, t Target) error {
 	var facts plan.Facts
 	if err := x.Cluster.Observe(ctx, t, &facts); err != nil {
 		return err

@@ -26,14 +26,23 @@ func TestRandomEditsPruneExactlyWhatLeftTheSpec(t *testing.T) {
 			s := newServer(t, b, "value")
 			// mayStay are the objects that some spec has said to retain, or only to read.
 			mayStay := sets.New[kube.Key]()
+			// retained are those that the last valid spec to declare them said to retain.
+			retained := map[kube.Key]bool{}
 			for edit := range uint64(edits) {
 				b.Spec, b.Generation = v1.BundleSpec{}, b.Generation+1
 				require.NoError(t, json.Unmarshal(randomSpec(t, seed*edits+edit), &b.Spec))
 				declared := sets.New[kube.Key]()
-				for _, r := range Compile(b).Declared().Resources {
+				records := Compile(b).Declared().Resources
+				for _, r := range records {
 					declared.Insert(home.Key(r))
 					if r.External || r.DeletionPolicy == v1.DeletionRetain {
 						mayStay.Insert(home.Key(r))
+					}
+					// A Retain on a manifest that cannot be read applies to the resource's recorded object.
+					for _, old := range s.status.Resources {
+						if r.DeletionPolicy == v1.DeletionRetain && r.ObjectName == "" && old.Name == r.Name {
+							mayStay.Insert(home.Key(old))
+						}
 					}
 				}
 
@@ -42,9 +51,12 @@ func TestRandomEditsPruneExactlyWhatLeftTheSpec(t *testing.T) {
 					require.Equal(t, before, s.objects, "an invalid spec changes nothing")
 					continue
 				}
+				for _, r := range records {
+					retained[home.Key(r)] = r.DeletionPolicy == v1.DeletionRetain
+				}
 				ready := s.prune(taken)
-				for key, old := range before {
-					mustStay := !ready || declared.Has(key) || !inventory.HasOwnerReference(b, old) && key.Namespace == b.Namespace
+				for key := range before {
+					mustStay := !ready || declared.Has(key) || retained[key]
 					if mustStay {
 						require.Contains(t, s.objects, key)
 					} else if !mayStay.Has(key) {

@@ -14,7 +14,7 @@ func TestANamespaceOrCRDIsNeverDeletedWithAnObjectThatIsToStay(t *testing.T) {
 			w.removeBundle("app")
 		},
 		"the object is still declared, and they are not": func(w *world, _ []string, db string) {
-			assertSays(w.t, w.diff(1, bundleManifest("app", asDeployer, db)).stdout, "2 to release", "1 to prune", "all that it holds")
+			assertSays(w.t, w.diff(1, bundleManifest("app", asDeployer, db)).stdout, "2 to release", "1 to prune", "everything in it is deleted with it")
 			w.bundleWith("app", asDeployer, db)
 			assert.Empty(w.t, w.awaitReady("app").Pruning)
 		},

@@ -41,7 +41,7 @@ func (e expat) assertAbroad(exist bool) {
 	assert.Equal(e.t, exist, e.exists(e.global), "whether the cluster-scoped object exists")
 }
 
-func TestObjectsAbroadCarryNoOwnerReferenceYetAreRepairedAndPruned(t *testing.T) {
+func TestObjectsInOtherNamespacesCarryNoOwnerReferenceYetAreRepairedAndPruned(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)
 	away := e.there.get("ConfigMap/away")
@@ -69,7 +69,7 @@ func TestObjectsAbroadCarryNoOwnerReferenceYetAreRepairedAndPruned(t *testing.T)
 	e.assertAbroad(false)
 }
 
-func TestObjectsAbroadGoWithTheirBundleUnlessItOrphansThem(t *testing.T) {
+func TestObjectsInOtherNamespacesGoWithTheirBundleUnlessItOrphansThem(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		policy metav1.DeletionPropagation
@@ -107,7 +107,7 @@ func TestObjectsAbroadGoWithTheirBundleUnlessItOrphansThem(t *testing.T) {
 	}
 }
 
-func TestAnObjectAbroadThatWaitsToBePrunedKeepsTheMarkerAndCanBeOrphaned(t *testing.T) {
+func TestAnObjectInAnotherNamespaceThatWaitsToBePrunedKeepsTheMarkerAndCanBeOrphaned(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)
 	e.bundleWith("app", asDeployer, outside("v1", "ConfigMap", "absent"))
