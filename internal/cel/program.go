@@ -2,18 +2,24 @@
 package cel
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/google/cel-go/cel"
+	celast "github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/utils/lru"
+	"k8s.io/utils/ptr"
+
+	"sheaf.dev/sheaf/internal/bundle/limit"
 )
 
 // ErrMissing means that the expression met a field or an index that is not there.
@@ -22,8 +28,16 @@ var ErrMissing = errors.New("missing field")
 // env has the libraries and the cost limit that Kubernetes gives validation rules.
 var env = sync.OnceValues(func() (*cel.Env, error) {
 	base := environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion())
-	return base.StoredExpressionsEnv().Extend(cel.Variable("self", cel.DynType))
+	return base.StoredExpressionsEnv().Extend(cel.Variable("self", cel.DynType), cel.ParserRecursionLimit(limit.Depth))
 })
+
+var guardOption = sync.OnceValues(func() (cel.ProgramOption, error) {
+	e, _ := env() // It has worked by now.
+	return guard(e)
+})
+
+// mostComputedKeys bounds the map literals with a computed key. Each can double the size of a type, and so the time to compile.
+const mostComputedKeys = 8
 
 // compiled holds results by source, so that a rule is compiled once however
 // many Bundles and passes use it.
@@ -66,45 +80,73 @@ func compile(source string) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	ast, issues := e.Compile(source)
+	ast, issues := e.Parse(source)
+	if issues.Err() == nil {
+		if computedKeys(ast) > mostComputedKeys {
+			return nil, limit.Errorf("it has more than %d maps with computed keys; split it", mostComputedKeys)
+		}
+		ast, issues = e.Check(ast)
+	}
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, first.Message)
 	}
-	program, err := e.Program(ast)
+	guarded, err := guardOption()
+	if err != nil {
+		return nil, err
+	}
+	program, err := e.Program(ast, guarded, cel.InterruptCheckFrequency(1))
 	if err != nil {
 		return nil, err
 	}
 	return &Program{source, ast.OutputType(), program}, nil
 }
 
+func computedKeys(parsed *cel.Ast) int {
+	return len(celast.MatchDescendants(celast.NavigateAST(parsed.NativeRep()), func(e celast.NavigableExpr) bool {
+		return e.Kind() == celast.MapKind && slices.ContainsFunc(e.AsMap().Entries(), func(entry celast.EntryExpr) bool {
+			return entry.AsMapEntry().Key().Kind() != celast.LiteralKind
+		})
+	}))
+}
+
 // String returns the source, on one line.
 func (p *Program) String() string { return strings.Join(strings.Fields(p.source), " ") }
 
 // Holds runs a rule.
-func (p *Program) Holds(self map[string]any) (bool, error) {
-	value, err := p.eval(self)
+func (p *Program) Holds(ctx context.Context, self map[string]any) (holds bool, cost uint64, err error) {
+	value, cost, err := p.eval(ctx, self)
 	if err != nil {
-		return false, err
+		return false, cost, err
 	}
-	holds, ok := value.(types.Bool)
+	result, ok := value.(types.Bool)
 	if !ok {
-		return false, fmt.Errorf("it gives %s, not true or false", value.Type().TypeName())
+		return false, cost, fmt.Errorf("it gives %s, not true or false", value.Type().TypeName())
 	}
-	return bool(holds), nil
+	return bool(result), cost, nil
 }
 
-func (p *Program) eval(self map[string]any) (ref.Val, error) {
-	value, _, err := p.program.Eval(map[string]any{"self": self})
-	var cancelled interpreter.EvalCancelledError
+func (p *Program) eval(ctx context.Context, self map[string]any) (_ ref.Val, cost uint64, _ error) {
+	const workPerCost = maxWork / celconfig.PerCallLimit
+	work := int64(maxWork)
+	value, details, err := p.program.ContextEval(ctx, map[string]any{"self": self, workName: &work})
+	cost = uint64(maxWork-max(work, 0)) / workPerCost
+	if details != nil {
+		cost = max(cost, ptr.Deref(details.ActualCost(), 0))
+	}
 	switch {
+	// An operator such as || may have dropped these errors.
+	case work < 0:
+		return nil, cost, errWork
+	case ctx.Err() != nil:
+		return nil, cost, ctx.Err()
 	case err == nil:
-		return value, nil
-	case errors.As(err, &cancelled):
-		return nil, fmt.Errorf("it stopped at the cost limit of %d; loop over less", celconfig.PerCallLimit)
+		return value, cost, nil
+	case errors.As(err, new(interpreter.EvalCancelledError)):
+		return nil, celconfig.PerCallLimit, limit.Errorf("it stopped at the cost limit of %d; loop over less", celconfig.PerCallLimit)
 	// cel-go has no exported type for these.
 	case strings.HasPrefix(err.Error(), "no such key"), strings.HasPrefix(err.Error(), "index out of bounds"):
-		return nil, fmt.Errorf("%w (%w)", ErrMissing, err)
+		return nil, cost, fmt.Errorf("%w (%w)", ErrMissing, err)
 	}
-	return nil, err
+	return nil, cost, err
 }

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sheaf.dev/sheaf/internal/kube/shallow"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -62,7 +63,7 @@ func (c connection) client() (client.Client, error) {
 	if err := errors.Join(clientscheme.AddToScheme(scheme), apiextv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	return client.New(cfg, client.Options{Scheme: scheme})
+	return client.New(shallow.Config(cfg), client.Options{Scheme: scheme})
 }
 
 // complete completes an argument with the names of a kind's objects.

@@ -26,7 +26,7 @@ func readBundles(cmd *cobra.Command, files []string, namespace string) (bundles 
 	docs, mistakes := manifest.Read(files, cmd.InOrStdin())
 	for _, doc := range docs {
 		if validate.Concerns(doc) {
-			b, found := validate.Bundle(doc, namespace)
+			b, found := validate.Bundle(cmd.Context(), doc, namespace)
 			bundles = append(bundles, b)
 			for _, mistake := range found {
 				mistakes = append(mistakes, mistake)

@@ -66,3 +66,9 @@ func OptedIn(crd string, annotations map[string]string) bool {
 	}
 	return value == "true" || crd == "bundles."+v1.GroupVersion.Group
 }
+
+// Permanent reports whether a kind is a stable part of Kubernetes. No upgrade removes
+// such a kind, so its objects exist even while discovery omits it.
+func Permanent(kind schema.GroupKind) bool {
+	return scheme.Scheme.Recognizes(kind.WithVersion("v1")) || kind.Group == "apiextensions.k8s.io" || kind.Group == "apiregistration.k8s.io"
+}

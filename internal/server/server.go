@@ -21,6 +21,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"sheaf.dev/sheaf/internal/disruption/drain"
+	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/internal/server/crdinstall"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/bundlec"
@@ -44,7 +45,7 @@ type Options struct {
 
 // Run serves until ctx ends, which is no error.
 func Run(ctx context.Context, cfg *rest.Config, o Options) error {
-	cfg = rest.CopyConfig(cfg)
+	cfg = shallow.Config(cfg)
 	// The workers bound the load, and the server's priority and fairness shares it out.
 	cfg.QPS = -1
 

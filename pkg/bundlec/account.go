@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/execute"
@@ -17,25 +20,82 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// account is the service account that a Bundle acts as.
+// account is a service account that a Bundle acts as. Without an Account it stands
+// for the controller's own rights, within what a Bundle with no service account may reach.
 type account struct{ *access.Account }
 
-// accountOf returns nil if the Bundle has none.
-func (c *controller) accountOf(b *v1.Bundle) (*account, error) {
-	name := cmp.Or(b.Spec.ServiceAccountName, c.options.DefaultServiceAccount)
-	if name == "" {
-		return nil, nil
+// accountsOf returns the accounts to try for each object, in order. The last is that of the spec.
+// A deleted Bundle first tries the last one that worked, because its spec may hold a typo.
+func (c *controller) accountsOf(b *v1.Bundle, status v1.BundleStatus) (accounts []account, names []string, err error) {
+	candidates := []string{cmp.Or(b.Spec.ServiceAccountName, c.options.DefaultServiceAccount)}
+	if last := status.ServiceAccountName; b.DeletionTimestamp != nil && last != "" && last != candidates[0] {
+		candidates = []string{last, candidates[0]}
 	}
-	a, err := c.accounts.As(types.NamespacedName{Namespace: b.Namespace, Name: name})
-	return &account{a}, err
+	accounts = make([]account, len(candidates))
+	for i, name := range candidates {
+		if name != "" && err == nil {
+			accounts[i].Account, err = c.accounts.As(types.NamespacedName{Namespace: b.Namespace, Name: name})
+			names = append(names, name)
+		}
+	}
+	return accounts, names, err
 }
 
-func (a *account) source() store.Source {
+// workingAccount returns the account to record in a status as the last that worked.
+func workingAccount(s v1.BundleStatus, tried []string) string {
+	records := slices.Concat(s.Resources, s.Pruning)
+	refused := slices.ContainsFunc(records, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonForbidden })
+	wrote := slices.ContainsFunc(records, func(r v1.ResourceStatus) bool { return r.UID != "" && r.Reason != v1.ReasonForbidden })
+	// An undeclared object that waits for its turn has not been tried with this account.
+	if s.ServiceAccountName != "" && (refused || len(s.Pruning) > 0) || !wrote {
+		return s.ServiceAccountName
+	}
+	return strings.Join(tried, "")
+}
+
+// Authorize stands guard over the cache, which the controller fills with its own rights.
+func (l liveCluster) Authorize(ctx context.Context, t execute.Target) (err error) {
+	for _, a := range l.identities {
+		err = l.authorizeAs(ctx, a, t)
+		if err == nil {
+			l.allow(t.Key, a)
+			return nil
+		}
+		if refusal, refused := errors.AsType[execute.Refusal](err); !refused || refusal.Reason != v1.ReasonForbidden {
+			return err
+		}
+	}
+	l.deny(t.Key)
+	return err
+}
+
+func (l liveCluster) authorizeAs(ctx context.Context, a account, t execute.Target) error {
+	if a.Account == nil {
+		if v := access.Confine(l.bundle.Namespace, t.Kind, t.Key.Namespace); !v.IsZero() {
+			return execute.NoAccount{Refusal: execute.Refusal{Verdict: v}}
+		}
+		return nil
+	}
+	if err := a.checkExists(l.store); err != nil {
+		return err
+	}
+	return l.requests.Do(ctx, t, "authorize "+a.Name, func(ctx context.Context) error { return a.checkRead(ctx, t) })
+}
+
+// objectsAs returns the client of an account.
+func (c *controller) objectsAs(a account) dynamic.Interface {
+	if a.Account == nil {
+		return c.objects
+	}
+	return a.Objects
+}
+
+func (a account) source() store.Source {
 	return store.Source{Kind: corev1.SchemeGroupVersion.WithKind("ServiceAccount"), Namespace: a.Namespace, Name: a.Name}
 }
 
 // checkExists is needed because the server lets Sheaf impersonate a deleted account, with the roles that it left behind.
-func (a *account) checkExists(s *store.Store) error {
+func (a account) checkExists(s *store.Store) error {
 	switch found, err := s.Get(a.source(), a.Namespace, a.Name); {
 	case errors.Is(err, store.ErrUnknown):
 		return err
@@ -49,7 +109,7 @@ func (a *account) checkExists(s *store.Store) error {
 }
 
 // checkRead asks whether the account may get the target or, if that has no name, list its kind.
-func (a *account) checkRead(ctx context.Context, t execute.Target) error {
+func (a account) checkRead(ctx context.Context, t execute.Target) error {
 	resource := t.Kind.GroupVersionResource().GroupResource()
 	allowed, err := a.MayRead(ctx, resource, t.Key.Namespace, t.Key.Name)
 	if err != nil || allowed {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
@@ -29,10 +30,10 @@ type liveCluster struct {
 func newLiveCluster(p *pass) liveCluster {
 	// A Bundle that has a service account never falls back to the controller's rights.
 	clientFor := func(t execute.Target) dynamic.Interface {
-		if p.account != nil && !t.Marker {
-			return p.account.Objects
+		if t.Marker {
+			return p.objects
 		}
-		return p.objects
+		return p.objectsAs(p.watched.accountFor(t.Key))
 	}
 	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.Requests, p.recordAhead}
 }
@@ -82,6 +83,7 @@ func (l liveCluster) assume(t execute.Target, answer *unstructured.Unstructured)
 	l.saw(t, answer)
 	l.store.Assume(named(t), answer)
 	l.store.Assume(l.whole(t), answer)
+	l.store.Assume(inNamespace(t), answer)
 	if inventory.BundleUID(answer) != "" {
 		l.store.Assume(l.labelled(t), answer)
 	}
@@ -93,7 +95,13 @@ func (l liveCluster) Delete(ctx context.Context, t execute.Target, live *unstruc
 			return err
 		}
 	}
-	if err := l.Server.Delete(ctx, t, live, why); err != nil {
+	err := l.Server.Delete(ctx, t, live, why)
+	// The last account that worked may have lost this permission, and the spec may name a better one.
+	if own := l.identities[len(l.identities)-1]; apierrors.IsForbidden(err) && own != l.accountFor(t.Key) && l.authorizeAs(ctx, own, t) == nil {
+		l.allow(t.Key, own)
+		err = l.Server.Delete(ctx, t, live, why)
+	}
+	if err != nil {
 		return err
 	}
 	log.FromContext(ctx).Info("Deleted", "kind", t.Kind.Kind, "object", t.Key.Name)

@@ -30,6 +30,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/events"
@@ -40,9 +41,6 @@ import (
 
 // DefaultWorkers is how many Bundles are reconciled at once unless Options says otherwise.
 const DefaultWorkers = 16
-
-// passesPerSlot bounds how many passes may wait on slow requests at once.
-const passesPerSlot = 4
 
 // Options configure the controller.
 type Options struct {
@@ -74,7 +72,11 @@ type controller struct {
 
 	serverVersion *version.Version
 	// slots limits the passes that are working. One that waits for a slow request gives its slot up.
-	slots chan struct{}
+	slots, largeSlots chan struct{}
+	lane              limit.Lane
+	running           sync.Map // types.NamespacedName to *turn
+	// busyObjects holds a rate limiter for each object that has changed lately.
+	busyObjects *lru.Cache
 	// expiring holds finished Jobs by UID: a TTL of 0 can remove one before any pass sees how it ended.
 	expiring *lru.Cache
 	memories sync.Map // types.NamespacedName to *memory
@@ -88,13 +90,16 @@ func Add(mgr manager.Manager, o Options) error {
 		return err
 	}
 	c := &controller{
-		options:  o,
-		bundles:  client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
-		server:   mgr.GetAPIReader(),
-		slots:    make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
-		expiring: lru.New(1024),
-		clock:    clock.RealClock{},
-		recorder: recorder,
+		options:     o,
+		bundles:     client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
+		server:      mgr.GetAPIReader(),
+		slots:       make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
+		largeSlots:  make(chan struct{}, largePasses),
+		lane:        limit.NewLane(),
+		busyObjects: lru.New(1024),
+		expiring:    lru.New(1024),
+		clock:       clock.RealClock{},
+		recorder:    recorder,
 	}
 	c.podLabels.labels = map[store.Key]map[string]map[string]string{}
 	c.store = store.New(c.objectChanged)
@@ -112,7 +117,7 @@ func Add(mgr manager.Manager, o Options) error {
 		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](execute.FirstRetry, execute.LastRetry)
 	})
 	return builder.ControllerManagedBy(mgr).
-		For(&v1.Bundle{}).
+		For(&v1.Bundle{}, builder.WithPredicates(c.cancelOutdated())).
 		WatchesRawSource(source.Func(c.awaitKinds)).
 		WithOptions(ctrlcontroller.Options{
 			MaxConcurrentReconciles: passesPerSlot * cap(c.slots),

@@ -57,7 +57,8 @@ func (l liveCluster) readBundle(ctx context.Context, t execute.Target, name type
 	ctx, cancel := context.WithTimeout(ctx, execute.RequestTimeout)
 	defer cancel()
 	t.Key.Namespace, t.Key.Name = name.Namespace, name.Name
-	allowed := l.account == nil && name.Namespace == l.bundle.Namespace || l.account != nil && l.account.checkRead(ctx, t) == nil
+	a := l.identities[0]
+	allowed := a.Account == nil && name.Namespace == l.bundle.Namespace || a.Account != nil && a.checkRead(ctx, t) == nil
 	var b v1.Bundle
 	if !allowed || l.bundles.Get(ctx, name, &b) != nil {
 		return nil

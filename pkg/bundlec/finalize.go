@@ -1,6 +1,7 @@
 package bundlec
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -36,22 +38,26 @@ func (p *pass) finalize(ctx context.Context) error {
 // announceAbandoned names what the cleanup leaves behind, first what nothing will delete.
 // It also logs, because a terminating namespace accepts no events.
 func (p *pass) announceAbandoned(ctx context.Context) {
-	if len(p.Abandoned) == 0 {
-		return
+	announce := func(reason v1.Reason, message string) {
+		log.FromContext(ctx).Info("Left objects behind", "message", message)
+		p.recorder.Event(p.Plan.Bundle, corev1.EventTypeWarning, string(reason), message)
 	}
 	var stay, collected []string
+	var why verdict.Verdict
 	for _, a := range p.Abandoned {
-		if name := fmt.Sprint(a.Key.Kind.Kind, " ", klog.KRef(a.Key.Namespace, a.Key.Name)); a.Key.Namespace != p.Kinds.Namespace {
-			stay = append(stay, name)
-		} else {
-			collected = append(collected, name)
+		switch name := fmt.Sprint(a.Key.Kind.Kind, " ", klog.KRef(a.Key.Namespace, a.Key.Name)); {
+		case a.Why.Reason == v1.ReasonInUse:
+			announce(a.Why.Reason, name+" is retained, because "+a.Why.Message)
+		case a.Key.Namespace != p.Kinds.Namespace:
+			stay, why = append(stay, name), cmp.Or(why, a.Why)
+		default:
+			collected, why = append(collected, name), cmp.Or(why, a.Why)
 		}
 	}
-	why := p.Abandoned[0].Why
-	message := "cleanup cannot reach every object: " + why.Message +
-		sentence("These have no owner reference, and stay until you delete them", stay) + sentence("These are left to the garbage collector", collected)
-	log.FromContext(ctx).Info("Left objects behind", "message", message)
-	p.recorder.Event(p.Plan.Bundle, corev1.EventTypeWarning, string(why.Reason), message)
+	if !why.IsZero() {
+		announce(why.Reason, "cleanup cannot reach every object: "+why.Message+
+			sentence("These have no owner reference, and stay until you delete them", stay)+sentence("These are left to the garbage collector", collected))
+	}
 }
 
 func sentence(start string, names []string) string {

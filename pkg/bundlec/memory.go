@@ -11,9 +11,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
 )
 
 // memory is what one pass over a Bundle leaves for the next. Losing it costs
@@ -30,7 +32,12 @@ type memory struct {
 	subscribed int64
 	// unlabelled are the objects that only a watch by name can see.
 	unlabelled sets.Set[kube.Key]
-	requests   execute.Memory
+	// readable are the objects that the Bundle's service account was last allowed to read.
+	readable sets.Set[kube.Key]
+	// crowded are the sources that stand in for too many watches by name.
+	crowded  sets.Set[store.Source]
+	requests execute.Memory
+	results  limit.Results
 
 	// busy says that the current generation is not Ready. Informers read it.
 	busy atomic.Bool

@@ -16,17 +16,6 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// Authorize stands guard over the cache, which the controller fills with its own rights.
-func (l liveCluster) Authorize(ctx context.Context, t execute.Target) error {
-	if l.account == nil {
-		return nil
-	}
-	if err := l.account.checkExists(l.store); err != nil {
-		return err
-	}
-	return l.requests.Do(ctx, t, "authorize", func(ctx context.Context) error { return l.account.checkRead(ctx, t) })
-}
-
 func (l liveCluster) Observe(_ context.Context, t execute.Target, facts *plan.Facts) error {
 	if t.Key.Kind == claimKind {
 		if _, err := l.store.Get(storageClasses, "", ""); errors.Is(err, store.ErrUnknown) {

@@ -1,9 +1,12 @@
 package bundlec
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"sync"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,7 +16,9 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -26,17 +31,14 @@ const width = 8
 type pass struct {
 	*controller
 	*execute.Executor
-	account *account
 	watched *subscription
 	status  *statusWriter
 }
 
 // Reconcile makes one pass over a Bundle. Nothing else requeues after a delay.
 func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	c.slots <- struct{}{}
-	// A webhook that hangs must not take the workers from other Bundles.
-	yield := sync.OnceFunc(func() { <-c.slots })
-	defer yield()
+	turn := c.awaitTurn(ctx, req.NamespacedName)
+	defer turn.end()
 
 	var cached v1.Bundle
 	if err := c.bundles.Get(ctx, req.NamespacedName, &cached); err != nil {
@@ -45,18 +47,21 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	p, err := c.newPass(&cached, yield)
+	p, err := c.newPass(&cached, turn)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 
 	err = p.run(ctx)
+	p.status.memory.results = p.Meter.Results
 	p.watched.refresh(p.currentStatus())
 	p.status.memory.measure(p.status.bundle, c.clock.Now())
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err), ctx.Err() != nil:
 		// The Bundle has changed, and its event brings the next pass; or the controller is stopping.
 		return reconcile.Result{}, nil
+	case errors.Is(err, errNoRoom), apierror.TooLarge(err):
+		return reconcile.Result{}, nil // Only a change of the Bundle can help.
 	case err != nil, p.Requests.Wake.IsZero():
 		return reconcile.Result{}, err
 	}
@@ -71,7 +76,9 @@ func (p *pass) run(ctx context.Context) error {
 	if len(p.Plan.Errors) > 0 {
 		return p.stall(ctx)
 	}
-	if err := p.status.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
+	if err := p.status.setFinalizer(ctx, controllerutil.AddFinalizer); apierror.TooLarge(err) {
+		return p.status.writeSmaller(ctx, p.currentStatus())
+	} else if err != nil {
 		return err
 	}
 	if err := p.recordAhead(ctx); err != nil {
@@ -83,16 +90,22 @@ func (p *pass) run(ctx context.Context) error {
 	return p.report(ctx)
 }
 
-func (c *controller) newPass(cached *v1.Bundle, yield func()) (*pass, error) {
+func (c *controller) newPass(cached *v1.Bundle, turn *turn) (*pass, error) {
 	m := c.memoryOf(cached)
 	b, prior := m.latest(cached, c.clock.Now())
-	account, err := c.accountOf(b)
+	turn.reading.Store(b)
+	accounts, names, err := c.accountsOf(b, prior)
 	if err != nil {
 		return nil, err
 	}
-	x := &execute.Executor{Plan: plan.Compile(b), Requests: execute.NewRequests(b, &m.requests, c.clock, yield), Reader: c.server, Width: width}
-	p := &pass{controller: c, Executor: x, account: account, status: &statusWriter{c, m, x.Requests, b, prior}}
-	p.watched = c.newSubscription(b, m, account, append(inventory.Records(x.Plan.Declared()), inventory.Records(prior)...))
+	x := &execute.Executor{Plan: plan.Compile(b), Requests: execute.NewRequests(b, &m.requests, c.clock, turn.yieldAll), Reader: c.server, Accounts: names, Width: width}
+	x.Meter = limit.NewMeter(turn.current, c.lane, m.results, turn.yieldSlot)
+	// One at a time, the same resources are over a limit in each pass, so the status does not flap.
+	if slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
+		x.Width = 1
+	}
+	p := &pass{controller: c, Executor: x, status: &statusWriter{c, m, x.Requests, b, prior}}
+	p.watched = c.newSubscription(b, m, accounts, x.Plan.Records(prior))
 	x.Kinds, x.Inventory, x.Cluster = p.watched.kinds, inventory.Load(p.watched.kinds.Identity, prior), newLiveCluster(p)
 	return p, nil
 }
@@ -106,16 +119,21 @@ func (p *pass) recordAhead(ctx context.Context) error {
 	if p.Kinds.Covers(b.Status, next) {
 		return nil
 	}
+	// A crash may come between the first write and the first report.
+	next.ServiceAccountName = cmp.Or(next.ServiceAccountName, strings.Join(p.Accounts, ""))
 	// A new Bundle has no conditions to correct, and a smaller write costs the server less.
 	if len(next.Conditions) > 0 {
 		next = summary.Conclude(b, next, []verdict.Verdict{verdict.Progressing("applying generation %d", b.Generation)}, p.clock.Now())
 	}
-	return p.status.write(ctx, next)
+	return p.status.write(ctx, summary.Fit(b, next))
 }
 
 // report concludes the status and publishes it.
 func (p *pass) report(ctx context.Context) error {
 	next, b := p.currentStatus(), p.status.bundle
+	if !p.Unknown && b.DeletionTimestamp == nil {
+		next.ServiceAccountName = workingAccount(next, p.Accounts)
+	}
 	causes := append(summary.Causes(next), p.Causes...)
 	// What is unknown changes no condition, but it is no reason to become Ready either.
 	if p.Unknown && len(causes) == 0 && !summary.IsReady(next, b.Generation) {

@@ -2,7 +2,9 @@ package bundlec
 
 import (
 	"maps"
+	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -16,7 +18,7 @@ import (
 // objectChanged requeues the Bundles that depend on what changed.
 func (c *controller) objectChanged(change store.Change) {
 	key := change.Key()
-	if pdb.AppliesTo(key.Kind) && change.Source.Name == "" {
+	if pdb.AppliesTo(key.Kind) && change.Source.Selector != "" {
 		relabelled := c.podLabels.update(change)
 		if relabelled {
 			c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))
@@ -36,18 +38,40 @@ func (c *controller) objectChanged(change store.Change) {
 	if key.Kind == plan.JobKind && change.New != nil && plan.Expiring(change.New) {
 		c.expiring.Add(change.New.GetUID(), change.New)
 	}
-	c.requeue(0, c.index.ForObject(key))
+	delay := c.delayFor(change)
+	c.requeueAfter(0, delay, c.index.ForObject(key))
 
 	// A key without a name stands for the specs of a kind's objects in one namespace.
 	before, after := change.Old, change.New
 	if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
 		key.Name = ""
-		c.requeue(0, c.index.ForObject(key))
+		c.requeueAfter(0, delay, c.index.ForObject(key))
 	}
 }
 
+// delayFor spaces the passes that an object causes if it keeps changing. No change is lost: one pass sees them all.
+func (c *controller) delayFor(change store.Change) time.Duration {
+	const burst, spacing = 20, 2 * time.Second
+	if change.Old == nil || change.New == nil {
+		return 0
+	}
+	limiter, known := c.busyObjects.Get(change.Key())
+	if !known {
+		limiter = rate.NewLimiter(rate.Every(spacing), burst)
+		c.busyObjects.Add(change.Key(), limiter)
+	}
+	if limiter.(*rate.Limiter).Allow() {
+		return 0
+	}
+	return spacing
+}
+
 func (c *controller) requeue(priority int, bundles []types.NamespacedName) {
+	c.requeueAfter(priority, 0, bundles)
+}
+
+func (c *controller) requeueAfter(priority int, delay time.Duration, bundles []types.NamespacedName) {
 	for _, name := range bundles {
-		c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, reconcile.Request{NamespacedName: name})
+		c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority, After: delay}, reconcile.Request{NamespacedName: name})
 	}
 }

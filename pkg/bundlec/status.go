@@ -2,6 +2,7 @@ package bundlec
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +13,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -43,6 +44,7 @@ type statusWriter struct {
 
 // publish writes a status when it is due, and until then keeps it for the next pass.
 func (w *statusWriter) publish(ctx context.Context, next v1.BundleStatus) error {
+	next = summary.Fit(w.bundle, next)
 	m, stored, now := w.memory, w.bundle.Status, w.clock.Now()
 	if equality.Semantic.DeepEqual(stored, next) {
 		m.draft, m.base = nil, nil
@@ -85,34 +87,64 @@ func milestoneOf(s v1.BundleStatus) milestone {
 	return m
 }
 
-func withoutMessages(status v1.BundleStatus) *v1.BundleStatus {
-	s := status.DeepCopy()
+func withoutMessages(status v1.BundleStatus) v1.BundleStatus {
+	s := summary.WithoutMessages(status)
 	for i := range s.Conditions {
 		s.Conditions[i].Message = ""
-	}
-	for _, records := range [][]v1.ResourceStatus{s.Resources, s.Pruning} {
-		for i := range records {
-			records[i].Message = ""
-		}
-	}
-	for i := range s.DisruptionBudgets {
-		s.DisruptionBudgets[i].Message = ""
 	}
 	return s
 }
 
+// errNoRoom ends a pass whose inventory cannot be stored. The status says so.
+var errNoRoom = errors.New("the status does not fit")
+
+// write stores a status or, if the server finds that too large, a smaller one.
 func (w *statusWriter) write(ctx context.Context, next v1.BundleStatus) error {
+	err := w.update(ctx, next)
+	if apierror.TooLarge(err) {
+		err = w.writeSmaller(ctx, next)
+	}
+	if err == nil || errors.Is(err, errNoRoom) {
+		return err
+	}
+	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
+		reason := v1.ReasonRequestFailed
+		if apierror.TooLarge(err) {
+			reason = v1.ReasonLimitExceeded
+		}
+		w.recorder.Eventf(w.bundle, corev1.EventTypeWarning, string(reason), "cannot write the status: %v", err)
+	}
+	return fmt.Errorf("writing the status: %w", err)
+}
+
+func (w *statusWriter) writeSmaller(ctx context.Context, next v1.BundleStatus) error {
+	var err error
+	for i, smaller := range summary.Smaller(w.bundle, next, w.clock.Now()) {
+		err = w.update(ctx, smaller)
+		if err == nil && i > 0 {
+			return errNoRoom
+		} else if !apierror.TooLarge(err) {
+			return err
+		}
+	}
+	if ready := summary.Ready(next); ready.Reason == string(v1.ReasonLimitExceeded) {
+		return fmt.Errorf("%w: %s", err, ready.Message)
+	}
+	return err
+}
+
+func (w *statusWriter) update(ctx context.Context, next v1.BundleStatus) error {
 	before := w.bundle.Status
+	if equality.Semantic.DeepEqual(before, next) {
+		return nil
+	}
 	b := &v1.Bundle{ObjectMeta: *w.bundle.ObjectMeta.DeepCopy(), Status: *next.DeepCopy()}
 	// The server ignores the spec here, but before 1.21 it would remove an absent one from its author's managed fields.
 	if !w.serverVersion.AtLeast(version.MajorMinor(1, 21)) {
 		b.Spec = *w.bundle.Spec.DeepCopy()
 	}
 	if err := w.bundles.Status().Update(ctx, b); err != nil {
-		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
-			w.recorder.Eventf(w.bundle, corev1.EventTypeWarning, string(v1.ReasonRequestFailed), "cannot write the status: %v", err)
-		}
-		return fmt.Errorf("writing the status: %w", err)
+		return err
 	}
 	w.wrote(b)
 	w.prior, w.memory.draft, w.memory.base, w.memory.writtenAt = next, nil, nil, w.clock.Now()

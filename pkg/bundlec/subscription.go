@@ -19,6 +19,9 @@ import (
 	"sheaf.dev/sheaf/pkg/watch"
 )
 
+// mostNamedWatches is how many objects of one kind and namespace a Bundle watches by name. For more, it watches them all.
+const mostNamedWatches = 32
+
 var (
 	claimKind      = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	storageClasses = store.Source{Kind: storagev1.SchemeGroupVersion.WithKind("StorageClass")}
@@ -27,18 +30,22 @@ var (
 // subscription keeps the informers and the index in step with one Bundle's inventory.
 type subscription struct {
 	*controller
-	bundle  *v1.Bundle
-	memory  *memory
-	account *account
-	kinds   *execute.Kinds
+	bundle *v1.Bundle
+	memory *memory
+	// identities are the accounts to try, and are never empty.
+	identities []account
+	kinds      *execute.Kinds
 
-	// mu guards unlabelled against resources that are handled concurrently.
+	// mu guards what follows against resources that are handled concurrently.
 	mu         sync.Mutex
 	unlabelled sets.Set[kube.Key]
+	// readable are the objects that the Bundle's account is known to be allowed to read. Only those are watched.
+	readable sets.Set[kube.Key]
+	actsAs   map[kube.Key]account
 }
 
 // newSubscription looks up the kinds of the records.
-func (c *controller) newSubscription(b *v1.Bundle, m *memory, a *account, records []v1.ResourceStatus) *subscription {
+func (c *controller) newSubscription(b *v1.Bundle, m *memory, accounts []account, records []v1.ResourceStatus) *subscription {
 	// The Bundle is in the index before the lookup, so that no later change of a kind is missed.
 	if m.subscribed != b.Generation {
 		var keys []store.Key
@@ -47,8 +54,8 @@ func (c *controller) newSubscription(b *v1.Bundle, m *memory, a *account, record
 		}
 		c.index.Set(client.ObjectKeyFromObject(b), keys)
 	}
-	kinds := execute.ResolveKinds(b, a == nil, records, c.watches.Resolve)
-	return &subscription{controller: c, bundle: b, memory: m, account: a, kinds: kinds, unlabelled: m.unlabelled.Clone()}
+	kinds := execute.ResolveKinds(b, accounts[0].Account == nil, records, c.watches.Resolve)
+	return &subscription{controller: c, bundle: b, memory: m, identities: accounts, kinds: kinds, unlabelled: m.unlabelled.Clone(), readable: m.readable.Clone(), actsAs: map[kube.Key]account{}}
 }
 
 // labelled is the source of the objects of the target's kind that carry Sheaf's label.
@@ -72,62 +79,125 @@ func named(t execute.Target) store.Source {
 	return store.Source{Kind: t.Kind.GroupVersionKind, Namespace: t.Key.Namespace, Name: t.Key.Name}
 }
 
+// inNamespace is the source of all objects of the target's kind in its namespace.
+func inNamespace(t execute.Target) store.Source {
+	return store.Source{Kind: t.Kind.GroupVersionKind, Namespace: t.Key.Namespace}
+}
+
 // sourceOf returns the source to read the target from.
 func (s *subscription) sourceOf(t execute.Target) store.Source {
-	if t.External || s.memory.unlabelled.Has(t.Key) {
-		return named(t)
+	switch {
+	case !t.External && !s.memory.unlabelled.Has(t.Key):
+		return s.labelled(t)
+	case s.memory.crowded.Has(inNamespace(t)):
+		return inNamespace(t)
 	}
-	return s.labelled(t)
+	return named(t)
 }
 
 // subscribe asks for the informers that a status needs, and for a pass on their events.
 func (s *subscription) subscribe(status v1.BundleStatus) {
 	var keys []store.Key
-	sources, unlabelled := sets.New[store.Source](), sets.New[kube.Key]()
-	follow := func(t execute.Target, notOwned bool) {
+	sources, unlabelled, readable := sets.New[store.Source](), sets.New[kube.Key](), sets.New[kube.Key]()
+	byName := map[store.Source][]store.Source{}
+	mayWatch := func(t execute.Target) bool {
+		if s.readable.Has(t.Key) {
+			readable.Insert(t.Key)
+		}
+		return t.Unreachable.IsZero() && (s.identities[0].Account == nil || readable.Has(t.Key))
+	}
+	for _, r := range slices.Concat(status.Resources, status.Pruning) {
+		if r.ObjectName == "" {
+			continue
+		}
+		t := s.kinds.LocateAnyVersion(r)
 		keys = append(keys, store.Key(t.Key))
-		switch {
-		case !t.Unreachable.IsZero():
-			return
-		case t.External:
-			sources.Insert(named(t))
-		case s.unlabelled.Has(t.Key) || notOwned:
-			sources.Insert(named(t), s.labelled(t))
-			unlabelled.Insert(t.Key)
-		default:
+		if t.Key.Kind == claimKind {
+			keys = append(keys, store.Key{Kind: storageClasses.Kind.GroupKind()})
+		}
+		if !mayWatch(t) {
+			continue
+		}
+		if !t.External {
 			sources.Insert(s.labelled(t))
+		}
+		if !t.External && (s.unlabelled.Has(t.Key) || r.Reason == v1.ReasonNotOwned) {
+			unlabelled.Insert(t.Key)
+		}
+		if t.External || unlabelled.Has(t.Key) {
+			byName[inNamespace(t)] = append(byName[inNamespace(t)], named(t))
 		}
 		if t.Key.Kind == claimKind {
 			sources.Insert(storageClasses)
-			keys = append(keys, store.Key{Kind: storageClasses.Kind.GroupKind()})
-		}
-	}
-	for _, r := range slices.Concat(status.Resources, status.Pruning) {
-		if r.ObjectName != "" {
-			follow(s.kinds.LocateAnyVersion(r), r.Reason == v1.ReasonNotOwned)
 		}
 	}
 	if marker, needed := s.kinds.Marker(status); needed {
-		follow(marker, false)
+		keys = append(keys, store.Key(marker.Key))
+		if len(readable) > 0 {
+			sources.Insert(s.labelled(marker))
+		}
+		if len(readable) > 0 && s.unlabelled.Has(marker.Key) {
+			sources.Insert(named(marker))
+			unlabelled.Insert(marker.Key)
+		}
 	}
 	for _, b := range status.DisruptionBudgets {
 		t := s.kinds.Locate(inventory.OfPDB(b))
-		keys = append(keys, store.Key(t.Key), store.Key{Kind: t.Key.Kind, Namespace: t.Key.Namespace})
-		if t.Unreachable.IsZero() {
+		all := t
+		all.Key.Name = ""
+		keys = append(keys, store.Key(t.Key), store.Key(all.Key))
+		for _, kind := range pdb.Workloads {
+			keys = append(keys, store.Key{Kind: kind.GroupKind()})
+		}
+		// Both calls must be made, because each notes its key.
+		if one, every := mayWatch(t), mayWatch(all); one || every {
 			sources.Insert(s.whole(t)).Insert(s.workloadSources(t)...)
-			for _, kind := range pdb.Workloads {
-				keys = append(keys, store.Key{Kind: kind.GroupKind()})
-			}
 		}
 	}
-	if s.account != nil {
-		sources.Insert(s.account.source())
-		keys = append(keys, store.Change{Source: s.account.source()}.Key())
+	for _, a := range s.identities {
+		if a.Account != nil {
+			sources.Insert(a.source())
+			keys = append(keys, store.Change{Source: a.source()}.Key())
+		}
 	}
-
+	var crowded sets.Set[store.Source]
+	for all, each := range byName {
+		if len(each) > mostNamedWatches {
+			each, crowded = []store.Source{all}, sets.New(all).Union(crowded)
+		}
+		sources.Insert(each...)
+	}
 	s.index.Set(client.ObjectKeyFromObject(s.bundle), keys)
 	s.watches.Want(client.ObjectKeyFromObject(s.bundle), sources)
-	s.memory.subscribed, s.memory.unlabelled, s.unlabelled = s.bundle.Generation, unlabelled, unlabelled.Clone()
+	s.memory.subscribed, s.memory.crowded = s.bundle.Generation, crowded
+	s.memory.unlabelled, s.unlabelled = unlabelled, unlabelled.Clone()
+	s.memory.readable, s.readable = readable, readable.Clone()
+}
+
+// allow notes the account that may read an object.
+func (s *subscription) allow(key kube.Key, a account) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.identities[0].Account != nil {
+		s.actsAs[key] = a
+		s.readable.Insert(key)
+	}
+}
+
+func (s *subscription) deny(key kube.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readable.Delete(key)
+}
+
+// accountFor returns the account that acts on an object.
+func (s *subscription) accountFor(key kube.Key) account {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a, allowed := s.actsAs[key]; allowed {
+		return a
+	}
+	return s.identities[0]
 }
 
 // saw notes whether an object, which may be nil, needs a watch of its own.
@@ -141,9 +211,9 @@ func (s *subscription) saw(t execute.Target, live *unstructured.Unstructured) {
 	}
 }
 
-// refresh subscribes again if the pass has found that other objects need a watch of their own.
+// refresh subscribes again if the pass has changed what must or may be watched.
 func (s *subscription) refresh(status v1.BundleStatus) {
-	if !s.unlabelled.Equal(s.memory.unlabelled) {
+	if !s.unlabelled.Equal(s.memory.unlabelled) || !s.readable.Equal(s.memory.readable) {
 		s.subscribe(status)
 	}
 }

@@ -12,7 +12,8 @@ import (
 
 // Errors of Resolve. Test for them with errors.Is.
 var (
-	// ErrKindNotFound means that no object of the kind can exist.
+	// ErrKindNotFound means that the kind is unknown, or that its CRD is being deleted.
+	// The answer comes from a cache, so it does not prove that the kind's objects are gone.
 	ErrKindNotFound = errors.New("kind not found")
 	// ErrKindNotServed means that the kind exists, but is not served at that version, or not yet.
 	ErrKindNotServed = errors.New("kind not served")

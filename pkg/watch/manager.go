@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/pkg/store"
 )
 
@@ -72,7 +73,7 @@ type slot struct {
 
 // NewManager returns a Manager that feeds s. It makes no request until Run.
 func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
-	client, clientErr := dynamic.NewForConfig(cfg)
+	client, clientErr := dynamic.NewForConfig(shallow.Config(cfg))
 	crds, crdsErr := apiextensions.NewForConfig(cfg)
 	server, serverErr := discovery.NewDiscoveryClientForConfig(cfg)
 	if err := cmp.Or(clientErr, crdsErr, serverErr); err != nil {

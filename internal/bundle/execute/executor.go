@@ -9,10 +9,13 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -41,8 +44,11 @@ type Executor struct {
 	Kinds     *Kinds
 	Cluster   Cluster
 	Requests  *Requests
+	Meter     *limit.Meter
 	// Reader asks the server about objects that are not the Bundle's. It does not act as the Bundle's service account.
 	Reader client.Reader
+	// Accounts name the service accounts that the Bundle acts as.
+	Accounts []string
 	// Width is how many objects are handled concurrently.
 	Width int
 
@@ -55,6 +61,12 @@ type Executor struct {
 	mu        sync.Mutex
 
 	outcomes []plan.Outcome
+	// replacing keeps resources that are handled concurrently from changing one entry of Inventory.Pruning.
+	replacing sync.Mutex
+	// access are the objects that a deleted Bundle removes last, because its service account may need them.
+	access sets.Set[kube.Key]
+	// survey is shared by the removals of one phase of the pass.
+	survey *survey
 }
 
 // Reconcile applies the resources and their PodDisruptionBudgets, and then prunes.
@@ -79,6 +91,7 @@ func (x *Executor) applyResources(ctx context.Context) {
 		return x.applyMarker(ctx, markerTarget)
 	})
 	x.outcomes = make([]plan.Outcome, len(x.Plan.Resources))
+	x.survey = x.newSurvey()
 	x.Plan.Graph.Walk(x.Width, func(i int) {
 		r := x.Plan.Resources[i]
 		entry := x.Inventory.Resource(r.Name)
@@ -99,7 +112,7 @@ func (x *Executor) applyResources(ctx context.Context) {
 
 func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target, marker func() error) plan.Outcome {
 	o := plan.Outcome{Record: x.Inventory.Resource(r.Name).ResourceStatus}
-	facts := plan.Facts{Kind: t.Kind, Key: t.Key, Record: o.Record, Outcomes: x.outcomes, Now: x.Requests.Now()}
+	facts := plan.Facts{Kind: t.Kind, Key: t.Key, Record: o.Record, Outcomes: x.outcomes, Meter: x.Meter, Now: x.Requests.Now()}
 	err := x.authorize(ctx, t)
 	if err == nil && !t.External && t.Key.Namespace != x.Inventory.Namespace {
 		err = marker()
@@ -129,6 +142,9 @@ func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target
 		case step.Write == nil:
 			return false, nil
 		}
+		if err := x.removeReplaced(ctx, r, step.Write); err != nil {
+			return false, err
+		}
 		answer, err := x.apply(ctx, t, live, step.Write)
 		if answer != nil {
 			o = r.Written(facts, step, answer)
@@ -140,6 +156,9 @@ func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target
 	}
 	// Dependents can use an object although another client keeps changing it.
 	o.Open = verdictOf(err).Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady
+	if facts.Live == nil {
+		return o.With(x.suggestReplaces(r, verdictOf(err)))
+	}
 	return o.With(verdictOf(err))
 }
 

@@ -23,8 +23,8 @@ type Target struct {
 	Kind     kube.Kind
 	// Unreachable says why Sheaf may not touch the object, if it may not.
 	Unreachable verdict.Verdict
-	// KindGone says that no object of the kind can exist.
-	KindGone bool
+	// KindMissing says that the kind is unknown, or that its CRD is being deleted.
+	KindMissing bool
 	// External says that the object is only read.
 	External bool
 	// Marker says that the object is Sheaf's own, so the Bundle's service account is not used for it.
@@ -71,7 +71,7 @@ func (k *Kinds) LocateAnyVersion(r v1.ResourceStatus) Target {
 
 func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target {
 	err := k.errs[gvk]
-	t := Target{Resource: r.Name, Key: k.Key(r), Kind: k.kinds[gvk], External: r.External, KindGone: errors.Is(err, watch.ErrKindNotFound)}
+	t := Target{Resource: r.Name, Key: k.Key(r), Kind: k.kinds[gvk], External: r.External, KindMissing: errors.Is(err, watch.ErrKindNotFound)}
 	switch {
 	case errors.Is(err, watch.ErrKindNotEnabled):
 		t.Unreachable = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run \"sheaf enable %s\", which annotates it %s=true and grants the rights", err, t.Kind.CRD, v1.AnnotationEnabled)

@@ -69,7 +69,7 @@ func (x *Executor) applyPDB(ctx context.Context, r *plan.Resource, workload *uns
 			}
 			return false, err
 		case step.Remove:
-			if removal := x.removePDB(ctx, entry, &plan.Lookup{Live: live}); removal.Action == plan.Wait {
+			if removal := x.removePDB(ctx, entry, "", &plan.Lookup{Live: live}); removal.Action == plan.Wait {
 				return false, Refusal{removal.Why}
 			}
 			entry.UID, entry.Tracking = "", v1.Tracking{}
@@ -80,7 +80,7 @@ func (x *Executor) applyPDB(ctx context.Context, r *plan.Resource, workload *uns
 
 func (x *Executor) removeUnusedPDBs(ctx context.Context) {
 	for _, entry := range x.Inventory.UnusedPDBs() {
-		removal := x.removePDB(ctx, entry, nil)
+		removal := x.removePDB(ctx, entry, entry.DeletionPolicy, nil)
 		entry.Forgotten = removal.Action != plan.Wait
 		if !entry.Forgotten {
 			x.reportPDB(entry, removal.Why)
@@ -88,10 +88,13 @@ func (x *Executor) removeUnusedPDBs(ctx context.Context) {
 	}
 }
 
-func (x *Executor) removePDB(ctx context.Context, entry *inventory.PDB, known *plan.Lookup) plan.Removal {
-	f := x.removalFacts()
-	f.Record, f.Workload, f.Object = inventory.OfPDB(entry.BudgetStatus), x.Inventory.WorkloadKey(entry.BudgetStatus), known
-	return x.remove(ctx, f)
+func (x *Executor) removePDB(ctx context.Context, entry *inventory.PDB, policy v1.DeletionPolicy, known *plan.Lookup) plan.Removal {
+	f := plan.RemovalFacts{
+		Bundle: x.Plan.Bundle, Record: inventory.OfPDB(entry.BudgetStatus), Workload: x.Inventory.WorkloadKey(entry.BudgetStatus),
+		Due: true, Declared: x.Inventory.DeclaredUIDs(), Object: known,
+	}
+	f.Record.DeletionPolicy = policy
+	return x.remove(ctx, &f)
 }
 
 func (x *Executor) reportPDB(entry *inventory.PDB, v verdict.Verdict) {

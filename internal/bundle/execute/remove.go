@@ -15,15 +15,13 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/redact"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/podspec"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// unwatchedRecheck is how often an object is read whose kind cannot be watched.
-const unwatchedRecheck = 10 * time.Second
-
-// Abandoned is an object of a deleted Bundle that Sheaf may not touch.
+// Abandoned is an object of a deleted Bundle that Sheaf may not delete.
 type Abandoned struct {
 	Key kube.Key
 	Why verdict.Verdict
@@ -42,55 +40,53 @@ func (x *Executor) prune(ctx context.Context) {
 	x.removeAll(ctx, inv.Pruning, due)
 }
 
-// Finalize removes the objects of a deleted Bundle. It reports whether nothing is left to do.
-func (x *Executor) Finalize(ctx context.Context) bool {
-	// If the marker is absent, it went with a foreground deletion or with the namespace.
-	if t, needed := x.Kinds.Marker(x.Inventory.Render(v1.BundleStatus{})); needed {
-		marker, err := x.get(ctx, t)
-		if err != nil {
-			x.Causes = append(x.Causes, verdictOf(err))
-			return false
-		} else if marker != nil && !inventory.HasOwnerReference(x.Plan.Bundle, marker) {
-			return true // The Bundle was deleted with --cascade=orphan.
-		}
-	}
-	x.removeAll(ctx, slices.Concat(x.Inventory.Resources, x.Inventory.Pruning), func(*inventory.Entry) bool { return true })
-	x.removeUnusedPDBs(ctx)
-	return len(inventory.Records(x.Inventory.Render(v1.BundleStatus{}))) == 0
-}
-
 // removeAll removes entries, dependents first. An entry that stays says what it is waiting for.
 func (x *Executor) removeAll(ctx context.Context, entries []*inventory.Entry, due func(*inventory.Entry) bool) {
-	shared, order := x.removalFacts(), x.Inventory.RemovalOrder(entries)
-	order.Walk(x.Width, func(i int) {
-		e, facts := entries[i], shared
-		facts.Record, facts.Due = e.ResourceStatus, due(e)
-		if at := slices.IndexFunc(order[i], func(dependent int) bool { return !entries[dependent].Forgotten }); at >= 0 {
-			facts.Dependent = entries[order[i][at]].Name
-		}
-		removal := x.remove(ctx, facts)
-		e.ResourceStatus, e.Forgotten = removal.Why.Into(removal.Record), removal.Action != plan.Wait
-	})
-}
-
-// removalFacts returns the facts that are the same for every entry.
-func (x *Executor) removalFacts() plan.RemovalFacts {
-	f := plan.RemovalFacts{Bundle: x.Plan.Bundle, Confined: x.Kinds.confined, Due: true}
-	if f.Bundle.DeletionTimestamp == nil {
-		f.Declared = x.Inventory.DeclaredUIDs()
+	if len(entries) == 0 {
+		return
 	}
-	return f
+	x.survey = x.newSurvey()
+	order := x.Inventory.RemovalOrder(entries)
+	order.Walk(x.Width, func(i int) {
+		e := entries[i]
+		if e.Forgotten {
+			return
+		}
+		facts := plan.RemovalFacts{Bundle: x.Plan.Bundle, Record: e.ResourceStatus, Due: due(e), Declared: x.survey.declaredUIDs}
+		// A dependent that is in use may be waiting for this very object to go.
+		mayUse := podspec.CanName(inventory.KindOf(e.ResourceStatus).GroupKind())
+		for _, at := range order[i] {
+			if d := entries[at]; !d.Forgotten && (!mayUse || d.Reason != v1.ReasonInUse) {
+				facts.Dependent = cmp.Or(facts.Dependent, d.Name)
+			}
+		}
+		record(e, x.remove(ctx, &facts))
+	})
+	for _, e := range entries {
+		if e.Forgotten {
+			x.Inventory.NoteRetained(e.ResourceStatus)
+		}
+	}
 }
 
-// remove takes the planned actions for one entry. It returns the last, which is Wait, Forget or Abandon.
-func (x *Executor) remove(ctx context.Context, f plan.RemovalFacts) plan.Removal {
+// record puts the last action of a removal into its entry.
+func record(e *inventory.Entry, r plan.Removal) {
+	e.ResourceStatus, e.Forgotten = r.Why.Into(r.Record), r.Action != plan.Wait
+}
+
+// remove takes the planned actions for one entry. It returns the last, which is Wait, Forget or
+// Abandon. For an object that gives the Bundle its access, it returns Delete without taking it.
+func (x *Executor) remove(ctx context.Context, f *plan.RemovalFacts) plan.Removal {
 	t := x.Kinds.LocateAnyVersion(f.Record)
-	f.Key, f.KindGone, f.Unreachable = t.Key, t.KindGone, t.Unreachable
+	f.Key, f.KindMissing, f.Unreachable, f.Confined, f.DeclaresAccess = t.Key, t.KindMissing, t.Unreachable, x.Kinds.confined, len(x.access) > 0
 	for range attempts {
-		r := x.planRemoval(ctx, t, &f)
+		r := x.planRemoval(ctx, t, f)
 		var err error
 		switch r.Action {
 		case plan.Delete:
+			if x.access.Has(t.Key) {
+				return r
+			}
 			err = x.delete(ctx, t, f.Object.Live, ForRemoval)
 		case plan.Release:
 			err = x.release(ctx, t, f.Object.Live, inventory.OtherOwners(f.Bundle, f.Object.Live))
@@ -105,12 +101,16 @@ func (x *Executor) remove(ctx context.Context, f plan.RemovalFacts) plan.Removal
 		default:
 			err = errors.New("no action was planned")
 		}
-		if err != nil && !errors.Is(err, errStale) {
+		before := f.Object.Live
+		if err == nil || errors.Is(err, errStale) {
+			f.Object = x.read(ctx, t)
+			err = x.Requests.unlessChanged(t, err, before, f.Object.Live)
+		}
+		if err != nil {
 			r.Action, r.Why = plan.Wait, verdictOf(err)
-			r.Why.Message = redact.In(f.Object.Live).Scrub(r.Why.Message)
+			r.Why.Message = redact.In(before).Scrub(r.Why.Message)
 			return r
 		}
-		f.Object = x.read(ctx, t)
 	}
 	x.Requests.WakeAt(x.Requests.Now().Add(time.Second))
 	return plan.Removal{Action: plan.Wait, Why: verdictOf(errStale), Record: f.Record}
@@ -126,6 +126,10 @@ func (x *Executor) planRemoval(ctx context.Context, t Target, f *plan.RemovalFac
 			x.lookUp(ctx, t, f)
 		case plan.FactNamespace:
 			f.NamespaceGone = new(x.namespaceGone(ctx, t.Key.Namespace))
+		case plan.FactKind:
+			f.KindGone = new(x.survey.kindGone(ctx, t, f.Record))
+		case plan.FactUsage:
+			f.Usage = new(x.survey.usage(ctx, t, f.Object.Live))
 		default:
 			return r
 		}
@@ -134,6 +138,10 @@ func (x *Executor) planRemoval(ctx context.Context, t Target, f *plan.RemovalFac
 
 // lookUp trusts the cache only for an object that exists. One that looks absent may just have lost its label.
 func (x *Executor) lookUp(ctx context.Context, t Target, f *plan.RemovalFacts) {
+	if t.Kind.Resource == "" {
+		f.Object = &plan.Lookup{Failure: t.Unreachable}
+		return
+	}
 	if !t.Unreachable.IsZero() {
 		f.Object = x.read(ctx, t)
 		return
@@ -148,7 +156,7 @@ func (x *Executor) lookUp(ctx context.Context, t Target, f *plan.RemovalFacts) {
 	default:
 		var cached plan.Facts
 		if errors.As(x.Cluster.Observe(ctx, t, &cached), new(Refusal)) {
-			x.Requests.WakeAt(x.Requests.Now().Add(unwatchedRecheck)) // No event will say that it is gone.
+			x.Requests.WakeAt(x.Requests.Now().Add(plan.UnwatchedRecheck)) // No event will say that it is gone.
 		}
 		f.Object = &plan.Lookup{Live: cached.Live}
 		if cached.Live == nil {

@@ -7,8 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/clock"
 
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -21,11 +24,22 @@ const (
 	// FirstRetry and LastRetry bound the backoff of a request that fails.
 	FirstRetry, LastRetry = 200 * time.Millisecond, time.Minute
 
-	slowRequest = time.Second
+	// retrySpacing, times the number of a Bundle's failing requests, is their shortest backoff.
+	retrySpacing = 100 * time.Millisecond
+	slowRequest  = time.Second
 )
 
 // errStale means that the cluster no longer holds what a decision was based on.
 var errStale = errors.New("the object keeps changing")
+
+// staleError is the errStale of one request, with the server's answer.
+type staleError struct {
+	request string
+	cause   error
+}
+
+func (staleError) Error() string { return errStale.Error() }
+func (staleError) Unwrap() error { return errStale }
 
 // Refusal is an error that is already a verdict.
 type Refusal struct{ verdict.Verdict }
@@ -82,35 +96,69 @@ func NewRequests(b *v1.Bundle, m *Memory, c clock.PassiveClock, onSlow func()) *
 
 // Do calls send, unless the same request has failed and its backoff has not run
 // out: an event on one object must not retry another. A change of the Bundle or
-// the CRD makes it a new request. The error is a Refusal, unless the object has changed.
+// the CRD makes it a new request. The error is a Refusal, unless it is a conflict.
 func (r *Requests) Do(ctx context.Context, t Target, what string, send func(context.Context) error) error {
 	request := fmt.Sprint(what, r.bundle.Generation, t.Kind.Generation, r.bundle.Annotations[v1.AnnotationRetry])
-	last := r.earlier[t.Key]
-	if last.request != request {
-		last = failure{request: request}
+	if last := r.earlier[t.Key]; last.request == request && r.Now().Before(last.retryAt) {
+		return r.remember(t, last)
 	}
-	if !r.Now().Before(last.retryAt) {
-		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-		defer cancel()
-		defer time.AfterFunc(slowRequest, r.onSlow).Stop()
-		err := send(ctx)
-		if err == nil {
-			return nil
-		} else if errors.Is(err, errStale) || apierror.Stale(err) {
-			return errStale
-		}
-		last.verdict, last.delay = verdictOf(err), min(max(2*last.delay, FirstRetry), LastRetry)
-		last.retryAt = r.Now().Add(last.delay)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	defer time.AfterFunc(slowRequest, r.onSlow).Stop()
+	switch err := send(ctx); {
+	case err == nil:
+		return nil
+	case errors.Is(err, errStale) || apierror.Stale(err):
+		return staleError{request, err}
+	default:
+		return r.backOff(t, request, verdictOf(err))
 	}
+}
 
-	r.WakeAt(last.retryAt)
+// unlessChanged takes the result of a request, and the object as it was before and after. A conflict
+// on an object that has not changed is a refusal, as from a webhook, and gets a backoff. Otherwise the result is nil.
+func (r *Requests) unlessChanged(t Target, result error, before, after *unstructured.Unstructured) error {
+	stale, conflicted := errors.AsType[staleError](result)
+	if !conflicted || (before == nil) != (after == nil) || before != nil && before.GetResourceVersion() != after.GetResourceVersion() {
+		return nil
+	}
+	return r.backOff(t, stale.request, verdictOf(stale.cause))
+}
+
+// backOff doubles the delay of a request that has failed.
+func (r *Requests) backOff(t Target, request string, why verdict.Verdict) error {
+	delay, longest := FirstRetry, LastRetry
+	if last := r.earlier[t.Key]; last.request == request {
+		delay = 2 * last.delay
+	}
+	if why.Reason == v1.ReasonInUse && !inventory.DeletesContents(t.Key.Kind) {
+		longest = plan.UnwatchedRecheck
+	}
+	delay = min(delay, longest)
+	r.mu.Lock()
+	failing := max(len(r.earlier), len(r.memory.failures))
+	r.mu.Unlock()
+	for delay < time.Duration(failing)*retrySpacing {
+		delay *= 2
+	}
+	// Retries fall on a grid, so that one pass serves many. Each Bundle has its own grid.
+	origin := r.bundle.CreationTimestamp.Time
+	retryAt := origin.Add(r.Now().Add(delay).Sub(origin).Truncate(delay / 2))
+	if failing <= 1 {
+		retryAt = r.Now().Add(delay)
+	}
+	return r.remember(t, failure{request, why, delay, retryAt})
+}
+
+func (r *Requests) remember(t Target, f failure) error {
+	r.WakeAt(f.retryAt)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.memory.failures == nil {
 		r.memory.failures = map[kube.Key]failure{}
 	}
-	r.memory.failures[t.Key] = last
-	return Refusal{last.verdict}
+	r.memory.failures[t.Key] = f
+	return Refusal{f.verdict}
 }
 
 // WakeAt asks for another pass by then, unless that is the zero time.

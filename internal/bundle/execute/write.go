@@ -30,10 +30,14 @@ func (x *Executor) retryOnConflict(ctx context.Context, t Target, live *unstruct
 		if !errors.Is(err, errStale) && (err != nil || !again) {
 			return err
 		}
-		live, err = x.get(ctx, t)
-		if err != nil {
+		current, failed := x.get(ctx, t)
+		if failed != nil {
+			return failed
+		}
+		if err := x.Requests.unlessChanged(t, err, live, current); err != nil {
 			return err
 		}
+		live = current
 	}
 	x.Requests.WakeAt(x.Requests.Now().Add(time.Second))
 	return errStale

@@ -34,6 +34,8 @@ type Inventory struct {
 	// Resources are declared by the spec, and Pruning are no longer declared.
 	Resources, Pruning []*Entry
 	PDBs               []*PDB
+	// Retained are the retained objects that have left the inventory.
+	Retained []v1.ObjectReference
 
 	byName     map[string]*Entry
 	byWorkload map[kube.Key]*PDB
@@ -41,7 +43,7 @@ type Inventory struct {
 
 // Load returns the inventory that a status holds.
 func Load(id Identity, s v1.BundleStatus) *Inventory {
-	inv := &Inventory{Identity: id, byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
+	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
 	for _, r := range s.Resources {
 		inv.byName[r.Name] = &Entry{ResourceStatus: r}
 		inv.Resources = append(inv.Resources, inv.byName[r.Name])
@@ -53,12 +55,19 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 		entry := &PDB{BudgetStatus: b}
 		inv.PDBs, inv.byWorkload[id.WorkloadKey(b)] = append(inv.PDBs, entry), entry
 	}
+	// A PodDisruptionBudget is retained with its workload.
+	for _, r := range slices.Concat(s.Resources, s.Pruning) {
+		if b := inv.PDBOf(r); b != nil {
+			b.DeletionPolicy = r.DeletionPolicy
+		}
+	}
 	return inv
 }
 
 // Render returns the status with this inventory in it.
 func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	s.Resources, s.Pruning, s.DisruptionBudgets = remembered(inv.Resources), remembered(inv.Pruning), nil
+	s.Retained = slices.Clone(inv.Retained)
 	for _, b := range inv.PDBs {
 		if !b.Forgotten {
 			s.DisruptionBudgets = append(s.DisruptionBudgets, b.BudgetStatus)
@@ -90,10 +99,15 @@ func (inv *Inventory) PDBOf(workload v1.ResourceStatus) *PDB {
 // UnusedPDBs returns the PodDisruptionBudgets whose workloads have left the inventory.
 func (inv *Inventory) UnusedPDBs() []*PDB {
 	used := sets.New[*PDB]()
-	for _, r := range remembered(slices.Concat(inv.Resources, inv.Pruning)) {
+	for _, r := range inv.Records() {
 		used.Insert(inv.PDBOf(r))
 	}
 	return slices.DeleteFunc(slices.Clone(inv.PDBs), used.Has)
+}
+
+// Records returns the records that the next status will hold, without PodDisruptionBudgets.
+func (inv *Inventory) Records() []v1.ResourceStatus {
+	return remembered(slices.Concat(inv.Resources, inv.Pruning))
 }
 
 // DeclaredUIDs returns the UIDs of the objects that the Bundle declares and owns.

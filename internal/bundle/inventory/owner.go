@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,9 @@ func Owns(b *v1.Bundle, record v1.ResourceStatus, live *unstructured.Unstructure
 		return controller.UID == b.UID
 	}
 	if record.UID == live.GetUID() {
-		return true
+		// A Bundle that is restored under another name or namespace has the original's records.
+		named := NamedBundle(live)
+		return BundleUID(live) == string(b.UID) || named.Name == "" || named.Name == b.Name && named.Namespace == b.Namespace
 	}
 	// Sheaf applied it for this Bundle, and stopped before it could record the UID.
 	return BundleUID(live) == string(b.UID) && drift.Fields(live) != ""
@@ -38,7 +41,7 @@ func DescribeOwner(live *unstructured.Unstructured) string {
 	if controller := metav1.GetControllerOfNoCopy(live); controller != nil {
 		return fmt.Sprintf("belongs to %s %s", controller.Kind, controller.Name)
 	}
-	if name := live.GetLabels()[v1.LabelBundle]; name != "" {
+	if name := cmp.Or(live.GetAnnotations()[v1.AnnotationOwner], live.GetLabels()[v1.LabelBundle]); name != "" {
 		return "is labelled by an earlier or another Bundle, named " + name
 	}
 	return "was not created by this Bundle"

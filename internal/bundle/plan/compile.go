@@ -35,7 +35,10 @@ type Plan struct {
 	// Errors are all the errors in the spec. If there is any, nothing may be written.
 	Errors []SpecError
 
-	byName map[string]*Resource
+	byName    map[string]*Resource
+	rendering rendering
+	// compiles is false if there are too many expressions to look at.
+	compiles bool
 }
 
 // Resource is one resource of a Plan.
@@ -51,6 +54,8 @@ type Resource struct {
 	plan     *Plan
 	template map[string]any
 	values   []*reference.Reference
+	// placeholders counts the uses of each reference in the template.
+	placeholders map[string]int
 	// needs counts the resource's first edges in Graph, which are its dependencies. The rest lead to configs.
 	needs   int
 	configs []*Resource
@@ -69,6 +74,8 @@ type SpecError struct {
 // Compile parses a Bundle and finds every error that can be seen without a cluster.
 func Compile(b *v1.Bundle) *Plan {
 	p := &Plan{Bundle: b, byName: map[string]*Resource{}}
+	p.rendering.uses, p.rendering.sizes = map[valueID]int{}, map[valueID]int{}
+	p.compiles = p.checkExpressions()
 	if n := len(b.Spec.Resources); n > v1.MaxResources {
 		p.invalid(specPath.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
 		return p
@@ -95,6 +102,7 @@ func Compile(b *v1.Bundle) *Plan {
 	}
 	p.checkCycle()
 	p.linkConfigs()
+	p.countLiterals()
 	return p
 }
 
@@ -136,33 +144,52 @@ func (r *Resource) link() {
 		if _, twice := declared[spec.Name]; twice {
 			r.invalid(at.Child("name"), "it has two references named %q", spec.Name)
 		}
+		if spec.Expression != "" && !p.compiles {
+			declared[spec.Name] = nil
+			continue
+		}
 		value, err := reference.Compile(spec, source != nil && source.isSecret())
 		declared[spec.Name] = value
 		if err != nil {
-			r.invalid(at, "reference %q: %v", spec.Name, err)
+			p.refuse(r.Name, at, fmt.Errorf("reference %q: %w", spec.Name, err))
 			continue
 		}
+		r.checkNesting(at.Child("default"), reference.Literal(spec.Default))
 		r.values = append(r.values, value)
+	}
+	for i, name := range r.Replaces {
+		if name != r.Name && p.byName[name] != nil {
+			r.invalid(r.field("replaces").Index(i), "it replaces resource %q, which is still declared; remove that resource", name)
+		}
 	}
 	r.needs = len(p.Graph[r.Index])
 	r.checkUses(declared)
+	for _, ref := range r.values {
+		p.rendering.uses[idOf(ref)] += max(r.placeholders[ref.Name], 1)
+	}
 }
 
 // checkUses compares the object's placeholders with its references. A broken reference is nil.
 func (r *Resource) checkUses(declared map[string]*reference.Reference) {
+	r.placeholders = map[string]int{}
 	for _, use := range reference.Uses(r.template) {
-		at := r.field("spec", "object", use.Field.String())
 		value, known := declared[use.Name]
+		if known {
+			r.placeholders[use.Name]++
+		}
+		// A script in a ConfigMap is left as it is.
+		if known && (value == nil || !value.Secret) || !known && !use.Whole && len(declared) == 0 || len(r.plan.Errors) >= MostErrors {
+			continue
+		}
+		at := r.field("spec", "object", use.Field.String())
 		switch {
-		case !known && !use.Whole && len(declared) == 0:
-			// A script in a ConfigMap is left as it is.
 		case use.Name == "":
 			r.invalid(at, "%s holds a !{ that starts no reference; write !!{ for a literal one", use.Field)
 		case !known:
 			r.invalid(at, "%s uses !{%s}, but the resource has no reference of that name%s", use.Field, use.Name,
 				cmp.Or(r.plan.near(use.Name, maps.Keys(declared)), "; declare it, or write !!{ for a literal !{"))
-		case value != nil && value.Secret && !value.AllowSecret && !r.keepsSecret(use.Field):
-			r.plan.Errors = append(r.plan.Errors, SpecError{r.Name, at, verdict.Error(v1.ReasonSecretExposure,
+		case !value.AllowSecret && !r.keepsSecret(use.Field):
+			r.plan.addError(SpecError{r.Name, at, verdict.Error(v1.ReasonSecretExposure,
 				"%s would expose reference %q, which comes from a Secret; refer to the Secret by name instead, or set allowSecret: true", use.Field, use.Name)})
 		}
 	}
@@ -219,11 +246,21 @@ func (r *Resource) field(name string, more ...string) *field.Path {
 }
 
 func (r *Resource) invalid(at *field.Path, format string, args ...any) {
-	r.plan.Errors = append(r.plan.Errors, SpecError{r.Name, at, verdict.Error(v1.ReasonInvalid, format, args...)})
+	r.plan.addError(SpecError{r.Name, at, verdict.Error(v1.ReasonInvalid, format, args...)})
 }
 
 func (p *Plan) invalid(at *field.Path, format string, args ...any) {
-	p.Errors = append(p.Errors, SpecError{"", at, verdict.Error(v1.ReasonInvalid, format, args...)})
+	p.addError(SpecError{"", at, verdict.Error(v1.ReasonInvalid, format, args...)})
+}
+
+// MostErrors is how many errors a Plan keeps.
+const MostErrors = 1000
+
+func (p *Plan) addError(err SpecError) {
+	if len(p.Errors) < MostErrors {
+		err.Message = err.Brief()
+		p.Errors = append(p.Errors, err)
+	}
 }
 
 // String names the resource and the cause.

@@ -19,6 +19,11 @@ func (p *Plan) Declared() (s v1.BundleStatus) {
 	return s
 }
 
+// Records returns the record of every object that a pass with this status may look at.
+func (p *Plan) Records(s v1.BundleStatus) []v1.ResourceStatus {
+	return slices.Concat(inventory.Records(p.Declared()), inventory.Records(s), inventory.RetainedRecords(s.Retained))
+}
+
 // Inventory returns the inventory of a status, brought up to the spec. It adds the errors
 // that show only now. With any error, the inventory stays that of the last valid spec.
 func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
@@ -27,6 +32,10 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.In
 	resources, pruning := id.Merge(s, declared.Resources)
 	if len(p.Errors) == 0 {
 		p.checkPruning(pruning)
+	}
+	next := v1.BundleStatus{Resources: resources, Pruning: pruning, Retained: s.Retained, DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets)}
+	if len(p.Errors) == 0 && !id.Covers(s, next) {
+		p.CheckStorage(next)
 	}
 	if len(p.Errors) > 0 {
 		s.Resources = p.stalled(slices.Clone(s.Resources), id)
@@ -38,7 +47,7 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.In
 			resources[i] = verdict.Verdict{State: v1.StateInProgress}.Into(r)
 		}
 	}
-	return inventory.Load(id, v1.BundleStatus{Resources: resources, Pruning: pruning, DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets)})
+	return inventory.Load(id, next)
 }
 
 // stalled returns the records of the last valid spec, with the errors of this one.

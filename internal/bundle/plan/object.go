@@ -48,6 +48,10 @@ func (r *Resource) parseObject() {
 		return
 	}
 	RemoveServerFields(r.template)
+	// The identity is still read, so that a late Retain applies.
+	if !r.checkNesting(at, r.template) {
+		defer func() { r.template = nil }()
+	}
 
 	valid := true
 	literal := func(required bool, check func(string) []string, path ...string) string {

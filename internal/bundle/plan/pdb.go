@@ -75,6 +75,9 @@ func (r *Resource) pdbRecord() v1.BudgetStatus {
 		Resource: r.Name, Workload: r.Kind.Kind + "/" + r.ObjectName,
 		Name: pdb.Name(r.ObjectName), Namespace: r.Namespace, State: v1.BudgetManaged,
 	}
+	if r.retained() {
+		record.DeletionPolicy = v1.DeletionRetain
+	}
 	if r.pdbSettings().Disabled {
 		record.State = v1.BudgetDisabled
 	}
@@ -124,7 +127,7 @@ func (r *Resource) NextPDB(f PDBFacts) (PDBStep, error) {
 	if err != nil {
 		return s, err
 	}
-	if err := r.plan.labelAndOwn(wanted, live, false); err != nil {
+	if err := r.plan.labelAndOwn(wanted, live, r.retained()); err != nil {
 		return s, err
 	}
 	s.Write = decide(wanted, live, s.Record.Tracking, preserved{}, f.Now)
@@ -148,8 +151,14 @@ func (r *Resource) declaredBeside(budget *unstructured.Unstructured) bool {
 }
 
 func (r *Resource) mayAdopt(w pdb.Workload, budget *unstructured.Unstructured) bool {
-	taken := metav1.GetControllerOfNoCopy(budget) != nil || budget.GetAnnotations()[v1.AnnotationOwner] != "" || budget.GetDeletionTimestamp() != nil
-	return r.pdbSettings().Adopt && !r.declaredBeside(budget) && !taken && pdb.SameSelector(w, budget)
+	if metav1.GetControllerOfNoCopy(budget) != nil || budget.GetDeletionTimestamp() != nil || r.declaredBeside(budget) || !pdb.SameSelector(w, budget) {
+		return false
+	}
+	if inventory.NamedBundle(budget).Name != "" {
+		// One that was retained with this workload follows the workload into its new Bundle.
+		return pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName)
+	}
+	return r.pdbSettings().Adopt
 }
 
 // jobsIn returns the Jobs and CronJobs that the Bundle declares in a namespace.

@@ -18,15 +18,20 @@ import (
 
 // irreplaceable kinds lose data, or other objects, when they are deleted.
 func irreplaceable(kind schema.GroupKind) bool {
-	return inventory.DeletesContents(kind) || slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume"}, kind.String())
+	return inventory.DeletesContents(kind) || HoldsData(kind)
+}
+
+// HoldsData reports whether deleting an object of the kind can delete a volume.
+func HoldsData(kind schema.GroupKind) bool {
+	return kind.String() == "PersistentVolumeClaim" || kind.String() == "PersistentVolume"
 }
 
 // parsePolicies checks the fields that say how a resource is treated.
 func (r *Resource) parsePolicies() {
 	for _, rule := range []struct{ field, source string }{{"readyWhen", r.ReadyWhen}, {"failedWhen", r.FailedWhen}} {
-		if rule.source != "" {
+		if rule.source != "" && r.plan.compiles {
 			if _, err := cel.CompileRule(rule.source); err != nil {
-				r.invalid(r.field(rule.field), "%s: %v", rule.field, err)
+				r.plan.refuse(r.Name, r.field(rule.field), fmt.Errorf("%s: %w", rule.field, err))
 			}
 		}
 	}

@@ -18,6 +18,9 @@ import (
 // smithDelay is the deletion delay annotation of atlassian/smith.
 const smithDelay = "smith.atlassian.com/deletionDelay"
 
+// UnwatchedRecheck is how often the server is asked about something that no watch reports.
+const UnwatchedRecheck = 10 * time.Second
+
 // RemovalAction is what to do about an entry that is leaving the inventory. The zero value is not an action.
 type RemovalAction string
 
@@ -31,7 +34,7 @@ const (
 	Release RemovalAction = "release"
 	// Forget drops the entry, because nothing is left to do for it.
 	Forget RemovalAction = "forget"
-	// Abandon drops the entry of an object that Sheaf may not touch. The user must be told.
+	// Abandon drops the entry of an object that Sheaf may not delete. The user must be told.
 	Abandon RemovalAction = "abandon"
 )
 
@@ -42,6 +45,8 @@ type Fact string
 const (
 	FactObject    Fact = "the object"
 	FactNamespace Fact = "its namespace"
+	FactKind      Fact = "its kind"
+	FactUsage     Fact = "its users"
 )
 
 // Lookup is the result of reading an object. With neither field set, the server has said that it is absent.
@@ -63,13 +68,18 @@ type RemovalFacts struct {
 	Dependent string
 	// Declared are the objects that stay. One object can have two kinds, as an Ingress once had.
 	Declared sets.Set[types.UID]
-	// KindGone says that no object of the kind can exist.
-	KindGone bool
+	// KindMissing says that the kind is not served. That is no proof that its objects are gone.
+	KindMissing bool
 	// Unreachable says why Sheaf may not touch the object, if it may not.
 	Unreachable verdict.Verdict
 	// Confined says that the Bundle has no service account, so it may read only its own namespace.
 	Confined bool
-	// Object and NamespaceGone are nil until they are known.
+	// DeclaresAccess says that the Bundle declares its own service account, or what gives that its permissions.
+	DeclaresAccess bool
+
+	// The rest are nil until they are known. KindGone and NamespaceGone are the server's word.
+	Usage         *Usage
+	KindGone      *bool
 	Object        *Lookup
 	NamespaceGone *bool
 	Now           time.Time
@@ -101,8 +111,8 @@ func NextRemoval(f RemovalFacts) Removal {
 		return f.act(Forget, "the Bundle never owned an object for it")
 	case f.Record.Released:
 		return f.act(Forget, "it is retained, and has been released")
-	case f.KindGone:
-		return f.act(Forget, "its kind no longer exists")
+	case f.KindMissing:
+		return f.missingKind()
 	case !f.Unreachable.IsZero():
 		return f.unreachable()
 	case f.Object == nil:
@@ -113,6 +123,25 @@ func NextRemoval(f RemovalFacts) Removal {
 		return f.act(Forget, "it is gone")
 	}
 	return f.existing(f.Object.Live)
+}
+
+// missingKind forgets an entry only when the server says that the kind or the object is gone.
+func (f RemovalFacts) missingKind() Removal {
+	switch {
+	case f.Record.UID == "" && f.Confined && !f.inBundleNamespace():
+		return f.act(Forget, "it was never created")
+	case f.KindGone == nil:
+		return f.need(FactKind)
+	case *f.KindGone:
+		return f.act(Forget, "its kind no longer exists")
+	case f.Object == nil:
+		return f.need(FactObject)
+	case f.Object.Live == nil && f.Object.Failure.IsZero():
+		return f.act(Forget, "it is gone")
+	}
+	r := f.wait(verdict.Blocked(v1.ReasonKindNotFound, "it may still exist, but its kind is not served: %s", f.Unreachable.Message))
+	r.Recheck = f.Now.Add(UnwatchedRecheck)
+	return r
 }
 
 // unreachable never lets an object block the Bundle's deletion, and never forgets it otherwise.
@@ -145,6 +174,10 @@ func (f RemovalFacts) unreadable() Removal {
 	case f.Object.Failure.Reason != v1.ReasonForbidden:
 	case f.Record.UID == "":
 		return f.act(Forget, "it could never be read, so it was never created")
+	case f.DeclaresAccess && f.Bundle.DeletionTimestamp != nil:
+		// The permissions went with the Bundle's own objects, and nothing will bring them back.
+		f.Unreachable = f.Object.Failure
+		return f.unreachable()
 	case f.inBundleNamespace():
 	case f.NamespaceGone == nil:
 		return f.need(FactNamespace)
@@ -171,10 +204,12 @@ func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
 	// With --cascade=orphan, the garbage collector may be done before Sheaf sees the deletion.
 	case deleting && !referenced && f.inBundleNamespace():
 		return f.act(Forget, "it has been orphaned")
+	case live.GetDeletionTimestamp() != nil && f.Key == inventory.NamespaceKey(f.Bundle.Namespace):
+		return f.act(Forget, "it is being deleted, and waits for this Bundle")
 	case live.GetDeletionTimestamp() != nil:
 		return f.wait(verdict.Deleting("%s", inventory.DescribeDeletion(live)))
 	case deleting:
-		return f.act(Delete, "its Bundle is deleted")
+		return f.unlessInUse(live, "its Bundle is deleted")
 	}
 	return f.afterDelay(live)
 }
@@ -194,7 +229,7 @@ func (f RemovalFacts) afterDelay(live *unstructured.Unstructured) Removal {
 		why.Reason = v1.ReasonDeletionDelayed
 		return Removal{Action: Wait, Why: why, Record: f.Record, Recheck: end.Time}
 	}
-	return f.act(Delete, "it is no longer declared")
+	return f.unlessInUse(live, "it is no longer declared")
 }
 
 func (f RemovalFacts) retained() bool          { return f.Record.DeletionPolicy == v1.DeletionRetain }

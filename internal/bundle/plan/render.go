@@ -14,6 +14,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/label"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/redact"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -49,23 +50,29 @@ func (r *Resource) render(f Facts, secrets *redact.Secrets) (rendered, verdict.V
 }
 
 func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, verdict.Verdict) {
-	values := make(map[string]any, len(r.values))
+	values, size := make(map[string]any, len(r.values)), 0
 	for _, ref := range r.values {
 		source := f.Outcomes[r.plan.byName[ref.Resource].Index]
 		secrets.Merge(source.Secrets)
 		if f.Guess != nil {
 			if value, guessed := f.Guess(ref, source); guessed {
+				if err := r.admit(ref, value, &size); err != nil {
+					return nil, verdict.Error(v1.ReasonLimitExceeded, "reference %q: %v", ref.Name, err)
+				}
 				values[ref.Name] = value
 				continue
 			}
 		}
-		value, err := ref.Resolve(source.Live.Object)
+		value, err := ref.Resolve(f.Meter, source.Live.Object)
+		if err == nil {
+			err = r.admit(ref, value, &size)
+		}
 		switch {
 		case errors.Is(err, reference.ErrNoValue):
 			return nil, verdict.Blocked(v1.ReasonReferenceUnresolved,
 				"reference %q to resource %q: %v; the object is left as it is until there is one", ref.Name, ref.Resource, err)
 		case err != nil:
-			return nil, verdict.Error(v1.ReasonInvalid, "reference %q to resource %q: %v", ref.Name, ref.Resource, err)
+			return nil, verdict.Error(limit.Reason(err), "reference %q to resource %q: %v", ref.Name, ref.Resource, err)
 		case ref.Secret:
 			secrets.Add(value)
 		}

@@ -2,6 +2,9 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/reference"
 )
@@ -9,9 +12,12 @@ import (
 // Sample returns the resource's manifest with each reference's example, or else
 // its default, put in. The other placeholders stay.
 func (r *Resource) Sample() (map[string]any, error) {
-	values := map[string]any{}
+	values, size := map[string]any{}, 0
 	for _, ref := range r.values {
 		if value := reference.Literal(cmp.Or(ref.Example, ref.Default)); value != nil {
+			if err := r.admit(ref, value, &size); err != nil {
+				return nil, fmt.Errorf("reference %q: %w", ref.Name, err)
+			}
 			values[ref.Name] = value
 		}
 	}
@@ -26,11 +32,15 @@ func (r *Resource) Sample() (map[string]any, error) {
 
 // SecretFields returns the fields, such as spec.env[0].value, that allowSecret lets a Secret's value into.
 func (r *Resource) SecretFields() (fields []string) {
+	secret := sets.New[string]()
+	for _, ref := range r.values {
+		if ref.Secret {
+			secret.Insert(ref.Name)
+		}
+	}
 	for _, use := range reference.Uses(r.template) {
-		for _, ref := range r.values {
-			if ref.Secret && ref.Name == use.Name {
-				fields = append(fields, use.Field.String())
-			}
+		if secret.Has(use.Name) {
+			fields = append(fields, use.Field.String())
 		}
 	}
 	return fields

@@ -8,6 +8,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
 	"sheaf.dev/sheaf/internal/bundle/redact"
 	"sheaf.dev/sheaf/internal/bundle/reference"
@@ -41,7 +42,9 @@ type Facts struct {
 	Guess func(ref *reference.Reference, source Outcome) (any, bool)
 	// AssumeFinished takes a running Job as finished. It is for previews.
 	AssumeFinished bool
-	Now            time.Time
+	// Meter, if set, counts the cost of expressions and paths.
+	Meter *limit.Meter
+	Now   time.Time
 }
 
 // Outcome is the state of a resource after a pass.
@@ -93,6 +96,9 @@ type Step struct {
 
 // Next plans a resource.
 func (r *Resource) Next(f Facts) Step {
+	if v := tooDeep(f.Live); !v.IsZero() {
+		return Step{Outcome: Outcome{Record: f.Record}.With(v)}
+	}
 	if r.External() {
 		return Step{Outcome: r.watch(f)}
 	}
@@ -180,7 +186,7 @@ func (r *Resource) gate(f Facts, o *Outcome) (v verdict.Verdict, blocked bool) {
 }
 
 func (r *Resource) subject(f Facts, live *unstructured.Unstructured) readiness.Subject {
-	s := readiness.Subject{Object: live, Kind: f.Kind, Rules: readiness.Rules{Ready: r.ReadyWhen, Failed: r.FailedWhen}}
+	s := readiness.Subject{Object: live, Kind: f.Kind, Rules: readiness.Rules{Ready: r.ReadyWhen, Failed: r.FailedWhen}, Meter: f.Meter}
 	if class, _, _ := unstructured.NestedString(live.Object, "spec", "storageClassName"); class != "" && f.BindsLate != nil {
 		s.BindsLate = f.BindsLate(class)
 	}

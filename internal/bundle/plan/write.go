@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +10,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/kube/podspec"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -71,6 +73,7 @@ func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
 	default:
 		// With no record of the last apply, a crash may have interrupted an adoption.
 		w.Adopts = r.Adopt && t.Revision == ""
+		r.setBothAccountFields(wanted, f.Live)
 		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !finished(f.Live) && !f.AssumeFinished
 	}
 	return w
@@ -138,4 +141,25 @@ func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Trackin
 		t.StaleStatus = drift.Digest(status)
 	}
 	return t
+}
+
+// setBothAccountFields makes a change of the pods' service account take effect. The server copies
+// serviceAccountName and its old alias serviceAccount into each other, so the one that an apply omits would restore the old account.
+func (r *Resource) setBothAccountFields(wanted, live *unstructured.Unstructured) {
+	path := podspec.Path(r.Kind.GroupKind())
+	if path == nil {
+		return
+	}
+	name, alias := drift.Locate(wanted.Object, append(slices.Clip(path), "serviceAccountName")), drift.Locate(wanted.Object, append(slices.Clip(path), "serviceAccount"))
+	if name == nil || name.Get(live.Object) == nil {
+		return
+	}
+	if account, _ := name.Get(wanted.Object).(string); account != "" {
+		return
+	}
+	account, _ := alias.Get(wanted.Object).(string)
+	if account != name.Get(live.Object) && (account != "" || drift.Manages(live, name) || drift.Manages(live, alias)) {
+		name.Set(wanted.Object, account)
+		alias.Set(wanted.Object, account)
+	}
 }

@@ -3,11 +3,13 @@ package readiness
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/cel"
 	"sheaf.dev/sheaf/internal/kube"
@@ -29,6 +31,8 @@ type Subject struct {
 	Rules Rules
 	// BindsLate says that the StorageClass of a PersistentVolumeClaim waits for the first consumer.
 	BindsLate bool
+	// Meter, if set, counts the cost of the rules.
+	Meter *limit.Meter
 }
 
 // Judgement is the verdict on an object.
@@ -49,7 +53,7 @@ type test struct {
 	origin string
 	// text is for messages; source is the CEL, if there is any.
 	text, source string
-	holds        func(self map[string]any) (bool, error)
+	holds        func(ctx context.Context, self map[string]any) (holds bool, cost uint64, err error)
 }
 
 // Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
@@ -65,9 +69,9 @@ func Judge(s Subject) Judgement {
 
 	self := current(s.Object)
 	if failed != nil {
-		switch holds, err := failed.run(self); {
+		switch holds, err := failed.run(s.Meter, self); {
 		case err != nil:
-			return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
+			return Judgement{Verdict: verdict.Error(limit.Reason(err), "%v", err)}
 		case holds:
 			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s is true: %s%s", failed.origin, failed.text, reportedProblem(self, failed.source))}
 		}
@@ -78,9 +82,9 @@ func Judge(s Subject) Judgement {
 	case ready == nil:
 		return Judgement{Verdict: byKind(s)}
 	}
-	switch holds, err := ready.run(self); {
+	switch holds, err := ready.run(s.Meter, self); {
 	case err != nil:
-		return Judgement{Verdict: verdict.Error(v1.ReasonInvalid, "%v", err)}
+		return Judgement{Verdict: verdict.Error(limit.Reason(err), "%v", err)}
 	case !holds:
 		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, reportedProblem(self, ready.source))}
 	}
@@ -114,12 +118,12 @@ func tests(s Subject) (ready, failed *test) {
 }
 
 // run treats a missing field as "not yet".
-func (t *test) run(self map[string]any) (bool, error) {
-	holds, err := t.holds(self)
+func (t *test) run(meter *limit.Meter, self map[string]any) (bool, error) {
+	holds, err := meter.Run("rule "+cmp.Or(t.source, t.text), self, func(ctx context.Context) (any, uint64, error) { return t.holds(ctx, self) })
 	if err != nil && !errors.Is(err, cel.ErrMissing) && !errors.Is(err, reference.ErrNoValue) {
 		return false, fmt.Errorf("fix the rule in %s: %w", t.origin, err)
 	}
-	return holds, nil
+	return holds == true, nil
 }
 
 func celTest(origin, source string) *test {
@@ -128,23 +132,23 @@ func celTest(origin, source string) *test {
 	}
 	program, err := cel.CompileRule(source)
 	if err != nil {
-		return &test{origin: origin, holds: func(map[string]any) (bool, error) { return false, err }}
+		return &test{origin: origin, holds: func(context.Context, map[string]any) (bool, uint64, error) { return false, 0, err }}
 	}
 	return &test{origin, program.String(), source, program.Holds}
 }
 
 func smithTest(origin, path, want string) *test {
-	return &test{origin, fmt.Sprintf("%s is %q", path, want), "", func(self map[string]any) (bool, error) {
+	return &test{origin, fmt.Sprintf("%s is %q", path, want), "", func(ctx context.Context, self map[string]any) (bool, uint64, error) {
 		if want == "" {
-			return false, errors.New("it needs " + smithValue + " beside it")
+			return false, 0, errors.New("it needs " + smithValue + " beside it")
 		}
 		p, err := reference.ParsePath(path)
 		if err != nil {
-			return false, err
+			return false, 0, err
 		}
-		value, err := p.Find(self)
+		value, cost, err := p.Search(ctx, self)
 		text, _ := reference.Text(value)
-		return text == want, err
+		return text == want, cost, err
 	}}
 }
 

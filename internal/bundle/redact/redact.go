@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,7 +26,13 @@ const mask = "[redacted]"
 const shortest = 4
 
 // Secrets is a set of secret values. Its zero value is empty.
-type Secrets struct{ values sets.Set[string] }
+type Secrets struct{ groups sets.Set[*group] }
+
+// group is the values of one Add. Sets share it, so a large Secret is not copied for each of its dependents.
+type group struct {
+	// forms returns each way in which a value may be written.
+	forms func() []string
+}
 
 // In returns the data of an object, which may be nil, if it is a Secret.
 func In(obj *unstructured.Unstructured) (s Secrets) {
@@ -37,45 +44,64 @@ func In(obj *unstructured.Unstructured) (s Secrets) {
 
 // Add adds every scalar in a JSON value.
 func (s *Secrets) Add(value any) {
+	if values := scalars(value, nil); len(values) > 0 {
+		s.Merge(Secrets{sets.New(&group{sync.OnceValue(func() []string { return formsOf(values) })})})
+	}
+}
+
+func scalars(value any, found []string) []string {
 	switch value := value.(type) {
 	case map[string]any:
 		for _, v := range value {
-			s.Add(v)
+			found = scalars(v, found)
 		}
 	case []any:
 		for _, v := range value {
-			s.Add(v)
+			found = scalars(v, found)
 		}
 	default:
 		if text, _ := reference.Text(value); text != "" {
-			s.Merge(Secrets{sets.New(text)})
+			found = append(found, text)
 		}
 	}
+	return found
 }
 
-// Merge adds the values of another set.
-func (s *Secrets) Merge(other Secrets) {
-	if s.values == nil && len(other.values) > 0 {
-		s.values = sets.New[string]()
-	}
-	maps.Copy(s.values, other.values)
-}
-
-// Empty reports that there is nothing to mask.
-func (s Secrets) Empty() bool { return len(s.values) == 0 }
-
-// Scrub masks each value in text: plain, base64-encoded or decoded, and as Go or
-// JSON would escape it.
-func (s Secrets) Scrub(text string) string {
-	if text == "" || len(s.values) == 0 {
-		return text
-	}
+func formsOf(values []string) []string {
 	forms := sets.New[string]()
-	for value := range s.values {
+	for _, value := range values {
 		decoded, _ := base64.StdEncoding.DecodeString(value) // Most of a broken encoding still decodes.
 		for _, v := range []string{value, string(decoded), base64.StdEncoding.EncodeToString([]byte(value))} {
 			forms.Insert(spellings(v)...)
 			forms.Insert(spellings(strings.TrimSpace(v))...)
+		}
+	}
+	return forms.UnsortedList()
+}
+
+// Merge adds the values of another set.
+func (s *Secrets) Merge(other Secrets) {
+	if s.groups == nil && len(other.groups) > 0 {
+		s.groups = sets.New[*group]()
+	}
+	maps.Copy(s.groups, other.groups)
+}
+
+// Empty reports that there is nothing to mask.
+func (s Secrets) Empty() bool { return len(s.groups) == 0 }
+
+// Scrub masks each value in text: plain, base64-encoded or decoded, and as Go or
+// JSON would escape it.
+func (s Secrets) Scrub(text string) string {
+	if text == "" || s.Empty() {
+		return text
+	}
+	forms := sets.New[string]()
+	for g := range s.groups {
+		for _, form := range g.forms() {
+			if strings.Contains(text, form) {
+				forms.Insert(form)
+			}
 		}
 	}
 	// The longest goes first, so that a value inside another leaves none of that one.

@@ -1,12 +1,15 @@
 package reference
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/client-go/util/jsonpath"
+
+	"sheaf.dev/sheaf/internal/bundle/limit"
 )
 
 // ErrNoValue means that the source has no such value, or none yet.
@@ -19,6 +22,8 @@ type Path struct {
 	text   string
 	fields []string
 	query  *jsonpath.JSONPath
+	// scans says that the path has a filter, a wildcard, a slice or a descent.
+	scans bool
 }
 
 // ParsePath reads a path with or without braces, "$" and the first dot.
@@ -48,7 +53,7 @@ func ParsePath(text string) (*Path, error) {
 	if err := checkSteps(steps.Nodes); err != nil {
 		return nil, err
 	}
-	p := &Path{text: text, query: jsonpath.New("path").AllowMissingKeys(true)}
+	p := &Path{text: text, query: jsonpath.New("path").AllowMissingKeys(true), scans: strings.ContainsAny(inner, "?*:") || strings.Contains(inner, "..")}
 	for _, step := range steps.Nodes {
 		field, ok := step.(*jsonpath.FieldNode)
 		if !ok {
@@ -87,6 +92,16 @@ func isUnion(n jsonpath.Node) bool {
 
 // String returns the path as it was written.
 func (p *Path) String() string { return p.text }
+
+// Search is Find with a cost. A path that scans costs one for each value in the object.
+func (p *Path) Search(_ context.Context, obj map[string]any) (value any, cost uint64, err error) {
+	cost = 1
+	if p.scans {
+		cost = limit.Count(obj)
+	}
+	value, err = p.Find(obj)
+	return value, cost, err
+}
 
 // Find returns the one value at the path. Null counts as no value.
 func (p *Path) Find(obj map[string]any) (any, error) {

@@ -2,6 +2,7 @@
 package reference
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/cel"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -33,7 +35,7 @@ type Reference struct {
 	// public says that the source is a Secret, of which only the public fields are read.
 	public bool
 	origin string
-	find   func(map[string]any) (any, error)
+	find   func(context.Context, map[string]any) (value any, cost uint64, err error)
 }
 
 // Compile checks a named reference. fromSecret says that its source is a Secret.
@@ -50,7 +52,7 @@ func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", r.origin, err)
 		}
-		r.find = path.Find
+		r.find = path.Search
 		r.public = len(path.fields) >= 2 && path.fields[0] == "metadata" && slices.Contains(publicMetadata, path.fields[1])
 	case spec.Expression != "":
 		r.origin = fmt.Sprintf("expression %q", spec.Expression)
@@ -69,12 +71,15 @@ func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 
 // Resolve takes the value from the source. The result may share memory with it.
 // The error wraps ErrNoValue if the source may get the value later.
-func (r *Reference) Resolve(source map[string]any) (any, error) {
-	if r.public {
-		source = publicPart(source)
-	}
-	value, err := r.find(source)
+func (r *Reference) Resolve(meter *limit.Meter, source map[string]any) (any, error) {
+	value, err := meter.Run(r.origin, source, func(ctx context.Context) (any, uint64, error) {
+		if r.public {
+			return r.find(ctx, publicPart(source))
+		}
+		return r.find(ctx, source)
+	})
 	switch {
+	case errors.Is(err, limit.ErrExceeded):
 	case errors.Is(err, ErrNoValue), errors.Is(err, cel.ErrMissing), err == nil && value == nil:
 		if fallback := Literal(r.Default); fallback != nil {
 			return fallback, nil

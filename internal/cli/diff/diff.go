@@ -19,8 +19,10 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube/shallow"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/watch"
 )
@@ -53,8 +55,10 @@ type Change struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 	// Rolls says that the object's pods would be replaced.
-	Rolls bool     `json:"rollsPods,omitempty"`
-	Notes []string `json:"notes,omitempty"`
+	Rolls bool `json:"rollsPods,omitempty"`
+	// LosesData says that a PersistentVolumeClaim or PersistentVolume would be deleted.
+	LosesData bool     `json:"losesData,omitempty"`
+	Notes     []string `json:"notes,omitempty"`
 	// Diff is a unified diff of the object's YAML, with secrets masked.
 	Diff string `json:"diff,omitempty"`
 
@@ -72,7 +76,7 @@ type Cluster struct {
 
 // Connect returns the cluster of a configuration. The reader must have no cache.
 func Connect(cfg *rest.Config, reader client.Client) (Cluster, error) {
-	cfg = rest.CopyConfig(cfg)
+	cfg = shallow.Config(cfg)
 	cfg.QPS, cfg.WarningHandlerWithContext = -1, rest.NoWarnings{} // A warning may quote a secret value.
 	objects, err := dynamic.NewForConfig(cfg)
 	if err != nil {
@@ -96,9 +100,13 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) ([]Change, error) {
 	b.UID, b.Annotations = stored.UID, labels.Merge(stored.Annotations, b.Annotations)
 
 	d := newDryRun(c, plan.Compile(b))
-	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
+	d.meter = limit.NewMeter(ctx, limit.NewLane(), nil, func() {})
+	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Meter: d.meter, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
 	// The controller may have a default service account, so the Bundle is not confined here.
-	records := append(inventory.Records(d.plan.Declared()), inventory.Records(stored.Status)...)
+	records := d.plan.Records(stored.Status)
+	if name := b.Spec.ServiceAccountName; name != "" {
+		x.Accounts = []string{name}
+	}
 	x.Kinds = execute.ResolveKinds(b, false, records, func(gvk schema.GroupVersionKind) (watch.Kind, error) { return d.resolve(ctx, gvk) })
 	x.Inventory = d.plan.Inventory(stored.Status, x.Kinds.Identity)
 	for _, invalid := range d.plan.Errors {
@@ -128,7 +136,7 @@ func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
 	for _, e := range x.Inventory.Pruning {
 		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
 		c := d.change(t)
-		if t.Kind.Resource != "" && !t.KindGone && c.before == nil {
+		if t.Kind.Resource != "" && !t.KindMissing && c.before == nil {
 			_, _ = d.Get(ctx, t) // It keeps both the object and the error.
 		}
 		switch {
@@ -136,13 +144,19 @@ func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
 			continue
 		case e.DeletionPolicy == v1.DeletionRetain:
 			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept"}
+		case e.Reason == v1.ReasonInUse && e.State == v1.StateError:
+			c.Action, c.Notes = Fail, []string{e.Message}
 		case !e.Forgotten:
 			c.Action, c.Notes = Prune, []string{e.Message}
+		}
+		if c.Action == Prune && plan.HoldsData(t.Key.Kind) {
+			c.LosesData = true
+			c.note("DATA LOSS: the data on its volume can be deleted with it; to keep it, set deletionPolicy: Retain first")
 		}
 		if c.Action == Prune && (inventory.DeletesContents(t.Key.Kind) || t.Key.Kind == v1.BundleKind.GroupKind()) {
 			c.note("everything in it is deleted with it")
 		}
-		if budget := x.Inventory.PDBOf(e.ResourceStatus); budget != nil && budget.UID != "" && !e.Forgotten {
+		if budget := x.Inventory.PDBOf(e.ResourceStatus); budget != nil && budget.UID != "" && !e.Forgotten && budget.DeletionPolicy != v1.DeletionRetain {
 			d.change(x.Kinds.Locate(inventory.OfPDB(budget.BudgetStatus))).Action = Prune
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/redact"
 	"sheaf.dev/sheaf/internal/kube"
@@ -28,6 +29,7 @@ type dryRun struct {
 	server execute.Server
 	plan   *plan.Plan
 	now    metav1.Time
+	meter  *limit.Meter
 
 	changes []*Change
 	byKey   map[changeKey]*Change

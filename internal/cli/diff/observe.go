@@ -39,7 +39,10 @@ func (d *dryRun) Observe(ctx context.Context, t execute.Target, facts *plan.Fact
 func (d *dryRun) guess(c *Change, ref *reference.Reference, source plan.Outcome) (any, bool) {
 	probe := *ref
 	probe.Default = nil
-	if _, err := probe.Resolve(source.Live.Object); !d.unsettled.Has(ref.Resource) || !errors.Is(err, reference.ErrNoValue) {
+	if !d.unsettled.Has(ref.Resource) {
+		return nil, false
+	}
+	if _, err := probe.Resolve(d.meter, source.Live.Object); !errors.Is(err, reference.ErrNoValue) {
 		return nil, false
 	}
 	c.guessed = true

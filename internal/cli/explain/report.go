@@ -44,6 +44,9 @@ func Summarise(b *v1.Bundle) Report {
 		// Sheaf has let go of it, so its status is of the past.
 		r.Status = v1.BundleStatus{}
 		r.Cause = &Cause{Reason: string(v1.ReasonDeleting), Message: "Sheaf has no more to do; it waits for the finalizers " + strings.Join(b.Finalizers, ", ")}
+	case b.Status.ObservedGeneration != b.Generation && summary.Room(b) < 0:
+		r.State = v1.ConditionStalled
+		r.Cause = &Cause{Reason: string(v1.ReasonLimitExceeded), Message: "the Bundle is so large that the API server cannot store a status with it; split it"}
 	case b.Status.ObservedGeneration != b.Generation:
 		r.Cause = &Cause{Reason: "NotObserved", Message: fmt.Sprintf("no controller has reported on generation %d yet; if this lasts, check that Sheaf is running and serves this Bundle", b.Generation)}
 	case summary.IsReady(b.Status, b.Generation):

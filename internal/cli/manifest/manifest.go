@@ -19,12 +19,16 @@ import (
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
+
+	"sheaf.dev/sheaf/internal/bundle/limit"
 )
 
 // Limits of one file. The size also bounds what its anchors expand to.
 const (
 	MaxSize  = 8 << 20
-	MaxDepth = 100
+	MaxDepth = limit.Depth
+	// MaxValues bounds the keys and values of a file, each of which takes hundreds of bytes to parse.
+	MaxValues = 500_000
 )
 
 // Document is one object, and where it stands.
@@ -88,12 +92,15 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 		return nil, []error{fmt.Errorf("%s: the file is larger than the limit of %d MiB", file, MaxSize>>20)}
 	}
 
+	if separators(data) > 2*MaxValues {
+		return nil, []error{fmt.Errorf("%s: the file has more than the limit of %d keys and values", file, MaxValues)}
+	}
 	if json.Valid(data) {
 		data = jsonString.ReplaceAllFunc(data, requote)
 	}
 
-	room := 2 * MaxSize
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); room >= 0; {
+	room := capacity{2 * MaxSize, MaxValues}
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); min(room.bytes, room.values) >= 0; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			break
@@ -112,6 +119,14 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 	return docs, errs
 }
 
+// separators counts the characters that can start a value. Text holds them too, so this only bounds the number of values.
+func separators(data []byte) (count int) {
+	for _, separator := range []string{",", "[", "{", ": ", ":\n", "- ", "-\n", "-\r", ":\r", "?"} {
+		count += bytes.Count(data, []byte(separator))
+	}
+	return count
+}
+
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // requote writes a JSON string without the escapes that the YAML parser lacks: \/ and surrogate pairs.
@@ -122,7 +137,7 @@ func requote(literal []byte) []byte {
 }
 
 // convert's errors start with the line.
-func convert(file string, node *yaml.Node, room *int) ([]Document, error) {
+func convert(file string, node *yaml.Node, room *capacity) ([]Document, error) {
 	if node.Tag == "!!null" {
 		return nil, nil
 	}
@@ -144,12 +159,18 @@ func convert(file string, node *yaml.Node, room *int) ([]Document, error) {
 	return doc.flatten()
 }
 
+// capacity is what the rest of a file may still hold.
+type capacity struct{ bytes, values int }
+
 // prepare enforces the limits, and restyles scalars so that they survive being written again.
-func prepare(node *yaml.Node, depth int, room *int) error {
+func prepare(node *yaml.Node, depth int, room *capacity) error {
 	const nodeSize = 2
-	*room -= nodeSize + len(node.Value)
+	room.bytes -= nodeSize + len(node.Value)
+	room.values--
 	switch {
-	case *room < 0:
+	case room.values < 0:
+		return fmt.Errorf("%d: with its anchors expanded, the file has more than the limit of %d keys and values", node.Line, MaxValues)
+	case room.bytes < 0:
 		return fmt.Errorf("%d: the anchors expand past the limit of %d MiB", node.Line, MaxSize>>20)
 	case depth > MaxDepth:
 		return fmt.Errorf("%d: the nesting is deeper than the limit of %d", node.Line, MaxDepth)

@@ -3,6 +3,7 @@ package validate
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	openapi "k8s.io/kube-openapi/pkg/validation/validate"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/cli/manifest"
@@ -49,18 +51,20 @@ func Concerns(doc manifest.Document) bool {
 type checker struct {
 	doc      manifest.Document
 	mistakes []Error
+	// overLimit says that a limit has been reported. All later objects would repeat it.
+	overLimit bool
 }
 
 // add keeps only the first mistake of a field, since several checks may see one mistake.
 func (c *checker) add(at, format string, args ...any) {
-	if !slices.ContainsFunc(c.mistakes, func(f Error) bool { return f.Field == at }) {
+	if len(c.mistakes) < plan.MostErrors && !slices.ContainsFunc(c.mistakes, func(f Error) bool { return f.Field == at }) {
 		c.mistakes = append(c.mistakes, Error{c.doc.File, c.doc.Line(at), at, fmt.Sprintf(format, args...)})
 	}
 }
 
 // Bundle reads a Bundle as far as it can, and returns every mistake, by line. It
 // is put in namespace if it names none.
-func Bundle(doc manifest.Document, namespace string) (*v1.Bundle, []Error) {
+func Bundle(ctx context.Context, doc manifest.Document, namespace string) (*v1.Bundle, []Error) {
 	c := &checker{doc: doc}
 	delete(doc.Object, "status")
 	c.checkHead()
@@ -75,9 +79,11 @@ func Bundle(doc manifest.Document, namespace string) (*v1.Bundle, []Error) {
 
 	p := plan.Compile(b)
 	p.CheckDuplicates(inventory.Identity{Namespace: b.Namespace}.Key)
+	p.Rehearse(limit.NewMeter(ctx, limit.NewLane(), nil, func() {}))
 	for _, f := range p.Errors {
 		if at := f.Field.String(); !slices.ContainsFunc(malformed, func(m Error) bool { return m.Field == at }) {
 			c.mistakes = append(c.mistakes, Error{doc.File, doc.Line(at), at, f.String()})
+			c.overLimit = c.overLimit || f.Reason == v1.ReasonLimitExceeded
 		}
 	}
 	for _, r := range p.Resources {
@@ -104,13 +110,14 @@ func (c *checker) checkHead() {
 
 // checkObject renders the object with its references' examples. A built-in kind is held against its Go type.
 func (c *checker) checkObject(r *plan.Resource) {
-	if r.External() || r.ObjectName == "" {
+	if r.External() || r.ObjectName == "" || c.overLimit {
 		return
 	}
 	at := field.NewPath("spec", "resources").Index(r.Index).Child("spec", "object")
 	prefix := fmt.Sprintf("resource %q: ", r.Name)
 	sample, err := r.Sample()
 	if err != nil {
+		c.overLimit = errors.Is(err, limit.ErrExceeded)
 		c.add(at.String(), "%s%v", prefix, err)
 		return
 	}

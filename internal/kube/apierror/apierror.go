@@ -21,6 +21,7 @@ var (
 	immutable = regexp.MustCompile(`(?i)immutable|may not change|cannot change|cannot be changed|updates to statefulset spec`)
 	// The server prints a value that should be a string in Go syntax.
 	notAString = regexp.MustCompile(`expected string, got &value\.valueUnstructured\{Value:([\w.+-]+)\}`)
+	tooLarge   = regexp.MustCompile(`etcdserver: request is too large|ResourceExhausted desc = .*larger than max`)
 	quoted     = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 )
 
@@ -36,6 +37,11 @@ func Absent(err error) bool {
 	var status apierrors.APIStatus
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
 		errors.As(err, &status) && status.Status().Details != nil && status.Status().Details.Name != ""
+}
+
+// TooLarge reports that the server, or etcd behind it, refused an object for its size. etcd's refusal has no code of its own.
+func TooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) || err != nil && tooLarge.MatchString(err.Error())
 }
 
 // Immutable reports that an update was invalid because a field cannot change.
@@ -75,6 +81,8 @@ func Verdict(err error) verdict.Verdict {
 	switch patch := strategyPatch(err); {
 	case apierrors.IsForbidden(err):
 		return verdict.Error(v1.ReasonForbidden, "%v", err)
+	case TooLarge(err):
+		return verdict.Error(v1.ReasonLimitExceeded, "the object is too large for the server to store: %v", err)
 	case Immutable(err):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; undo the change, rename the object, or set updatePolicy: Recreate", err)
 	case patch != "":
@@ -82,7 +90,7 @@ func Verdict(err error) verdict.Verdict {
 	case notAString.MatchString(err.Error()):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %s; quote it or, if a reference gives it, use expression: string(...)",
 			notAString.ReplaceAllString(err.Error(), "expected a string, got $1"))
-	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), malformed.MatchString(err.Error()):
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), malformed.MatchString(err.Error()):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v", err)
 	}
 	return verdict.Error(v1.ReasonRequestFailed, "%v; trying again", err)

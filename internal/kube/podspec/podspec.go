@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/label"
 )
@@ -15,65 +16,110 @@ import (
 // Use names an object of the core group, in the pods' namespace.
 type Use struct{ Kind, Name string }
 
-// places are where a pod spec names objects. Lists on the way are entered.
-var places = func() []Use {
-	all := []Use{
-		{"ConfigMap", "volumes.configMap.name"},
-		{"ConfigMap", "volumes.projected.sources.configMap.name"},
-		{"Secret", "volumes.secret.secretName"},
-		{"Secret", "volumes.projected.sources.secret.name"},
-		{"PersistentVolumeClaim", "volumes.persistentVolumeClaim.claimName"},
-		{"ServiceAccount", "serviceAccountName"},
-		{PullSecret, "imagePullSecrets.name"},
-	}
-	for _, containers := range []string{"initContainers", "containers"} {
-		all = append(all,
-			Use{"ConfigMap", containers + ".env.valueFrom.configMapKeyRef.name"},
-			Use{"ConfigMap", containers + ".envFrom.configMapRef.name"},
-			Use{"Secret", containers + ".env.valueFrom.secretKeyRef.name"},
-			Use{"Secret", containers + ".envFrom.secretRef.name"})
-	}
-	return all
-}()
-
 // PullSecret is the Kind of a Secret that only the kubelet reads, so that running pods need not follow it.
 const PullSecret = "PullSecret"
 
-// Uses lists what the pods of a Pod or a workload use, each once, in a stable order.
-func Uses(kind schema.GroupKind, obj map[string]any) []Use {
-	path := label.Template(kind, "spec")
+const claimKind = "PersistentVolumeClaim"
+
+// place is where a manifest names an object of a kind. Lists on the path are entered.
+type place struct{ kind, path string }
+
+// mainPlaces feed the digests that roll pods. A new one would roll pods at an upgrade.
+var mainPlaces = slices.Concat([]place{
+	{"ConfigMap", "volumes.configMap.name"},
+	{"ConfigMap", "volumes.projected.sources.configMap.name"},
+	{"Secret", "volumes.secret.secretName"},
+	{"Secret", "volumes.projected.sources.secret.name"},
+	{claimKind, "volumes.persistentVolumeClaim.claimName"},
+	{"ServiceAccount", "serviceAccountName"},
+	{PullSecret, "imagePullSecrets.name"},
+}, environment("initContainers"), environment("containers"))
+
+var allPlaces = slices.Concat(mainPlaces, environment("ephemeralContainers"), []place{
+	{"ServiceAccount", "serviceAccount"},
+	{"Secret", "volumes.azureFile.secretName"},
+	{"Secret", "volumes.cephfs.secretRef.name"},
+	{"Secret", "volumes.cinder.secretRef.name"},
+	{"Secret", "volumes.csi.nodePublishSecretRef.name"},
+	{"Secret", "volumes.flexVolume.secretRef.name"},
+	{"Secret", "volumes.iscsi.secretRef.name"},
+	{"Secret", "volumes.rbd.secretRef.name"},
+	{"Secret", "volumes.scaleIO.secretRef.name"},
+	{"Secret", "volumes.storageos.secretRef.name"},
+	{claimKind, "volumes.ephemeral.volumeClaimTemplate.spec.dataSource.name"},
+	{claimKind, "volumes.ephemeral.volumeClaimTemplate.spec.dataSourceRef.name"},
+})
+
+func environment(containers string) []place {
+	return []place{
+		{"ConfigMap", containers + ".env.valueFrom.configMapKeyRef.name"},
+		{"ConfigMap", containers + ".envFrom.configMapRef.name"},
+		{"Secret", containers + ".env.valueFrom.secretKeyRef.name"},
+		{"Secret", containers + ".envFrom.secretRef.name"},
+	}
+}
+
+// Path returns the path to the pod spec of a Pod or a workload, or nil for another kind.
+func Path(kind schema.GroupKind) []string {
 	if kind == (schema.GroupKind{Kind: "Pod"}) {
-		path = []string{"spec"}
+		return []string{"spec"}
 	}
-	if path == nil {
-		return nil
-	}
-	spec, _, _ := unstructured.NestedFieldNoCopy(obj, path...)
-	var uses []Use
-	for _, place := range places {
-		for _, name := range collect(spec, strings.Split(place.Name, ".")) {
-			if use := (Use{place.Kind, name}); !slices.Contains(uses, use) {
-				uses = append(uses, use)
-			}
+	return label.Template(kind, "spec")
+}
+
+// Uses lists what the pods of a Pod or a workload read, each once, in a stable order.
+func Uses(kind schema.GroupKind, obj map[string]any) (uses []Use) {
+	seen := sets.New[Use]()
+	find(obj, Path(kind), mainPlaces, func(use Use, _ map[string]any) {
+		if !seen.Has(use) {
+			seen.Insert(use)
+			uses = append(uses, use)
 		}
-	}
+	})
 	return uses
 }
 
-func collect(node any, path []string) (names []string) {
-	switch node := node.(type) {
-	case string:
-		if len(path) == 0 {
-			return []string{node}
+// Needs returns all that the pods of a Pod or a workload name, except what is marked optional.
+func Needs(kind schema.GroupKind, obj map[string]any) sets.Set[Use] {
+	return required(obj, Path(kind), allPlaces)
+}
+
+func required(obj map[string]any, root []string, places []place) sets.Set[Use] {
+	needs := sets.New[Use]()
+	find(obj, root, places, func(use Use, parent map[string]any) {
+		if use.Kind == PullSecret {
+			use.Kind = "Secret"
 		}
-	case []any:
-		for _, item := range node {
-			names = append(names, collect(item, path)...)
+		// A data source states its own kind, which may be a snapshot.
+		if kind, stated := parent["kind"]; parent["optional"] != true && (!stated || kind == use.Kind) {
+			needs.Insert(use)
 		}
-	case map[string]any:
-		if len(path) > 0 {
-			return collect(node[path[0]], path[1:])
+	})
+	return needs
+}
+
+// find calls found with each name at the places under root, and with the map that holds the name.
+func find(obj map[string]any, root []string, places []place, found func(use Use, parent map[string]any)) {
+	if root == nil {
+		return
+	}
+	var visit func(kind string, node any, path []string)
+	visit = func(kind string, node any, path []string) {
+		switch node := node.(type) {
+		case []any:
+			for _, item := range node {
+				visit(kind, item, path)
+			}
+		case map[string]any:
+			if len(path) > 1 {
+				visit(kind, node[path[0]], path[1:])
+			} else if name, ok := node[path[0]].(string); ok {
+				found(Use{kind, name}, node)
+			}
 		}
 	}
-	return names
+	start, _, _ := unstructured.NestedFieldNoCopy(obj, root...)
+	for _, p := range places {
+		visit(p.kind, start, strings.Split(p.path, "."))
+	}
 }

@@ -29,7 +29,7 @@ func Causes(s v1.BundleStatus) []verdict.Verdict {
 	for _, r := range s.Pruning {
 		if v := verdict.Of(r); v.Severity() > 0 && v.Reason != v1.ReasonDependenciesNotReady {
 			v.Message = fmt.Sprintf("pruning resource %q (%s %s): %s", r.Name, r.Kind, r.ObjectName, v.Message)
-			if v.Reason != v1.ReasonRequestFailed {
+			if v.Reason != v1.ReasonRequestFailed && v.Reason != v1.ReasonInUse {
 				v.Reason = v1.ReasonPruning
 			}
 			causes = append(causes, v)
@@ -79,7 +79,7 @@ func Conditions(prior []metav1.Condition, root verdict.Verdict, generation int64
 			c.Status = metav1.ConditionTrue
 		}
 		if holds || kind == v1.ConditionReady {
-			c.Message = root.Message
+			c.Message = verdict.Shorten(root.Message, 2*verdict.MaxMessage)
 		}
 		meta.SetStatusCondition(&conditions, c)
 	}

@@ -9,8 +9,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// maxMessage keeps the status of a large Bundle within what etcd stores.
-const maxMessage = 700
+// MaxMessage is the length of the longest message about one object.
+const MaxMessage = 700
 
 // Verdict is a state, with its reason and a message that gives the cause and the fix.
 type Verdict struct {
@@ -53,14 +53,16 @@ func (v Verdict) Into(r v1.ResourceStatus) v1.ResourceStatus {
 	return r
 }
 
-// Brief returns the message, without its middle if it is long: a server's error
-// starts with the field and ends with the cause.
-func (v Verdict) Brief() string {
-	if len(v.Message) <= maxMessage {
-		return v.Message
+// Brief returns the message, shortened to MaxMessage.
+func (v Verdict) Brief() string { return Shorten(v.Message, MaxMessage) }
+
+// Shorten removes the middle of a long message: a server's error starts with the field and ends with the cause.
+func Shorten(message string, most int) string {
+	if len(message) <= most {
+		return message
 	}
-	const half = maxMessage/2 - 3
-	return strings.ToValidUTF8(v.Message[:half]+" … "+v.Message[len(v.Message)-half:], "")
+	half := most/2 - 3
+	return strings.ToValidUTF8(message[:half]+" … "+message[len(message)-half:], "")
 }
 
 // IsZero reports that there is no verdict.
@@ -74,7 +76,7 @@ func (v Verdict) Stalls() bool {
 // Severity ranks verdicts as the cause of a Bundle's problem. Zero is no problem.
 func (v Verdict) Severity() int {
 	switch {
-	case v.State == v1.StateSkipped, v.Reason == v1.ReasonDeletionDelayed:
+	case v.State == v1.StateSkipped, v.Reason == v1.ReasonDeletionDelayed, v.Reason == v1.ReasonInUse && v.State == v1.StateDeleting:
 		return 0
 	case v.Stalls():
 		return 5

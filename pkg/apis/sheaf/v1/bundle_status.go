@@ -38,6 +38,18 @@ type BundleStatus struct {
 	// +optional
 	// +listType=atomic
 	DisruptionBudgets []BudgetStatus `json:"disruptionBudgets,omitempty"`
+
+	// Retained lists the retained objects that have left the Bundle and are in another
+	// namespace or of a custom kind. While one exists, Sheaf does not delete its Namespace
+	// or CRD. An empty name stands for further objects of that kind in that namespace.
+	// +optional
+	// +listType=atomic
+	Retained []ObjectReference `json:"retained,omitempty"`
+
+	// ServiceAccountName is the last service account that worked. Sheaf uses it to
+	// delete the Bundle's objects, also if the spec names another by then.
+	// +optional
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 }
 
 // State is where a resource stands.
@@ -211,6 +223,10 @@ type BudgetStatus struct {
 
 	// State is Managed, Deferred or Disabled.
 	State BudgetState `json:"state"`
+
+	// DeletionPolicy is Retain if the PodDisruptionBudget is kept with its workload.
+	// +optional
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 
 	// Message names the overlapping PodDisruptionBudget, or what is wrong with this one.
 	// +optional

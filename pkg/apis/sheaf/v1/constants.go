@@ -27,6 +27,8 @@ const (
 	AnnotationRetry = "sheaf.dev/retry"
 	// AnnotationDeletionDelay keeps an object for that duration once it is due for pruning.
 	AnnotationDeletionDelay = "sheaf.dev/deletion-delay"
+	// AnnotationPruneInUse, if "true", lets Sheaf delete an object although it is in use.
+	AnnotationPruneInUse = "sheaf.dev/prune-in-use"
 	// AnnotationRollOnChange, if "false", stops a workload from rolling with its ConfigMaps and Secrets.
 	AnnotationRollOnChange = "sheaf.dev/roll-on-change"
 )
@@ -86,6 +88,8 @@ const (
 	ReasonSuspended            Reason = "Suspended"
 	ReasonPruneLimit           Reason = "PruneLimit"
 	ReasonDeletionDelayed      Reason = "DeletionDelayed"
+	ReasonInUse                Reason = "InUse"
+	ReasonLimitExceeded        Reason = "LimitExceeded"
 	ReasonRequestFailed        Reason = "RequestFailed"
 	ReasonPruning              Reason = "Pruning"
 	ReasonDeleting             Reason = "Deleting"

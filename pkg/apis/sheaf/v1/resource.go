@@ -66,6 +66,14 @@ type Resource struct {
 	// +kubebuilder:validation:items:Pattern=`^/`
 	IgnoreFields []string `json:"ignoreFields,omitempty"`
 
+	// Replaces names earlier resources whose objects cannot exist beside this one. They
+	// are deleted just before this object is written. It may name this resource itself.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MaxLength=253
+	Replaces []string `json:"replaces,omitempty"`
+
 	// DisruptionBudget replaces the Bundle's, for this Deployment or StatefulSet.
 	// +optional
 	DisruptionBudget *DisruptionBudget `json:"disruptionBudget,omitempty"`

@@ -1,0 +1,68 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// removeReplaced removes the undeclared objects that a resource replaces. It fails until they are gone.
+func (x *Executor) removeReplaced(ctx context.Context, r *plan.Resource, w *plan.Write) error {
+	if len(r.Replaces) == 0 || w.Action == plan.Repair {
+		return nil
+	}
+	x.replacing.Lock()
+	defer x.replacing.Unlock()
+	var waiting error
+	for _, e := range x.Inventory.Pruning {
+		if e.Forgotten || !slices.Contains(r.Replaces, e.Name) || e.DeletionPolicy == v1.DeletionRetain {
+			continue
+		}
+		e.DueSince = cmp.Or(e.DueSince, kube.Timestamp(x.Requests.Now()))
+		facts := plan.RemovalFacts{Bundle: x.Plan.Bundle, Record: e.ResourceStatus, Due: true, Declared: x.survey.declaredUIDs}
+		removal := x.remove(ctx, &facts)
+		record(e, removal)
+		if !e.Forgotten && waiting == nil {
+			why := verdict.Blocked(removal.Why.Reason, "waiting until %s %s, which it replaces, is gone: %s", e.Kind, e.ObjectName, e.Message)
+			if why.Reason == v1.ReasonDeletionDelayed {
+				why.Reason = v1.ReasonPruning // A delay alone does not make a Bundle unready, but this wait does.
+			}
+			waiting = Refusal{why}
+		}
+	}
+	return waiting
+}
+
+// suggestReplaces extends the server's refusal of a new object, if an undeclared one may be in its way.
+func (x *Executor) suggestReplaces(r *plan.Resource, refusal verdict.Verdict) verdict.Verdict {
+	if refusal.Reason != v1.ReasonInvalid && refusal.Reason != v1.ReasonForbidden {
+		return refusal
+	}
+	x.replacing.Lock()
+	defer x.replacing.Unlock()
+	var best *inventory.Entry
+	bestScore := 0
+	for _, e := range x.Inventory.Pruning {
+		score := 0
+		for _, sign := range []bool{e.Name == r.Name, e.Kind == r.Kind.Kind, strings.Contains(refusal.Message, e.ObjectName)} {
+			if sign {
+				score++
+			}
+		}
+		if score > bestScore && !e.Forgotten && e.UID != "" && e.DeletionPolicy != v1.DeletionRetain && !plan.HoldsData(inventory.KindOf(e.ResourceStatus).GroupKind()) {
+			best, bestScore = e, score
+		}
+	}
+	if best != nil {
+		refusal.Message += fmt.Sprintf("; if it cannot exist beside %s %s, which is pruned only afterwards, set replaces: [%s]", best.Kind, best.ObjectName, best.Name)
+	}
+	return refusal
+}

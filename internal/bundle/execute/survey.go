@@ -1,0 +1,277 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/podspec"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// pageSize bounds how many objects of a list are in memory at once.
+const pageSize = 100
+
+var (
+	podKind   = corev1.SchemeGroupVersion.WithKind("Pod")
+	claimKind = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
+	crdKind   = apiextv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
+)
+
+// survey finds out what a deletion would affect. It keeps its answers, so that one list serves many objects.
+type survey struct {
+	*Executor
+	// records and declaredUIDs are copies, since the entries change while the survey is in use.
+	records      []v1.ResourceStatus
+	declaredUIDs sets.Set[types.UID]
+
+	// mu guards the answers, each of which is nil until it is asked for.
+	mu       sync.Mutex
+	declared map[kube.Key]*plan.Resource
+	live     map[kube.Key]string
+	pods     map[string]map[podspec.Use]string
+	// crds are the names of the server's CRDs by group, and kinds are the kinds of those that have been read.
+	crds  map[string]sets.Set[string]
+	kinds map[string]schema.GroupKind
+}
+
+func (x *Executor) newSurvey() *survey {
+	s := &survey{Executor: x, pods: map[string]map[podspec.Use]string{}, crds: map[string]sets.Set[string]{}, kinds: map[string]schema.GroupKind{}}
+	if x.Plan.Bundle.DeletionTimestamp == nil && len(x.Inventory.Pruning)+len(x.Inventory.PDBs) > 0 {
+		s.records, s.declaredUIDs = x.Inventory.Records(), x.Inventory.DeclaredUIDs()
+	}
+	return s
+}
+
+// usage looks at the spec, then at the Bundle's live objects, and only then asks the server.
+func (s *survey) usage(ctx context.Context, t Target, live *unstructured.Unstructured) plan.Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if inventory.DeletesContents(t.Key.Kind) {
+		return s.poll(ctx, t, func(ctx context.Context) (string, error) { return s.contents(ctx, t.Key, live) })
+	}
+	if s.declared == nil {
+		s.declared = s.Plan.DeclaredUsers()
+	}
+	if r := s.declared[t.Key]; r != nil {
+		return plan.Usage{User: fmt.Sprintf("the declared %s %s uses it", r.Kind.Kind, r.ObjectName), Declared: true}
+	}
+	if t.Key.Kind.Kind == "ServiceAccount" && t.Key.Namespace == s.Inventory.Namespace && slices.Contains(s.Accounts, t.Key.Name) {
+		return plan.Usage{User: "the Bundle acts as this service account", Declared: true}
+	}
+	if failure := s.readLiveUsers(ctx); !failure.IsZero() {
+		return plan.Usage{Failure: failure}
+	}
+	for _, use := range podspec.Aliases(t.Key.Kind.Kind, t.Key.Name) {
+		if user := s.live[plan.UseKey(t.Key.Namespace, use)]; user != "" {
+			return plan.Usage{User: user + " uses it"}
+		}
+	}
+	if t.Key.Namespace == "" {
+		return plan.Usage{}
+	}
+	return s.poll(ctx, t, func(ctx context.Context) (string, error) { return s.podUsing(ctx, t.Key) })
+}
+
+// poll asks for a user that no watch reports. An object that is in use counts as a failed request, which gives the question its backoff.
+func (s *survey) poll(ctx context.Context, t Target, find func(context.Context) (user string, err error)) plan.Usage {
+	err := s.Requests.Do(ctx, t, "users", func(ctx context.Context) error {
+		user, err := find(ctx)
+		if user != "" {
+			return Refusal{verdict.Blocked(v1.ReasonInUse, "%s", user)}
+		}
+		return err
+	})
+	if err == nil {
+		return plan.Usage{}
+	}
+	v := verdictOf(err)
+	if v.Reason != v1.ReasonInUse {
+		return plan.Usage{Failure: v}
+	}
+	return plan.Usage{User: v.Message}
+}
+
+// readLiveUsers notes what the Bundle's live objects name. It skips those that Sheaf may not read.
+func (s *survey) readLiveUsers(ctx context.Context) (failure verdict.Verdict) {
+	if s.live != nil {
+		return failure
+	}
+	users := map[kube.Key]string{}
+	for _, r := range s.records {
+		t := s.Kinds.LocateAnyVersion(r)
+		if r.External || r.UID == "" || !t.Unreachable.IsZero() || t.Kind.CRD == "" && !podspec.CanName(t.Key.Kind) || t.Key.Kind == podKind.GroupKind() {
+			continue
+		}
+		var f plan.RemovalFacts
+		s.lookUp(ctx, t, &f)
+		switch {
+		case f.Object == nil, f.Object.Failure.Reason == v1.ReasonForbidden:
+		case !f.Object.Failure.IsZero():
+			return f.Object.Failure
+		case f.Object.Live != nil:
+			for use := range podspec.Named(f.Object.Live) {
+				key := plan.UseKey(t.Key.Namespace, use)
+				users[key] = cmp.Or(users[key], r.Kind+" "+r.ObjectName)
+			}
+		}
+	}
+	s.live = users
+	return failure
+}
+
+// podUsing describes an unfinished pod that names an object, or returns "".
+func (s *survey) podUsing(ctx context.Context, key kube.Key) (string, error) {
+	if s.pods[key.Namespace] == nil {
+		users := map[podspec.Use]string{}
+		unfinished := client.MatchingFieldsSelector{Selector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")}
+		err := s.each(ctx, podKind, func(pod *unstructured.Unstructured) {
+			for use := range podspec.Needs(podKind.GroupKind(), pod.Object) {
+				users[use] = cmp.Or(users[use], pod.GetName())
+			}
+		}, client.InNamespace(key.Namespace), unfinished)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return "", err
+		}
+		s.pods[key.Namespace] = users
+	}
+	switch pod := s.pods[key.Namespace][podspec.Use{Kind: key.Kind.Kind, Name: key.Name}]; {
+	case pod == "":
+		return "", nil
+	case key.Namespace == s.Inventory.Namespace:
+		return "Pod " + pod + " uses it", nil
+	}
+	// Those who read the Bundle's status may have no right to see that namespace's pods.
+	return "a pod in namespace " + key.Namespace + " uses it", nil
+}
+
+// contents describes something in a Namespace or CRD that must not be deleted with it, or returns "".
+func (s *survey) contents(ctx context.Context, parent kube.Key, live *unstructured.Unstructured) (user string, err error) {
+	b, id := s.Plan.Bundle, s.Kinds.Identity
+	if parent == inventory.NamespaceKey(b.Namespace) || parent.Name == "bundles."+v1.GroupVersion.Group {
+		return "it holds this Bundle", nil
+	}
+	id.CRDs = map[schema.GroupKind]string{definedKind(live): parent.Name}
+	for _, r := range inventory.RetainedRecords(s.Inventory.Retained) {
+		if id.Contains(parent, r) && s.mayExist(ctx, r) {
+			return fmt.Sprintf("it holds %s %s, which this Bundle has retained", r.Kind, cmp.Or(r.ObjectName, "objects")), nil
+		}
+	}
+	visit := func(obj *unstructured.Unstructured) {
+		var other v1.Bundle
+		delete(obj.Object, "spec")
+		if user == "" && obj.GetUID() != b.UID && runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &other) == nil {
+			user = plan.BundleIn(parent, &other, id)
+		}
+	}
+	err = s.each(ctx, v1.BundleKind, visit)
+	if apierrors.IsForbidden(err) {
+		err = s.each(ctx, v1.BundleKind, visit, client.InNamespace(b.Namespace))
+	}
+	if user == "" && (err == nil || apierrors.IsForbidden(err)) && parent == inventory.NamespaceKey(parent.Name) {
+		// No status names a claim whose Bundle is gone, but the claim keeps its label.
+		err = s.each(ctx, claimKind, func(claim *unstructured.Unstructured) {
+			if inventory.NamedBundle(claim).Name != "" && claim.GetDeletionTimestamp() == nil {
+				user = fmt.Sprintf("it holds PersistentVolumeClaim %s, which Bundle %s has retained", claim.GetName(), inventory.NamedBundle(claim))
+			}
+		}, client.InNamespace(parent.Name), client.HasLabels{v1.LabelBundleUID})
+	}
+	if apierrors.IsForbidden(err) {
+		err = nil
+	}
+	return user, err
+}
+
+// mayExist is false only if the server says that a record's object is absent.
+func (s *survey) mayExist(ctx context.Context, r v1.ResourceStatus) bool {
+	t := s.Kinds.LocateAnyVersion(r)
+	switch {
+	case t.Kind.Resource == "":
+		return !s.kindAbsent(ctx, t.Key.Kind) || kube.Permanent(t.Key.Kind)
+	case r.ObjectName == "":
+		return true
+	}
+	found := s.read(ctx, t)
+	return found.Live != nil || !found.Failure.IsZero()
+}
+
+// kindGone reports that the server confirms that no object of a record's kind can exist.
+func (s *survey) kindGone(ctx context.Context, t Target, r v1.ResourceStatus) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return t.Kind.CRD == "" && (r.UID == "" || !kube.Permanent(t.Key.Kind)) && s.kindAbsent(ctx, t.Key.Kind)
+}
+
+// kindAbsent reports that the server has no CRD for a kind.
+func (s *survey) kindAbsent(ctx context.Context, kind schema.GroupKind) bool {
+	if len(s.crds) == 0 {
+		// Only the names are listed, because the schemas are large.
+		var all metav1.PartialObjectMetadataList
+		all.SetGroupVersionKind(crdKind)
+		if s.Reader.List(ctx, &all) != nil {
+			return false
+		}
+		for _, crd := range all.Items {
+			_, group, _ := strings.Cut(crd.Name, ".")
+			s.crds[group] = sets.New(crd.Name).Union(s.crds[group])
+		}
+	}
+	for name := range s.crds[kind.Group] {
+		if _, known := s.kinds[name]; !known {
+			var crd unstructured.Unstructured
+			crd.SetGroupVersionKind(crdKind)
+			if client.IgnoreNotFound(s.Reader.Get(ctx, client.ObjectKey{Name: name}, &crd)) != nil {
+				return false
+			}
+			s.kinds[name] = definedKind(&crd)
+		}
+		if s.kinds[name] == kind {
+			return false
+		}
+	}
+	return true
+}
+
+// definedKind returns the kind that a CRD defines.
+func definedKind(crd *unstructured.Unstructured) (kind schema.GroupKind) {
+	kind.Group, _, _ = unstructured.NestedString(crd.Object, "spec", "group")
+	kind.Kind, _, _ = unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	return kind
+}
+
+// each visits the objects of a kind, a page at a time.
+func (s *survey) each(ctx context.Context, kind schema.GroupVersionKind, visit func(*unstructured.Unstructured), options ...client.ListOption) error {
+	for next := ""; ; {
+		var page unstructured.UnstructuredList
+		page.SetGroupVersionKind(kind)
+		if err := s.Reader.List(ctx, &page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {
+			return err
+		}
+		for i := range page.Items {
+			visit(&page.Items[i])
+		}
+		next = page.GetContinue()
+		if next == "" {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/podspec"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Usage says what still needs an object. Its zero value means that nothing does.
+type Usage struct {
+	// User completes the sentence "it is kept, because", as in "Deployment web uses it".
+	User string
+	// Declared says that the user is in the spec, so that waiting cannot help.
+	Declared bool
+	// Failure is set if the users could not be found out.
+	Failure verdict.Verdict
+}
+
+// unlessInUse deletes an object that nothing needs. A deleted Bundle does not wait for any user.
+func (f RemovalFacts) unlessInUse(live *unstructured.Unstructured, why string) Removal {
+	const override = "annotate the object " + v1.AnnotationPruneInUse + "=true"
+	deleting := f.Bundle.DeletionTimestamp != nil
+	protected := inventory.DeletesContents(f.Key.Kind) || !deleting && podspec.CanBeNamed(f.Key.Kind)
+	switch {
+	case !protected, live.GetAnnotations()[v1.AnnotationPruneInUse] == "true":
+		return f.act(Delete, why)
+	case f.Usage == nil:
+		return f.need(FactUsage)
+	case !f.Usage.Failure.IsZero():
+		unknown := f.Usage.Failure
+		unknown.Message = "it is kept until its users are known: " + unknown.Message
+		return f.wait(unknown)
+	case f.Usage.User == "":
+		return f.act(Delete, why)
+	case deleting:
+		return Removal{Action: Abandon, Why: verdict.Blocked(v1.ReasonInUse, "%s", f.Usage.User), Record: f.Record}
+	case f.Usage.Declared:
+		return f.wait(verdict.Error(v1.ReasonInUse, "it is no longer declared, but %s; declare it again, or change that user. To delete it anyway, %s", f.Usage.User, override))
+	}
+	kept := verdict.Deleting("it is kept, because %s; to delete it anyway, %s", f.Usage.User, override)
+	kept.Reason = v1.ReasonInUse
+	return f.wait(kept)
+}
+
+// DeclaredUsers returns, for each object that a declared pod template needs, the first resource with such a template.
+func (p *Plan) DeclaredUsers() map[kube.Key]*Resource {
+	users := map[kube.Key]*Resource{}
+	for _, r := range slices.Backward(p.Resources) {
+		for use := range podspec.Needs(r.Kind.GroupKind(), r.template) {
+			users[UseKey(cmp.Or(r.Namespace, p.Bundle.Namespace), use)] = r
+		}
+	}
+	return users
+}
+
+// UseKey identifies what an object in a namespace uses.
+func UseKey(namespace string, use podspec.Use) kube.Key {
+	if use.Kind == "PersistentVolume" {
+		namespace = ""
+	}
+	return kube.Key{Kind: schema.GroupKind{Kind: use.Kind}, Namespace: namespace, Name: use.Name}
+}
+
+// BundleIn describes another Bundle that would lose something with a Namespace or CRD, or returns "".
+// id must know the CRD's kind.
+func BundleIn(parent kube.Key, other *v1.Bundle, id inventory.Identity) string {
+	id.Namespace = other.Namespace
+	if parent == inventory.NamespaceKey(other.Namespace) {
+		return fmt.Sprintf("it holds Bundle %s/%s", other.Namespace, other.Name)
+	}
+	for _, r := range inventory.Records(other.Status) {
+		// An object that is being created has no UID in the status yet.
+		if (r.UID != "" || r.State == v1.StateInProgress && !r.External) && id.Contains(parent, r) {
+			return fmt.Sprintf("it holds %s %s of Bundle %s/%s", r.Kind, r.ObjectName, other.Namespace, other.Name)
+		}
+	}
+	return ""
+}
