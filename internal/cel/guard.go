@@ -47,7 +47,7 @@ var estimates = map[string]estimate{
 	"distinct": func(a []ref.Val) int64 { return weigh(a[0]) * length(a[0]) },
 	"replace": func(a []ref.Val) int64 {
 		text, old := textOf(a[0]), textOf(a[1])
-		return perByteMade * (int64(len(text)) + int64(strings.Count(text, old))*weigh(a[2]))
+		return perByteMade * (int64(len(text)) + int64(strings.Count(text, old))*length(a[2]))
 	},
 	"join": func(a []ref.Val) int64 { return copied(a) + perByteMade*length(a[0])*int64(len(textOf(a[len(a)-1]))) },
 	"lists.range": func(a []ref.Val) int64 {

@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,7 +11,8 @@ import (
 func valueOf(t *testing.T, source string) (any, error) {
 	program, err := Compile(source)
 	require.NoError(t, err, source)
-	return program.Value(map[string]any{"big": int64(1<<53 + 1), "list": make([]any, 400)})
+	value, _, err := program.Value(t.Context(), map[string]any{"big": int64(1<<53 + 1), "list": make([]any, 500), "text": strings.Repeat("a", 1<<20)})
+	return value, err
 }
 
 func TestAResultBecomesJSONExactly(t *testing.T) {
@@ -38,8 +40,8 @@ func TestWhatJSONCannotHoldOrCostsTooMuchIsAnError(t *testing.T) {
 		`18446744073709551615u`:       "JSON cannot hold",
 		`[quantity("1")]`:             "JSON cannot hold",
 		`self.absent`:                 ErrMissing.Error(),
-		`self.list.map(i, self.list)`: "more than 100000 values",
-		`self.list.all(i, lists.range(5000).size() > 0)`: "cost limit",
+		`self.list.map(i, self.list)`: "more than the limit of 3 MiB",
+		`self.list.all(i, self.list.all(j, self.list.all(k, true)))`: "cost limit",
 	} {
 		_, err := valueOf(t, source)
 		assert.ErrorContains(t, err, want, source)

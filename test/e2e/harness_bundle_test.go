@@ -164,3 +164,29 @@ func (w *world) dropResources(bundle string) {
 	w.t.Helper()
 	w.patch("Bundle/"+bundle, "spec: {resources: []}")
 }
+
+// awaitPruning waits until an undeclared object has the reason, with all the words in its message.
+func (w *world) awaitPruning(bundle, object string, reason v1.Reason, words ...string) status {
+	w.t.Helper()
+	return w.awaitStatus(bundle, func(c *assert.CollectT, s status) {
+		at := slices.IndexFunc(s.Pruning, func(r v1.ResourceStatus) bool { return r.ObjectName == object })
+		require.GreaterOrEqual(c, at, 0, "%s is not being pruned", object)
+		assert.Equal(c, reason, s.Pruning[at].Reason)
+		assertSays(c, s.Pruning[at].Message, words...)
+	})
+}
+
+// awaitWarning waits for an event on a Bundle with the reason, and all the words in its message.
+func (w *world) awaitWarning(bundle string, reason v1.Reason, words ...string) {
+	w.t.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		var said []string
+		for _, e := range w.events(c, bundle) {
+			if e.Reason == string(reason) && e.Type == corev1.EventTypeWarning {
+				said = append(said, e.Message)
+			}
+		}
+		require.NotEmpty(c, said)
+		assertSays(c, strings.Join(said, "\n"), words...)
+	})
+}

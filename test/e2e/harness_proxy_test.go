@@ -32,6 +32,8 @@ type proxy struct {
 	stalls sync.Map
 	// losses holds the resources whose next deletion is to be lost.
 	losses sync.Map
+	// rewrite, if set, may change the response to any request but a watch.
+	rewrite atomic.Pointer[func(*http.Response)]
 	// waiting counts the requests that are held back.
 	waiting atomic.Int32
 }
@@ -58,6 +60,7 @@ func (w *world) proxy() *proxy {
 				r.Out.Header.Set("Accept", "application/json") // One event a line.
 				r.Out.Header.Del("Accept-Encoding")
 			} else if r.In.Method == http.MethodGet {
+				r.Out.Header.Del("Accept-Encoding")
 				p.pass(r.In.Context(), stall{"list", path.Base(r.In.URL.Path)})
 			}
 		},
@@ -67,6 +70,8 @@ func (w *world) proxy() *proxy {
 				var out *io.PipeWriter
 				resp.Body, out = io.Pipe()
 				go p.relay(resp.Request, events, out)
+			} else if rewrite := p.rewrite.Load(); rewrite != nil {
+				(*rewrite)(resp)
 			}
 			return nil
 		},
@@ -84,6 +89,14 @@ func (w *world) proxy() *proxy {
 		CurrentContext: "proxy",
 	}, w.kubeconfig))
 	return p
+}
+
+// answer replaces a response.
+func answer(resp *http.Response, code int, body []byte) {
+	_ = resp.Body.Close()
+	resp.StatusCode, resp.Body, resp.ContentLength = code, io.NopCloser(bytes.NewReader(body)), -1
+	resp.Header.Del("Content-Length")
+	resp.Header.Del("Content-Encoding")
 }
 
 func authorityOf(server *httptest.Server) []byte {

@@ -93,3 +93,17 @@ const service = `
 - name: service
   spec:
     object: {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, protocol: TCP}]}}`
+
+// withPodSpec adds fields, in flow style, to the pods of a workload or a job.
+func withPodSpec(item, fields string) string {
+	return strings.Replace(item, podSpec, fields+", "+podSpec, 1)
+}
+
+// namespaceOf is a resource that adopts a Namespace.
+func namespaceOf(name string) string {
+	return having(resource(name, `{apiVersion: v1, kind: Namespace, metadata: {name: `+name+`}}`), adopt)
+}
+
+func serviceAccount(name string) string {
+	return resource(name, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: `+name+`}}`)
+}

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 func TestANamespaceOrCRDIsNeverDeletedWithAnObjectThatIsToStay(t *testing.T) {
@@ -28,10 +30,7 @@ func TestANamespaceOrCRDIsNeverDeletedWithAnObjectThatIsToStay(t *testing.T) {
 			there.permit(deployer, "Widget")
 			w.permit(deployer, "Namespace")
 			w.permit(deployer, "CustomResourceDefinition")
-			namespace := func(name string) string {
-				return having(resource(name, `{apiVersion: v1, kind: Namespace, metadata: {name: `+name+`}}`), adopt)
-			}
-			holders := []string{namespace(there.ns), namespace("$NS-empty"), having(resource("crd", inline(w.newCRD("Widget"))), adopt)}
+			holders := []string{namespaceOf(there.ns), namespaceOf("$NS-empty"), having(resource("crd", inline(w.newCRD("Widget"))), adopt)}
 			db := resource("db", `{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: db, namespace: `+there.ns+`}}`)
 			w.bundleWith("app", asDeployer, append(holders, db)...)
 			uid := w.awaitReady("app").of("db").UID
@@ -41,4 +40,80 @@ func TestANamespaceOrCRDIsNeverDeletedWithAnObjectThatIsToStay(t *testing.T) {
 			assert.Equal(t, uid, there.uid("Widget/db"))
 		})
 	}
+}
+
+// overNamespaces returns a world whose controller serves every namespace, and another world in which its "deployer" may manage the kinds.
+func overNamespaces(t *testing.T, kinds ...string) (w, there *world) {
+	t.Helper()
+	w, there = newWorld(t), newWorld(t)
+	w.start()
+	deployer := w.account("deployer")
+	w.permit(deployer, "Namespace")
+	for _, kind := range kinds {
+		there.permit(deployer, kind)
+	}
+	return w, there
+}
+
+func TestANamespaceStaysForAnObjectThatWasRetainedEarlier(t *testing.T) {
+	t.Parallel()
+	w, there := overNamespaces(t, "ConfigMap")
+	w.bundleWith("app", asDeployer, namespaceOf(there.ns), having(configMapIn(there, "data"), retain))
+	w.awaitReady("app")
+	w.bundleWith("app", asDeployer, namespaceOf(there.ns))
+	w.awaitStatus("app", func(c *assert.CollectT, s status) {
+		assert.Empty(c, s.Pruning)
+		assert.Len(c, s.Retained, 1)
+	})
+
+	w.removeBundle("app")
+	w.awaitWarning("app", v1.ReasonInUse, "Namespace "+there.ns+" is retained", "ConfigMap data")
+	w.assertLetGo("Namespace/" + there.ns)
+	there.assertLetGo("ConfigMap/data")
+}
+
+func TestANamespaceIsPrunedOnceTheRetainedObjectInItIsGone(t *testing.T) {
+	t.Parallel()
+	w, there := overNamespaces(t, "ConfigMap")
+	w.bundleWith("app", asDeployer, namespaceOf(there.ns), having(configMapIn(there, "data"), retain))
+	w.awaitReady("app")
+	w.bundleWith("app", asDeployer, namespaceOf(there.ns))
+	w.awaitStatus("app", func(c *assert.CollectT, s status) { assert.Empty(c, s.Pruning) })
+	w.dropResources("app")
+	w.awaitPruning("app", there.ns, v1.ReasonInUse, "ConfigMap data")
+	w.awaitReady("app")
+
+	there.remove("ConfigMap/data")
+	w.awaitGone("Namespace/" + there.ns)
+}
+
+func TestABundleNeverDeletesItsOwnNamespace(t *testing.T) {
+	t.Parallel()
+	w, _ := overNamespaces(t)
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: unmanaged}}`)
+	w.bundleWith("app", asDeployer, namespaceOf(w.ns))
+	w.awaitReady("app")
+	w.removeBundle("app")
+	w.awaitWarning("app", v1.ReasonInUse, "it holds this Bundle")
+	w.assertLetGo("Namespace/" + w.ns)
+	assert.True(t, w.exists("ConfigMap/unmanaged"))
+}
+
+func TestANamespaceOrCRDStaysForAnotherBundle(t *testing.T) {
+	t.Parallel()
+	w, there := overNamespaces(t)
+	w.permit(w.account("deployer"), "CustomResourceDefinition")
+	definition := w.define("Widget")
+	w.bundleWith("platform", asDeployer, namespaceOf(there.ns), having(resource("crd", inline(w.newCRD("Widget"))), adopt))
+	w.bundle("app", widget("db"))
+	there.bundle("tenant")
+	w.awaitReady("platform")
+	w.awaitReady("app")
+
+	w.dropResources("platform")
+	w.awaitPruning("platform", there.ns, v1.ReasonInUse, "Bundle "+there.ns+"/tenant")
+	w.awaitPruning("platform", "widgets."+w.group, v1.ReasonInUse, "Widget db of Bundle "+w.ns+"/app")
+	w.removeBundle("platform")
+	w.assertLetGo(definition)
+	w.assertLetGo("Namespace/" + there.ns)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -44,6 +45,10 @@ func recreated(f *RemovalFacts)     { f.Object.Live.SetUID("other") }
 
 func namespaceGone(gone bool) circumstance {
 	return func(f *RemovalFacts) { f.NamespaceGone = &gone }
+}
+
+func kindMissing(gone *bool) circumstance {
+	return func(f *RemovalFacts) { f.KindMissing, f.KindGone = true, gone }
 }
 
 func unreadable(reason v1.Reason) circumstance {
@@ -140,7 +145,7 @@ func TestRemovalForgetsAnEntryThatLeavesNothingToDo(t *testing.T) {
 		"no object named":             {given: given(func(f *RemovalFacts) { f.Record.ObjectName = "" }), action: Forget},
 		"released":                    {given: given(retained, unread, func(f *RemovalFacts) { f.Record.Released = true }), action: Forget},
 		"retained, no owner":          {given: given(retained, noOwner), action: Forget},
-		"kind gone":                   {given: given(objectAbsent, func(f *RemovalFacts) { f.KindGone = true }), action: Forget},
+		"kind gone":                   {given: given(unread, kindMissing(new(true))), action: Forget},
 		"declared as another kind":    {given: given(func(f *RemovalFacts) { f.Declared = sets.New[types.UID]("object") }), action: Forget},
 		"recreated by another":        {given: given(recreated, noOwner), action: Forget, says: "does not belong"},
 		"taken over":                  {given: given(takenOver), action: Forget, says: "does not belong"},
@@ -157,5 +162,36 @@ func TestRemovalAbandonsOnlyWhatADeletedBundleCannotReach(t *testing.T) {
 		"no account":               {given: given(unreachable(v1.ReasonForbidden), bundleDeleted, elsewhere), action: Abandon, says: "out of reach"},
 		"kind disabled":            {given: given(unreachable(v1.ReasonKindNotEnabled), bundleDeleted), action: Abandon},
 		"retained, namespace gone": {given: given(unreachable(v1.ReasonKindNotEnabled), bundleDeleted, retained, namespaceGone(true)), action: Abandon},
+	})
+}
+
+func TestRemovalForgetsAnObjectOfAMissingKindOnlyOnTheServersWord(t *testing.T) {
+	checkRemovals(t, map[string]removalCase{
+		"not asked yet":         {given: given(kindMissing(nil)), action: Wait, needs: FactKind},
+		"the CRD exists":        {given: given(kindMissing(new(false)), unread), action: Wait, needs: FactObject},
+		"the object exists":     {given: given(kindMissing(new(false)), bundleDeleted), action: Wait, says: "may still exist"},
+		"the object is unknown": {given: given(kindMissing(new(false)), unreadable(v1.ReasonKindNotFound)), action: Wait},
+		"the object is gone":    {given: given(kindMissing(new(false)), objectAbsent), action: Forget},
+	})
+}
+
+func TestRemovalKeepsWhatIsInUse(t *testing.T) {
+	claim := func(f *RemovalFacts) { f.Key.Kind = schema.GroupKind{Kind: "PersistentVolumeClaim"} }
+	namespace := func(f *RemovalFacts) { f.Key = inventory.NamespaceKey("away") }
+	usage := func(u Usage) circumstance { return func(f *RemovalFacts) { f.Usage = &u } }
+	used := usage(Usage{User: "Pod web uses it"})
+	unknown := usage(Usage{Failure: verdict.Error(v1.ReasonRequestFailed, "timeout")})
+	checkRemovals(t, map[string]removalCase{
+		"not asked yet":             {given: given(claim), action: Wait, needs: FactUsage},
+		"unknown":                   {given: given(claim, unknown), action: Wait, says: "timeout"},
+		"unused":                    {given: given(claim, usage(Usage{})), action: Delete},
+		"used":                      {given: given(claim, used), action: Wait, says: "Pod web"},
+		"used by the spec":          {given: given(claim, usage(Usage{User: "web uses it", Declared: true})), action: Wait, says: "declare it again"},
+		"overridden":                {given: given(claim, used, annotated(v1.AnnotationPruneInUse, "true")), action: Delete},
+		"Bundle deleted":            {given: given(claim, used, bundleDeleted), action: Delete},
+		"Namespace":                 {given: given(namespace, used), action: Wait},
+		"Namespace, Bundle deleted": {given: given(namespace, used, bundleDeleted), action: Abandon},
+		"Namespace, unknown":        {given: given(namespace, unknown, bundleDeleted), action: Wait},
+		"a restored copy":           {given: given(elsewhere, noOwner, annotated(v1.AnnotationOwner, "other/shop")), action: Forget},
 	})
 }

@@ -292,6 +292,16 @@ spec:
                       maxItems: 1000
                       type: array
                       x-kubernetes-list-type: atomic
+                    replaces:
+                      description: |-
+                        Replaces names earlier resources whose objects cannot exist beside this one. They
+                        are deleted just before this object is written. It may name this resource itself.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-list-type: atomic
                     spec:
                       description: Spec holds the object, or names one to read.
                       maxProperties: 1
@@ -447,6 +457,13 @@ spec:
                 items:
                   description: BudgetStatus reports on one workload's PodDisruptionBudget.
                   properties:
+                    deletionPolicy:
+                      description: DeletionPolicy is Retain if the PodDisruptionBudget
+                        is kept with its workload.
+                      enum:
+                      - Delete
+                      - Retain
+                      type: string
                     message:
                       description: Message names the overlapping PodDisruptionBudget,
                         or what is wrong with this one.
@@ -771,6 +788,40 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              retained:
+                description: |-
+                  Retained lists the retained objects that have left the Bundle and are in another
+                  namespace or of a custom kind. While one exists, Sheaf does not delete its Namespace
+                  or CRD. An empty name stands for further objects of that kind in that namespace.
+                items:
+                  description: ObjectReference names an object that the Bundle does
+                    not own.
+                  properties:
+                    apiVersion:
+                      description: APIVersion is the object's API group and version.
+                      type: string
+                    kind:
+                      description: Kind is the object's kind.
+                      type: string
+                    name:
+                      description: Name is the object's name.
+                      type: string
+                    namespace:
+                      description: Namespace defaults to the Bundle's. Another one
+                        needs a service account.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              serviceAccountName:
+                description: |-
+                  ServiceAccountName is the last service account that worked. Sheaf uses it to
+                  delete the Bundle's objects, also if the spec names another by then.
+                type: string
             type: object
         required:
         - spec
