@@ -318,6 +318,10 @@ spec:
         - --workers=16
         - --log-level=info
         - --install-crds=true
+        env:
+        - name: GOMEMLIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory}
         ports:
         - {name: metrics, containerPort: 8080}
         - {name: probes, containerPort: 8081}
@@ -334,6 +338,8 @@ spec:
           periodSeconds: 5
           timeoutSeconds: 5
         resources:
+          limits:
+            memory: 2Gi
           requests:
             cpu: 100m
             memory: 128Mi

@@ -47,9 +47,10 @@ prometheusRule:   # The alerts use the metrics that the ServiceMonitor scrapes.
   enabled: false
   labels: {}
 
-# Memory use grows with the number of managed objects, so there is no limit by default.
+# The memory limit leaves room for 10,000 Bundles; docs/install.md says how to size it. GOMEMLIMIT follows it.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 2Gi}
 
 podLabels: {}
 podAnnotations: {}

@@ -66,27 +66,54 @@ func (c *controller) peakMemory() (float64, error) {
 	return kB * 1024 / 1e6, err
 }
 
+// cpuSeconds is the processor time that the controller has used.
+func (c *controller) cpuSeconds() (float64, error) {
+	const userField, ticksPerSecond = 13, 100
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	var user, system float64
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userField:], " "), &user, &system)
+	return (user + system) / ticksPerSecond, err
+}
+
 // passes is how many reconciles have ended well, once every kind of the workload has been listed.
 func (c *controller) passes(ctx context.Context) (float64, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.metrics+"/metrics", nil)
-	if err != nil {
-		return 0, err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return 0, err
-	}
-	defer resp.Body.Close()
-	page, err := io.ReadAll(resp.Body)
+	page, err := c.scrape(ctx)
 	if err != nil {
 		return 0, err
 	}
 	for _, kind := range []string{"ConfigMap", "Secret", "ServiceAccount", "Widget." + group} {
-		if _, err := numberAfter(string(page), fmt.Sprintf(`sheaf_informers{kind=%q,state="synced"}`, kind)); err != nil {
+		if _, err := numberAfter(page, fmt.Sprintf(`sheaf_informers{kind=%q,state="synced"}`, kind)); err != nil {
 			return 0, err
 		}
 	}
-	return numberAfter(string(page), `controller_runtime_reconcile_total{controller="bundle",result="success"}`)
+	return numberAfter(page, `controller_runtime_reconcile_total{controller="bundle",result="success"}`)
+}
+
+// hasReportedOn reports whether so many Bundles have had a pass.
+func (c *controller) hasReportedOn(ctx context.Context, bundles int) bool {
+	page, _ := c.scrape(ctx) // Without a page the count is zero.
+	for _, state := range []string{"ready", "reconciling", "stalled"} {
+		count, _ := numberAfter(page, fmt.Sprintf(`sheaf_bundles{state=%q}`, state))
+		bundles -= int(count)
+	}
+	return bundles <= 0
+}
+
+func (c *controller) scrape(ctx context.Context) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.metrics+"/metrics", nil)
+	if err != nil {
+		return "", err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	page, err := io.ReadAll(resp.Body)
+	return string(page), err
 }
 
 func numberAfter(text, key string) (float64, error) {

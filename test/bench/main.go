@@ -36,7 +36,7 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{"floor", floor}, {"bundles", bundles}, {"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn},
+	{"floor", floor}, {"bundles", bundles}, {"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn}, {"hostile", hostile},
 }
 
 // report is each measure, with the one that it is a ratio of.
@@ -48,6 +48,7 @@ var report = []struct{ measure, against string }{
 	{tenfoldReady, ready}, {tenfoldMemory, ""}, {listedAfterRestart, ""}, {newAfterRestart, ""}, {recheckedAfter, ""},
 	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
 	{optInToObject, ""},
+	{newAlone, ""}, {newDuringArrival, newAlone}, {newBesideHostile, newAlone}, {hostileMemory, ""}, {hostileCPU, ""},
 }
 
 func main() {

@@ -16,9 +16,9 @@ import (
 
 // survey is what the cluster holds. The Bundles are read first, so no object is older than their status.
 type survey struct {
-	bundles       map[string]*v1.Bundle
-	objects       map[string]*unstructured.Unstructured
-	budgets, pods []unstructured.Unstructured
+	bundles               map[string]*v1.Bundle
+	objects               map[string]*unstructured.Unstructured
+	budgets, pods, copies []unstructured.Unstructured
 }
 
 func (c *cluster) survey() survey {
@@ -26,8 +26,8 @@ func (c *cluster) survey() survey {
 	for _, b := range c.list(bundles) {
 		seen.bundles[b.GetName()] = convert[v1.Bundle](b.Object)
 	}
-	seen.budgets, seen.pods = c.list(budgets), c.list(pods)
-	for _, live := range slices.Concat(seen.budgets, c.list(configMaps), c.list(deployments), c.list(widgets), c.list(gadgets)) {
+	seen.budgets, seen.pods, seen.copies = c.list(budgets), c.list(pods), c.list(copies)
+	for _, live := range slices.Concat(seen.budgets, c.list(configMaps), c.list(farMaps), c.list(claims), c.list(deployments), c.list(widgets), c.list(gadgets)) {
 		seen.objects[live.GetName()] = &live
 	}
 	return seen
@@ -60,7 +60,7 @@ type findings []error
 
 func (f *findings) add(format string, args ...any) { *f = append(*f, fmt.Errorf(format, args...)) }
 
-// checkSafety holds at any time: what is declared, retained or foreign stays.
+// checkSafety holds at any time: what is declared, retained, in use or foreign stays.
 func (m *model) checkSafety(seen survey) error {
 	var f findings
 	for _, o := range m.objects {
@@ -69,6 +69,8 @@ func (m *model) checkSafety(seen survey) error {
 			standing = "foreign"
 		} else if o.retain {
 			standing = "retained"
+		} else if !o.declared {
+			standing = "in use"
 		}
 		switch live := seen.objects[o.name]; {
 		case o.uid == "":
@@ -111,13 +113,13 @@ func (m *model) checkConverged(seen survey) error {
 	for _, b := range m.bundles {
 		// A name that a stranger holds stalls the Bundle, and so its pruning.
 		stalled := slices.ContainsFunc(m.declaredBy(b), func(o *object) bool { return o.foreign })
-		f.checkBundle(b, seen.bundles[b.name], stalled)
+		f.checkBundle(m, b, seen.bundles[b.name], stalled)
 		for _, o := range m.where(func(o *object) bool { return o.bundle == b }) {
 			live, record := seen.objects[o.name], seen.record(o)
 			switch {
 			case o.declared:
 				f.checkDeclared(o, live, record)
-			case o.foreign, live == nil, stalled && record != nil:
+			case o.foreign, live == nil, (stalled || o.inUse()) && record != nil:
 			case !o.retain:
 				f.add("%s is orphaned: %s no longer declares it", o, b.name)
 			case len(live.GetOwnerReferences()) > 0:
@@ -125,11 +127,14 @@ func (m *model) checkConverged(seen survey) error {
 			}
 		}
 	}
+	for _, restored := range seen.copies {
+		f.add("%s is not gone: %s", restored.GetName(), inline(restored.Object["status"]))
+	}
 	f.checkBudgets(m, seen)
 	return errors.Join(f...)
 }
 
-func (f *findings) checkBundle(b *bundle, live *v1.Bundle, stalled bool) {
+func (f *findings) checkBundle(m *model, b *bundle, live *v1.Bundle, stalled bool) {
 	want := v1.ConditionReady
 	if stalled {
 		want = v1.ConditionStalled
@@ -142,7 +147,7 @@ func (f *findings) checkBundle(b *bundle, live *v1.Bundle, stalled bool) {
 		f.add("%s is not gone: %s", b.name, inline(live.Status))
 	case live.Status.ObservedGeneration != b.generation || !meta.IsStatusConditionTrue(live.Status.Conditions, want):
 		f.add("%s is not %s at generation %d: %s", b.name, want, b.generation, inline(live.Status.Conditions))
-	case !stalled && len(live.Status.Pruning) > 0:
+	case !stalled && slices.ContainsFunc(live.Status.Pruning, func(r v1.ResourceStatus) bool { return r.Reason != v1.ReasonInUse || !m.named(r.ObjectName).inUse() }):
 		f.add("%s is still pruning: %s", b.name, inline(live.Status.Pruning))
 	}
 }
@@ -161,7 +166,7 @@ func (f *findings) checkDeclared(o *object, live *unstructured.Unstructured, rec
 		f.add("%s has the record %s", o, inline(record))
 	case live.GetLabels()[v1.LabelBundleUID] != string(o.bundle.uid):
 		f.add("%s lacks its Bundle's label", o)
-	case metav1.IsControlledBy(live, &metav1.ObjectMeta{UID: o.bundle.uid}) == o.retain:
+	case metav1.IsControlledBy(live, &metav1.ObjectMeta{UID: o.bundle.uid}) == (o.retain || o.kind == farMaps):
 		f.add("%s has the owners %s, and Retain is %t", o, inline(live.GetOwnerReferences()), o.retain)
 	}
 	var taken string

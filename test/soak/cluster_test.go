@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -28,20 +32,27 @@ const (
 	group = "soak.example.com"
 	// stranger is the field manager of the test's own writes.
 	stranger = "stranger"
+	account  = "deployer"
 )
 
 type kind struct {
 	apiVersion, name string
 	// home is the dotted path of the map that holds the model's fields.
 	home string
+	// namespace is where the kind's objects are. Empty means default.
+	namespace string
 }
 
 var (
-	configMaps  = kind{"v1", "ConfigMap", "data"}
-	deployments = kind{"apps/v1", "Deployment", "metadata.annotations"}
-	widgets     = kind{group + "/v1", "Widget", "spec"}
+	configMaps  = kind{apiVersion: "v1", name: "ConfigMap", home: "data"}
+	deployments = kind{apiVersion: "apps/v1", name: "Deployment", home: "metadata.annotations"}
+	widgets     = kind{apiVersion: group + "/v1", name: "Widget", home: "spec"}
 	// Gadgets are the kind whose CRD is deleted and created again.
-	gadgets = kind{group + "/v1", "Gadget", "spec"}
+	gadgets = kind{apiVersion: group + "/v1", name: "Gadget", home: "spec"}
+	claims  = kind{apiVersion: "v1", name: "PersistentVolumeClaim", home: "metadata.annotations"}
+	// Only a Bundle with a service account can have farMaps. Restored copies of Bundles are in a third namespace.
+	farMaps = kind{apiVersion: "v1", name: "ConfigMap", home: "data", namespace: "far"}
+	copies  = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind, namespace: "restored"}
 	budgets = kind{apiVersion: "policy/v1", name: "PodDisruptionBudget"}
 	pods    = kind{apiVersion: "v1", name: "Pod"}
 	bundles = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind}
@@ -66,10 +77,30 @@ func startCluster(t *testing.T) *cluster {
 	t.Cleanup(func() { require.NoError(t, started.Stop()) })
 	c := &cluster{started, t, dynamic.NewForConfigOrDie(started.Config)}
 	require.NoError(t, crdinstall.Ensure(t.Context(), c.Config, crdinstall.Options{Kinds: []string{bundles.name}}))
+	c.prepare()
 	c.define(widgets, true)
 	c.define(gadgets, true)
 	c.awaitKinds()
 	return c
+}
+
+// prepare creates the namespaces, the service accounts and the StorageClass.
+func (c *cluster) prepare() {
+	admin, err := client.New(c.Config, client.Options{})
+	require.NoError(c.t, err)
+	binding := &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: account}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"}}
+	objects := []client.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: farMaps.namespace}},
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: copies.namespace}},
+		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Provisioner: group + "/none", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)},
+	}
+	for _, namespace := range []string{metav1.NamespaceDefault, copies.namespace} {
+		objects = append(objects, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: account, Namespace: namespace}})
+		binding.Subjects = append(binding.Subjects, rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Name: account, Namespace: namespace})
+	}
+	for _, obj := range append(objects, binding) {
+		require.NoError(c.t, admin.Create(c.t.Context(), obj))
+	}
 }
 
 func (c *cluster) await(what string, try func(context.Context) error) {
@@ -84,7 +115,7 @@ func (c *cluster) client(k kind) dynamic.ResourceInterface {
 	if k == crds {
 		return objects
 	}
-	return objects.Namespace(metav1.NamespaceDefault)
+	return objects.Namespace(cmp.Or(k.namespace, metav1.NamespaceDefault))
 }
 
 func (c *cluster) apply(k kind, obj *unstructured.Unstructured) (answer *unstructured.Unstructured) {
@@ -152,6 +183,7 @@ func manifest(k kind, name, metadata, fields string) *unstructured.Unstructured 
 	text := fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: %s, %s}, %s}`, k.apiVersion, k.name, name, metadata, fields)
 	obj := &unstructured.Unstructured{}
 	must(yaml.Unmarshal([]byte(strings.Join(strings.Fields(text), " ")), obj))
+	obj.SetNamespace(k.namespace)
 	return obj
 }
 

@@ -13,7 +13,7 @@ import (
 
 const liveBundles, mostResources, tiers = 4, 6, 2
 
-// edits are what users and strangers do. Each reports whether the Bundle gave it the chance.
+// edits are what users and other clients do. Each reports whether the Bundle gave it the chance.
 var edits = []struct {
 	name   string
 	weight int
@@ -24,6 +24,11 @@ var edits = []struct {
 	{"resources put back", 5, (*soak).putBack},
 	{"resources changed", 12, (*soak).change},
 	{"resources retained late", 3, (*soak).retainLate},
+	{"claims mounted", 8, (*soak).mount},
+	{"claims in use dropped", 6, (*soak).dropMounted},
+	{"claims unmounted", 2, (*soak).unmount},
+	{"copies restored", 5, (*soak).restore},
+	{"copies deleted", 4, (*soak).deleteCopies},
 	{"Bundles deleted", 4, (*soak).deleteBundle},
 	{"CRD annotations set", 6, (*soak).toggleKind},
 	{"foreign edits", 8, (*soak).tamper},
@@ -31,7 +36,7 @@ var edits = []struct {
 	{"labels stripped", 3, (*soak).stripLabel},
 	{"foreign objects with a declared name", 3, (*soak).squat},
 	{"foreign objects with copied labels", 2, (*soak).impersonate},
-	{"foreign budgets", 2, (*soak).rivalBudget},
+	{"foreign budgets", 2, (*soak).overlappingPDB},
 }
 
 // edit makes one random edit, to the cluster and to the model.
@@ -47,7 +52,7 @@ func (s *soak) edit() {
 
 func (s *soak) populate() {
 	for len(s.living()) < liveBundles {
-		b := &bundle{name: s.fresh("bundle")}
+		b := &bundle{name: s.fresh("bundle"), account: pick(s.edits, []string{"", account})}
 		s.bundles = append(s.bundles, b)
 		for range 3 {
 			s.declare(b)
@@ -73,12 +78,16 @@ func (s *soak) own(b *bundle, match func(*object) bool) *object {
 func anyObject(*object) bool { return true }
 
 func (s *soak) declare(b *bundle) {
-	k := pick(s.edits, []kind{configMaps, configMaps, configMaps, widgets, widgets, gadgets, deployments, deployments})
+	k := pick(s.edits, []kind{configMaps, configMaps, configMaps, widgets, widgets, gadgets, deployments, deployments, claims, claims})
+	if b.account != "" && s.edits.IntN(3) == 0 {
+		k = farMaps
+	}
 	o := &object{
 		kind: k, name: s.fresh(strings.ToLower(k.name)), value: s.fresh("value"), bundle: b, declared: true,
 		retain: s.edits.IntN(5) == 0 && k != deployments, tier: s.edits.IntN(tiers), wide: s.edits.IntN(2) == 0,
 	}
-	if s.edits.IntN(2) == 0 {
+	// A claim takes no value, because while it is in use it would keep its source too.
+	if s.edits.IntN(2) == 0 && k != claims {
 		o.source = s.own(b, anyObject)
 	}
 	s.objects = append(s.objects, o)
@@ -100,17 +109,21 @@ func (s *soak) drop(b *bundle) bool {
 	if len(choices) == 0 {
 		return false
 	}
-	o := pick(s.edits, []*object{pick(s.edits, choices), choices[len(choices)-1]})
+	s.dropObject(pick(s.edits, []*object{pick(s.edits, choices), choices[len(choices)-1]}))
+	return true
+}
+
+func (s *soak) dropObject(o *object) {
 	for _, dependent := range s.where(func(d *object) bool { return d.source == o }) {
 		dependent.source = nil
 	}
 	o.undeclare()
-	o.since = s.submit(b)
-	return true
+	o.since = s.submit(o.bundle)
 }
 
 func (o *object) undeclare() {
-	if o.declared, o.source = false, nil; !o.retain && !o.foreign {
+	o.declared, o.source = false, nil
+	if !o.retain && !o.foreign && !o.inUse() {
 		o.uid = ""
 	}
 }
@@ -147,8 +160,16 @@ func (s *soak) retainLate(b *bundle) bool {
 }
 
 func (s *soak) deleteBundle(b *bundle) bool {
+	if b.account != "" && s.edits.IntN(2) == 0 {
+		b.account = "mistyped"
+		s.submit(b)
+		s.tally.add("accounts mistyped")
+	}
 	s.remove(bundles, b.name)
 	b.deleted = true
+	for _, o := range s.where(func(o *object) bool { return o.bundle == b && o.mounted }) {
+		s.release(o)
+	}
 	for _, o := range s.declaredBy(b) {
 		o.undeclare()
 		o.since = b.generation + 1
@@ -196,7 +217,7 @@ func (s *soak) deleteObject(b *bundle) bool {
 }
 
 func (s *soak) stripLabel(b *bundle) bool {
-	o := s.own(b, func(o *object) bool { return !o.retain })
+	o := s.own(b, func(o *object) bool { return !o.retain && o.kind != farMaps })
 	if o != nil {
 		s.set(o.kind, o.name, nil, "metadata", "labels", v1.LabelBundleUID)
 		o.unlabelled = true
@@ -204,7 +225,7 @@ func (s *soak) stripLabel(b *bundle) bool {
 	return o != nil
 }
 
-// squat has the Bundle declare an object that a stranger has made.
+// squat has the Bundle declare an object that another client has made.
 func (s *soak) squat(b *bundle) bool {
 	if len(s.declaredBy(b)) >= mostResources {
 		return false
@@ -230,14 +251,14 @@ func (s *soak) foreignObject(b *bundle, copyLabels bool) *object {
 	return o
 }
 
-func (s *soak) rivalBudget(b *bundle) bool {
-	// Two foreign budgets over one pod would be no fault of Sheaf's.
+func (s *soak) overlappingPDB(b *bundle) bool {
+	// Two foreign budgets over one pod would not be Sheaf's error.
 	o := s.own(b, func(o *object) bool {
 		return o.kind == deployments && s.named("foreign-"+o.name) == nil
 	})
 	if o != nil {
-		rival := &object{kind: budgets, name: "foreign-" + o.name}
-		s.plant(rival, manifest(budgets, rival.name, "", fmt.Sprintf(`spec: {maxUnavailable: 1, selector: {matchLabels: {app: %s}}}`, o.name)))
+		other := &object{kind: budgets, name: "foreign-" + o.name}
+		s.plant(other, manifest(budgets, other.name, "", fmt.Sprintf(`spec: {maxUnavailable: 1, selector: {matchLabels: {app: %s}}}`, o.name)))
 	}
 	return o != nil
 }

@@ -26,6 +26,7 @@ type bundle struct {
 	// generation is that of the last edit, and observed the last that status was seen to name.
 	generation, observed int64
 	deleted, gone        bool
+	account              string
 }
 
 type object struct {
@@ -47,6 +48,8 @@ type object struct {
 	// unlabelled says that a stranger has at some time taken Sheaf's label off.
 	unlabelled bool
 
+	// mounted says that a pod uses the claim.
+	mounted bool
 	// uid and content, once set, must never change.
 	uid     types.UID
 	content string
@@ -80,6 +83,9 @@ func (m *model) living() []*bundle {
 // settled reports that the controller has seen the last change of the object's standing.
 func (o *object) settled() bool { return o.bundle.gone || o.bundle.observed >= o.since }
 
+// inUse reports that a pod keeps the object from being pruned. It does not keep it from going with its Bundle.
+func (o *object) inUse() bool { return o.mounted && !o.bundle.deleted }
+
 func (o *object) String() string { return o.kind.name + " " + o.name }
 
 func (o *object) manifest() *unstructured.Unstructured {
@@ -92,6 +98,9 @@ func (o *object) manifest() *unstructured.Unstructured {
 		}
 		fields = fmt.Sprintf(`spec: {replicas: 2, selector: {matchLabels: %s},
 			template: {metadata: {labels: %s}, spec: {containers: [{name: main, image: example.invalid/app}]}}}`, selector, labels)
+	}
+	if o.kind == claims {
+		fields = `spec: {storageClassName: late, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
 	}
 	obj := manifest(o.kind, o.name, "", fields)
 	must(unstructured.SetNestedField(obj.Object, o.value, o.kind.field("value")...))
@@ -113,7 +122,7 @@ func (m *model) manifestOf(b *bundle) *unstructured.Unstructured {
 		}
 		resources = append(resources, r)
 	}
-	return manifest(bundles, b.name, "", "spec: {resources: "+inline(resources)+"}")
+	return manifest(bundles, b.name, "", "spec: "+inline(v1.BundleSpec{ServiceAccountName: b.account, Resources: resources}))
 }
 
 // contentOf leaves out what the control plane changes by itself.

@@ -18,7 +18,7 @@ var (
 )
 
 const (
-	// patience bounds each wait. It outlasts the backoffs of Sheaf and of the control plane.
+	// patience bounds each wait. It is longer than the backoffs of Sheaf and of the control plane.
 	patience = 4 * time.Minute
 	// pace is the time between edits.
 	pace = 150 * time.Millisecond
@@ -98,6 +98,7 @@ func (s *soak) weather() {
 		}
 		fault()
 	}
+	s.deleteCopies(nil)
 	s.proxy.calm()
 
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)

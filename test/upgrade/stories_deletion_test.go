@@ -14,6 +14,8 @@ import (
 var deletionStories = []story{
 	{name: "deletion-delay", store: storeDeletionDelay, finish: finishDeletionDelay},
 	{name: "half-deleted", store: storeHalfDeleted, finish: finishHalfDeleted},
+	{name: "typo-after-upgrade", store: storeMountedConfig, finish: finishTypo},
+	{name: "in-use", since: unreleased, store: func(w *world) { storeMountedConfig(w); mistypeConfig(w) }, finish: undoTypo},
 }
 
 // delayed is a ConfigMap whose deletion delay outlasts the test.
@@ -66,6 +68,29 @@ func finishHalfDeleted(w *world) {
 	w.awaitGone(bundleKind, app)
 	w.awaitGone(configMapKind, "first")
 	w.assertKept(configMapKind, "retained")
+}
+
+var mountingWeb = workload{kind: "Deployment", name: "web", replicas: 1, pod: "volumes: [{name: v, configMap: {name: settings}}]"}
+
+func storeMountedConfig(w *world) {
+	w.declare("", configMap("settings", "1"), mountingWeb.resource())
+	w.awaitReady()
+}
+
+func mistypeConfig(w *world) {
+	w.declare("", configMap("setings", "1"), mountingWeb.resource())
+	w.awaitCondition(v1.ConditionStalled, v1.ReasonInUse)
+}
+
+func undoTypo(w *world) {
+	storeMountedConfig(w)
+	w.awaitGone(configMapKind, "setings")
+	w.assertKept(configMapKind, "settings")
+}
+
+func finishTypo(w *world) {
+	mistypeConfig(w)
+	undoTypo(w)
 }
 
 const (

@@ -53,6 +53,12 @@ spec:
         {{- if contains "=" $value }}{{ $pair = print `"` (replace `"` `""` $pair) `"` }}{{ end }}
         - {{ print "--crd-annotation=" $pair | quote }}
         {{- end }}
+        {{- if dig "limits" "memory" "" (default dict .Values.resources) }}
+        env:
+        - name: GOMEMLIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory}
+        {{- end }}
         ports:
         - {name: metrics, containerPort: 8080}
         - {name: probes, containerPort: 8081}

@@ -128,6 +128,8 @@ func (x *Executor) planRemoval(ctx context.Context, t Target, f *plan.RemovalFac
 			f.NamespaceGone = new(x.namespaceGone(ctx, t.Key.Namespace))
 		case plan.FactKind:
 			f.KindGone = new(x.survey.kindGone(ctx, t, f.Record))
+		case plan.FactLabelled:
+			f.Labelled = new(x.survey.labelled(ctx, t))
 		case plan.FactUsage:
 			f.Usage = new(x.survey.usage(ctx, t, f.Object.Live))
 		default:

@@ -5,13 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,13 +47,18 @@ type survey struct {
 	declared map[kube.Key]*plan.Resource
 	live     map[kube.Key]string
 	pods     map[string]map[podspec.Use]string
+	// created are the names of the objects with the Bundle's label, by kind and namespace.
+	created map[kube.Key]sets.Set[string]
 	// crds are the names of the server's CRDs by group, and kinds are the kinds of those that have been read.
 	crds  map[string]sets.Set[string]
 	kinds map[string]schema.GroupKind
 }
 
 func (x *Executor) newSurvey() *survey {
-	s := &survey{Executor: x, pods: map[string]map[podspec.Use]string{}, crds: map[string]sets.Set[string]{}, kinds: map[string]schema.GroupKind{}}
+	s := &survey{
+		Executor: x, created: map[kube.Key]sets.Set[string]{}, pods: map[string]map[podspec.Use]string{},
+		crds: map[string]sets.Set[string]{}, kinds: map[string]schema.GroupKind{},
+	}
 	if x.Plan.Bundle.DeletionTimestamp == nil && len(x.Inventory.Pruning)+len(x.Inventory.PDBs) > 0 {
 		s.records, s.declaredUIDs = x.Inventory.Records(), x.Inventory.DeclaredUIDs()
 	}
@@ -212,50 +215,6 @@ func (s *survey) mayExist(ctx context.Context, r v1.ResourceStatus) bool {
 	}
 	found := s.read(ctx, t)
 	return found.Live != nil || !found.Failure.IsZero()
-}
-
-// kindGone reports that the server confirms that no object of a record's kind can exist.
-func (s *survey) kindGone(ctx context.Context, t Target, r v1.ResourceStatus) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return t.Kind.CRD == "" && (r.UID == "" || !kube.Permanent(t.Key.Kind)) && s.kindAbsent(ctx, t.Key.Kind)
-}
-
-// kindAbsent reports that the server has no CRD for a kind.
-func (s *survey) kindAbsent(ctx context.Context, kind schema.GroupKind) bool {
-	if len(s.crds) == 0 {
-		// Only the names are listed, because the schemas are large.
-		var all metav1.PartialObjectMetadataList
-		all.SetGroupVersionKind(crdKind)
-		if s.Reader.List(ctx, &all) != nil {
-			return false
-		}
-		for _, crd := range all.Items {
-			_, group, _ := strings.Cut(crd.Name, ".")
-			s.crds[group] = sets.New(crd.Name).Union(s.crds[group])
-		}
-	}
-	for name := range s.crds[kind.Group] {
-		if _, known := s.kinds[name]; !known {
-			var crd unstructured.Unstructured
-			crd.SetGroupVersionKind(crdKind)
-			if client.IgnoreNotFound(s.Reader.Get(ctx, client.ObjectKey{Name: name}, &crd)) != nil {
-				return false
-			}
-			s.kinds[name] = definedKind(&crd)
-		}
-		if s.kinds[name] == kind {
-			return false
-		}
-	}
-	return true
-}
-
-// definedKind returns the kind that a CRD defines.
-func definedKind(crd *unstructured.Unstructured) (kind schema.GroupKind) {
-	kind.Group, _, _ = unstructured.NestedString(crd.Object, "spec", "group")
-	kind.Kind, _, _ = unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	return kind
 }
 
 // each visits the objects of a kind, a page at a time.

@@ -46,6 +46,7 @@ const (
 	FactObject    Fact = "the object"
 	FactNamespace Fact = "its namespace"
 	FactKind      Fact = "its kind"
+	FactLabelled  Fact = "the objects with the Bundle's label"
 	FactUsage     Fact = "its users"
 )
 
@@ -78,7 +79,9 @@ type RemovalFacts struct {
 	DeclaresAccess bool
 
 	// The rest are nil until they are known. KindGone and NamespaceGone are the server's word.
-	Usage         *Usage
+	Usage *Usage
+	// Labelled says that an object of this name may carry the Bundle's label, as the controller's own rights show.
+	Labelled      *bool
 	KindGone      *bool
 	Object        *Lookup
 	NamespaceGone *bool
@@ -156,7 +159,9 @@ func (f RemovalFacts) unreachable() Removal {
 		return f.need(FactObject)
 	case f.Record.UID == "" && mayExist && !f.Object.Failure.IsZero():
 		return f.unreadable()
-	case f.Record.UID == "":
+	case f.Record.UID == "" && !mayExist && f.Labelled == nil:
+		return f.need(FactLabelled)
+	case f.Record.UID == "" && (mayExist || !*f.Labelled):
 		return f.act(Forget, "it was never created")
 	case f.Bundle.DeletionTimestamp == nil:
 		return f.wait(why)
@@ -172,7 +177,9 @@ func (f RemovalFacts) unreachable() Removal {
 func (f RemovalFacts) unreadable() Removal {
 	switch {
 	case f.Object.Failure.Reason != v1.ReasonForbidden:
-	case f.Record.UID == "":
+	case f.Record.UID == "" && f.Labelled == nil:
+		return f.need(FactLabelled)
+	case f.Record.UID == "" && !*f.Labelled:
 		return f.act(Forget, "it could never be read, so it was never created")
 	case f.DeclaresAccess && f.Bundle.DeletionTimestamp != nil:
 		// The permissions went with the Bundle's own objects, and nothing will bring them back.

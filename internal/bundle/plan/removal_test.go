@@ -47,6 +47,10 @@ func namespaceGone(gone bool) circumstance {
 	return func(f *RemovalFacts) { f.NamespaceGone = &gone }
 }
 
+func labelled(found bool) circumstance {
+	return func(f *RemovalFacts) { f.Labelled = &found }
+}
+
 func kindMissing(gone *bool) circumstance {
 	return func(f *RemovalFacts) { f.KindMissing, f.KindGone = true, gone }
 }
@@ -104,6 +108,9 @@ func TestRemovalWaitsWhileAnythingIsUnknownOrInTheWay(t *testing.T) {
 	checkRemovals(t, map[string]removalCase{
 		"not due":                             {given: given(notDue), action: Wait, says: "not yet"},
 		"a dependent exists":                  {given: given(hasDependent), action: Wait, says: "web"},
+		"forbidden, no UID":                   {given: given(unreadable(v1.ReasonForbidden), noUID), action: Wait, needs: FactLabelled},
+		"forbidden, but created":              {given: given(unreadable(v1.ReasonForbidden), noUID, labelled(true)), action: Wait},
+		"no account, but created":             {given: given(unreachable(v1.ReasonForbidden), noUID, unread, labelled(true)), action: Wait},
 		"not read yet":                        {given: given(unread), action: Wait, needs: FactObject},
 		"the read fails":                      {given: given(unreadable(v1.ReasonRequestFailed)), action: Wait, says: "the read failed"},
 		"the read fails, no UID":              {given: given(unreadable(v1.ReasonRequestFailed), noUID), action: Wait},
@@ -151,8 +158,8 @@ func TestRemovalForgetsAnEntryThatLeavesNothingToDo(t *testing.T) {
 		"taken over":                  {given: given(takenOver), action: Forget, says: "does not belong"},
 		"orphaned":                    {given: given(bundleDeleted, noOwner), action: Forget, says: "orphaned"},
 		"another PodDisruptionBudget": {given: given(ofWorkload, recreated), action: Forget},
-		"never readable":              {given: given(unreadable(v1.ReasonForbidden), noUID), action: Forget},
-		"never reachable":             {given: given(unreachable(v1.ReasonForbidden), noUID, unread), action: Forget},
+		"never readable":              {given: given(unreadable(v1.ReasonForbidden), noUID, labelled(false)), action: Forget},
+		"never reachable":             {given: given(unreachable(v1.ReasonForbidden), noUID, unread, labelled(false)), action: Forget},
 		"namespace gone":              {given: given(unreadable(v1.ReasonForbidden), elsewhere, namespaceGone(true)), action: Forget},
 	})
 }
