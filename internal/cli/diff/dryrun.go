@@ -110,7 +110,7 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 	case err == nil:
 	case apierror.Stale(err), w.Replacement != nil && apierror.Immutable(err):
 		return nil, err
-	case c.guessed, apierrors.IsNotFound(err): // Its namespace is still to be created.
+	case c.guessed, d.replacesAnother(t), apierrors.IsNotFound(err): // Its namespace is still to be created.
 		c.before, answer = nil, declared
 		c.note("the server cannot check it yet; this is the whole object as declared")
 	case apierror.Verdict(err).Reason == v1.ReasonInvalid:
@@ -129,6 +129,14 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 	}
 	c.Action, c.after = Update, answer
 	return answer, nil
+}
+
+// replacesAnother reports that the server still sees an object that will be gone when the target is written.
+func (d *dryRun) replacesAnother(t execute.Target) bool {
+	at := slices.IndexFunc(d.plan.Resources, func(r *plan.Resource) bool { return r.Name == t.Resource })
+	return at >= 0 && slices.ContainsFunc(d.changes, func(c *Change) bool {
+		return c.Action == Prune && slices.Contains(d.plan.Resources[at].Replaces, c.Resource)
+	})
 }
 
 func (d *dryRun) PatchMetadata(_ context.Context, t execute.Target, live *unstructured.Unstructured, patch execute.MetadataPatch) (*unstructured.Unstructured, error) {
