@@ -3,6 +3,7 @@ package cel
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -39,31 +40,34 @@ var guardOption = sync.OnceValues(func() (cel.ProgramOption, error) {
 // mostComputedKeys bounds the map literals with a computed key. Each can double the size of a type, and so the time to compile.
 const mostComputedKeys = 8
 
-// compiled holds results by source, so that a rule is compiled once however
-// many Bundles and passes use it.
-var compiled = lru.New(4096)
+// checked holds the outcome of compiling each source, by its digest, so that a rule is checked once however many
+// Bundles and passes use it. runnable holds fewer, because a program that can run takes some 20 KB.
+var checked, runnable = lru.New(1 << 15), lru.New(1 << 10)
 
-type compilation struct {
-	program *Program
-	err     error
+type outcome struct {
+	output *cel.Type
+	err    error
 }
 
-// Program is a compiled expression. It is safe for concurrent use.
+// Program is a checked expression. It is safe for concurrent use.
 type Program struct {
-	source  string
-	output  *cel.Type
-	program cel.Program
+	source string
+	output *cel.Type
 }
 
 // Compile checks an expression. The error is one line.
 func Compile(source string) (*Program, error) {
-	if hit, ok := compiled.Get(source); ok {
-		c := hit.(compilation)
-		return c.program, c.err
+	digest := sha256.Sum256([]byte(source))
+	found, known := checked.Get(digest)
+	if !known {
+		_, output, err := compile(source)
+		found = outcome{output, err}
+		checked.Add(digest, found)
 	}
-	p, err := compile(source)
-	compiled.Add(source, compilation{p, err})
-	return p, err
+	if err := found.(outcome).err; err != nil {
+		return nil, err
+	}
+	return &Program{source, found.(outcome).output}, nil
 }
 
 // CompileRule is Compile for an expression that must give true or false.
@@ -75,31 +79,32 @@ func CompileRule(source string) (*Program, error) {
 	return p, err
 }
 
-func compile(source string) (*Program, error) {
+func compile(source string) (cel.Program, *cel.Type, error) {
 	e, err := env()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	ast, issues := e.Parse(source)
 	if issues.Err() == nil {
 		if computedKeys(ast) > mostComputedKeys {
-			return nil, limit.Errorf("it has more than %d maps with computed keys; split it", mostComputedKeys)
+			return nil, nil, limit.Errorf("it has more than %d maps with computed keys; split it", mostComputedKeys)
 		}
 		ast, issues = e.Check(ast)
 	}
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf("at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, first.Message)
+		return nil, nil, fmt.Errorf("at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, first.Message)
 	}
 	guarded, err := guardOption()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	program, err := e.Program(ast, guarded, cel.InterruptCheckFrequency(1))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return &Program{source, ast.OutputType(), program}, nil
+	runnable.Add(source, program)
+	return program, ast.OutputType(), nil
 }
 
 func computedKeys(parsed *cel.Ast) int {
@@ -128,8 +133,12 @@ func (p *Program) Holds(ctx context.Context, self map[string]any) (holds bool, c
 
 func (p *Program) eval(ctx context.Context, self map[string]any) (_ ref.Val, cost uint64, _ error) {
 	const workPerCost = maxWork / celconfig.PerCallLimit
+	program, known := runnable.Get(p.source)
+	if !known {
+		program, _, _ = compile(p.source) // It has compiled before.
+	}
 	work := int64(maxWork)
-	value, details, err := p.program.ContextEval(ctx, map[string]any{"self": self, workName: &work})
+	value, details, err := program.(cel.Program).ContextEval(ctx, map[string]any{"self": self, workName: &work})
 	cost = uint64(maxWork-max(work, 0)) / workPerCost
 	if details != nil {
 		cost = max(cost, ptr.Deref(details.ActualCost(), 0))

@@ -78,6 +78,7 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	options := manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
+			NewInformer:      newInformer,
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject:         map[client.Object]cache.ByObject{&v1.Bundle{}: {Label: o.BundleSelector, Transform: trimBundle}},
 		},
@@ -103,18 +104,6 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 		err = drain.Add(mgr)
 	}
 	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr))
-}
-
-// trimBundle drops the bookkeeping that repeats the spec, and the spare room that decoding leaves in slices.
-func trimBundle(obj any) (any, error) {
-	b, ok := obj.(*v1.Bundle)
-	if !ok {
-		return obj, nil
-	}
-	trimmed := b.DeepCopy()
-	trimmed.ManagedFields = nil
-	delete(trimmed.Annotations, corev1.LastAppliedConfigAnnotation)
-	return trimmed, nil
 }
 
 // addProbes makes the process ready once it has the Bundles. No other kind

@@ -94,7 +94,7 @@ func Add(mgr manager.Manager, o Options) error {
 		bundles:     client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
 		server:      mgr.GetAPIReader(),
 		slots:       make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
-		largeSlots:  make(chan struct{}, largePasses),
+		largeSlots:  make(chan struct{}, largePasses()),
 		lane:        limit.NewLane(),
 		busyObjects: lru.New(1024),
 		expiring:    lru.New(1024),

@@ -22,7 +22,7 @@ import (
 // some requests and nothing else.
 type memory struct {
 	uid types.UID
-	// written is the server's answer to the last write of the Bundle, until the cache has it.
+	// written is the server's answer to the last write of the Bundle, until the cache has it. It lacks the spec, which such a write never changes.
 	written   *v1.Bundle
 	writtenAt time.Time
 	// draft is a status that is not stored yet. It was derived from base.
@@ -41,6 +41,8 @@ type memory struct {
 
 	// busy says that the current generation is not Ready. Informers read it.
 	busy atomic.Bool
+	// resources counts the Bundle's resources, as a measure of the work of a pass. Informers read it.
+	resources atomic.Int32
 	// state is where sheaf_bundles counts the Bundle.
 	state string
 	// unreadySince is when a generation that has not been Ready yet was first seen.
@@ -72,7 +74,7 @@ func (c *controller) forget(name types.NamespacedName) {
 func (m *memory) latest(b *v1.Bundle, now time.Time) (*v1.Bundle, v1.BundleStatus) {
 	if m.written != nil {
 		if order, err := resourceversion.CompareResourceVersion(m.written.ResourceVersion, b.ResourceVersion); err == nil && order > 0 {
-			b = m.written
+			b = &v1.Bundle{ObjectMeta: m.written.ObjectMeta, Spec: b.Spec, Status: m.written.Status}
 		} else {
 			m.written = nil
 		}
@@ -85,6 +87,7 @@ func (m *memory) latest(b *v1.Bundle, now time.Time) (*v1.Bundle, v1.BundleStatu
 	if m.draft != nil {
 		status = *m.draft
 	}
+	m.resources.Store(int32(min(len(b.Spec.Resources), v1.MaxResources)))
 	m.busy.Store(!summary.IsReady(b.Status, b.Generation))
 	if m.unreadySince.IsZero() && status.ObservedGeneration != b.Generation {
 		m.unreadySince = now

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
@@ -91,6 +92,9 @@ func (p *pass) run(ctx context.Context) error {
 }
 
 func (c *controller) newPass(cached *v1.Bundle, turn *turn) (*pass, error) {
+	if err := compact.Expand(cached); err != nil {
+		return nil, err
+	}
 	m := c.memoryOf(cached)
 	b, prior := m.latest(cached, c.clock.Now())
 	turn.reading.Store(b)

@@ -38,8 +38,9 @@ func (c *controller) objectChanged(change store.Change) {
 	if key.Kind == plan.JobKind && change.New != nil && plan.Expiring(change.New) {
 		c.expiring.Add(change.New.GetUID(), change.New)
 	}
-	delay := c.delayFor(change)
-	c.requeueAfter(0, delay, c.index.ForObject(key))
+	dependents := c.index.ForObject(key)
+	delay := c.delayFor(change, dependents)
+	c.requeueAfter(0, delay, dependents)
 
 	// A key without a name stands for the specs of a kind's objects in one namespace.
 	before, after := change.Old, change.New
@@ -50,16 +51,25 @@ func (c *controller) objectChanged(change store.Change) {
 }
 
 // delayFor spaces the passes that an object causes if it keeps changing. No change is lost: one pass sees them all.
-func (c *controller) delayFor(change store.Change) time.Duration {
-	const burst, spacing = 20, 2 * time.Second
+func (c *controller) delayFor(change store.Change, dependents []types.NamespacedName) time.Duration {
+	// A pass takes about a fiftieth of perResource for each resource.
+	const burst, shortest, longest, perResource = 20, 2 * time.Second, 30 * time.Second, 15 * time.Millisecond
 	if change.Old == nil || change.New == nil {
 		return 0
 	}
+	var spacing time.Duration
+	for _, name := range dependents {
+		if m, ok := c.memories.Load(name); ok {
+			spacing += time.Duration(m.(*memory).resources.Load()) * perResource
+		}
+	}
+	spacing = min(max(spacing, shortest), longest)
 	limiter, known := c.busyObjects.Get(change.Key())
 	if !known {
 		limiter = rate.NewLimiter(rate.Every(spacing), burst)
 		c.busyObjects.Add(change.Key(), limiter)
 	}
+	limiter.(*rate.Limiter).SetLimit(rate.Every(spacing))
 	if limiter.(*rate.Limiter).Allow() {
 		return 0
 	}

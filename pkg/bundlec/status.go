@@ -192,12 +192,12 @@ func (w *statusWriter) setFinalizer(ctx context.Context, change func(client.Obje
 		return fmt.Errorf("writing the finalizers: %w", err)
 	}
 	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", b.Finalizers)
-	w.wrote(&v1.Bundle{ObjectMeta: b.ObjectMeta, Spec: w.bundle.Spec, Status: w.bundle.Status})
+	w.wrote(&v1.Bundle{ObjectMeta: b.ObjectMeta, Status: w.bundle.Status})
 	return nil
 }
 
 // wrote keeps the server's answer to a write of the Bundle.
 func (w *statusWriter) wrote(b *v1.Bundle) {
-	b.ManagedFields = nil
-	w.bundle, w.memory.written = b, b
+	b.ManagedFields, b.Spec = nil, w.bundle.Spec
+	w.bundle, w.memory.written = b, &v1.Bundle{ObjectMeta: b.ObjectMeta, Status: b.Status}
 }

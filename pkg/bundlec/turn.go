@@ -2,6 +2,7 @@ package bundlec
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
+	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -17,11 +19,12 @@ import (
 const (
 	// passesPerSlot bounds how many passes may wait at once, for slow requests or for their turn.
 	passesPerSlot = 16
-	// largePasses is how many large Bundles are reconciled at once. A pass takes some tens of times its Bundle's size in memory.
-	largePasses = 2
-	// A Bundle is large from this many bytes of manifests, references, or bytes of different expressions.
-	largeBytes, largeReferences, largeExpressions = 256 << 10, 2000, 8 << 10
+	// So many bytes of different expressions also make a Bundle large.
+	largeExpressions = 8 << 10
 )
+
+// largePasses is how many large Bundles are reconciled at once. Each takes a core, and some tens of times its size in memory.
+func largePasses() int { return min(max(runtime.GOMAXPROCS(0)/2, 1), 2) }
 
 // turn is one pass's share of the controller.
 type turn struct {
@@ -57,15 +60,8 @@ func (c *controller) awaitTurn(ctx context.Context, name types.NamespacedName) *
 }
 
 func isLarge(b *v1.Bundle) bool {
-	size, references := 0, 0
-	for _, r := range b.Spec.Resources {
-		if r.Spec.Object != nil {
-			size += len(r.Spec.Object.Raw)
-		}
-		references += len(r.References)
-	}
 	_, expressions := plan.Expressions(b)
-	return size > largeBytes || references > largeReferences || expressions > largeExpressions
+	return expressions > largeExpressions || compact.Large(b)
 }
 
 // cancelOutdated is a predicate that admits every event. It ends the evaluations of a pass whose Bundle has changed or gone.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -26,6 +27,8 @@ const (
 
 	// retrySpacing, times the number of a Bundle's failing requests, is their shortest backoff.
 	retrySpacing = 100 * time.Millisecond
+	// manyFailures is how many retries of one Bundle a pass sends, on average, at most.
+	manyFailures = 32
 	slowRequest  = time.Second
 )
 
@@ -70,6 +73,8 @@ type failure struct {
 type Memory struct {
 	failures  map[kube.Key]failure
 	conflicts map[kube.Key]conflict
+	// recovering says that one of many failed requests has succeeded.
+	recovering bool
 }
 
 // Requests gives the requests of one pass their backoff, and knows when the next pass is due.
@@ -78,7 +83,9 @@ type Requests struct {
 	bundle *v1.Bundle
 	onSlow func()
 	// earlier are the last pass's failures. Those that this pass does not meet again are forgotten.
-	earlier map[kube.Key]failure
+	earlier    map[kube.Key]failure
+	recovering bool
+	turn       sync.Mutex
 
 	// mu guards what follows against resources that are handled concurrently.
 	mu     sync.Mutex
@@ -89,8 +96,8 @@ type Requests struct {
 
 // NewRequests starts a pass. It calls onSlow when a request takes long, as behind a webhook that hangs.
 func NewRequests(b *v1.Bundle, m *Memory, c clock.PassiveClock, onSlow func()) *Requests {
-	r := &Requests{PassiveClock: c, bundle: b, onSlow: onSlow, earlier: m.failures, memory: m}
-	m.failures = nil
+	r := &Requests{PassiveClock: c, bundle: b, onSlow: onSlow, earlier: m.failures, recovering: m.recovering, memory: m}
+	m.failures, m.recovering = nil, false
 	return r
 }
 
@@ -99,20 +106,66 @@ func NewRequests(b *v1.Bundle, m *Memory, c clock.PassiveClock, onSlow func()) *
 // the CRD makes it a new request. The error is a Refusal, unless it is a conflict.
 func (r *Requests) Do(ctx context.Context, t Target, what string, send func(context.Context) error) error {
 	request := fmt.Sprint(what, r.bundle.Generation, t.Kind.Generation, r.bundle.Annotations[v1.AnnotationRetry])
-	if last := r.earlier[t.Key]; last.request == request && r.Now().Before(last.retryAt) {
+	last := r.earlier[t.Key]
+	retry := last.request == request
+	switch {
+	case retry && !r.recovering && r.Now().Before(last.retryAt):
 		return r.remember(t, last)
+	case retry && !r.sampled():
+		return r.backOff(t, request, last.verdict)
 	}
+	defer r.awaitTurn()()
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	defer time.AfterFunc(slowRequest, r.onSlow).Stop()
 	switch err := send(ctx); {
 	case err == nil:
+		if retry {
+			r.recovered()
+		}
 		return nil
 	case errors.Is(err, errStale) || apierror.Stale(err):
 		return staleError{request, err}
 	default:
 		return r.backOff(t, request, verdictOf(err))
 	}
+}
+
+// sampled picks the retries to send. When hundreds of requests fail, they mostly do for one cause, so a sample shows whether it has passed.
+func (r *Requests) sampled() bool { return r.recovering || rand.N(len(r.earlier)) < manyFailures }
+
+// recovered makes every failed request due in the next pass.
+func (r *Requests) recovered() {
+	if len(r.earlier) > manyFailures && !r.recovering {
+		r.WakeAt(r.Now())
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.memory.recovering = true
+	}
+}
+
+// awaitTurn makes a Bundle with many failures send one request at a time. A slow request does not hold up the next.
+func (r *Requests) awaitTurn() (done func()) {
+	if r.failing() <= manyFailures {
+		return func() {}
+	}
+	r.turn.Lock()
+	unlock := sync.OnceFunc(r.turn.Unlock)
+	timer := time.AfterFunc(slowRequest, unlock)
+	return func() {
+		timer.Stop()
+		unlock()
+	}
+}
+
+// failing returns how many of the Bundle's requests are known to fail.
+func (r *Requests) failing() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.recovering {
+		return len(r.memory.failures)
+	}
+	return max(len(r.earlier), len(r.memory.failures))
 }
 
 // unlessChanged takes the result of a request, and the object as it was before and after. A conflict
@@ -134,13 +187,11 @@ func (r *Requests) backOff(t Target, request string, why verdict.Verdict) error 
 	if why.Reason == v1.ReasonInUse && !inventory.DeletesContents(t.Key.Kind) {
 		longest = plan.UnwatchedRecheck
 	}
-	delay = min(delay, longest)
-	r.mu.Lock()
-	failing := max(len(r.earlier), len(r.memory.failures))
-	r.mu.Unlock()
+	failing := r.failing()
 	for delay < time.Duration(failing)*retrySpacing {
 		delay *= 2
 	}
+	delay = min(delay, longest)
 	// Retries fall on a grid, so that one pass serves many. Each Bundle has its own grid.
 	origin := r.bundle.CreationTimestamp.Time
 	retryAt := origin.Add(r.Now().Add(delay).Sub(origin).Truncate(delay / 2))

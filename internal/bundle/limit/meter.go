@@ -11,7 +11,7 @@ import (
 
 const (
 	// Cost bounds all evaluations of one pass, in the units of CEL in Kubernetes. That is about a second.
-	Cost = 5_000_000
+	Cost = 2_500_000
 	// costlyTime counts as the whole Cost. It stops what CEL's own count takes for cheap.
 	costlyTime = 10 * time.Second
 	// An evaluation that takes longer than quickOne, or comes after quickAll in its pass, waits for the slow lane.
