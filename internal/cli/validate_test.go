@@ -93,3 +93,18 @@ func TestOtherKindsBesideABundleArePassedOver(t *testing.T) {
 		assert.Equal(t, run(t, "", "sheaf", command, "-f", example), run(t, mixed, "sheaf", command, "-f", "-"))
 	}
 }
+
+// multiplying is 250 KB long, and would be 2.5 GB with its example in each place.
+var multiplying = `{apiVersion: sheaf.dev/v1, kind: Bundle, metadata: {name: a}, spec: {resources: [
+  {name: a, spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}}},
+  {name: b, references: [{name: v, resource: a, path: data.key, example: ` + strings.Repeat("x", 50_000) + `}],
+   spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: b}, data: {key: "` + strings.Repeat("!{v}", 50_000) + `"}}}}]}}`
+
+func TestValidateRefusesFilesThatWouldTakeGigabytes(t *testing.T) {
+	t.Parallel()
+	for text, limit := range map[string]string{multiplying: "MiB", "[" + strings.Repeat("1,", 4_000_000) + "1]": "values"} {
+		r := run(t, text, "sheaf", "validate", "-f", "-")
+		assert.Equal(t, 1, r.code)
+		assert.Contains(t, r.stderr, limit)
+	}
+}

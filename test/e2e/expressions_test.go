@@ -49,6 +49,6 @@ func TestExpressionsDefaultsAndModifiersGiveValues(t *testing.T) {
 
 	long := fmt.Sprintf("%020000d", 0)
 	w.bundle("costly", configMapOf("long", long), computed("long", `self.data.key.contains(self.data.key)`))
-	w.awaitStalled("costly", v1.ReasonInvalid, "cost limit")
+	w.awaitStalled("costly", v1.ReasonLimitExceeded, "cost limit")
 	assert.False(t, w.exists("ConfigMap/computed"))
 }

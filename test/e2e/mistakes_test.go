@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,7 +55,11 @@ func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing
 			w.awaitReady(name)
 
 			w.bundle(name, append(c.resources, sound("after"))...)
-			s := w.awaitStalled(name, v1.ReasonInvalid, append(c.words, `"culprit"`)...)
+			reason := v1.ReasonInvalid
+			if slices.Contains(c.words, "cost limit") {
+				reason = v1.ReasonLimitExceeded
+			}
+			s := w.awaitStalled(name, reason, append(c.words, `"culprit"`)...)
 			assert.Equal(t, v1.StateError, s.of("culprit").State)
 			assert.Equal(t, c.inSpec, w.field("ConfigMap/"+name, ".data.key") == "before", "whether the sound resource was held back")
 			assert.True(t, w.exists("ConfigMap/"+name+"-dropped"))

@@ -159,6 +159,8 @@ func (f RemovalFacts) unreachable() Removal {
 		return f.need(FactObject)
 	case f.Record.UID == "" && mayExist && !f.Object.Failure.IsZero():
 		return f.unreadable()
+	case f.Record.UID == "" && f.Confined && why.Reason == v1.ReasonForbidden:
+		return f.act(Forget, "the Bundle could never reach it")
 	case f.Record.UID == "" && !mayExist && f.Labelled == nil:
 		return f.need(FactLabelled)
 	case f.Record.UID == "" && (mayExist || !*f.Labelled):
