@@ -14,6 +14,7 @@ IMAGE = sheaf:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' deploy/chart/Chart.y
 OPERATOR_IMAGE = sheaf-test-operator:1
 WEB_IMAGE = sheaf-test-web:1
 KILLS = 200
+ROUNDS = 60
 SEED = 0
 FUZZTIME = 2m
 
@@ -37,8 +38,9 @@ test: kube $(HELM) ## Run every test that needs no real node, with the race dete
 test-upgrade: kube $(HELM) $(TOOLS)/apidiff ## Upgrade from each released commit to the work tree; needs git history
 	go test -tags upgrade -count=1 -timeout=30m -parallel=20 ./test/upgrade
 
-soak: kube ## Run the fault test for KILLS kills; SEED repeats a run's choices
+soak: kube ## Run the fault test for KILLS kills, then random edits for ROUNDS releases; SEED repeats a run's choices
 	go test -count=1 -timeout=0 -v ./test/soak -kills=$(KILLS) -seed=$(SEED)
+	go test -count=1 -timeout=0 ./test/e2e -run RandomEdits -edit-rounds=$(ROUNDS) -edit-seed=$(SEED)
 
 fuzz: ## Fuzz the reference parser and the planner, each target for FUZZTIME
 	set -e; for pkg in ./internal/bundle/reference ./internal/bundle/plan; do \

@@ -16,9 +16,9 @@ import (
 
 // bundleDiff is the output of "sheaf diff" for one Bundle.
 type bundleDiff struct {
-	Namespace string        `json:"namespace"`
-	Name      string        `json:"name"`
-	Changes   []diff.Change `json:"changes"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	diff.Result
 }
 
 func newDiffCommand() *cobra.Command {
@@ -82,11 +82,11 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 		if explicit && b.Namespace != namespace {
 			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
 		}
-		changes, err := cluster.Bundle(cmd.Context(), b)
+		result, err := cluster.Bundle(cmd.Context(), b)
 		if err != nil {
 			return nil, fmt.Errorf("previewing Bundle %s: %w", b.Name, err)
 		}
-		diffs = append(diffs, bundleDiff{b.Namespace, b.Name, append([]diff.Change{}, changes...)})
+		diffs = append(diffs, bundleDiff{b.Namespace, b.Name, result})
 	}
 	return diffs, nil
 }
@@ -95,7 +95,7 @@ var actionColours = map[diff.Action]terminal.Colour{
 	diff.Create: terminal.Green, diff.Update: terminal.Yellow, diff.Replace: terminal.Red, diff.Prune: terminal.Red, diff.Fail: terminal.Red,
 }
 
-// render is empty if nothing would change.
+// render is empty if nothing would change, and nobody has added a field.
 func (d bundleDiff) render(s terminal.Screen) string {
 	var out strings.Builder
 	var actions []diff.Action
@@ -121,6 +121,11 @@ func (d bundleDiff) render(s terminal.Screen) string {
 			fmt.Fprintf(&out, "  %s\n", s.Paint(colour, terminal.Plain(strings.TrimSuffix(line, "\n"))))
 		}
 		out.WriteString("\n")
+	}
+	for _, e := range d.ManualEdits {
+		heading := fmt.Sprintf("%s %s (resource %s)", e.Kind, path.Join(e.Namespace, e.Name), e.Resource)
+		fmt.Fprintf(&out, "%s %s\n%s\n", s.Paint(terminal.Yellow, "keep"), s.Paint(terminal.Bold, terminal.Plain(heading)),
+			s.Paragraph("  # ", "added by hand, and kept unless manualEdits is Revert: "+e.Fields))
 	}
 	var totals []string
 	for _, action := range actions {

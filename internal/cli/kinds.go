@@ -25,9 +25,8 @@ type kindRow struct {
 	CRD     string `json:"crd"`
 	Kind    string `json:"kind"`
 	Enabled bool   `json:"enabled"`
-	// ReadyWhen is the rule, or the default in words.
-	ReadyWhen string   `json:"readyWhen"`
-	Bundles   []string `json:"bundles"`
+	readiness.Description
+	Bundles []string `json:"bundles"`
 }
 
 func newKindsCommand() *cobra.Command {
@@ -50,13 +49,13 @@ func newKindsCommand() *cobra.Command {
 			return encode(cmd.OutOrStdout(), out.format, kinds)
 		}
 
-		rows := [][]string{{"CRD", "ENABLED", "USED BY", "READY WHEN"}}
+		rows := [][]string{{"CRD", "ENABLED", "USED BY", "RULE", "READY WHEN"}}
 		for _, k := range kinds {
 			users := cmp.Or(strings.Join(k.Bundles, ","), "-")
 			if len(k.Bundles) > 2 {
 				users = count(len(k.Bundles), "Bundle")
 			}
-			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen})
+			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.Rule, k.ReadyWhen})
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), table(rows))
 		return err

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -39,6 +41,18 @@ func newLiveCluster(p *pass) liveCluster {
 }
 
 func (l liveCluster) RecordAhead(ctx context.Context) error { return l.recordAhead(ctx) }
+
+func (l liveCluster) Direct() execute.Server { return l.Server }
+
+// FromExtensionServer keeps each answer for a while, since every pass over a Bundle that waits for a CRD asks.
+func (l liveCluster) FromExtensionServer(gvk schema.GroupVersionKind) bool {
+	answer, known := l.extensionKinds.Get(gvk)
+	if !known {
+		answer = execute.FromExtensionServer(l.discovery, gvk)
+		l.extensionKinds.Add(gvk, answer, time.Minute)
+	}
+	return answer == true
+}
 
 func (l liveCluster) Get(ctx context.Context, t execute.Target) (*unstructured.Unstructured, error) {
 	live, err := l.Server.Get(ctx, t)

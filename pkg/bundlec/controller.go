@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
@@ -79,7 +81,10 @@ type controller struct {
 	busyObjects *lru.Cache
 	// expiring holds finished Jobs by UID: a TTL of 0 can remove one before any pass sees how it ended.
 	expiring *lru.Cache
-	memories sync.Map // types.NamespacedName to *memory
+	// extensionKinds holds, for kinds that no CRD defines, whether an extension server serves them.
+	extensionKinds *utilcache.LRUExpireCache
+	discovery      discovery.DiscoveryInterface
+	memories       sync.Map // types.NamespacedName to *memory
 }
 
 // Add adds the controller to a manager whose scheme has the types of package
@@ -90,16 +95,17 @@ func Add(mgr manager.Manager, o Options) error {
 		return err
 	}
 	c := &controller{
-		options:     o,
-		bundles:     client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
-		server:      mgr.GetAPIReader(),
-		slots:       make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
-		largeSlots:  make(chan struct{}, largePasses()),
-		lane:        limit.NewLane(),
-		busyObjects: lru.New(1024),
-		expiring:    lru.New(1024),
-		clock:       clock.RealClock{},
-		recorder:    recorder,
+		options:        o,
+		bundles:        client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
+		server:         mgr.GetAPIReader(),
+		slots:          make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
+		largeSlots:     make(chan struct{}, largePasses()),
+		lane:           limit.NewLane(),
+		busyObjects:    lru.New(1024),
+		expiring:       lru.New(1024),
+		extensionKinds: utilcache.NewLRUExpireCache(1024),
+		clock:          clock.RealClock{},
+		recorder:       recorder,
 	}
 	c.podLabels.labels = map[store.Key]map[string]map[string]string{}
 	c.store = store.New(c.objectChanged)
@@ -152,6 +158,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 	if err := cmp.Or(objectsErr, accountsErr, watchesErr, err); err != nil {
 		return err
 	}
+	c.discovery = server
 	c.serverVersion, err = pdb.ServerVersion(server)
 	return err
 }

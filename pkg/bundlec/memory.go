@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -38,6 +39,9 @@ type memory struct {
 	crowded  sets.Set[store.Source]
 	requests execute.Memory
 	results  limit.Results
+	// repairEvents limits the events about repairs. postponed are the messages of those that wait, once they are announced.
+	repairEvents *rate.Limiter
+	postponed    sets.Set[string]
 
 	// busy says that the current generation is not Ready. Informers read it.
 	busy atomic.Bool

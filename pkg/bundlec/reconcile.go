@@ -9,7 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -85,10 +88,29 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.recordAhead(ctx); err != nil {
 		return err
 	}
+	defer p.announceRepairs()
 	if err := p.Executor.Reconcile(ctx); err != nil {
 		return err
 	}
 	return p.report(ctx)
+}
+
+// announceRepairs records an event for each repair, within a rate limit, and one for each repair that is postponed.
+func (p *pass) announceRepairs() {
+	const burst, interval = 10, 30 * time.Second
+	m := p.status.memory
+	for _, n := range p.Notices {
+		if m.repairEvents == nil {
+			m.repairEvents, m.postponed = rate.NewLimiter(rate.Every(interval), burst), sets.New[string]()
+		}
+		if m.postponed.Has(n.Message) || !m.repairEvents.AllowN(p.clock.Now(), 1) {
+			continue
+		}
+		if n.Reason == v1.ReasonRepairPostponed {
+			m.postponed.Insert(n.Message)
+		}
+		p.recorder.Event(p.Plan.Bundle, corev1.EventTypeWarning, string(n.Reason), n.Message)
+	}
 }
 
 func (c *controller) newPass(cached *v1.Bundle, turn *turn) (*pass, error) {

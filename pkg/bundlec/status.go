@@ -75,11 +75,14 @@ type milestone struct {
 	ready, stalled bool
 	// runs are the outcomes of Jobs, which would run again if these were lost.
 	runs string
+	// copies identify the copies of StatefulSets, which are not deleted until these are stored.
+	copies string
 }
 
 func milestoneOf(s v1.BundleStatus) milestone {
 	m := milestone{generation: max(s.ObservedGeneration, 1), ready: summary.Ready(s).Status == metav1.ConditionTrue, stalled: summary.IsStalled(s)}
 	for _, r := range s.Resources {
+		m.copies += r.Expansion.CopyVersion
 		if r.Job.Outcome != "" {
 			m.runs += r.Job.Run + string(r.Job.Outcome)
 		}

@@ -107,3 +107,18 @@ func namespaceOf(name string) string {
 func serviceAccount(name string) string {
 	return resource(name, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: `+name+`}}`)
 }
+
+// withContainer adds fields, in flow style, to the container of a workload or a job.
+func withContainer(item, fields string) string {
+	return strings.Replace(item, "name: main,", "name: main, "+fields+",", 1)
+}
+
+// withSpec adds fields, in flow style, to the spec of a workload.
+func withSpec(item, fields string) string {
+	return strings.Replace(item, "selector:", fields+", selector:", 1)
+}
+
+// serviceOf is a resource, and a Service of the same name with these fields in its spec.
+func serviceOf(name, spec string) string {
+	return resource(name, `{apiVersion: v1, kind: Service, metadata: {name: `+name+`}, spec: {`+spec+`}}`)
+}

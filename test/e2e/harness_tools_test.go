@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -27,11 +28,29 @@ func (w *world) kubectl(args ...string) string {
 // runTool runs kubectl or Helm as the administrator, in the world's namespace, and returns its standard output.
 func (w *world) runTool(program, stdin string, args ...string) string {
 	w.t.Helper()
+	out, err := w.tryTool(program, stdin, nil, args...)
+	require.NoError(w.t, err)
+	return out
+}
+
+// tryTool is runTool with more environment variables, for a command that may fail.
+func (w *world) tryTool(program, stdin string, env []string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(w.t.Context(), program, append(args, "--kubeconfig", w.Kubeconfig, "--namespace", w.ns)...)
 	// Their caches and settings are not the user's.
-	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"HOME=" + w.t.TempDir()}, strings.NewReader(stdin), &stderr
+	cmd.Env, cmd.Stdin, cmd.Stderr = append(env, "HOME="+w.t.TempDir()), strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()
-	require.NoError(w.t, err, "%s%s", out, &stderr)
-	return string(out)
+	if err != nil {
+		err = fmt.Errorf("%w: %s%s", err, out, &stderr)
+	}
+	return string(out), err
+}
+
+// follow runs the kubectl command that a message advises. The command ends at a bracket, or with the message.
+func (w *world) follow(message string) string {
+	w.t.Helper()
+	_, command, found := strings.Cut(message, "kubectl ")
+	require.True(w.t, found, message)
+	command, _, _ = strings.Cut(command, "(")
+	return w.kubectl(strings.Fields(command)...)
 }

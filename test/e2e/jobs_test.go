@@ -97,3 +97,35 @@ func TestAJobsOutcomeOutlivesATTLOfZeroAndARestart(t *testing.T) {
 	w.awaitProgressing("app", "migrate", "to complete")
 	assert.Equal(t, 3, w.runs())
 }
+
+func TestAJobThatNeverStartedIsReplacedAtOnceAndAWaitForARunTimesOut(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	migrate := having(job("migrate", fate(testcluster.PodRunning)), "timeout: 2s")
+	w.bundle("app", withPodSpec(migrate, "nodeSelector: {pool: typo}"))
+	stuck := w.awaitStalled("app", v1.ReasonTimeout).of("migrate").UID
+	w.bundle("app", migrate)
+	started := w.awaitReplaced("Job/migrate", stuck).GetUID()
+	w.awaitRun("migrate")
+
+	w.bundle("app", released(migrate, "2"))
+	w.awaitStalled("app", v1.ReasonTimeout, "earlier spec", "delete the Job")
+	assert.Equal(t, started, w.uid("Job/migrate"))
+	w.kubectl("delete", "job", "migrate")
+	w.finishRun("migrate")
+	w.awaitReady("app")
+}
+
+func TestASuspendedJobSaysSoIsReplacedAndBlocksNoPruning(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	parked := having(strings.Replace(job("restore", ""), "backoffLimit: 0", "suspend: true", 1), "ignoreFields: [/spec/suspend]")
+	w.bundle("app", parked, configMap("old"))
+	w.awaitUnready("app", v1.ReasonSuspended, "the Job is suspended")
+	w.bundle("app", released(parked, "2"))
+	w.awaitField("Job/restore", firstImage, "example.invalid/app:2")
+	w.awaitGone("ConfigMap/old")
+	w.awaitUnready("app", v1.ReasonSuspended, `readyWhen: "true"`)
+	w.bundle("app", having(released(parked, "2"), `readyWhen: "true"`))
+	w.awaitReady("app")
+}

@@ -114,6 +114,12 @@ func TestLargeBundlesOfOrdinaryShapeMeetNoLimit(t *testing.T) {
 		}
 		resources = append(resources, strings.Replace(configMapOf(fmt.Sprint("user", i), "!{v19}"), "references: []", "references: "+inline(references), 1))
 	}
+	// Each round is as large as the shop example.
+	for i := range 10 {
+		name := func(part string) string { return fmt.Sprint(part, i) }
+		resources = append(resources, serviceAccount(name("account")), configMapOf(name("settings"), strings.Repeat("x", 4000)), job(name("migrate"), ""),
+			strings.Replace(workload("Deployment", name("web")), "replicas: 2", "replicas: 0", 1), serviceOf(name("front"), "clusterIP: None"))
+	}
 	w.validate(0, bundleManifest("app", "", resources...))
 	w.bundle("app", resources...)
 	w.awaitReady("app")

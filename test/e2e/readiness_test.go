@@ -173,3 +173,69 @@ func TestAPausedDeploymentIsReadyUntilItHoldsARolloutBack(t *testing.T) {
 	w.patch("Deployment/web", "spec: {paused: null}")
 	w.awaitReady("app")
 }
+
+func TestWorkloadsThatNeverRollAreJudgedByTheirReadyPods(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	onDelete := func(kind, name string, labels ...string) string {
+		return withSpec(workload(kind, name, labels...), "updateStrategy: {type: OnDelete}")
+	}
+	crashing := fate(testcluster.PodCrashLoop)
+	w.bundle("broken", onDelete("StatefulSet", "crashing", crashing), configMap("after", "crashing"),
+		resource("old", `{apiVersion: v1, kind: ReplicationController, metadata: {name: old}, spec: {template: {metadata: {labels: {`+crashing+`}}, spec: {`+podSpec+`}}}}`),
+		resource("bare", `{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeSelector: {pool: none}, `+podSpec+`}}`))
+	for _, tag := range []string{"1", "2"} {
+		w.bundle("app", released(onDelete("StatefulSet", "db"), tag), released(onDelete("DaemonSet", "agent"), tag))
+		w.awaitReady("app")
+	}
+	w.awaitProgressing("broken", "crashing", "0 of 2 pods")
+	w.awaitProgressing("broken", "old", "0 of 1 pods")
+	w.awaitProgressing("broken", "bare", "Unschedulable")
+	assert.False(t, w.exists("ConfigMap/after"))
+}
+
+func TestAnOldStatusIsDoubtedUnderAnyRule(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", withStatus, annotated(v1.AnnotationReadyWhen, `self.status.phase == "Up"`))
+	w.bundle("app", widget("plain"), widget("text"))
+	for id, status := range map[string]string{"Widget/plain": "{phase: Up}", "Widget/text": `{phase: Up, observedGeneration: "1"}`} {
+		w.awaitObject(id)
+		w.report(id, status)
+	}
+	w.awaitReady("app")
+	w.bundle("app", widgetOf("plain", "{size: 2}"), widgetOf("text", "{size: 2}"))
+	w.awaitProgressing("app", "plain", "has not changed")
+	w.awaitProgressing("app", "text", "generation 2")
+	w.report("Widget/text", `{observedGeneration: "2"}`)
+	w.awaitReady("app")
+}
+
+func TestAnOperatorThatNamesAGenerationOnlyOnSuccessIsHeard(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", withStatus, annotated(v1.AnnotationReadyWhen, "self.status.applied"))
+	w.bundle("app", widget("db"))
+	w.awaitObject("Widget/db")
+	w.report("Widget/db", "{applied: true, observedGeneration: 1}")
+	w.awaitReady("app")
+
+	changed := widgetOf("db", "{size: 2}")
+	w.bundle("app", changed)
+	w.awaitProgressing("app", "db", "generation 2")
+	w.report("Widget/db", "{applied: false, message: no such owner}")
+	w.awaitProgressing("app", "db", "no such owner")
+	w.bundle("app", having(changed, `failedWhen: "!self.status.applied"`))
+	w.awaitStalled("app", v1.ReasonFailed, "no such owner")
+	w.bundle("app", having(changed, "readyWhen: has(self.status.message)"))
+	w.awaitReady("app")
+}
+
+func TestAnIncludedRuleAppliesAndKindsNamesIt(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.install(w.newCRD("Sidecar", withStatus, func(c *crd) { c.Name, c.Spec.Group = "sidecars.networking.istio.io", "networking.istio.io" }))
+	w.bundle("app", resource("mesh", `{apiVersion: networking.istio.io/v1, kind: Sidecar, metadata: {name: mesh}}`))
+	w.awaitReady("app")
+	assert.Regexp(t, `sidecars.networking.istio.io .* included +it exists`, w.sheaf(0, "kinds").stdout)
+}

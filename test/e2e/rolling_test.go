@@ -75,3 +75,21 @@ func TestAConfigMapThatLeavesTheBundleRollsNothing(t *testing.T) {
 	w.awaitReady("app")
 	assert.Equal(t, "1", w.field("Deployment/web", rolloutsPath))
 }
+
+func TestOnlyTheUsersOfAChangedKeyRoll(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	declare := func(value string) {
+		w.bundleWith("app", noBudgets,
+			resource("creds", `{apiVersion: v1, kind: Secret, metadata: {name: creds}, stringData: {web: same, worker: `+value+`}}`),
+			withContainer(workload("Deployment", "web"), "env: [{name: A, valueFrom: {secretKeyRef: {name: creds, key: web}}}]"),
+			withPodSpec(workload("Deployment", "mounts"), "volumes: [{name: a, secret: {secretName: creds, items: [{key: web, path: a}]}}]"),
+			withContainer(workload("Deployment", "worker"), "env: [{name: A, valueFrom: {secretKeyRef: {name: creds, key: worker}}}]"))
+		w.awaitReady("app")
+	}
+	declare("first")
+	declare("second")
+	for name, rollouts := range map[string]string{"web": "1", "mounts": "1", "worker": "2"} {
+		assert.Equal(t, rollouts, w.field("Deployment/"+name, rolloutsPath), name)
+	}
+}

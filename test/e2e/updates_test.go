@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -78,36 +79,79 @@ func TestAStatefulSetIsNotRecreatedIfItWouldTakeItsClaimsAlong(t *testing.T) {
 	t.Parallel()
 	w := running(t)
 	w.awaitCollector()
-	store := func(size, whenDeleted string) string {
+	store := func(name, whenDeleted string) string {
 		return having(strings.Replace(workload("StatefulSet", "store"), "replicas: 2,", `replicas: 0,
-			persistentVolumeClaimRetentionPolicy: {whenDeleted: `+whenDeleted+`}, volumeClaimTemplates: [{metadata: {name: data},
-			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: `+size+`}}}}],`, 1), "updatePolicy: Recreate")
+			persistentVolumeClaimRetentionPolicy: {whenDeleted: `+whenDeleted+`}, volumeClaimTemplates: [{metadata: {name: `+name+`},
+			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],`, 1), "updatePolicy: Recreate")
 	}
-	w.bundle("app", store("1Gi", "Delete"))
+	w.bundle("app", store("old", "Delete"))
 	first := w.awaitReady("app").of("store").UID
 
-	assertSays(t, w.diff(2, bundleManifest("app", "", store("2Gi", "Delete"))).stdout, "fail StatefulSet store", "its claims")
-	w.bundle("app", store("2Gi", "Retain"))
+	assertSays(t, w.diff(2, bundleManifest("app", "", store("new", "Delete"))).stdout, "fail StatefulSet store", "its claims")
+	w.bundle("app", store("new", "Retain"))
 	w.awaitStalled("app", v1.ReasonInvalid, "its claims would be deleted")
 	assert.Empty(t, w.deletions())
 
-	w.bundle("app", store("1Gi", "Retain"))
+	w.bundle("app", store("old", "Retain"))
 	w.awaitReady("app")
-	w.bundle("app", store("2Gi", "Retain"))
+	w.bundle("app", store("new", "Retain"))
 	w.awaitReplaced("StatefulSet/store", first)
 }
 
-func TestAStrategyThatNoApplyCanSetNamesThePatchThatCan(t *testing.T) {
+func TestAChangeThatOnlyANewObjectCanTakeIsImmutableInAnyWords(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	web := workload("Deployment", "web")
-	w.bundle("app", web)
+	w.bind("ClusterRoleBinding", w.ns, "ClusterRole", "cluster-admin", w.account("deployer"))
+	w.grantKind(w.kinds["StorageClass"].GroupResource())
+	class := func(speed string) string {
+		return resource("class", `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS}, provisioner: example.com/none, parameters: {speed: `+speed+`}}`)
+	}
+	w.bundleWith("app", asDeployer, class("slow"))
+	first := w.awaitReady("app").of("class").UID
+	w.bundleWith("app", asDeployer, class("fast"))
+	w.awaitStalled("app", v1.ReasonInvalid, "parameters", "updatePolicy: Recreate")
+	w.bundleWith("app", asDeployer, having(class("fast"), "updatePolicy: Recreate"))
+	w.awaitReplaced("StorageClass/"+w.ns, first)
 	w.awaitReady("app")
-	w.bundle("app", strings.Replace(web, "replicas: 2,", "replicas: 2, strategy: {type: Recreate},", 1))
-	_, cure, found := strings.Cut(w.awaitStalled("app", v1.ReasonInvalid).ready().Message, "kubectl patch ")
-	require.True(t, found)
-	w.kubectl(append([]string{"patch"}, strings.Fields(strings.ReplaceAll(cure, "'", ""))...)...)
+}
+
+func TestADroppedFieldThatTheServerWouldKeepIsReported(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	const port = "ports: [{port: 80}]"
+	w.bundle("app", serviceOf("db", "clusterIP: None, sessionAffinity: None, "+port))
 	w.awaitReady("app")
+	w.bundle("app", serviceOf("db", "clusterIP: None, "+port))
+	w.awaitReady("app") // The server puts its default back, which is right.
+
+	assertSays(t, w.diff(2, bundleManifest("app", "", serviceOf("db", port))).stdout, "spec.clusterIP")
+	w.bundle("app", serviceOf("db", port))
+	w.awaitStalled("app", v1.ReasonInvalid, "spec.clusterIP", "updatePolicy: Recreate")
+	w.bundle("app", having(serviceOf("db", port), "updatePolicy: Recreate"))
+	w.awaitReady("app")
+	assert.NotEqual(t, "None", w.field("Service/db", ".spec.clusterIP"))
+}
+
+func TestAFixToTheObjectIsNoticedWithoutWaitingForTheBackoff(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	var refusals atomic.Int32
+	w.webhook(func(r *admissionRequest) admissionResponse {
+		if bytes.Contains(r.OldObject.Raw, []byte(`"frozen"`)) {
+			refusals.Add(1)
+			return refuse(http.StatusForbidden, metav1.StatusReasonForbidden, "remove the key frozen first")
+		}
+		return allow()
+	})
+	w.bundle("app", configMap("settings"))
+	w.awaitReady("app")
+	w.patch("ConfigMap/settings", `data: {frozen: "yes"}`)
+	w.bundle("app", configMapOf("settings", "second"))
+	// After the seventh refusal, the next try is more than ten seconds away.
+	w.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, refusals.Load(), int32(7)) })
+	w.patch("ConfigMap/settings", `data: {frozen: null}`)
+	w.settle()
+	assert.Equal(t, "second", w.field("ConfigMap/settings", ".data.key"))
 }
 
 func TestIgnoredFieldsAreSetAtCreationThenLeftToOthersAtNoCost(t *testing.T) {

@@ -1,8 +1,6 @@
 package drift
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -39,11 +37,11 @@ func (e entry) fields() map[string]any {
 	return fields
 }
 
-// Trim drops the managed fields of the status subresource, which Sheaf never reads.
+// Trim drops who manages the fields of the status, which Sheaf never reads.
 func Trim(obj *unstructured.Unstructured) {
 	for _, e := range entries(obj) {
 		if e["subresource"] == "status" {
-			delete(e, "fieldsV1")
+			delete(e.fields(), "f:status")
 		}
 	}
 }
@@ -51,6 +49,11 @@ func Trim(obj *unstructured.Unstructured) {
 // Manages reports whether Sheaf manages the field.
 func Manages(live *unstructured.Unstructured, p Path) bool {
 	return slices.ContainsFunc(entries(live), func(e entry) bool { return e.ours() && p.within(e.fields(), live.Object) })
+}
+
+// Shared reports whether a field has a manager other than Sheaf.
+func Shared(live *unstructured.Unstructured, p Path) bool {
+	return slices.ContainsFunc(entries(live), func(e entry) bool { return !e.ours() && p.within(e.fields(), live.Object) })
 }
 
 // Scaled reports whether the field was set through the scale subresource.
@@ -69,55 +72,12 @@ func Unowned(live *unstructured.Unstructured, p Path) bool {
 func RemoveManagers(live *unstructured.Unstructured) ([]metav1.ManagedFieldsEntry, bool) {
 	all := live.GetManagedFields()
 	rest := slices.DeleteFunc(slices.Clone(all), func(e metav1.ManagedFieldsEntry) bool {
-		return e.Subresource == "" && slices.ContainsFunc(installers, func(tool string) bool { return strings.HasPrefix(e.Manager, tool) })
+		return e.Subresource == "" && IsInstaller(e.Manager)
 	})
 	return rest, len(rest) < len(all)
 }
 
-// DescribeConflict says who set one of the wanted fields to something else, and which. The
-// server keeps no trace of who removed a field, or the object.
-func DescribeConflict(wanted, live *unstructured.Unstructured) string {
-	if live == nil {
-		return "another client keeps deleting it"
-	}
-	for _, e := range entries(live) {
-		if field := conflictingField(e.fields(), wanted.Object, live.Object); field != "" && !e.ours() {
-			return fmt.Sprintf("%v keeps changing %s", e["manager"], field[1:])
-		}
-	}
-	return "another client keeps removing a field"
-}
-
-func conflictingField(set map[string]any, wanted, live any) string {
-	for _, member := range slices.Sorted(maps.Keys(set)) {
-		name := child(member, wanted)
-		if name == nil {
-			continue
-		}
-		want, got := name.Get(wanted), child(member, live).Get(live)
-		inner, _ := set[member].(map[string]any)
-		field := "." + name[0].key
-		if name[0].key == "" {
-			field = fmt.Sprintf("[%d]", name[0].index)
-		}
-		if len(inner) == 0 && want != nil && Digest(want) != Digest(got) {
-			return field
-		}
-		if rest := conflictingField(inner, want, got); rest != "" {
-			return field + rest
-		}
-	}
-	return ""
-}
-
-// child returns the step that a member of a managedFields set takes in node, or nil.
-func child(member string, node any) Path {
-	if key, ok := strings.CutPrefix(member, "f:"); ok {
-		return Path{{key: key}}
-	}
-	items, _ := node.([]any)
-	if i := slices.IndexFunc(items, func(item any) bool { return isItem(member, item) }); i >= 0 {
-		return Path{{index: i, name: nameOf(items[i])}}
-	}
-	return nil
+// IsInstaller reports whether a field manager is a tool that installs objects.
+func IsInstaller(manager string) bool {
+	return slices.ContainsFunc(installers, func(tool string) bool { return strings.HasPrefix(manager, tool) })
 }

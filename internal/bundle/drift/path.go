@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -18,6 +19,14 @@ type step struct {
 	key   string
 	index int // in a list, if key is empty
 	name  any
+}
+
+// Field returns a Path that enters no list.
+func Field(keys ...string) (path Path) {
+	for _, key := range keys {
+		path = append(path, step{key: key})
+	}
+	return path
 }
 
 // Locate turns the tokens of a JSON pointer into a Path, by the shape of obj.
@@ -162,4 +171,24 @@ func (p Path) within(set map[string]any, node any) bool {
 	}
 	inner, found := set[p[0].member(set, node)].(map[string]any)
 	return found && p[1:].within(inner, p[:1].Get(node))
+}
+
+// Keys returns the names of the fields on the way, without positions in lists.
+func (p Path) Keys() (keys []string) {
+	for _, s := range p {
+		if s.key != "" {
+			keys = append(keys, s.key)
+		}
+	}
+	return keys
+}
+
+// Overlaps reports whether the path and the tokens of a JSON pointer name one field, or one names a parent of the other.
+func (p Path) Overlaps(tokens []string) bool {
+	for i, s := range p[:min(len(p), len(tokens))] {
+		if tokens[i] != cmp.Or(s.key, strconv.Itoa(s.index)) {
+			return false
+		}
+	}
+	return true
 }

@@ -45,7 +45,11 @@ func TestAConflictingManagerIsWhoeverSetAWantedFieldToSomethingElse(t *testing.T
 	live := parse(t, `{same: x, extra: x, list: [{name: new}, {name: a, v: theirs}], metadata: {managedFields: [
 		{manager: friend, fieldsV1: {"f:same": {}, "f:extra": {}, "f:list": {'k:{"name":"new"}': {}}}},
 		{manager: foe, fieldsV1: {"f:list": {'k:{"name":"a"}': {"f:v": {}}}}}]}}`)
-	assert.Equal(t, "foe keeps changing list[0].v", DescribeConflict(wanted, live))
-	assert.Contains(t, DescribeConflict(wanted, parse(t, "{}")), "removing")
-	assert.Contains(t, DescribeConflict(wanted, nil), "deleting")
+	for want, live := range map[string]*unstructured.Unstructured{
+		"foe keeps changing list[0].v": live, "another client keeps removing list": parse(t, "{}"), "another client keeps deleting it": nil,
+	} {
+		edit, found := FindEdit(wanted, live)
+		assert.True(t, found)
+		assert.Equal(t, want, edit.Repeatedly())
+	}
 }

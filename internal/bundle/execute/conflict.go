@@ -62,7 +62,7 @@ func (r *Requests) pauseRepair(key kube.Key, live *unstructured.Unstructured, w 
 	}
 	c := r.updateConflict(key, func(c *conflict) {
 		if c.repairs >= freeRepairs {
-			c.undone, c.cause = true, drift.DescribeConflict(w.Object, live)
+			c.undone, c.cause = true, w.Edit(live).Repeatedly()
 		}
 	})
 	if c.repairs < freeRepairs {
@@ -84,6 +84,19 @@ func (r *Requests) noteWrite(key kube.Key, w *plan.Write) {
 			*c = conflict{}
 		}
 	})
+}
+
+// describeRepair says what a write has undone, or returns "". In a conflict, the status says it already.
+func (r *Requests) describeRepair(key kube.Key, live *unstructured.Unstructured, w *plan.Write) string {
+	switch {
+	case w.Action != plan.Repair && len(w.Removes) == 0, r.updateConflict(key, func(*conflict) {}).cause != "":
+		return ""
+	case w.Action != plan.Repair:
+		return "the update also removed " + drift.DescribeExtras(w.Removes)
+	case len(w.Removes) > 0:
+		return w.Edit(live).Once() + "; Sheaf restored what the Bundle declares, and removed " + drift.DescribeExtras(w.Removes)
+	}
+	return w.Edit(live).Once() + "; Sheaf restored what the Bundle declares"
 }
 
 // reportConflict keeps a conflict in the status until a repair has lasted. Otherwise the status would flap.

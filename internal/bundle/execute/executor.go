@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +26,10 @@ import (
 // or with store.ErrUnknown while the answer is not known yet.
 type Cluster interface {
 	Objects
+	// Direct returns the server itself, for dry runs and for objects that are not in the inventory.
+	Direct() Server
+	// FromExtensionServer answers as the function of that name does.
+	FromExtensionServer(gvk schema.GroupVersionKind) bool
 	// Authorize checks that the Bundle may read the target or, if that has no name, list its kind.
 	Authorize(ctx context.Context, t Target) error
 	// Observe adds to the facts what is known of the target. An object that has lost Sheaf's label may look absent.
@@ -51,14 +56,18 @@ type Executor struct {
 	Accounts []string
 	// Width is how many objects are handled concurrently.
 	Width int
+	// Preview is set for a dry run. It takes, and returns, the result of a change that needs several passes.
+	Preview func(t Target, result *unstructured.Unstructured, note string) *unstructured.Unstructured
 
 	// Unknown says that something which the Bundle needs is not known yet.
 	Unknown bool
 	// Causes are the problems that no resource's entry records.
 	Causes []verdict.Verdict
-	// Abandoned are the objects that the Bundle's deletion leaves behind. mu guards it.
+	// Abandoned are the objects that the Bundle's deletion leaves behind. mu guards it and Notices.
 	Abandoned []Abandoned
-	mu        sync.Mutex
+	// Notices are the repairs that were made or postponed.
+	Notices []Notice
+	mu      sync.Mutex
 
 	outcomes []plan.Outcome
 	// replacing keeps resources that are handled concurrently from changing one entry of Inventory.Pruning.
@@ -67,6 +76,21 @@ type Executor struct {
 	access sets.Set[kube.Key]
 	// survey is shared by the removals of one phase of the pass.
 	survey *survey
+}
+
+// Notice is the content of an event.
+type Notice struct {
+	Reason  v1.Reason
+	Message string
+}
+
+func (x *Executor) notify(t Target, o plan.Outcome, reason v1.Reason, message string) {
+	if message == "" {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.Notices = append(x.Notices, Notice{reason, verdict.Shorten(t.Key.Kind.Kind+" "+t.Key.Name+": "+o.Secrets.Scrub(message), verdict.MaxMessage)})
 }
 
 // Reconcile applies the resources and their PodDisruptionBudgets, and then prunes.
@@ -111,9 +135,12 @@ func (x *Executor) applyResources(ctx context.Context) {
 }
 
 func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target, marker func() error) plan.Outcome {
-	o := plan.Outcome{Record: x.Inventory.Resource(r.Name).ResourceStatus}
-	facts := plan.Facts{Kind: t.Kind, Key: t.Key, Record: o.Record, Outcomes: x.outcomes, Meter: x.Meter, Now: x.Requests.Now()}
+	facts := plan.Facts{Kind: t.Kind, Key: t.Key, Record: x.Inventory.Resource(r.Name).ResourceStatus, Outcomes: x.outcomes, Meter: x.Meter, Now: x.Requests.Now()}
 	err := x.authorize(ctx, t)
+	if t.KindMissing && t.Kind.CRD == "" && !kube.BuiltinGroup(r.Kind.Group) && x.Cluster.FromExtensionServer(r.Kind) {
+		err = Refusal{verdict.Blocked(v1.ReasonKindNotFound,
+			"an extension API server serves %s, and Sheaf supports only built-in kinds and those of CustomResourceDefinitions; manage this object with another tool", r.Kind.GroupKind())}
+	}
 	if err == nil && !t.External && t.Key.Namespace != x.Inventory.Namespace {
 		err = marker()
 	}
@@ -125,12 +152,23 @@ func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target
 	}
 	switch {
 	case errors.Is(err, store.ErrUnknown):
-		return plan.Outcome{Record: o.Record, Unknown: true}
+		return plan.Outcome{Record: facts.Record, Unknown: true}
 	case err != nil:
 		return r.Unreachable(facts, verdictOf(err))
 	}
+	return x.takeSteps(ctx, r, t, facts)
+}
 
-	err = x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (again bool, err error) {
+// takeSteps plans a resource and acts, until the plan has nothing more to do or a request fails.
+func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, facts plan.Facts) plan.Outcome {
+	o := plan.Outcome{Record: facts.Record}
+	err := x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (again bool, err error) {
+		if !x.Plan.Bundle.Spec.Suspend {
+			live, err = x.restore(ctx, t, &facts.Record, live)
+		}
+		if err != nil {
+			return false, err
+		}
 		facts.Live, facts.Now = live, x.Requests.Now()
 		step := r.Next(facts)
 		o = step.Outcome
@@ -140,26 +178,32 @@ func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target
 		case step.Rerun:
 			return true, x.delete(ctx, t, live, ForRerun)
 		case step.Write == nil:
+			x.notify(t, o, v1.ReasonRepairPostponed, o.Postponed)
 			return false, nil
 		}
 		if err := x.removeReplaced(ctx, r, step.Write); err != nil {
 			return false, err
 		}
 		answer, err := x.apply(ctx, t, live, step.Write)
+		if g := step.Write.Growth; g != nil && g.Record.CopyVersion != "" {
+			o.Record.Expansion, facts.Record.Expansion = g.Record, g.Record
+		}
 		if answer != nil {
 			o = r.Written(facts, step, answer)
+			x.notify(t, o, v1.ReasonRepaired, x.Requests.describeRepair(t.Key, live, step.Write))
 		}
 		return answer == nil, err
 	})
-	if err == nil {
+	if err == nil && o.Current {
+		err = x.endExpansion(ctx, &o.Record)
+	}
+	switch {
+	case err == nil:
 		return x.Requests.reportConflict(t.Key, o)
+	case facts.Live == nil:
+		return r.Refused(facts, o, x.suggestReplaces(r, verdictOf(err)))
 	}
-	// Dependents can use an object although another client keeps changing it.
-	o.Open = verdictOf(err).Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady
-	if facts.Live == nil {
-		return o.With(x.suggestReplaces(r, verdictOf(err)))
-	}
-	return o.With(verdictOf(err))
+	return r.Refused(facts, o, verdictOf(err))
 }
 
 func (x *Executor) authorize(ctx context.Context, t Target) error {

@@ -2,10 +2,15 @@ package execute
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
@@ -75,6 +80,10 @@ func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target 
 	switch {
 	case errors.Is(err, watch.ErrKindNotEnabled):
 		t.Unreachable = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run \"sheaf enable %s\", which annotates it %s=true and grants the rights", err, t.Kind.CRD, v1.AnnotationEnabled)
+	case errors.Is(err, watch.ErrKindNotServed):
+		t.Unreachable = verdict.Blocked(v1.ReasonKindNotFound, "%v; declare an apiVersion that is served", err)
+	case err != nil && kube.BuiltinGroup(gvk.Group):
+		t.Unreachable = verdict.Blocked(v1.ReasonKindNotFound, "%v; %s", err, adviceOnBuiltin(gvk))
 	case err != nil:
 		t.Unreachable = verdict.Blocked(v1.ReasonKindNotFound, "%v; install it, or correct the apiVersion and kind", err)
 	case k.confined:
@@ -89,9 +98,30 @@ func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target 
 // cannot show that the Bundle was deleted with --cascade=orphan. The marker, an
 // empty ConfigMap that the Bundle owns, shows it for all such objects.
 func (k *Kinds) Marker(s v1.BundleStatus) (t Target, needed bool) {
-	kind := kube.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap"), Resource: "configmaps", Namespaced: true}
-	t = Target{Key: kube.Key{Kind: kind.GroupKind(), Namespace: k.Namespace, Name: "sheaf-" + string(k.bundle.UID)}, Kind: kind, Marker: true}
-	return t, !k.confined && slices.ContainsFunc(inventory.Records(s), func(r v1.ResourceStatus) bool {
+	return k.ownObject("ConfigMap", "configmaps", "sheaf-"+string(k.bundle.UID)), !k.confined && slices.ContainsFunc(inventory.Records(s), func(r v1.ResourceStatus) bool {
 		return !r.External && k.Key(r).Namespace != k.Namespace
 	})
+}
+
+// ownObject locates an object of the core group that Sheaf keeps for itself in the Bundle's namespace.
+func (k *Kinds) ownObject(kindName, resource, name string) Target {
+	kind := kube.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kindName), Resource: resource, Namespaced: true}
+	return Target{Key: kube.Key{Kind: kind.GroupKind(), Namespace: k.Namespace, Name: name}, Kind: kind, Marker: true}
+}
+
+// adviceOnBuiltin explains a missing kind of a built-in group, which nobody can install.
+func adviceOnBuiltin(gvk schema.GroupVersionKind) string {
+	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		if version.Version == "v1" && version.Group != gvk.Group && scheme.Scheme.Recognizes(version.WithKind(gvk.Kind)) {
+			return fmt.Sprintf("Kubernetes has this kind in %s, so declare that apiVersion", version)
+		}
+	}
+	return "correct the apiVersion and kind, since this version of Kubernetes has removed it or does not have it yet"
+}
+
+// FromExtensionServer reports whether an extension API server, available or not, serves a kind that no CRD defines.
+func FromExtensionServer(server discovery.ServerResourcesInterface, gvk schema.GroupVersionKind) bool {
+	list, err := server.ServerResourcesForGroupVersion(gvk.GroupVersion().String())
+	return apierrors.IsServiceUnavailable(err) ||
+		err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == gvk.Kind })
 }

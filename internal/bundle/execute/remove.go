@@ -30,7 +30,10 @@ type Abandoned struct {
 // prune removes what the spec no longer declares, once all that it declares is known to be Ready.
 func (x *Executor) prune(ctx context.Context) {
 	inv := x.Inventory
-	ready := !x.Unknown && !slices.ContainsFunc(inv.Resources, func(e *inventory.Entry) bool { return verdict.Of(e.ResourceStatus).Severity() > 0 })
+	ready := !x.Unknown && !slices.ContainsFunc(inv.Resources, func(e *inventory.Entry) bool {
+		// A suspended Job is as declared, and may stay suspended for ever.
+		return verdict.Of(e.ResourceStatus).Severity() > 0 && e.Reason != v1.ReasonSuspended
+	})
 	due := func(e *inventory.Entry) bool { return ready && !inv.ReplacementSkipped(e) }
 	for _, e := range inv.Pruning {
 		if due(e) {
@@ -79,6 +82,9 @@ func record(e *inventory.Entry, r plan.Removal) {
 func (x *Executor) remove(ctx context.Context, f *plan.RemovalFacts) plan.Removal {
 	t := x.Kinds.LocateAnyVersion(f.Record)
 	f.Key, f.KindMissing, f.Unreachable, f.Confined, f.DeclaresAccess = t.Key, t.KindMissing, t.Unreachable, x.Kinds.confined, len(x.access) > 0
+	if err := x.restoreForRemoval(ctx, t, &f.Record); err != nil {
+		return plan.Removal{Action: plan.Wait, Why: verdictOf(err), Record: f.Record}
+	}
 	for range attempts {
 		r := x.planRemoval(ctx, t, f)
 		var err error

@@ -6,15 +6,18 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-openapi/jsonpointer"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -32,6 +35,8 @@ const (
 	ForRemoval     Purpose = "removal"
 	ForReplacement Purpose = "replacement"
 	ForRerun       Purpose = "rerun"
+	// ForExpansion leaves the object's pods and claims.
+	ForExpansion Purpose = "expansion"
 )
 
 // Objects reads and writes a Bundle's objects. A write conflicts unless the object still is live.
@@ -74,11 +79,23 @@ func (s Server) Get(ctx context.Context, t Target) (*unstructured.Unstructured, 
 }
 
 // Apply implements Objects.
-func (s Server) Apply(ctx context.Context, t Target, _ *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
-	if w.Patch != nil {
+func (s Server) Apply(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
+	switch {
+	case w.Patch != nil:
 		return s.merge(ctx, t, w.Patch)
+	case len(w.Removes) > 0 && s.DryRun != nil:
+		return s.TryUpdate(ctx, t, live, w.Merged())
+	case len(w.Removes) > 0:
+		taken, err := s.patch(ctx, t, drift.TakeOver(live, w.Removes))
+		if err != nil {
+			return nil, err
+		}
+		w.Object.SetResourceVersion(taken.GetResourceVersion())
 	}
 	answer, err := s.apply(ctx, t, w.Object, true)
+	if plan.DropNullsAt(w.Object.Object, nil, sets.New(apierror.InvalidFields(err)...)) {
+		answer, err = s.apply(ctx, t, w.Object, true)
+	}
 	if err == nil || w.Object.GetUID() != "" || !strings.Contains(err.Error(), "resourceVersion should not be set on objects to be created") {
 		return answer, err
 	}
@@ -103,6 +120,32 @@ func (s Server) merge(ctx context.Context, t Target, patch []byte) (*unstructure
 	return s.resource(t).Patch(ctx, t.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager, DryRun: s.DryRun})
 }
 
+func (s Server) patch(ctx context.Context, t Target, operations []drift.Operation) (*unstructured.Unstructured, error) {
+	body, _ := json.Marshal(operations) // What was decoded from JSON encodes.
+	return s.resource(t).Patch(ctx, t.Key.Name, types.JSONPatchType, body, metav1.PatchOptions{FieldManager: v1.FieldManager, DryRun: s.DryRun})
+}
+
+func (s Server) create(ctx context.Context, t Target, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return s.resource(t).Create(ctx, obj, metav1.CreateOptions{FieldManager: v1.FieldManager, DryRun: s.DryRun})
+}
+
+// Dry returns a Server whose writes are dry runs.
+func (s Server) Dry() Server { return Server{s.Client, []string{metav1.DryRunAll}} }
+
+// TryCreate is a dry run of an object's creation.
+func (s Server) TryCreate(ctx context.Context, t Target, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return s.Dry().create(ctx, t, obj)
+}
+
+// TryUpdate is a dry run that gives live exactly the content, labels and annotations of obj. It is a patch, since Sheaf needs no right to update.
+func (s Server) TryUpdate(ctx context.Context, t Target, live, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	operations := []drift.Operation{{Op: "add", Path: "/metadata/labels", Value: obj.GetLabels()}, {Op: "add", Path: "/metadata/annotations", Value: obj.GetAnnotations()}}
+	for _, key := range sets.List(sets.New(drift.ContentKeys(live)...).Insert(drift.ContentKeys(obj)...)) {
+		operations = append(operations, drift.Operation{Op: "add", Path: "/" + jsonpointer.Escape(key), Value: obj.Object[key]})
+	}
+	return s.Dry().patch(ctx, t, operations)
+}
+
 // PatchMetadata implements Objects.
 func (s Server) PatchMetadata(ctx context.Context, t Target, live *unstructured.Unstructured, patch MetadataPatch) (*unstructured.Unstructured, error) {
 	patch.ResourceVersion = live.GetResourceVersion()
@@ -112,7 +155,7 @@ func (s Server) PatchMetadata(ctx context.Context, t Target, live *unstructured.
 
 // CheckReplacement implements Objects.
 func (s Server) CheckReplacement(ctx context.Context, t Target, replacement *unstructured.Unstructured) error {
-	switch _, err := s.resource(t).Create(ctx, replacement, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); {
+	switch _, err := s.TryCreate(ctx, t, replacement); {
 	case err == nil:
 		return errStale
 	case !apierrors.IsAlreadyExists(err):
@@ -122,7 +165,7 @@ func (s Server) CheckReplacement(ctx context.Context, t Target, replacement *uns
 }
 
 // Delete implements Objects.
-func (s Server) Delete(ctx context.Context, t Target, live *unstructured.Unstructured, _ Purpose) error {
+func (s Server) Delete(ctx context.Context, t Target, live *unstructured.Unstructured, why Purpose) error {
 	options := metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
 		PropagationPolicy: new(metav1.DeletePropagationBackground),
@@ -131,6 +174,9 @@ func (s Server) Delete(ctx context.Context, t Target, live *unstructured.Unstruc
 	// A workload is gone only when its pods are gone, because they may still use what is deleted next.
 	if t.Kind.Group == appsv1.GroupName || t.Kind.Group == batchv1.GroupName {
 		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	}
+	if why == ForExpansion {
+		options.PropagationPolicy = new(metav1.DeletePropagationOrphan)
 	}
 	return client.IgnoreNotFound(s.resource(t).Delete(ctx, t.Key.Name, options))
 }

@@ -14,8 +14,6 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
-	"sheaf.dev/sheaf/internal/kube/apierror"
-	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -56,7 +54,7 @@ func (x *Executor) apply(ctx context.Context, t Target, live *unstructured.Unstr
 	if err := x.Requests.pauseRepair(t.Key, live, w); err != nil {
 		return nil, err
 	}
-	err = x.Requests.Do(ctx, t, fmt.Sprint("apply ", w.Annotations.Digest, live == nil, w.Running), func(ctx context.Context) (err error) {
+	err = x.Requests.Do(ctx, t, fmt.Sprint("apply ", w.Annotations.Digest, contentVersion(live), w.Running, len(w.Removes)), func(ctx context.Context) (err error) {
 		answer, err = x.send(ctx, t, live, w)
 		return err
 	})
@@ -67,17 +65,29 @@ func (x *Executor) apply(ctx context.Context, t Target, live *unstructured.Unstr
 	return answer, nil
 }
 
+// contentVersion changes when someone edits the object, so that a write which has failed is tried again at once.
+func contentVersion(live *unstructured.Unstructured) string {
+	switch {
+	case live == nil:
+		return ""
+	case live.GetGeneration() == 0:
+		return live.GetResourceVersion()
+	}
+	return fmt.Sprint(live.GetUID(), live.GetGeneration(), live.GetLabels(), live.GetAnnotations())
+}
+
 func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
 	if w.Adopts {
 		if err := x.checkOtherBundle(ctx, t, live); err != nil {
 			return nil, err
 		}
 	}
-	answer, err := x.Cluster.Apply(ctx, t, live, w)
-	switch {
-	case w.Replacement != nil && apierror.Immutable(err):
-		return nil, x.deleteForReplacement(ctx, t, live, w)
-	case err != nil || !w.Adopts:
+	write := x.update
+	if live == nil || w.Patch != nil {
+		write = x.Cluster.Apply
+	}
+	answer, err := write(ctx, t, live, w)
+	if answer == nil || err != nil || !w.Adopts {
 		return answer, err
 	}
 	// The tool that made an adopted object gives up its fields.
@@ -105,20 +115,6 @@ func (x *Executor) checkOtherBundle(ctx context.Context, t Target, live *unstruc
 		return Refusal{plan.NotOwned(live, "belongs to Bundle "+name.String(), "drop it from that Bundle")}
 	}
 	return nil
-}
-
-// deleteForReplacement deletes an object that cannot be updated, but only if its replacement would be accepted.
-func (x *Executor) deleteForReplacement(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) error {
-	if !w.Unsafe.IsZero() {
-		return Refusal{w.Unsafe}
-	}
-	if err := x.Cluster.CheckReplacement(ctx, t, w.Replacement); err != nil {
-		return err
-	}
-	if w.Running {
-		return Refusal{verdict.Progressing("waiting for the run of the earlier spec to finish; delete the Job to stop that run")}
-	}
-	return x.Cluster.Delete(ctx, t, live, ForReplacement)
 }
 
 func (x *Executor) delete(ctx context.Context, t Target, live *unstructured.Unstructured, why Purpose) error {

@@ -37,6 +37,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 	for _, r := range declared {
 		if old, ok := known[id.entryKey(r)]; ok {
 			r.UID, r.Tracking, r.Job = old.UID, old.Tracking, old.Job
+			r.ManualEdits, r.Expansion, r.UsedKeys = old.ManualEdits, old.Expansion, old.UsedKeys
 			r.Released = old.Released && r.DeletionPolicy == v1.DeletionRetain
 			if !wasPruning.Has(id.entryKey(r)) {
 				r.UnreadySince = old.UnreadySince
@@ -54,6 +55,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 		}
 		listed.Insert(key)
 		if !wasPruning.Has(key) {
+			r.ManualEdits = ""
 			r = pruneLater.Into(r)
 		}
 		// An object that has become a spec.reference is still wanted.

@@ -93,6 +93,7 @@ func Compile(b *v1.Bundle) *Plan {
 		}
 		p.Resources, p.byName[r.Name] = append(p.Resources, r), r
 		r.parseObject()
+		r.mergeDuplicates()
 		r.parsePolicies()
 		r.checkPDBSettings()
 	}

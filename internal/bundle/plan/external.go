@@ -22,6 +22,9 @@ func (r *Resource) watch(f Facts) Outcome {
 
 	o.Live, o.Current, o.Record.UID, o.Secrets = f.Live, true, f.Live.GetUID(), redact.In(f.Live)
 	j := readiness.Judge(r.subject(f, f.Live))
+	if j.Own.State == v1.StateError {
+		j.Verdict = j.Own
+	}
 	// The spec of an external object is known only by its generation.
 	t, spec := &o.Record.Tracking, fmt.Sprint(f.Live.GetUID(), "/", f.Live.GetGeneration())
 	if j.State == v1.StateReady {

@@ -1,8 +1,12 @@
 package plan
 
 import (
+	"slices"
+
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
@@ -30,6 +34,34 @@ func Expiring(job *unstructured.Unstructured) bool {
 func runOf(job map[string]any) string {
 	template, _, _ := unstructured.NestedFieldNoCopy(job, "spec", "template")
 	return drift.Digest(template)
+}
+
+// generatedLabels are what the server puts in a Job's selector and pod template.
+var generatedLabels = []string{batchv1.ControllerUidLabel, "controller-uid", batchv1.JobNameLabel, "job-name"}
+
+// followGeneratedLabels fits a Job that was saved from a cluster to the live Job, which may be nil. The saved labels name an earlier Job's UID.
+func followGeneratedLabels(job, live *unstructured.Unstructured) {
+	selector := drift.Field("spec", "selector")
+	if selector.Get(job.Object) == nil || drift.Field("spec", "manualSelector").Get(job.Object) == true {
+		return
+	}
+	var source map[string]any
+	if live != nil {
+		source = live.Object
+	}
+	selector.Set(job.Object, runtime.DeepCopyJSONValue(selector.Get(source)))
+	for _, key := range generatedLabels {
+		if path := drift.Field("spec", "template", "metadata", "labels", key); path.Get(job.Object) != nil {
+			path.Set(job.Object, path.Get(source))
+		}
+	}
+}
+
+// MayHaveStarted reports whether any container of a Job's pod has ever run.
+func MayHaveStarted(pod *corev1.Pod) bool {
+	return pod.Status.Phase != corev1.PodPending || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting == nil || c.LastTerminationState.Terminated != nil
+	})
 }
 
 func (p *Plan) retry() string { return p.Bundle.Annotations[v1.AnnotationRetry] }

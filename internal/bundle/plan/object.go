@@ -3,6 +3,7 @@ package plan
 import (
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,7 +28,13 @@ var serverFields = [][]string{
 	{"metadata", "annotations", v1.AnnotationDigest},
 	{"metadata", "annotations", v1.AnnotationRevision},
 	{"metadata", "annotations", v1.AnnotationOwner},
+	{"metadata", "annotations", annotationDeploymentRevision},
+	{"metadata", "annotations", appsv1.DeprecatedTemplateGeneration},
+	{"metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions"},
+	{"metadata", "annotations", "autoscaling.alpha.kubernetes.io/current-metrics"},
 }
+
+const annotationDeploymentRevision = "deployment.kubernetes.io/revision"
 
 // RemoveServerFields removes from a manifest what only the server, or Sheaf, may set.
 func RemoveServerFields(manifest map[string]any) {

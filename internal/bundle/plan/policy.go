@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-openapi/jsonpointer"
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -57,6 +58,7 @@ func (r *Resource) parsePolicies() {
 			r.ignored = append(r.ignored, tokens)
 		}
 	}
+	r.ignored = append(r.ignored, injectedFields(r.template)...)
 }
 
 func (r *Resource) parsePointer(text string) (tokens []string, problem string) {
@@ -90,11 +92,33 @@ func (r *Resource) recreates() bool {
 
 // unsafeToReplace is the zero verdict unless deleting the live object would lose data.
 func unsafeToReplace(live *unstructured.Unstructured) (v verdict.Verdict) {
-	if policy, _, _ := unstructured.NestedString(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"); policy == "Delete" {
+	if DeletesClaims(live) {
 		return verdict.Error(v1.ReasonInvalid, "an immutable field changes, but it is kept, since its claims would be deleted with it; "+
 			"undo the change, release persistentVolumeClaimRetentionPolicy.whenDeleted: Retain, and then make the change")
 	}
 	return v
+}
+
+// adviceOnImmutable says how to change an immutable field without losing data or all pods at once.
+func (r *Resource) adviceOnImmutable(f Facts, o Outcome) string {
+	switch kind := r.Kind.GroupKind(); {
+	case o.Live == nil:
+		return "declare the value that the object has, since Sheaf does not replace an object that it adopts"
+	case HoldsData(kind):
+		return "undo the change. To move the data, set deletionPolicy: Retain here, declare a second " + kind.Kind + ", and copy the data before you remove this one"
+	case irreplaceable(kind):
+		return "undo the change, since replacing a " + kind.Kind + " deletes all that is in it"
+	case kind == statefulSetKind:
+		return fmt.Sprintf("undo the change. If the selector and the replica count stay the same, you can instead run: kubectl delete statefulset %s -n %s --cascade=orphan "+
+			"(its pods and claims stay as they are, and Sheaf creates it again)", r.ObjectName, f.Key.Namespace)
+	case r.retained():
+		return "undo the change, or rename the object; the old one is retained"
+	case f.Kind.CRD != "":
+		return "undo the change, or set deletionPolicy: Retain and then rename the object. If it holds no data, you can set updatePolicy: Recreate, which deletes it"
+	case kind.Group == appsv1.GroupName:
+		return "undo the change, or rename the object, which starts the new pods before the old ones go; updatePolicy: Recreate stops all pods first"
+	}
+	return "undo the change, rename the object, or set updatePolicy: Recreate"
 }
 
 // checkPruning adds an error if the spec would delete more objects than spec.maxPrune allows.

@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,7 +24,7 @@ type preserved struct {
 }
 
 // preserve finds those fields in wanted, and notes the declared count on it.
-func (r *Resource) preserve(f Facts, wanted *unstructured.Unstructured) preserved {
+func (r *Resource) preserve(f Facts, o Outcome, wanted *unstructured.Unstructured) preserved {
 	var h preserved
 	for _, tokens := range r.ignored {
 		if path := drift.Locate(wanted.Object, tokens); path != nil {
@@ -52,9 +54,37 @@ func (r *Resource) preserve(f Facts, wanted *unstructured.Unstructured) preserve
 	// Servers before 1.22 keep no record of /scale: the count changes, and Sheaf stays its manager.
 	// On 1.24, scaling a custom kind leaves the count with no field manager.
 	untraced := managed || f.Kind.CRD != "" && drift.Unowned(f.Live, path)
-	h.scaled = (last == declared || !noted) && drift.Scaled(f.Live, path) || last == declared && untraced
+	// Scaling to zero leaves no field manager on any server.
+	traced := drift.Scaled(f.Live, path) || path.Get(f.Live.Object) == int64(0) && drift.Unowned(f.Live, path)
+	// The annotation is also absent where the last spec had no count, and then the count has changed.
+	unknown := !noted && (o.Record.Tracking.Digest != "" || drift.Fields(f.Live) == "")
+	h.scaled = (last == declared || unknown) && traced || last == declared && untraced
 	h.edited = !h.scaled && !managed
 	return h
+}
+
+// injectAnnotations ask a controller to write its CA bundle into the object.
+var injectAnnotations = []string{
+	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle",
+}
+
+// injectedFields returns the placeholders of a manifest that an injector will overwrite, as JSON pointers.
+func injectedFields(manifest map[string]any) [][]string {
+	if !slices.ContainsFunc(injectAnnotations, func(key string) bool {
+		value := drift.Field("metadata", "annotations", key).Get(manifest)
+		return value != nil && value != "false"
+	}) {
+		return nil
+	}
+	pointers := [][]string{{"spec", "caBundle"}, {"spec", "conversion", "webhook", "clientConfig", "caBundle"}, {"data", "service-ca.crt"}}
+	webhooks, _ := manifest["webhooks"].([]any)
+	for i := range webhooks {
+		pointers = append(pointers, []string{"webhooks", strconv.Itoa(i), "clientConfig", "caBundle"})
+	}
+	return slices.DeleteFunc(pointers, func(tokens []string) bool {
+		path := drift.Locate(manifest, tokens)
+		return path == nil || path.Get(manifest) == nil
+	})
 }
 
 // strip returns the object without its ignored fields.

@@ -11,6 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/label"
@@ -30,6 +32,8 @@ type rendered struct {
 	replacement *unstructured.Unstructured
 	// run identifies a Job's run.
 	run string
+	// usedKeys is the new value of that field of the record.
+	usedKeys map[string]string
 }
 
 // render builds the wanted object, or says why it cannot. It adds what the
@@ -101,17 +105,23 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 		delete(fields, "rules") // The control plane fills them in, and each repair would take the rights away for a moment.
 	case r.isJob():
 		out.run = runOf(fields)
+		followGeneratedLabels(out.object, f.Live)
 		if r.plan.retry() != "" {
 			annotate(out.object, v1.AnnotationRetry, r.plan.retry())
 		}
+	case r.Kind.GroupKind() == claimKind:
+		keepGrownSize(out.object, f.Live)
 	default:
-		err = r.setConfigDigests(f, out.object)
+		out.usedKeys, err = r.setConfigDigests(f, out.object)
 	}
 	if err != nil {
 		return out, err
 	}
 	if r.recreates() && f.Live != nil {
 		out.replacement = out.object.DeepCopy()
+		if r.isJob() {
+			followGeneratedLabels(out.replacement, nil)
+		}
 		err = r.plan.labelAndOwn(out.replacement, nil, false)
 	}
 	return out, cmp.Or(err, r.plan.labelAndOwn(out.object, f.Live, r.retained()))
@@ -142,6 +152,25 @@ func dropNulls(node any) {
 			}
 		}
 	}
+}
+
+// DropNullsAt removes the nulls at the fields that the server names, as it does itself for kubectl and Helm. It reports whether there were any.
+func DropNullsAt(node any, at *field.Path, fields sets.Set[string]) (dropped bool) {
+	switch node := node.(type) {
+	case []any:
+		for i, item := range node {
+			dropped = DropNullsAt(item, at.Index(i), fields) || dropped
+		}
+	case map[string]any:
+		for key, value := range node {
+			dropped = DropNullsAt(value, at.Child(key), fields) || dropped
+			if value == nil && fields.Has(at.Child(key).String()) {
+				delete(node, key)
+				dropped = true
+			}
+		}
+	}
+	return dropped
 }
 
 // foldStringData does what the server would. The server never stores

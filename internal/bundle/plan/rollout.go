@@ -2,11 +2,13 @@ package plan
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/kube/podspec"
@@ -51,12 +53,12 @@ func (p *Plan) linkConfigs() {
 	}
 }
 
-// setConfigDigests puts a digest of each ConfigMap and Secret that the pods use on
+// setConfigDigests puts a digest of what the pods use of each ConfigMap and Secret on
 // their template. One that is missing, not as declared or no longer declared keeps
-// its last digest: new pods might not start without it.
-func (r *Resource) setConfigDigests(f Facts, wanted *unstructured.Unstructured) error {
+// its last digest: new pods might not start without it. It returns the record's UsedKeys.
+func (r *Resource) setConfigDigests(f Facts, wanted *unstructured.Unstructured) (usedKeys map[string]string, err error) {
 	if !r.rolls() {
-		return nil
+		return nil, nil
 	}
 	var before map[string]string
 	if f.Live != nil {
@@ -64,25 +66,51 @@ func (r *Resource) setConfigDigests(f Facts, wanted *unstructured.Unstructured) 
 		_ = json.Unmarshal([]byte(stored), &before) // Unreadable is as good as absent.
 	}
 
-	digests := map[string]string{}
-	for _, use := range podspec.Uses(r.Kind.GroupKind(), wanted.Object) {
+	digests, usedKeys := map[string]string{}, map[string]string{}
+	for use, keys := range podspec.Keys(r.Kind.GroupKind(), wanted.Object) {
 		id := use.Kind + "/" + use.Name
+		digests[id], usedKeys[id] = before[id], f.Record.UsedKeys[id]
 		at := slices.IndexFunc(r.configs, func(c *Resource) bool {
 			return c.Kind.Kind == use.Kind && c.ObjectName == use.Name && f.Outcomes[c.Index].Current
 		})
 		if at >= 0 {
-			live := f.Outcomes[r.configs[at].Index].Live.Object
-			digests[id] = drift.Digest([]any{id, live["data"], live["binaryData"]})
-		} else if before[id] != "" {
-			digests[id] = before[id]
+			digests[id], usedKeys[id] = nextDigest(id, f.Outcomes[r.configs[at].Index].Live, keys, digests[id], usedKeys[id])
 		}
 	}
+	for _, byID := range []map[string]string{digests, usedKeys} {
+		maps.DeleteFunc(byID, func(_, digest string) bool { return digest == "" })
+	}
 	if len(digests) == 0 {
-		return nil
+		return nil, nil
 	}
 	text, err := json.Marshal(digests)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return unstructured.SetNestedField(wanted.Object, string(text), configDigestPath...)
+	return usedKeys, unstructured.SetNestedField(wanted.Object, string(text), configDigestPath...)
+}
+
+// nextDigest returns the digest for the pod template, which covers only the used keys. A last digest
+// that covers every key stays until a used key changes, since replacing it would roll the pods; usedKeys tells when that is.
+func nextDigest(id string, config *unstructured.Unstructured, keys sets.Set[string], last, lastUsedKeys string) (digest, usedKeys string) {
+	digest = digestOfKeys(id, config, keys)
+	usedKeys = drift.Digest([]string{last, digest})
+	if digest != last && (usedKeys == lastUsedKeys || last == digestOfKeys(id, config, nil)) {
+		return last, usedKeys
+	}
+	return digest, ""
+}
+
+// digestOfKeys covers every key if keys is nil.
+func digestOfKeys(id string, config *unstructured.Unstructured, keys sets.Set[string]) string {
+	parts := []any{id, nil, nil}
+	for i, name := range []string{"data", "binaryData"} {
+		values, _ := config.Object[name].(map[string]any)
+		values = maps.Clone(values)
+		maps.DeleteFunc(values, func(key string, _ any) bool { return keys != nil && !keys.Has(key) })
+		if len(values) > 0 {
+			parts[i+1] = values
+		}
+	}
+	return drift.Digest(parts)
 }

@@ -17,7 +17,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// undatedGrace is how long an unchanged Ready=True with no observedGeneration is
+// undatedGrace is how long an unchanged status with no current observedGeneration is
 // not believed after a change of spec.
 const undatedGrace = 10 * time.Second
 
@@ -62,6 +62,8 @@ type Outcome struct {
 	Secrets redact.Secrets
 	// Recheck is when the outcome changes with no event, if it does.
 	Recheck time.Time
+	// Postponed describes a repair that waits for the object's next change.
+	Postponed string
 }
 
 // With returns the outcome with a verdict, from which it removes the secrets.
@@ -124,6 +126,9 @@ func (r *Resource) next(f Facts) Step {
 	if !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
+	edits := r.findManualEdits(f, f.Live, rendered.object)
+	o.noteManualEdits(edits)
+	o.Record.UsedKeys = rendered.usedKeys
 	s := Step{Outcome: o, run: rendered.run}
 
 	if recalled, ok := r.recall(f, o, s.run, rendered.object); ok {
@@ -135,9 +140,10 @@ func (r *Resource) next(f Facts) Step {
 	case o.Live != nil && r.reruns(o.Live):
 		s.Rerun = true
 	default:
-		s.Write = r.write(f, o, rendered)
+		s.Write = r.write(f, o, rendered, edits)
 		if s.Write == nil {
 			s.Outcome = r.judge(f, s)
+			s.Postponed = r.postponed(rendered.object, f.Live)
 		}
 	}
 	return s
@@ -151,7 +157,18 @@ func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) O
 	if s.Record.Tracking.Revision != prior.Revision {
 		s.Record.UnreadySince = nil
 	}
+	s.noteManualEdits(r.findManualEdits(f, answer, s.Write.Object))
 	return r.judge(f, s)
+}
+
+// Refused completes a step whose write has not happened. A wait counts against the resource's timeout.
+func (r *Resource) Refused(f Facts, o Outcome, why verdict.Verdict) Outcome {
+	// Dependents can use an object although another client keeps changing it.
+	o.Open = why.Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady
+	if why.State == v1.StateInProgress {
+		return r.timed(f, o, why)
+	}
+	return o.With(why)
 }
 
 // Unreachable is the outcome of a resource whose object Sheaf may not touch.
@@ -203,15 +220,30 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 	}
 
 	t := &o.Record.Tracking
-	trusted := drift.AnnotationsOf(o.Live, *t).Time().Add(undatedGrace)
-	if j.Undated && t.StaleStatus != "" && f.Now.Before(trusted) && t.StaleStatus == drift.Digest(o.Live.Object["status"]) {
-		j.Verdict, o.Recheck = verdict.Progressing("its Ready condition has no observedGeneration, and has not changed since the spec did"), trusted
-	} else {
-		t.StaleStatus = ""
-	}
+	j.Verdict, o.Recheck = believe(j, o.Live, t, f.Now)
 	t.WasReady = t.WasReady || j.State == v1.StateReady
 	o.Open = t.WasReady
 	return r.timed(f, o, j.Verdict)
+}
+
+// believe returns the verdict that counts, given that the status may be about an earlier spec, and when that changes.
+func believe(j readiness.Judgement, live *unstructured.Unstructured, t *v1.Tracking, now time.Time) (v verdict.Verdict, recheck time.Time) {
+	trusted := drift.AnnotationsOf(live, *t).Time().Add(undatedGrace)
+	early := now.Before(trusted)
+	unchanged := t.StaleStatus != "" && t.StaleStatus == drift.Digest(live.Object["status"])
+	switch own := j.Own.State; {
+	// The operator's observedGeneration lags, so the resource's own rule needs more than one sign that the spec was seen.
+	case own == v1.StateReady && early, own == v1.StateError && early && unchanged:
+		return j.Verdict, trusted
+	case own == v1.StateReady && !unchanged, own == v1.StateError:
+		return j.Own, recheck
+	case j.Outdated:
+		return j.Verdict, recheck
+	case j.Undated && unchanged && early:
+		return verdict.Progressing("its status has no observedGeneration, and has not changed since the spec did"), trusted
+	}
+	t.StaleStatus = ""
+	return j.Verdict, recheck
 }
 
 // timed turns a wait that has exceeded the resource's timeout into an error.

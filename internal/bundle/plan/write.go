@@ -2,7 +2,6 @@ package plan
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,7 +9,6 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
-	"sheaf.dev/sheaf/internal/kube/podspec"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -32,6 +30,8 @@ const (
 // creates an object, and conflicts with one that exists.
 const absent = "1"
 
+var revisionPath = drift.Field("metadata", "annotations", v1.AnnotationRevision)
+
 // Write is one server-side apply.
 type Write struct {
 	Action Action
@@ -50,31 +50,49 @@ type Write struct {
 	Unsafe verdict.Verdict
 	// Running says that the object is a Job that must finish before it is replaced.
 	Running bool
+	// Advice says what to do if an immutable field changes, and there is no Replacement.
+	Advice string
+	// Growth is set if the object is a StatefulSet whose claims are to grow.
+	Growth *Growth
+	// Extras are what the live object has and Object lacks. Removes are those of others that are to go.
+	Extras, Removes []*drift.Extra
 
 	masked []drift.Path
 }
 
 // write returns the write that the resource's policies call for, or nil.
-func (r *Resource) write(f Facts, o Outcome, want rendered) *Write {
+func (r *Resource) write(f Facts, o Outcome, want rendered, edits []*drift.Extra) *Write {
 	wanted, t := want.object, o.Record.Tracking
 	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
 		return r.patchOwnership(f, o, wanted)
 	}
-	w := decide(wanted, f.Live, t, r.preserve(f, wanted), f.Now)
+	h := r.preserve(f, o, wanted)
+	h.edited = h.edited || r.reverts() && len(edits) > 0
+	w := decide(wanted, f.Live, t, h, f.Now)
 	switch {
 	case w == nil:
+		return nil
 	case f.Live == nil:
+		if e := f.Record.Expansion; e.UID != "" {
+			_ = unstructured.SetNestedField(wanted.Object, e.Replicas, "spec", "replicas") // The server names a spec that is no map.
+		}
 		// Someone has deleted it, unless Sheaf did to replace it.
 		if f.Record.UID != "" && (f.Record.State == v1.StateReady || f.Record.Reason == v1.ReasonFieldConflict) && !r.recreates() {
 			w.Action = Repair
 		}
+		return w
 	case o.Live == nil:
 		w.Adopts = true // What is not the Bundle's yet is never replaced.
 	default:
 		// With no record of the last apply, a crash may have interrupted an adoption.
 		w.Adopts = r.Adopt && t.Revision == ""
-		r.setBothAccountFields(wanted, f.Live)
+		r.setBothAccountFields(w, f.Live)
+		w.Growth = growth(wanted, f.Live)
 		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !finished(f.Live) && !f.AssumeFinished
+	}
+	w.Advice, w.Extras = r.adviceOnImmutable(f, o), drift.Extras(f.Live, wanted)
+	if r.reverts() {
+		w.Removes = r.manualEdits(f, w.Extras)
 	}
 	return w
 }
@@ -115,8 +133,8 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h preserved,
 			}
 			w.Action = Repair
 		}
-	} else if t.Revision != "" && last.Revision == "" {
-		w.Action = Repair // Someone has replaced the object's content, including the tracking annotations.
+	} else if t.Revision != "" && (last.Revision == "" || last.Revision != t.Revision && drift.Shared(live, revisionPath)) {
+		w.Action = Repair // Someone has replaced the object's content or rolled it back, including the tracking annotations.
 	}
 	h.keep(wanted, live)
 	wanted.SetUID(live.GetUID())
@@ -141,25 +159,4 @@ func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Trackin
 		t.StaleStatus = drift.Digest(status)
 	}
 	return t
-}
-
-// setBothAccountFields makes a change of the pods' service account take effect. The server copies
-// serviceAccountName and its old alias serviceAccount into each other, so the one that an apply omits would restore the old account.
-func (r *Resource) setBothAccountFields(wanted, live *unstructured.Unstructured) {
-	path := podspec.Path(r.Kind.GroupKind())
-	if path == nil {
-		return
-	}
-	name, alias := drift.Locate(wanted.Object, append(slices.Clip(path), "serviceAccountName")), drift.Locate(wanted.Object, append(slices.Clip(path), "serviceAccount"))
-	if name == nil || name.Get(live.Object) == nil {
-		return
-	}
-	if account, _ := name.Get(wanted.Object).(string); account != "" {
-		return
-	}
-	account, _ := alias.Get(wanted.Object).(string)
-	if account != name.Get(live.Object) && (account != "" || drift.Manages(live, name) || drift.Manages(live, alias)) {
-		name.Set(wanted.Object, account)
-		alias.Set(wanted.Object, account)
-	}
 }

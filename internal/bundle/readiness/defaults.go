@@ -20,20 +20,30 @@ import (
 const annotationSelectedNode = "volume.kubernetes.io/selected-node"
 
 // byConditions is the default for a custom kind that has conditions. self is the result of current.
-func byConditions(s Subject, self map[string]any) Judgement {
+func byConditions(s Subject, self map[string]any) verdict.Verdict {
 	if stalled, _ := findCondition(self, v1.ConditionStalled); stalled.isTrue() {
-		return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s", stalled)}
+		return verdict.Error(v1.ReasonFailed, "%s", stalled)
+	}
+	// Crossplane's objects, in any API group, stay Ready while a change cannot be applied.
+	if synced, _ := findCondition(self, "Synced"); synced.status == "False" {
+		return verdict.Progressing("%s", synced)
 	}
 	ready, found := findCondition(self, v1.ConditionReady)
 	switch {
 	case !found:
-		return Judgement{Verdict: verdict.Progressing(
+		return verdict.Progressing(
 			"waiting for a Ready condition on generation %d; if this kind never reports one, annotate CustomResourceDefinition %s with %s",
-			s.Object.GetGeneration(), s.Kind.CRD, v1.AnnotationReadyWhen)}
+			s.Object.GetGeneration(), s.Kind.CRD, v1.AnnotationReadyWhen)
 	case !ready.isTrue():
-		return Judgement{Verdict: verdict.Progressing("%s", ready)}
+		return verdict.Progressing("%s", ready)
 	}
-	return Judgement{Verdict: verdict.Ready, Undated: observedGeneration(self["status"]) == 0 && ready.generation == 0}
+	// Only Synced says which generation such an object has been applied at.
+	if _, stale := findCondition(s.Object.Object, "Synced"); stale {
+		if _, fresh := findCondition(self, "Synced"); !fresh {
+			return verdict.Progressing("its Synced condition is not about generation %d yet", s.Object.GetGeneration())
+		}
+	}
+	return verdict.Ready
 }
 
 // byKind is the default for other kinds. A custom object is ready once it exists. A built-in one
@@ -46,7 +56,27 @@ func byKind(s Subject) verdict.Verdict {
 	phase, _, _ := unstructured.NestedString(obj, "status", "phase")
 	switch s.Kind.GroupKind().String() {
 	case "Job.batch":
-		return Job(s.Object)
+		v := Job(s.Object)
+		if suspended, _, _ := unstructured.NestedBool(obj, "spec", "suspend"); suspended && v.State == v1.StateInProgress {
+			return verdict.Blocked(v1.ReasonSuspended, `the Job is suspended; unset its spec.suspend to run it, or give the resource readyWhen: "true" if it is meant to stay so`)
+		}
+		return v
+	case "StatefulSet.apps":
+		if onDelete(obj) {
+			return byReadyPods(s.Object, "readyReplicas", "spec", "replicas")
+		}
+	case "DaemonSet.apps":
+		if onDelete(obj) {
+			return byReadyPods(s.Object, "numberReady", "status", "desiredNumberScheduled")
+		}
+	case "ReplicationController":
+		return byReadyPods(s.Object, "readyReplicas", "spec", "replicas")
+	case "APIService.apiregistration.k8s.io":
+		if available, found := findCondition(obj, "Available"); !found {
+			return verdict.Progressing("waiting for an Available condition")
+		} else if !available.isTrue() {
+			return verdict.Progressing("%s", available)
+		}
 	case "Deployment.apps":
 		if paused, _, _ := unstructured.NestedBool(obj, "spec", "paused"); paused {
 			return pausedDeployment(s.Object)
@@ -55,6 +85,10 @@ func byKind(s Subject) verdict.Verdict {
 		if phase == "Failed" {
 			why, _, _ := unstructured.NestedString(obj, "status", "message")
 			return verdict.Error(v1.ReasonFailed, "%s", condition{kind: "its phase", status: phase, message: why})
+		}
+		// A node may be on its way, as from an autoscaler.
+		if scheduled, _ := findCondition(obj, "PodScheduled"); scheduled.status == "False" {
+			return verdict.Progressing("%s", scheduled)
 		}
 	case "Service":
 		kind, _, _ := unstructured.NestedString(obj, "spec", "type")
@@ -68,6 +102,26 @@ func byKind(s Subject) verdict.Verdict {
 		}
 	}
 	return byKstatus(s.Object)
+}
+
+// onDelete reports that a workload replaces a pod only when someone deletes it.
+func onDelete(obj map[string]any) bool {
+	strategy, _, _ := unstructured.NestedString(obj, "spec", "updateStrategy", "type")
+	return strategy == "OnDelete"
+}
+
+// byReadyPods judges a workload that never rolls its pods by how many are ready, whatever their template.
+func byReadyPods(workload *unstructured.Unstructured, readyField string, wantedPath ...string) verdict.Verdict {
+	obj := workload.Object
+	ready, _, _ := unstructured.NestedInt64(obj, "status", readyField)
+	wanted, _, _ := unstructured.NestedInt64(obj, wantedPath...)
+	switch {
+	case observedGeneration(obj["status"]) < workload.GetGeneration():
+		return verdict.Progressing("its controller has not yet reported on generation %d", workload.GetGeneration())
+	case ready < wanted:
+		return verdict.Progressing("%d of %d pods are ready%s", ready, wanted, replicaFailure(obj))
+	}
+	return verdict.Ready
 }
 
 // pausedDeployment looks only at the pods. With a deadline, kstatus waits for a
@@ -124,7 +178,8 @@ var shippedTable []byte
 // shippedRules are a row of the table.
 type shippedRules struct {
 	Groups []string `json:"groups"`
-	Kinds  []string `json:"kinds"`
+	// Kinds is absent in a row for every kind of the groups.
+	Kinds []string `json:"kinds"`
 	// Until describes the Ready rule in words.
 	Until string `json:"until"`
 	Rules
@@ -140,7 +195,7 @@ var shipped = sync.OnceValue(func() (table []shippedRules) {
 func shippedFor(kind schema.GroupKind) shippedRules {
 	for group, domain := kind.Group, kind.Group; domain != ""; group = "*." + domain {
 		for _, row := range shipped() {
-			if slices.Contains(row.Groups, group) && slices.Contains(row.Kinds, kind.Kind) {
+			if slices.Contains(row.Groups, group) && (row.Kinds == nil || slices.Contains(row.Kinds, kind.Kind)) {
 				return row
 			}
 		}

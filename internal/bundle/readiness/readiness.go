@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -23,6 +24,8 @@ const (
 	smithValue = "smith.atlassian.com/CrReadyWhenFieldValue"
 )
 
+const shippedOrigin = "Sheaf's rule for "
+
 // Subject is an object, with everything that affects its readiness.
 type Subject struct {
 	Object *unstructured.Unstructured
@@ -38,8 +41,12 @@ type Subject struct {
 // Judgement is the verdict on an object.
 type Judgement struct {
 	verdict.Verdict
-	// Undated marks a Ready=True that has no observedGeneration, so it may be about an earlier spec.
+	// Undated says that the verdict rests on a status that has no observedGeneration, and so may be about an earlier spec.
 	Undated bool
+	// Outdated says that the status names an earlier generation. Some operators name a new one only
+	// after a success, so Own is then what the resource's own rules say of that status, if it has any.
+	Outdated bool
+	Own      verdict.Verdict
 }
 
 // Rules are CEL over self. Either may be empty.
@@ -51,45 +58,66 @@ type Rules struct {
 // test is a rule in any form.
 type test struct {
 	origin string
-	// text is for messages; source is the CEL, if there is any.
-	text, source string
-	holds        func(ctx context.Context, self map[string]any) (holds bool, cost uint64, err error)
+	// text is the rule for messages; source is the CEL, if there is any. meaning may give it in words.
+	text, source, meaning string
+	holds                 func(ctx context.Context, self map[string]any) (holds bool, cost uint64, err error)
 }
 
 // Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
 func Judge(s Subject) Judgement {
 	ready, failed := tests(s)
-	hasConditions := s.Kind.CRD != "" && s.Kind.HasConditions
-	if ready == nil && failed == nil && !hasConditions {
+	if ready == nil && failed == nil && !s.hasConditions() {
 		return Judgement{Verdict: byKind(s)}
 	}
-	if generation := s.Object.GetGeneration(); outdated(s.Object.Object["status"], generation) {
-		return Judgement{Verdict: verdict.Progressing("its controller has not yet reported on generation %d", generation)}
+	self, generation := current(s.Object), s.Object.GetGeneration()
+	if !outdated(self["status"], generation) || ready != nil && ready.meaning != "" && !ready.readsStatus() {
+		v := judge(s, self, ready, failed)
+		readsStatus := ready == nil || ready.readsStatus() || v.State == v1.StateError
+		return Judgement{Verdict: v, Undated: readsStatus && v.State != v1.StateInProgress && !dated(self["status"])}
 	}
 
-	self := current(s.Object)
+	// Flux's schemas default the generation to -1, which stays on an object that no controller reports on.
+	if ready != nil && ready.meaning != "" && observedGeneration(self["status"]) < 0 && judge(s, self, ready, failed) == verdict.Ready {
+		return Judgement{Verdict: verdict.Ready}
+	}
+	j := Judgement{Outdated: true, Verdict: verdict.Progressing("its controller has not yet reported on generation %d%s", generation, reportedProblem(self, ready, failed))}
+	if s.Kind.CRD != "" && s.Rules != (Rules{}) {
+		j.Own = judge(s, self, celTest("readyWhen", cmp.Or(s.Rules.Ready, "false")), celTest("failedWhen", s.Rules.Failed))
+	}
+	if j.Own.State == v1.StateReady && !ready.readsStatus() {
+		return Judgement{Verdict: j.Own}
+	}
+	return j
+}
+
+func (s Subject) hasConditions() bool { return s.Kind.CRD != "" && s.Kind.HasConditions }
+
+// judge applies the tests, either of which may be nil, to the result of current.
+func judge(s Subject, self map[string]any, ready, failed *test) verdict.Verdict {
 	if failed != nil {
 		switch holds, err := failed.run(s.Meter, self); {
 		case err != nil:
-			return Judgement{Verdict: verdict.Error(limit.Reason(err), "%v", err)}
+			return verdict.Error(limit.Reason(err), "%v", err)
 		case holds:
-			return Judgement{Verdict: verdict.Error(v1.ReasonFailed, "%s is true: %s%s", failed.origin, failed.text, reportedProblem(self, failed.source))}
+			return verdict.Error(v1.ReasonFailed, "%s%s", cmp.Or(failed.meaning, failed.origin+" is true: "+failed.text), reportedProblem(self, failed))
 		}
 	}
 	switch {
-	case ready == nil && hasConditions:
+	case ready == nil && s.hasConditions():
 		return byConditions(s, self)
 	case ready == nil:
-		return Judgement{Verdict: byKind(s)}
+		return byKind(s)
 	}
 	switch holds, err := ready.run(s.Meter, self); {
 	case err != nil:
-		return Judgement{Verdict: verdict.Error(limit.Reason(err), "%v", err)}
+		return verdict.Error(limit.Reason(err), "%v", err)
 	case !holds:
-		return Judgement{Verdict: verdict.Progressing("waiting until %s%s", ready.text, reportedProblem(self, ready.source))}
+		return verdict.Progressing("waiting until %s%s", cmp.Or(ready.meaning, ready.text), reportedProblem(self, ready, failed))
 	}
-	return Judgement{Verdict: verdict.Ready}
+	return verdict.Ready
 }
+
+func (t *test) readsStatus() bool { return strings.Contains(t.text, "status") }
 
 // tests stops at the first level that says when the object is ready, so that a
 // later level's idea of failure cannot overrule it.
@@ -109,12 +137,16 @@ func tests(s Subject) (ready, failed *test) {
 		return ready, failed
 	}
 
-	rules, origin := shippedFor(s.Kind.GroupKind()), "Sheaf's rule for "+s.Kind.Kind
+	rules, origin := shippedFor(s.Kind.GroupKind()), shippedOrigin+s.Kind.Kind
 	ready = celTest(origin, rules.Ready)
-	if rules.Until != "" {
-		ready.text = rules.Until
+	if ready != nil {
+		ready.meaning = rules.Until
 	}
-	return ready, cmp.Or(failed, celTest(origin, rules.Failed))
+	if failed == nil && rules.Failed != "" {
+		failed = celTest(origin, rules.Failed)
+		failed.meaning = "its operator reports a failure"
+	}
+	return ready, failed
 }
 
 // run treats a missing field as "not yet".
@@ -134,11 +166,11 @@ func celTest(origin, source string) *test {
 	if err != nil {
 		return &test{origin: origin, holds: func(context.Context, map[string]any) (bool, uint64, error) { return false, 0, err }}
 	}
-	return &test{origin, program.String(), source, program.Holds}
+	return &test{origin, program.String(), source, "", program.Holds}
 }
 
 func smithTest(origin, path, want string) *test {
-	return &test{origin, fmt.Sprintf("%s is %q", path, want), "", func(ctx context.Context, self map[string]any) (bool, uint64, error) {
+	return &test{origin, fmt.Sprintf("%s is %q", path, want), "", "", func(ctx context.Context, self map[string]any) (bool, uint64, error) {
 		if want == "" {
 			return false, 0, errors.New("it needs " + smithValue + " beside it")
 		}
@@ -152,13 +184,34 @@ func smithTest(origin, path, want string) *test {
 	}}
 }
 
-// Describe says when an object of a custom kind is ready, unless its resource has a rule.
-func Describe(kind kube.Kind) string {
-	switch ready, _ := tests(Subject{Kind: kind}); {
-	case ready != nil:
-		return cmp.Or(ready.text, "never: the rule in "+ready.origin+" is broken")
-	case kind.HasConditions:
-		return "Ready=True"
+// Description says how the objects of a custom kind are judged, unless their resource has a rule.
+type Description struct {
+	// ReadyWhen is the rule, or its meaning in words.
+	ReadyWhen  string `json:"readyWhen"`
+	FailedWhen string `json:"failedWhen,omitempty"`
+	// Rule says where they come from: "annotation", "included" or "default".
+	Rule string `json:"rule"`
+}
+
+// Describe returns the rules that apply to a custom kind.
+func Describe(kind kube.Kind) Description {
+	d := Description{ReadyWhen: "it exists", Rule: "default"}
+	if kind.HasConditions {
+		d.ReadyWhen = "Ready=True, and not Synced=False"
 	}
-	return "it exists"
+	ready, failed := tests(Subject{Kind: kind})
+	if ready != nil {
+		d.ReadyWhen = cmp.Or(ready.meaning, ready.text, "never: the rule in "+ready.origin+" is broken")
+	}
+	if failed != nil {
+		d.FailedWhen = failed.text
+	}
+	switch first := cmp.Or(ready, failed); {
+	case first == nil:
+	case strings.HasPrefix(first.origin, shippedOrigin):
+		d.Rule = "included"
+	default:
+		d.Rule = "annotation"
+	}
+	return d
 }

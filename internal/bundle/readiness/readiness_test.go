@@ -85,9 +85,11 @@ func TestRulesOnACRD(t *testing.T) {
 func TestBuiltInKindsWhereKstatusIsCorrected(t *testing.T) {
 	for manifest, want := range map[string]v1.State{
 		`{apiVersion: v1, kind: ConfigMap}`: v1.StateReady,
-		`{apiVersion: batch/v1, kind: Job, status: {startTime: "2020-01-01T00:00:00Z", active: 1}}`:                                     v1.StateInProgress,
-		`{apiVersion: batch/v1, kind: Job, status: {conditions: [{type: Complete, status: "True"}]}}`:                                   v1.StateReady,
-		`{apiVersion: batch/v1, kind: Job, status: {conditions: [{type: Failed, status: "True"}]}}`:                                     v1.StateError,
+		`{apiVersion: batch/v1, kind: Job, status: {startTime: "2020-01-01T00:00:00Z", active: 1}}`:   v1.StateInProgress,
+		`{apiVersion: batch/v1, kind: Job, status: {conditions: [{type: Complete, status: "True"}]}}`: v1.StateReady,
+		`{apiVersion: batch/v1, kind: Job, status: {conditions: [{type: Failed, status: "True"}]}}`:   v1.StateError,
+		`{apiVersion: v1, kind: Pod, metadata: {creationTimestamp: "2020-01-01T00:00:00Z"}, status: {phase: Pending,
+		  conditions: [{type: PodScheduled, status: "False", reason: Unschedulable}]}}`: v1.StateInProgress,
 		`{apiVersion: v1, kind: Pod, status: {phase: Failed}}`:                                                                          v1.StateError,
 		`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, clusterIP: x}}`:                                                     v1.StateInProgress,
 		`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, clusterIP: x}, status: {loadBalancer: {ingress: [{hostname: h}]}}}`: v1.StateReady,

@@ -2,7 +2,9 @@ package readiness
 
 import (
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -48,27 +50,36 @@ func readCondition(fields map[string]any) (c condition) {
 	return c
 }
 
-// reportedProblem is what the object itself says is wrong, for the end of a message.
-func reportedProblem(obj map[string]any, rule string) string {
+// reportedProblem is what the object itself says is wrong, for the end of a message. The rules may be nil.
+func reportedProblem(obj map[string]any, rules ...*test) string {
+	var sources string
+	for _, rule := range rules {
+		if rule != nil {
+			sources += rule.source
+		}
+	}
 	if c, ok := findCondition(obj, v1.ConditionReady); ok && !c.isTrue() {
 		return " (" + c.String() + ")"
 	}
-	if c, ok := unmet(obj["status"], rule); ok {
+	if c, ok := unmet(obj["status"], sources); ok {
 		return " (" + c.String() + ")"
 	}
-	for _, field := range []string{"error", "message"} {
-		if text, _, _ := unstructured.NestedString(obj, "status", field); text != "" {
+	for _, field := range []string{"error", "message", "failureReason", "health.message", "conditionStatus.message", "phase", "printableStatus", "PostgresClusterStatus"} {
+		if text, _, _ := unstructured.NestedString(obj, strings.Split("status."+field, ".")...); text != "" {
 			return " (" + text + ")"
 		}
 	}
 	return ""
 }
 
-// unmet finds, at any depth, a condition that the rule names and that is not true.
-func unmet(node any, rule string) (condition, bool) {
+// negative matches the types of conditions that report a problem when they are true.
+var negative = regexp.MustCompile(`NotReady|Terminal|Error|Conflicted|Unsupported`)
+
+// unmet finds, at any depth, a condition that the rule names and that reports a problem. One with a message comes first.
+func unmet(node any, rule string) (first condition, found bool) {
 	children, _ := node.([]any)
 	if fields, ok := node.(map[string]any); ok {
-		if c := readCondition(fields); c.kind != "" && c.status != "" && !c.isTrue() && strings.Contains(rule, `"`+c.kind+`"`) {
+		if c := readCondition(fields); c.kind != "" && c.status != "" && c.isTrue() == negative.MatchString(c.kind) && strings.Contains(rule, `"`+c.kind+`"`) {
 			return c, true
 		}
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
@@ -76,19 +87,32 @@ func unmet(node any, rule string) (condition, bool) {
 		}
 	}
 	for _, child := range children {
-		if c, ok := unmet(child, rule); ok {
-			return c, true
+		if c, ok := unmet(child, rule); ok && (!found || first.message == "" && c.message != "") {
+			first, found = c, true
 		}
 	}
-	return condition{}, false
+	return first, found
 }
 
 // observedGeneration returns 0 if there is none. An operator that has the field
-// and never sets it writes 0 too.
+// and never sets it writes 0 too. Argo Rollouts writes the number as a string.
 func observedGeneration(node any) int64 {
 	fields, _ := node.(map[string]any)
+	if text, ok := fields["observedGeneration"].(string); ok {
+		generation, _ := strconv.ParseInt(text, 10, 64) // Other text is no generation.
+		return generation
+	}
 	generation, _ := fields["observedGeneration"].(int64)
 	return generation
+}
+
+// dated reports whether a status, or a condition at any depth, names a generation.
+func dated(node any) bool {
+	children, _ := node.([]any)
+	if fields, ok := node.(map[string]any); ok {
+		children = slices.Collect(maps.Values(fields))
+	}
+	return observedGeneration(node) != 0 || slices.ContainsFunc(children, dated)
 }
 
 // outdated reports that a status or a condition is about an earlier spec.

@@ -67,10 +67,27 @@ type Change struct {
 	guessed, deleted bool
 }
 
+// ManualEdit names the fields that people have added to an object, and that would stay.
+type ManualEdit struct {
+	Resource  string `json:"resource"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Fields    string `json:"fields"`
+}
+
+// Result is what applying a Bundle would do.
+type Result struct {
+	// Changes are in the controller's order.
+	Changes     []Change     `json:"changes"`
+	ManualEdits []ManualEdit `json:"manualEdits,omitempty"`
+}
+
 // Cluster is the cluster to compare Bundles with.
 type Cluster struct {
 	reader            client.Client
 	objects           dynamic.Interface
+	discovery         discovery.DiscoveryInterface
 	hasEvictionPolicy bool
 }
 
@@ -82,18 +99,19 @@ func Connect(cfg *rest.Config, reader client.Client) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, err
 	}
-	version, err := pdb.ServerVersion(discovery.NewDiscoveryClientForConfigOrDie(cfg)) // The configuration has just worked.
+	server := discovery.NewDiscoveryClientForConfigOrDie(cfg) // The configuration has just worked.
+	version, err := pdb.ServerVersion(server)
 	if err != nil {
 		return Cluster{}, err
 	}
-	return Cluster{reader, objects, pdb.HasEvictionPolicy(version)}, nil
+	return Cluster{reader, objects, server, pdb.HasEvictionPolicy(version)}, nil
 }
 
-// Bundle returns the changes that applying b would bring, in the controller's order. It writes nothing.
-func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) ([]Change, error) {
+// Bundle returns what applying b would do. It writes nothing.
+func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 	stored := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{UID: newUID}}
 	if err := c.reader.Get(ctx, client.ObjectKeyFromObject(b), stored); client.IgnoreNotFound(err) != nil {
-		return nil, err
+		return Result{}, err
 	}
 	b = b.DeepCopy()
 	// An annotation that the file does not mention survives its apply.
@@ -101,7 +119,7 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) ([]Change, error) {
 
 	d := newDryRun(c, plan.Compile(b))
 	d.meter = limit.NewMeter(ctx, limit.NewLane(), nil, func() {})
-	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Meter: d.meter, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
+	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Preview: d.preview, Meter: d.meter, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
 	// The controller may have a default service account, so the Bundle is not confined here.
 	records := d.plan.Records(stored.Status)
 	if name := b.Spec.ServiceAccountName; name != "" {
@@ -126,9 +144,10 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) ([]Change, error) {
 		}
 	}
 	if d.err != nil {
-		return nil, errors.New(d.secrets.Scrub(d.err.Error()))
+		return Result{}, errors.New(d.secrets.Scrub(d.err.Error()))
 	}
-	return d.describe(plan.Compile(stored))
+	changes, err := d.describe(plan.Compile(stored))
+	return Result{append([]Change{}, changes...), d.manualEdits}, err
 }
 
 // describeRemovals adds the removals that the executor has no request for, because they come later or keep the object.

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 
@@ -37,6 +38,7 @@ type dryRun struct {
 	// tainted are those whose objects hold a secret value.
 	unsettled, tainted sets.Set[string]
 	secrets            redact.Secrets
+	manualEdits        []ManualEdit
 	// err is what makes the whole result unreliable.
 	err error
 }
@@ -70,6 +72,19 @@ func (c *Change) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(c.Notes, text) {
 		c.Notes = append(c.Notes, text)
 	}
+}
+
+func (d *dryRun) Direct() execute.Server { return d.server }
+
+func (d *dryRun) FromExtensionServer(gvk schema.GroupVersionKind) bool {
+	return execute.FromExtensionServer(d.discovery, gvk)
+}
+
+func (d *dryRun) preview(t execute.Target, result *unstructured.Unstructured, note string) *unstructured.Unstructured {
+	c := d.change(t)
+	c.Action, c.after = Update, result
+	c.note("%s", note)
+	return result
 }
 
 func (d *dryRun) Get(ctx context.Context, t execute.Target) (*unstructured.Unstructured, error) {
@@ -108,7 +123,7 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 	answer, err := d.server.Apply(ctx, t, live, w)
 	switch {
 	case err == nil:
-	case apierror.Stale(err), w.Replacement != nil && apierror.Immutable(err):
+	case apierror.Stale(err), (w.Replacement != nil || w.Growth != nil) && apierror.Immutable(err):
 		return nil, err
 	case c.guessed, d.replacesAnother(t), apierrors.IsNotFound(err): // Its namespace is still to be created.
 		c.before, answer = nil, declared
@@ -163,7 +178,7 @@ func (d *dryRun) Delete(_ context.Context, t execute.Target, _ *unstructured.Uns
 		c.Action = Prune
 	case execute.ForRerun:
 		c.note("the failed Job runs again")
-	case execute.ForReplacement:
+	case execute.ForReplacement, execute.ForExpansion:
 		c.note("an immutable field changes, so the object is deleted and created again")
 	}
 	return nil

@@ -24,8 +24,8 @@ func (d *dryRun) resolve(ctx context.Context, gvk schema.GroupVersionKind) (watc
 			return kind, fmt.Errorf("%w: the server serves %s in %s, not in %s", watch.ErrKindNotServed, gvk.Kind, kind.GroupVersion(), gvk.GroupVersion())
 		}
 	}
-	if meta.IsNoMatchError(err) {
-		return watch.Kind{}, fmt.Errorf("%w: the server does not serve %s yet", watch.ErrKindNotFound, gvk.GroupKind())
+	if meta.IsNoMatchError(err) || err != nil && d.FromExtensionServer(gvk) {
+		return watch.Kind{}, fmt.Errorf("%w: the server does not serve %s in %s", watch.ErrKindNotFound, gvk.Kind, gvk.GroupVersion())
 	} else if err != nil {
 		d.fail(err)
 		return watch.Kind{}, err
@@ -40,8 +40,10 @@ func (d *dryRun) resolve(ctx context.Context, gvk schema.GroupVersionKind) (watc
 	}
 	var crd apiextv1.CustomResourceDefinition
 	kind.CRD = mapping.Resource.GroupResource().String()
-	if err := d.reader.Get(ctx, client.ObjectKey{Name: kind.CRD}, &crd); err != nil {
-		if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+	if err := d.reader.Get(ctx, client.ObjectKey{Name: kind.CRD}, &crd); apierrors.IsNotFound(err) {
+		return watch.Kind{}, fmt.Errorf("%w: no CustomResourceDefinition defines %s", watch.ErrKindNotFound, gvk.GroupKind())
+	} else if err != nil {
+		if !apierrors.IsForbidden(err) {
 			d.fail(err)
 		}
 		return kind, nil

@@ -61,6 +61,9 @@ func (d *dryRun) Review(_ context.Context, t execute.Target, o plan.Outcome) pla
 	if !o.Secrets.Empty() {
 		d.tainted.Insert(t.Resource)
 	}
+	if o.Record.ManualEdits != "" && o.Current {
+		d.manualEdits = append(d.manualEdits, ManualEdit{c.Resource, c.Kind, c.Namespace, c.Name, o.Record.ManualEdits})
+	}
 	switch v := verdict.Of(o.Record); {
 	case v.State == v1.StateSkipped:
 		return o

@@ -65,10 +65,29 @@ func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.Re
 	return nil
 }
 
+var aboutStorage = regexp.MustCompile(`(?i)persistent ?volume|volume node affinity|volume zone|free storage`)
+
+func schedulingFix(pod *corev1.Pod, cause string) string {
+	switch {
+	case len(pod.Spec.SchedulingGates) > 0:
+		return "find the controller that removes its scheduling gate " + pod.Spec.SchedulingGates[0].Name
+	case !aboutStorage.MatchString(cause):
+		return "add or free a node that fits, or loosen the pod's requests, node selector or affinity"
+	}
+	command := "kubectl describe pvc -n " + pod.Namespace
+	for _, v := range pod.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil {
+			command += " " + v.PersistentVolumeClaim.ClaimName
+		}
+	}
+	return "its claim needs a StorageClass that can provide it, or a PersistentVolume that fits; see why it has none: " + command
+}
+
 func diagnose(pod *corev1.Pod) (message, fix string) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return "it cannot be scheduled: " + schedulersAside.ReplaceAllString(c.Message, ""), "add or free a node that fits, or loosen the pod's requests, node selector or affinity"
+			cause := schedulersAside.ReplaceAllString(c.Message, "")
+			return "it cannot be scheduled: " + cause, schedulingFix(pod, cause)
 		}
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

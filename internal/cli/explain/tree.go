@@ -90,12 +90,15 @@ func (t *tree) branch(r v1.ResourceStatus, lead, indent string, depth int) {
 	}
 	t.drawn[r.Name] = true
 	t.line(r, lead, "")
+	rail := "  "
+	if len(r.DependsOn) > 0 {
+		rail = "│ "
+	}
 	if r.Reason != v1.ReasonDependenciesNotReady {
-		rail := "  "
-		if len(r.DependsOn) > 0 {
-			rail = "│ "
-		}
 		t.note(indent+rail, r.Message)
+	}
+	if r.ManualEdits != "" {
+		t.note(indent+rail, "added by hand: "+r.ManualEdits)
 	}
 	for i, name := range r.DependsOn {
 		fork, rail := "├─", "│ "

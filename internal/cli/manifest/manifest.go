@@ -28,7 +28,7 @@ const (
 	MaxSize  = 8 << 20
 	MaxDepth = limit.Depth
 	// MaxValues bounds the keys and values of a file, each of which takes hundreds of bytes to parse.
-	MaxValues = 500_000
+	MaxValues = 300_000
 )
 
 // Document is one object, and where it stands.

@@ -3,7 +3,6 @@ package apierror
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 
@@ -22,6 +21,7 @@ var (
 	// The server prints a value that should be a string in Go syntax.
 	notAString = regexp.MustCompile(`expected string, got &value\.valueUnstructured\{Value:([\w.+-]+)\}`)
 	tooLarge   = regexp.MustCompile(`etcdserver: request is too large|ResourceExhausted desc = .*larger than max`)
+	position   = regexp.MustCompile(`\[\d+\]`)
 	quoted     = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 )
 
@@ -61,32 +61,33 @@ func invalid(err error) metav1.StatusDetails {
 	return *status.Status().Details
 }
 
-// strategyPatch returns the command that takes a workload off rolling updates, if the server's defaults stand in the way of that.
-func strategyPatch(err error) string {
-	const command = `kubectl patch %s %s -p '{"spec":{%q:{"type":%q,"rollingUpdate":null}}}'`
-	details := invalid(err)
-	for _, c := range details.Causes {
-		switch details.Kind + " " + c.Field {
-		case "Deployment spec.strategy.rollingUpdate":
-			return fmt.Sprintf(command, "deployment", details.Name, "strategy", "Recreate")
-		case "StatefulSet spec.updateStrategy.rollingUpdate":
-			return fmt.Sprintf(command, "statefulset", details.Name, "updateStrategy", "OnDelete")
-		}
+// InvalidFields returns the fields for which the server finds an object invalid. A policy's refusal names the field "".
+func InvalidFields(err error) (fields []string) {
+	if Stale(err) {
+		return nil
 	}
-	return ""
+	for _, c := range invalid(err).Causes {
+		fields = append(fields, c.Field)
+	}
+	return fields
+}
+
+// SameCause reports that two objects are invalid in the same way, apart from positions in lists.
+func SameCause(a, b error) bool {
+	return slices.ContainsFunc(invalid(a).Causes, func(one metav1.StatusCause) bool {
+		return slices.ContainsFunc(invalid(b).Causes, func(other metav1.StatusCause) bool {
+			return one.Type == other.Type && position.ReplaceAllString(one.Field, "") == position.ReplaceAllString(other.Field, "")
+		})
+	})
 }
 
 // Verdict tells an error that the user must fix from a transient one.
 func Verdict(err error) verdict.Verdict {
-	switch patch := strategyPatch(err); {
+	switch {
 	case apierrors.IsForbidden(err):
 		return verdict.Error(v1.ReasonForbidden, "%v", err)
 	case TooLarge(err):
 		return verdict.Error(v1.ReasonLimitExceeded, "the object is too large for the server to store: %v", err)
-	case Immutable(err):
-		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; undo the change, rename the object, or set updatePolicy: Recreate", err)
-	case patch != "":
-		return verdict.Error(v1.ReasonInvalid, "the server refused it: %v; the server added that field, and no apply can remove it; run this once in its namespace: %s", err, patch)
 	case notAString.MatchString(err.Error()):
 		return verdict.Error(v1.ReasonInvalid, "the server refused it: %s; quote it or, if a reference gives it, use expression: string(...)",
 			notAString.ReplaceAllString(err.Error(), "expected a string, got $1"))

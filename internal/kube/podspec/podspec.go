@@ -3,6 +3,7 @@
 package podspec
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -77,6 +78,30 @@ func Uses(kind schema.GroupKind, obj map[string]any) (uses []Use) {
 		}
 	})
 	return uses
+}
+
+// Keys returns, for each of the Uses, the keys that the pods read. Nil stands for all keys.
+func Keys(kind schema.GroupKind, obj map[string]any) map[Use]sets.Set[string] {
+	keys := map[Use]sets.Set[string]{}
+	find(obj, Path(kind), mainPlaces, func(use Use, parent map[string]any) {
+		selectors, _ := parent["items"].([]any)
+		if parent["key"] != nil {
+			selectors = []any{parent}
+		}
+		known, seen := keys[use]
+		if len(selectors) == 0 || seen && known == nil {
+			keys[use] = nil
+			return
+		}
+		if !seen {
+			keys[use] = sets.New[string]()
+		}
+		for _, item := range selectors {
+			selector, _ := item.(map[string]any)
+			keys[use].Insert(fmt.Sprint(selector["key"]))
+		}
+	})
+	return keys
 }
 
 // Needs returns all that the pods of a Pod or a workload name, except what is marked optional.

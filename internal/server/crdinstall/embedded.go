@@ -19,7 +19,7 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
-		"f93f27eb9353d4d1",
+		"5b2e4d4ccb088682",
 	},
 	"NodeDrain": {
 		"280168870b0cb458",

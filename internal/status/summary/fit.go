@@ -57,7 +57,7 @@ func Fit(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
 		total = 0
 		for _, message := range all {
 			*message = verdict.Shorten(*message, most)
-			total += len(`,"message":`) + Size(*message)
+			total += len(`,"manualEdits":`) + Size(*message)
 		}
 		if total <= room {
 			return s
@@ -79,7 +79,7 @@ func WithoutMessages(s v1.BundleStatus) v1.BundleStatus {
 func messages(s *v1.BundleStatus) (all []*string) {
 	for _, records := range [][]v1.ResourceStatus{s.Resources, s.Pruning} {
 		for i := range records {
-			all = append(all, &records[i].Message)
+			all = append(all, &records[i].Message, &records[i].ManualEdits)
 		}
 	}
 	for i := range s.DisruptionBudgets {

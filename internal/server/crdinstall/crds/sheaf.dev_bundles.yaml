@@ -119,6 +119,14 @@ spec:
                 x-kubernetes-validations:
                 - message: set minAvailable or maxUnavailable, not both
                   rule: '!(has(self.minAvailable) && has(self.maxUnavailable))'
+              manualEdits:
+                description: |-
+                  ManualEdits says what becomes of fields that people add with kubectl: Keep,
+                  the default, leaves them and names them in the status; Revert removes them.
+                enum:
+                - Keep
+                - Revert
+                type: string
               maxPrune:
                 description: |-
                   MaxPrune is the most objects that one change may delete. A change that would
@@ -566,6 +574,23 @@ spec:
                         for pruning.
                       format: date-time
                       type: string
+                    expansion:
+                      description: Expansion is set while Sheaf replaces a StatefulSet
+                        whose claims have grown.
+                      properties:
+                        copyVersion:
+                          description: CopyVersion is the resource version of that
+                            Secret. Sheaf trusts no other.
+                          type: string
+                        replicas:
+                          description: Replicas is the StatefulSet's live count.
+                          format: int64
+                          type: integer
+                        uid:
+                          description: UID identifies the StatefulSet that is replaced.
+                            The Secret sheaf-UID holds a copy of it.
+                          type: string
+                      type: object
                     external:
                       description: External says that the resource is a spec.reference,
                         so the object is not the Bundle's.
@@ -588,6 +613,10 @@ spec:
                       type: object
                     kind:
                       description: Kind is the object's kind.
+                      type: string
+                    manualEdits:
+                      description: ManualEdits names the fields outside metadata that
+                        people have added with kubectl.
                       type: string
                     message:
                       description: Message gives the cause and the fix.
@@ -652,6 +681,13 @@ spec:
                         to run.
                       format: date-time
                       type: string
+                    usedKeys:
+                      additionalProperties:
+                        type: string
+                      description: |-
+                        UsedKeys has a digest of the keys that the pods use, for each ConfigMap or
+                        Secret whose digest on the pod template covers unused keys too.
+                      type: object
                   required:
                   - name
                   - state
@@ -696,6 +732,23 @@ spec:
                         for pruning.
                       format: date-time
                       type: string
+                    expansion:
+                      description: Expansion is set while Sheaf replaces a StatefulSet
+                        whose claims have grown.
+                      properties:
+                        copyVersion:
+                          description: CopyVersion is the resource version of that
+                            Secret. Sheaf trusts no other.
+                          type: string
+                        replicas:
+                          description: Replicas is the StatefulSet's live count.
+                          format: int64
+                          type: integer
+                        uid:
+                          description: UID identifies the StatefulSet that is replaced.
+                            The Secret sheaf-UID holds a copy of it.
+                          type: string
+                      type: object
                     external:
                       description: External says that the resource is a spec.reference,
                         so the object is not the Bundle's.
@@ -718,6 +771,10 @@ spec:
                       type: object
                     kind:
                       description: Kind is the object's kind.
+                      type: string
+                    manualEdits:
+                      description: ManualEdits names the fields outside metadata that
+                        people have added with kubectl.
                       type: string
                     message:
                       description: Message gives the cause and the fix.
@@ -782,6 +839,13 @@ spec:
                         to run.
                       format: date-time
                       type: string
+                    usedKeys:
+                      additionalProperties:
+                        type: string
+                      description: |-
+                        UsedKeys has a digest of the keys that the pods use, for each ConfigMap or
+                        Secret whose digest on the pod template covers unused keys too.
+                      type: object
                   required:
                   - name
                   - state

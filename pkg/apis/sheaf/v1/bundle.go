@@ -69,6 +69,11 @@ type BundleSpec struct {
 	// +kubebuilder:validation:Maximum=1000000
 	MaxPrune *int32 `json:"maxPrune,omitempty"`
 
+	// ManualEdits says what becomes of fields that people add with kubectl: Keep,
+	// the default, leaves them and names them in the status; Revert removes them.
+	// +optional
+	ManualEdits ManualEditPolicy `json:"manualEdits,omitempty"`
+
 	// CommonLabels go on every object, generated PodDisruptionBudget and pod
 	// template. An object's own labels win.
 	// +optional
@@ -90,6 +95,17 @@ type BundleSpec struct {
 	// +kubebuilder:validation:MaxItems=1000
 	Resources []Resource `json:"resources"`
 }
+
+// ManualEditPolicy says what becomes of fields that people add to a Bundle's objects.
+//
+// +kubebuilder:validation:Enum=Keep;Revert
+type ManualEditPolicy string
+
+// Policies for manual edits.
+const (
+	ManualEditsKeep   ManualEditPolicy = "Keep"
+	ManualEditsRevert ManualEditPolicy = "Revert"
+)
 
 // DisruptionBudget shapes a generated PodDisruptionBudget.
 //

@@ -111,6 +111,10 @@ type ResourceStatus struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 
+	// ManualEdits names the fields outside metadata that people have added with kubectl.
+	// +optional
+	ManualEdits string `json:"manualEdits,omitempty"`
+
 	// DependsOn names the resources that are deleted only after this one.
 	// +optional
 	// +listType=atomic
@@ -140,9 +144,33 @@ type ResourceStatus struct {
 	// +optional
 	Job JobRun `json:"job,omitzero"`
 
+	// Expansion is set while Sheaf replaces a StatefulSet whose claims have grown.
+	// +optional
+	Expansion Expansion `json:"expansion,omitzero"`
+
+	// UsedKeys has a digest of the keys that the pods use, for each ConfigMap or
+	// Secret whose digest on the pod template covers unused keys too.
+	// +optional
+	UsedKeys map[string]string `json:"usedKeys,omitempty"`
+
 	// Tracking is what Sheaf remembers of the object across a restart.
 	// +optional
 	Tracking Tracking `json:"tracking,omitzero"`
+}
+
+// Expansion is what Sheaf needs to create a StatefulSet again.
+type Expansion struct {
+	// UID identifies the StatefulSet that is replaced. The Secret sheaf-UID holds a copy of it.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+
+	// CopyVersion is the resource version of that Secret. Sheaf trusts no other.
+	// +optional
+	CopyVersion string `json:"copyVersion,omitempty"`
+
+	// Replicas is the StatefulSet's live count.
+	// +optional
+	Replicas int64 `json:"replicas,omitempty"`
 }
 
 // JobRun is the last run of a Job.

@@ -94,3 +94,11 @@ const (
 	ReasonPruning              Reason = "Pruning"
 	ReasonDeleting             Reason = "Deleting"
 )
+
+// Reasons of events only.
+const (
+	// ReasonRepaired says that Sheaf has undone another client's change.
+	ReasonRepaired Reason = "Repaired"
+	// ReasonRepairPostponed says that a repair would restart pods, and so waits for the object's next change.
+	ReasonRepairPostponed Reason = "RepairPostponed"
+)

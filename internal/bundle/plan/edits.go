@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// lastingEdits are the fields that stay under manualEdits: Revert, as JSON pointers.
+var lastingEdits = [][]string{
+	{"spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"},
+	{"metadata", "annotations", annotationDeploymentRevision},
+	{"metadata", "annotations", appsv1.DeprecatedTemplateGeneration},
+}
+
+// manualEdits picks the extras that people have added, and that they may not change by some other rule.
+func (r *Resource) manualEdits(f Facts, extras []*drift.Extra) []*drift.Extra {
+	exempt := slices.Concat(lastingEdits, r.ignored)
+	if f.Kind.Replicas != nil {
+		exempt = append(exempt, f.Kind.Replicas)
+	}
+	return slices.DeleteFunc(slices.Clone(extras), func(e *drift.Extra) bool {
+		keys := e.Path.Keys()
+		ours := keys[0] == "metadata" && strings.HasPrefix(keys[len(keys)-1], v1.GroupVersion.Group+"/")
+		return !e.ByPerson || ours || slices.ContainsFunc(exempt, e.Path.Overlaps)
+	})
+}
+
+// findManualEdits is quick for an object that no person has touched.
+func (r *Resource) findManualEdits(f Facts, live, wanted *unstructured.Unstructured) []*drift.Extra {
+	if live == nil || r.UpdatePolicy == v1.UpdateCreateOnly || !drift.EditedByPerson(live) {
+		return nil
+	}
+	return r.manualEdits(f, drift.Extras(live, wanted))
+}
+
+func (r *Resource) reverts() bool { return r.plan.Bundle.Spec.ManualEdits == v1.ManualEditsRevert }
+
+// noteManualEdits names those outside the metadata in the record.
+func (o *Outcome) noteManualEdits(edits []*drift.Extra) {
+	named := slices.DeleteFunc(slices.Clone(edits), func(e *drift.Extra) bool { return e.Path.Keys()[0] == "metadata" })
+	o.Record.ManualEdits = verdict.Shorten(o.Secrets.Scrub(drift.DescribeExtras(named)), verdict.MaxMessage)
+}
+
+// Edit returns what a repair undoes.
+func (w *Write) Edit(live *unstructured.Unstructured) drift.Edit {
+	edit, found := drift.FindEdit(w.Object, live)
+	switch {
+	case found:
+		return edit
+	case len(w.Removes) > 0 && len(w.Removes[0].Managers) > 0:
+		return drift.Edit{Manager: w.Removes[0].Managers[0], Field: w.Removes[0].Field}
+	}
+	return drift.Edit{Field: "a field"}
+}
+
+// Merged returns the object as the write would leave it, before the server's defaults, if it removed more extras.
+func (w *Write) Merged(more ...*drift.Extra) *unstructured.Unstructured {
+	return drift.Merge(w.Object, w.Extras, slices.Concat(w.Removes, more))
+}
+
+// Fresh returns the wanted object as it would be created.
+func (w *Write) Fresh() *unstructured.Unstructured {
+	fresh := w.Object.DeepCopy()
+	RemoveServerFields(fresh.Object)
+	return fresh
+}
+
+// allocated are the fields of a Service that the server fills with a value of its choice, and then keeps.
+var allocated = []string{"clusterIP", "clusterIPs", "ipFamilies", "nodePort", "healthCheckNodePort"}
+
+// Vanishing returns the fields that the write removes, and that the server could put back.
+func (w *Write) Vanishing() []*drift.Extra {
+	isService := w.Object.GroupVersionKind().GroupKind().String() == "Service"
+	return slices.DeleteFunc(slices.Clone(w.Extras), func(e *drift.Extra) bool {
+		keys := e.Path.Keys()
+		return !e.Dropped && !slices.Contains(w.Removes, e) || e.Item || slices.Contains(keys, "metadata") || keys[0] == "data" ||
+			isService && slices.Contains(allocated, keys[len(keys)-1]) && e.Value != corev1.ClusterIPNone
+	})
+}
+
+// Holding returns those of the fields that an object has, with the same value.
+func Holding(obj *unstructured.Unstructured, fields []*drift.Extra) []*drift.Extra {
+	return slices.DeleteFunc(slices.Clone(fields), func(e *drift.Extra) bool { return !reflect.DeepEqual(e.Path.Get(obj.Object), e.Value) })
+}
+
+// ResolveCollision adds the extras to those that the write removes. It refuses if one is a controller's.
+func (w *Write) ResolveCollision(collision []*drift.Extra, refusal error) verdict.Verdict {
+	for _, e := range collision {
+		controller := slices.IndexFunc(e.Managers, func(manager string) bool { return !w.Adopts || !drift.IsInstaller(manager) })
+		if !e.ByPerson && controller >= 0 {
+			return verdict.Error(v1.ReasonFieldConflict, "%s has set %s, which cannot stand beside what the Bundle declares: %v; remove that field, or change the Bundle",
+				e.Managers[controller], e.Field, refusal)
+		}
+	}
+	w.Removes = append(w.Removes, collision...)
+	return verdict.Verdict{}
+}

@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/kube/podspec"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var (
+	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	statefulSetKind = schema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"}
+	requestedSize   = []string{"spec", "resources", "requests", "storage"}
+)
+
+// quantity returns the size at a path, or zero.
+func quantity(obj map[string]any, path ...string) resource.Quantity {
+	value, _, _ := unstructured.NestedFieldNoCopy(obj, path...)
+	text, _ := reference.Text(value)
+	size, _ := resource.ParseQuantity(text) // The server names a size that is invalid.
+	return size
+}
+
+// RequestedSize returns the size that a claim, or a template of claims, asks for.
+func RequestedSize(claim map[string]any) *resource.Quantity {
+	return new(quantity(claim, requestedSize...))
+}
+
+// keepGrownSize gives the wanted claim the live one's size, if that is larger. The Bundle
+// may still take back its own request while the volume has not grown to it.
+func keepGrownSize(wanted, live *unstructured.Unstructured) {
+	if live == nil {
+		return
+	}
+	declared, path := RequestedSize(wanted.Object), drift.Field(requestedSize...)
+	grown := !declared.IsZero() && declared.Cmp(*RequestedSize(live.Object)) < 0
+	if grown && (drift.Shared(live, path) || declared.Cmp(quantity(live.Object, "status", "capacity", "storage")) <= 0) {
+		path.Set(wanted.Object, path.Get(live.Object))
+	}
+}
+
+// Growth is a change to larger sizes in a StatefulSet's volumeClaimTemplates, which no update can make.
+type Growth struct {
+	// Rest is the wanted object with the live sizes.
+	Rest *unstructured.Unstructured
+	// Copy is the live object with the wanted sizes, and with its field managers.
+	Copy *unstructured.Unstructured
+	// Record goes into the inventory, once the executor has set its CopyVersion.
+	Record v1.Expansion
+
+	// sizes are the new sizes, by the name of their claims without the ordinal.
+	sizes map[string]resource.Quantity
+}
+
+func claimTemplates(statefulSet *unstructured.Unstructured) (templates []map[string]any) {
+	field, _, _ := unstructured.NestedFieldNoCopy(statefulSet.Object, "spec", "volumeClaimTemplates")
+	items, _ := field.([]any)
+	for _, item := range items {
+		template, _ := item.(map[string]any)
+		templates = append(templates, template)
+	}
+	return templates
+}
+
+// growth returns nil unless a size grows and none shrinks.
+func growth(wanted, live *unstructured.Unstructured) *Growth {
+	if wanted.GroupVersionKind().GroupKind() != statefulSetKind || len(claimTemplates(wanted)) != len(claimTemplates(live)) {
+		return nil
+	}
+	g := &Growth{Rest: wanted.DeepCopy(), Copy: live.DeepCopy(), Record: v1.Expansion{UID: live.GetUID()}, sizes: map[string]resource.Quantity{}}
+	copied := claimTemplates(g.Copy)
+	for i, template := range claimTemplates(g.Rest) {
+		before, after := RequestedSize(copied[i]), RequestedSize(template)
+		switch after.Cmp(*before) {
+		case -1:
+			return nil
+		case 1:
+			name, _, _ := unstructured.NestedString(copied[i], "metadata", "name")
+			g.sizes[name+"-"+live.GetName()+"-*"] = *after
+			// Both have this path, since a size was read there.
+			_ = unstructured.SetNestedField(template, before.String(), requestedSize...)
+			_ = unstructured.SetNestedField(copied[i], after.String(), requestedSize...)
+		}
+	}
+	if len(g.sizes) == 0 {
+		return nil
+	}
+	g.Record.Replicas, _, _ = unstructured.NestedInt64(live.Object, "spec", "replicas")
+	delete(g.Copy.Object, "status")
+	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "selfLink"} {
+		unstructured.RemoveNestedField(g.Copy.Object, "metadata", key)
+	}
+	g.Copy.SetManagedFields(slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == "status" }))
+	return g
+}
+
+// With returns a copy of a StatefulSet that has the grown templates.
+func (g *Growth) With(statefulSet *unstructured.Unstructured) *unstructured.Unstructured {
+	grown, path := statefulSet.DeepCopy(), drift.Field("spec", "volumeClaimTemplates")
+	path.Set(grown.Object, path.Get(g.Copy.Object))
+	return grown
+}
+
+// SizeFor returns the size to which a claim must grow, if it is one of the StatefulSet's and is smaller.
+func (g *Growth) SizeFor(claim *unstructured.Unstructured) (size resource.Quantity, grows bool) {
+	for _, use := range podspec.Aliases(claimKind.Kind, claim.GetName()) {
+		if size, ours := g.sizes[use.Name]; ours {
+			return size, RequestedSize(claim.Object).Cmp(size) < 0 && claim.GetDeletionTimestamp() == nil
+		}
+	}
+	return size, false
+}
+
+// DeletesClaims reports whether a StatefulSet's claims are deleted with it.
+func DeletesClaims(statefulSet *unstructured.Unstructured) bool {
+	policy, _, _ := unstructured.NestedString(statefulSet.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	return policy == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+}
