@@ -41,3 +41,12 @@ func (w *world) awaitSheaf(args []string, words ...string) (r commandResult) {
 	})
 	return r
 }
+
+// offline runs a command that needs no cluster, and requires its exit code.
+func (w *world) offline(code int, stdin string, args ...string) commandResult {
+	w.t.Helper()
+	var stdout, stderr strings.Builder
+	got := cli.Run(w.t.Context(), append([]string{"sheaf"}, args...), strings.NewReader(stdin), &stdout, &stderr)
+	require.Equal(w.t, code, got, "sheaf %v:\n%s%s", args, &stdout, &stderr)
+	return commandResult{got, stdout.String(), stderr.String()}
+}

@@ -114,6 +114,10 @@ func essence(node any, inList bool) any {
 	case map[string]any:
 		for key, value := range node {
 			node[key] = essence(value, inList)
+			// The server's default for one strategy stays, with no effect, beside another.
+			if strategy, ok := node[key].(map[string]any); ok && key == "updateStrategy" {
+				delete(strategy, "rollingUpdate")
+			}
 			if node[key] == nil || serverSet.MatchString(key) && (key != "name" || !inList) {
 				delete(node, key)
 			}
@@ -158,7 +162,7 @@ func TestRandomEditsWithKubectlBetweenRandomReleases(t *testing.T) {
 					manifests[id] = e.manifest(id)
 					resources = append(resources, resource(path.Base(id), manifests[id]))
 				}
-				t.Logf("Release:\n%s", strings.Join(resources, "\n"))
+				t.Log("A release follows")
 				e.bundleWith("app", fmt.Sprint(noBudgets, "\nmanualEdits: ", policy), resources...)
 				e.awaitReady("app")
 				for range editsPerRelease {

@@ -1,11 +1,11 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -18,8 +18,7 @@ func TestObjectsThatWereSavedFromTheClusterSettleAndCanBeReleased(t *testing.T) 
 	w.awaitField("Job/seed", ".status.succeeded", "1")
 	w.awaitField("Deployment/web", ".status.readyReplicas", "1")
 	seed := w.uid("Job/seed")
-	packed := w.trySheaf(w.Kubeconfig, w.kubectl("get", "deployment,job", "-o", "yaml"), "pack", "app", "-f", "-", "--adopt")
-	require.Zero(t, packed.code, packed.stderr)
+	packed := w.offline(0, w.kubectl("get", "deployment,job", "-o", "yaml"), "pack", "app", "-f", "-", "--adopt")
 	w.apply(packed.stdout)
 	w.awaitReady("app")
 	assert.Equal(t, seed, w.uid("Job/seed"))
@@ -79,21 +78,20 @@ func TestDuplicatesAndNullsWorkAsWithKubectlOrValidateSaysWhy(t *testing.T) {
 
 func TestAKindThatCannotBeUsedIsExplainedByItsTrueCause(t *testing.T) {
 	t.Parallel()
-	// An extension server that is unavailable would disturb other tests' discovery.
-	w := newWorldOn(t, privateCluster(t))
+	w := newWorld(t)
+	// The proxy plays an extension server's part in discovery.
+	w.proxy().rewrite.Store(new(func(resp *http.Response) {
+		if resp.Request.URL.Path == "/apis/"+w.group+"/v1" {
+			answer(resp, http.StatusOK, []byte(`{"kind": "APIResourceList", "apiVersion": "v1", "resources": [{"name": "widgets", "kind": "Widget"}]}`))
+			resp.Header.Set("Content-Type", "application/json")
+		}
+	}))
 	w.start()
-	w.apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$GROUP},
-		spec: {group: $GROUP, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {name: absent, namespace: $NS}}}`)
-	w.awaitField("APIService/v1."+w.group, ".status.conditions[0].reason", "ServiceNotFound")
-	w.bind("ClusterRoleBinding", w.ns, "ClusterRole", "cluster-admin", w.account("deployer"))
-	w.grantKind(w.kinds["APIService"].GroupResource())
-
-	resources := []string{widget("extended"), outside("apiregistration.k8s.io/v1", "APIService", "v1.$GROUP"),
+	resources := []string{widget("extended"),
 		resource("old", `{apiVersion: apps/v1beta1, kind: Deployment, metadata: {name: old}}`),
 		resource("moved", `{apiVersion: extensions/v1beta1, kind: NetworkPolicy, metadata: {name: moved}}`)}
-	w.bundleWith("app", asDeployer, resources...)
-	w.awaitProgressing("app", "v1."+w.group, "Available is False")
-	previewed := w.diff(1, bundleManifest("app", asDeployer, resources...)).stdout
+	w.bundle("app", resources...)
+	previewed := w.trySheaf(w.kubeconfig, string(w.json(bundleManifest("app", "", resources...))), "diff", "-f", "-").stdout
 	for name, words := range map[string]string{"extended": "extension API server", "old": "in apps/v1, not in apps/v1beta1", "moved": "in networking.k8s.io/v1"} {
 		s := w.awaitState("app", name, v1.StateBlocked, v1.ReasonKindNotFound, words)
 		assert.NotContains(t, s.of(name).Message, "install it")

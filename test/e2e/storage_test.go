@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -97,7 +99,10 @@ func TestTheClaimsOfAStatefulSetGrowWithNoPodRestartedWhereverTheControllerIsKil
 		}
 		body, _ := io.ReadAll(resp.Body) // A short body is one more crash.
 		answer(resp, resp.StatusCode, body)
-		_, repeated := seen.LoadOrStore(string(body), true)
+		// A deletion's dry run cannot be told by its URL, but it leaves the resource version.
+		var written metav1.PartialObjectMetadata
+		assert.NoError(t, json.Unmarshal(body, &written))
+		_, repeated := seen.LoadOrStore(r.Method+r.URL.Path+written.ResourceVersion, true)
 		if !repeated && (!strings.Contains(r.URL.Path, "/bundles/") || bytes.Contains(body, []byte(`"copyVersion"`))) {
 			current.Load().process.kill()
 		}

@@ -24,6 +24,7 @@ func (s *soak) mount(b *bundle) bool {
 }
 
 func (s *soak) dropMounted(b *bundle) bool {
+	s.mount(b)
 	o := s.own(b, func(o *object) bool { return o.mounted && !o.retain })
 	if o != nil {
 		s.dropObject(o)

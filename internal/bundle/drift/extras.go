@@ -193,8 +193,11 @@ func Merge(wanted *unstructured.Unstructured, extras, removed []*Extra) *unstruc
 			emptied.Delete(e.Branch)
 		}
 	}
+	// A Path finds a list item by its name, so names are added last.
+	isName := func(e *Extra) bool { return e.Path[len(e.Path)-1].key == "name" }
+	names := slices.DeleteFunc(slices.Clone(extras), func(e *Extra) bool { return !isName(e) })
 	merged := wanted.DeepCopy()
-	for _, e := range extras {
+	for _, e := range append(slices.DeleteFunc(slices.Clone(extras), isName), names...) {
 		if e.Dropped || gone.Has(e) || emptied.Has(e.Branch) {
 			continue
 		}

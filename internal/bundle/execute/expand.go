@@ -39,7 +39,10 @@ func (x *Executor) expand(ctx context.Context, t Target, live *unstructured.Unst
 	}
 	claims, err := x.claimsToExpand(ctx, t, g)
 	if err == nil {
-		err = rehearseExpansion(ctx, server.Dry(), t, live, w, claims)
+		err = rehearseExpansion(ctx, server.Dry(), t, w, claims)
+	}
+	if err == nil && x.Preview == nil {
+		err = server.Dry().Delete(ctx, t, live, ForExpansion)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the claims cannot be expanded, so nothing is deleted: %w; fix that, or undo the change of size", err)
@@ -89,17 +92,14 @@ func expandClaims(ctx context.Context, server Server, claims []claimExpansion) e
 	return nil
 }
 
-// rehearseExpansion tries every step as a dry run, since a claim that has grown cannot shrink again.
-func rehearseExpansion(ctx context.Context, dry Server, t Target, live *unstructured.Unstructured, w *plan.Write, claims []claimExpansion) error {
+// rehearseExpansion tries the steps as dry runs, since a claim that has grown cannot shrink again.
+func rehearseExpansion(ctx context.Context, dry Server, t Target, w *plan.Write, claims []claimExpansion) error {
 	for _, replacement := range []*unstructured.Unstructured{w.Fresh(), w.Growth.Copy} {
 		if err := dry.CheckReplacement(ctx, t, replacement); err != nil {
 			return err
 		}
 	}
-	if err := expandClaims(ctx, dry, claims); err != nil {
-		return err
-	}
-	return dry.Delete(ctx, t, live, ForExpansion)
+	return expandClaims(ctx, dry, claims)
 }
 
 // keepClaims turns whenDeleted: Delete off until the next apply, and waits until the StatefulSet's controller

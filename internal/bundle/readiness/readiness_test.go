@@ -38,7 +38,7 @@ func TestTheDefaultForACustomKind(t *testing.T) {
 		{`{observedGeneration: 2, conditions: [{type: Ready, status: "True"}]}`, v1.StateReady, false},
 		{`{observedGeneration: 1, conditions: [{type: Ready, status: "True"}]}`, v1.StateInProgress, false},
 		{`{observedGeneration: -1, conditions: [{type: Ready, status: "True"}]}`, v1.StateInProgress, false},
-		{`{conditions: [{type: Stalled, status: "True"}]}`, v1.StateError, false},
+		{`{conditions: [{type: Stalled, status: "True"}]}`, v1.StateError, true},
 		{`{conditions: "odd"}`, v1.StateInProgress, false},
 	} {
 		j := Judge(custom(t, c.status, nil))
@@ -90,6 +90,9 @@ func TestBuiltInKindsWhereKstatusIsCorrected(t *testing.T) {
 		`{apiVersion: batch/v1, kind: Job, status: {conditions: [{type: Failed, status: "True"}]}}`:   v1.StateError,
 		`{apiVersion: v1, kind: Pod, metadata: {creationTimestamp: "2020-01-01T00:00:00Z"}, status: {phase: Pending,
 		  conditions: [{type: PodScheduled, status: "False", reason: Unschedulable}]}}`: v1.StateInProgress,
+		`{apiVersion: apiregistration.k8s.io/v1, kind: APIService}`:                                                                     v1.StateInProgress,
+		`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, status: {conditions: [{type: Available, status: "False"}]}}`:         v1.StateInProgress,
+		`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, status: {conditions: [{type: Available, status: "True"}]}}`:          v1.StateReady,
 		`{apiVersion: v1, kind: Pod, status: {phase: Failed}}`:                                                                          v1.StateError,
 		`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, clusterIP: x}}`:                                                     v1.StateInProgress,
 		`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, clusterIP: x}, status: {loadBalancer: {ingress: [{hostname: h}]}}}`: v1.StateReady,
