@@ -49,13 +49,13 @@ func newKindsCommand() *cobra.Command {
 			return encode(cmd.OutOrStdout(), out.format, kinds)
 		}
 
-		rows := [][]string{{"CRD", "ENABLED", "USED BY", "RULE", "READY WHEN"}}
+		rows := [][]string{{"CRD", "ENABLED", "USED BY", "READY WHEN", "RULE"}}
 		for _, k := range kinds {
 			users := cmp.Or(strings.Join(k.Bundles, ","), "-")
 			if len(k.Bundles) > 2 {
 				users = count(len(k.Bundles), "Bundle")
 			}
-			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.Rule, k.ReadyWhen})
+			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen, k.Rule})
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), table(rows))
 		return err

@@ -31,7 +31,7 @@ func TestObjectsThatWereSavedFromTheClusterSettleAndCanBeReleased(t *testing.T) 
 	w.awaitField("Job/seed", `.metadata.annotations.sheaf\.dev/retry`, "1")
 	assert.Empty(t, w.cost(func() { w.nudge("app") }))
 	assert.Equal(t, second, w.uid("Job/seed"))
-	assert.Equal(t, "2", w.field("Deployment/web", rolloutsPath))
+	assert.Equal(t, "3", w.field("Deployment/web", rolloutsPath), "the first, the adoption and the release")
 }
 
 func TestAnInjectedCABundleStands(t *testing.T) {

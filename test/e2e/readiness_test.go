@@ -237,5 +237,5 @@ func TestAnIncludedRuleAppliesAndKindsNamesIt(t *testing.T) {
 	w.install(w.newCRD("Sidecar", withStatus, func(c *crd) { c.Name, c.Spec.Group = "sidecars.networking.istio.io", "networking.istio.io" }))
 	w.bundle("app", resource("mesh", `{apiVersion: networking.istio.io/v1, kind: Sidecar, metadata: {name: mesh}}`))
 	w.awaitReady("app")
-	assert.Regexp(t, `sidecars.networking.istio.io .* included +it exists`, w.sheaf(0, "kinds").stdout)
+	assert.Regexp(t, `sidecars.networking.istio.io .* it exists +included`, w.sheaf(0, "kinds").stdout)
 }

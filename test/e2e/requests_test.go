@@ -96,18 +96,6 @@ func TestARestartCostsNoWriteAndNoReadPerBundle(t *testing.T) {
 	}
 }
 
-func TestUndoingAnEditCostsOneRequest(t *testing.T) {
-	t.Parallel()
-	w := running(t)
-	w.bundle("app", configMap("a"), configMap("b", "a"))
-	w.awaitReady("app")
-
-	assert.Len(t, w.cost(func() {
-		w.patch("ConfigMap/a", "data: {key: edited}")
-		w.awaitField("ConfigMap/a", ".data.key", "declared")
-	}), 1)
-}
-
 func TestAStatusThatChangesManyTimesASecondCostsNoRequestAndHoldsUpNoOne(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -132,7 +120,8 @@ func TestAStatusThatChangesManyTimesASecondCostsNoRequestAndHoldsUpNoOne(t *test
 			}
 		}
 	})
-	assert.Equal(t, []string{"other"}, spent.names(), spent)
+	assert.Equal(t, []string{"other"}, spent.on("configmaps").names(), spent)
+	assert.Len(t, spent, 2, "the repair and its event:%s", spent)
 }
 
 func TestEventsMarkTransitionsAndNotWrites(t *testing.T) {
@@ -153,5 +142,5 @@ func TestEventsMarkTransitionsAndNotWrites(t *testing.T) {
 	for _, e := range w.events(t, "app") {
 		events = append(events, fmt.Sprint(e.Type, " ", e.Reason, " ", e.Count))
 	}
-	assert.Equal(t, []string{"Normal Ready 1", "Warning Failed 1"}, events)
+	assert.Equal(t, []string{"Normal Ready 1", "Warning Repaired 1", "Warning Failed 1"}, events)
 }

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -179,16 +179,15 @@ func (s *survey) contents(ctx context.Context, parent kube.Key, live *unstructur
 			return fmt.Sprintf("it holds %s %s, which this Bundle has retained", r.Kind, cmp.Or(r.ObjectName, "objects")), nil
 		}
 	}
-	visit := func(obj *unstructured.Unstructured) {
-		var other v1.Bundle
-		delete(obj.Object, "spec")
-		if user == "" && obj.GetUID() != b.UID && runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &other) == nil {
-			user = plan.BundleIn(parent, &other, id)
-		}
+	// A Namespace most often holds a Bundle of its own, which saves reading all the others.
+	if parent == inventory.NamespaceKey(parent.Name) {
+		user, _ = s.bundleIn(ctx, parent, id, parent.Name) // The next request meets the same error.
 	}
-	err = s.each(ctx, v1.BundleKind, visit)
+	if user == "" {
+		user, err = s.bundleIn(ctx, parent, id, metav1.NamespaceAll)
+	}
 	if apierrors.IsForbidden(err) {
-		err = s.each(ctx, v1.BundleKind, visit, client.InNamespace(b.Namespace))
+		user, err = s.bundleIn(ctx, parent, id, b.Namespace)
 	}
 	if user == "" && (err == nil || apierrors.IsForbidden(err)) && parent == inventory.NamespaceKey(parent.Name) {
 		// No status names a claim whose Bundle is gone, but the claim keeps its label.
@@ -202,6 +201,25 @@ func (s *survey) contents(ctx context.Context, parent kube.Key, live *unstructur
 		err = nil
 	}
 	return user, err
+}
+
+// bundleIn describes the first other Bundle of a namespace that has something in a Namespace or CRD, or returns "".
+func (s *survey) bundleIn(ctx context.Context, parent kube.Key, id inventory.Identity, namespace string) (string, error) {
+	for next := ""; ; {
+		var page v1.BundleList
+		if err := s.Reader.List(ctx, &page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
+			return "", err
+		}
+		for _, other := range page.Items {
+			if user := plan.BundleIn(parent, &other, id); user != "" && other.UID != s.Plan.Bundle.UID {
+				return user, nil
+			}
+		}
+		next = page.Continue
+		if next == "" {
+			return "", nil
+		}
+	}
 }
 
 // mayExist is false only if the server says that a record's object is absent.
