@@ -49,6 +49,9 @@ rules:
 - apiGroups: [sheaf.dev]
   resources: [bundles/status]
   verbs: [update]
+- apiGroups: [sheaf.dev]
+  resources: [podmoves]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
@@ -160,7 +163,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [sheaf.dev]
-  resources: [bundles, bundles/status]
+  resources: [bundles, bundles/status, podmoves]
   verbs: [get, list, watch]
 ---
 # No user writes bundles/status: it lists what the controller will delete.

@@ -25,6 +25,13 @@ drain:
   # whole cluster. If you run several shards, enable this for only one of them.
   enabled: false
 
+surge:
+  # Replace a protected Deployment's pod before anyone evicts it. This registers a
+  # webhook on evictions. If you run several shards, enable this for only one of them.
+  enabled: false
+  # How long an eviction waits for the replacement.
+  timeout: 10m
+
 crds:
   # If false, the controller only checks Sheaf's CRDs, and has no permission to write them.
   install: true

@@ -1,7 +1,11 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"net/url"
+	"strings"
+	"time"
 
 	"github.com/go-logr/zapr"
 	"github.com/spf13/cobra"
@@ -13,15 +17,17 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/server"
 	"sheaf.dev/sheaf/pkg/bundlec"
 )
 
 func newControllerCommand() *cobra.Command {
 	var (
-		o        server.Options
-		logLevel string
-		selector string
+		o          server.Options
+		logLevel   string
+		selector   string
+		webhookURL string
 	)
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	cmd := &cobra.Command{
@@ -58,6 +64,9 @@ func newControllerCommand() *cobra.Command {
 			if o.LeaseNamespace, _, err = loader.Namespace(); err != nil {
 				return fmt.Errorf("finding the namespace for the Lease: %w", err)
 			}
+			if err := completeSurge(&o, webhookURL); err != nil {
+				return err
+			}
 			return server.Run(cmd.Context(), cfg, o)
 		},
 	}
@@ -69,6 +78,10 @@ func newControllerCommand() *cobra.Command {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "work only while holding the shard's Lease, in the pod's or the kubeconfig's namespace")
 	flags.StringVar(&o.DefaultServiceAccount, "default-service-account", "", "service account, in the Bundle's namespace, for Bundles that name none")
 	flags.BoolVar(&o.EnableDrain, "enable-drain", false, "serve NodeDrains; turn it on for one shard only")
+	flags.BoolVar(&o.EnableSurge, "enable-surge", false, "replace a protected Deployment's pod before any eviction of it; turn it on for one shard only")
+	flags.DurationVar(&o.Webhook.Timeout, "surge-timeout", surge.DefaultTimeout, "how long an eviction waits for a replacement")
+	flags.StringVar(&webhookURL, "webhook-url", "", "outside a cluster: serve the eviction webhook at this https address, and register it")
+	flags.StringVar(&o.Webhook.Service.Name, "webhook-service", "", "in a cluster: the chart's Service for the eviction webhook")
 	flags.IntVar(&o.Workers, "workers", bundlec.DefaultWorkers, "Bundles reconciled at once")
 	flags.BoolVar(&o.InstallCRDs, "install-crds", true, "create or upgrade Sheaf's CRDs at start; false only checks them")
 	flags.StringToStringVar(&o.CRDAnnotations, "crd-annotation", nil, "key=value to set on Sheaf's CRDs; may be repeated")
@@ -76,6 +89,26 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "address of /metrics; 0 turns it off")
 	flags.StringVar(&o.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
 	return cmd
+}
+
+func completeSurge(o *server.Options, webhookURL string) (err error) {
+	w := &o.Webhook
+	w.Namespace, w.Service.Namespace = o.Namespace, o.LeaseNamespace
+	switch {
+	case !o.EnableSurge && webhookURL+w.Service.Name != "":
+		return errors.New("--webhook-url and --webhook-service need --enable-surge")
+	case o.EnableSurge && (webhookURL == "") == (w.Service.Name == ""):
+		return errors.New("--enable-surge needs --webhook-url, such as https://127.0.0.1:9443, or the chart's --webhook-service, and not both")
+	case w.Timeout <= 0 || w.Timeout > 24*time.Hour:
+		return fmt.Errorf("--surge-timeout must be positive and at most 24h, not %s", w.Timeout)
+	case webhookURL == "":
+		return nil
+	}
+	w.URL, err = url.Parse(webhookURL)
+	if err != nil || w.URL.Hostname() == "" || strings.TrimSuffix(webhookURL, "/") != "https://"+w.URL.Host {
+		return fmt.Errorf("--webhook-url: %q is not an https address with no path, such as https://127.0.0.1:9443", webhookURL)
+	}
+	return nil
 }
 
 // routeLogs sends logr and klog into zap. Debug is verbosity 1 and no more,

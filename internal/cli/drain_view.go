@@ -52,18 +52,22 @@ func blockerLines(s terminal.Screen, blockers []v1.Blocker) (lines string) {
 func forecast(cmd *cobra.Command, cluster client.Client, rules drain.Rules, nodes []v1.NodeStatus) (blocked error) {
 	s := terminal.NewScreen(cmd.OutOrStdout())
 	for _, n := range nodes {
-		pods, blockers, err := drain.DryRun(cmd.Context(), cluster, rules, n.Name, time.Now())
+		f, err := drain.DryRun(cmd.Context(), cluster, rules, n.Name, time.Now())
 		if err != nil {
 			return err
 		}
 		blocking := 0
-		for _, b := range blockers {
+		for _, b := range f.Blockers {
 			if b.Reason != v1.ReasonSurging {
 				blocking, blocked = blocking+1, errReported
 			}
 		}
-		say(s, "%s: %s to move, %d would block", n.Name, count(pods, "pod"), blocking)
-		_, _ = fmt.Fprint(s, blockerLines(s, blockers))
+		say(s, "%s: %s to move, %d would block", n.Name, count(f.Pods, "pod"), blocking)
+		_, _ = fmt.Fprint(s, blockerLines(s, f.Blockers))
+		if len(f.Losses) > 0 {
+			say(s, "%s: what its evictions would cost", n.Name)
+			_, _ = fmt.Fprint(s, blockerLines(s, f.Losses))
+		}
 	}
 	return blocked
 }

@@ -21,6 +21,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"sheaf.dev/sheaf/internal/disruption/drain"
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/internal/server/crdinstall"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -35,6 +36,8 @@ type Options struct {
 	// BundleSelector picks the Bundles of this shard.
 	BundleSelector labels.Selector
 	EnableDrain    bool
+	EnableSurge    bool
+	Webhook        surge.WebhookOptions
 	LeaderElect    bool
 	LeaseNamespace string
 	InstallCRDs    bool
@@ -66,6 +69,9 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	crds := crdinstall.Options{Kinds: []string{v1.BundleKind.Kind}, Annotations: o.CRDAnnotations, CheckOnly: !o.InstallCRDs}
 	if o.EnableDrain {
 		crds.Kinds = append(crds.Kinds, v1.NodeDrainKind.Kind)
+	}
+	if o.EnableDrain || o.EnableSurge {
+		crds.Kinds = append(crds.Kinds, v1.PodMoveKind.Kind)
 	}
 	if err := crdinstall.Ensure(ctx, cfg, crds); err != nil {
 		return nil, err
@@ -100,10 +106,29 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	if err != nil {
 		return nil, fmt.Errorf("making the manager: %w", err)
 	}
-	if o.EnableDrain {
-		err = drain.Add(mgr)
+	if o.EnableDrain || o.EnableSurge {
+		err = addDisruption(ctx, mgr, o)
 	}
 	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr))
+}
+
+// addDisruption adds the PodMove controller, and what starts moves: NodeDrains, the webhook, or both.
+func addDisruption(ctx context.Context, mgr manager.Manager, o Options) error {
+	namespace := o.Namespace
+	if o.EnableDrain {
+		namespace = "" // A node runs pods of any namespace.
+	}
+	clients, err := surge.Connect(mgr, namespace)
+	if err == nil && o.EnableDrain {
+		err = drain.Add(mgr, clients)
+	}
+	if err == nil && o.EnableSurge {
+		err = surge.AddWebhook(ctx, mgr, clients, o.Webhook)
+	}
+	if err != nil {
+		return err
+	}
+	return surge.AddController(mgr, clients, drain.CountEviction)
 }
 
 // addProbes makes the process ready once it has the Bundles. No other kind

@@ -34,7 +34,6 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
-	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/events"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -147,7 +146,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 	c.objects, objectsErr = dynamic.NewForConfig(cfg)
 	c.accounts, accountsErr = access.NewAccounts(cfg)
 	c.watches, watchesErr = watch.NewManager(cfg, c.store, watch.Options{
-		Enabled:      kube.OptedIn,
+		Enabled:      watchesKind,
 		Namespace:    c.options.Namespace,
 		Selector:     v1.LabelBundleUID,
 		Trim:         drift.Trim,

@@ -32,7 +32,10 @@ func (l liveCluster) Observe(_ context.Context, t execute.Target, facts *plan.Fa
 	}
 	facts.Live = live
 	l.saw(t, live)
-	return nil
+	if live != nil && t.Key.Kind == deploymentKind {
+		facts.Moving, err = l.movingPods(live)
+	}
+	return err
 }
 
 // bindsLate reports whether a storage class waits for the first consumer. If the

@@ -12,13 +12,16 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 )
 
 // objectChanged requeues the Bundles that depend on what changed.
 func (c *controller) objectChanged(change store.Change) {
 	key := change.Key()
-	if pdb.AppliesTo(key.Kind) && change.Source.Selector != "" {
+	if key.Kind == v1.PodMoveKind.GroupKind() {
+		key = asDeploymentKey(change)
+	} else if pdb.AppliesTo(key.Kind) && change.Source.Selector != "" {
 		relabelled := c.podLabels.update(change)
 		if relabelled {
 			c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))

@@ -22,7 +22,7 @@ type controller struct {
 }
 
 // startController returns once the workers have started.
-func (r *rig) startController(ctx context.Context) error {
+func (r *rig) startController(ctx context.Context, flags ...string) error {
 	l, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (r *rig) startController(ctx context.Context) error {
 	}
 	defer out.Close()
 	c.cmd = exec.CommandContext(context.WithoutCancel(ctx), r.binary, "controller", "--kubeconfig", r.kubeconfig, "--metrics-bind-address", c.metrics, "--health-probe-bind-address", "0")
-	c.cmd.Stderr = out
+	c.cmd.Args, c.cmd.Stderr = append(c.cmd.Args, flags...), out
 	if err := c.cmd.Start(); err != nil {
 		return err
 	}

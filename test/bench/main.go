@@ -36,7 +36,7 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{"floor", floor}, {"bundles", bundles}, {"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn}, {"hostile", hostile},
+	{"floor", floor}, {"bundles", bundles}, {"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
 }
 
 // report is each measure, with the one that it is a ratio of.
@@ -49,6 +49,7 @@ var report = []struct{ measure, against string }{
 	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
 	{optInToObject, ""},
 	{newAlone, ""}, {newDuringArrival, newAlone}, {newBesideHostile, newAlone}, {hostileMemory, ""}, {hostileCPU, ""},
+	{evictionAlone, ""}, {evictionGuarded, evictionAlone}, {surgeMemory, ""}, {surgeCrowded, surgeMemory},
 }
 
 func main() {

@@ -31,6 +31,7 @@ func TestTheChartFromInstallToRemoval(t *testing.T) {
 		{"editors write Bundles but not their status", aggregatesUserRoles},
 		{"a Bundle writes as its service account", impersonates},
 		{"an upgrade hands over, and replaces no object", upgrades},
+		{"a lone pod is drained, and no call to it fails", surges},
 		{"a shard confined to one namespace runs beside it", shards},
 		{"deleting a Bundle deletes its objects", deletes},
 		{"uninstalling leaves the CRD and the application", uninstalls},
@@ -140,7 +141,7 @@ func deletes(t *testing.T) {
 
 func uninstalls(t *testing.T) {
 	uninstall(t, release)
-	assert.Empty(t, kubectl(t, "get", "clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/instance="+release, "-o", "name"))
+	assert.Empty(t, kubectl(t, "get", "clusterroles,clusterrolebindings,validatingwebhookconfigurations", "-l", "app.kubernetes.io/instance="+release, "-o", "name"))
 	assert.Empty(t, field(t, apps, "bundle/shop", ".metadata.deletionTimestamp"))
 	assert.Equal(t, "2", field(t, apps, "deployment/shop", ".status.readyReplicas"))
 }

@@ -120,7 +120,7 @@ func claimCluster(t *testing.T) {
 	t.Helper()
 	require.NotEmpty(t, os.Getenv("KUBECONFIG"), "set KUBECONFIG to the cluster to test on: the default one is never used")
 	ours := []string{
-		bundleCRD, databaseCRD, "namespace/" + system, "namespace/" + apps, "namespace/" + other,
+		bundleCRD, "crd/podmoves.sheaf.dev", databaseCRD, "namespace/" + system, "namespace/" + apps, "namespace/" + other,
 		"clusterrole/sheaf-databases", "clusterrole/sheaf-test-operator", "clusterrolebinding/sheaf-test-operator",
 	}
 	require.Empty(t, kubectl(t, append([]string{"get", "--ignore-not-found", "-o", "name"}, ours...)...),

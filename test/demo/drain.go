@@ -42,18 +42,17 @@ func drainNode(t *terminal) {
 		defer changes.Stop()
 		return showDrain(t, before.Items[0], changes)
 	}()
-	t.ok("a ready pod was there throughout, the count is back at 1, and the node is in service again")
+	t.ok("a ready pod was there throughout, the count stayed 1, and the node is in service again")
 }
 
 func showDrain(t *terminal, only corev1.Pod, changes watch.Interface) error {
 	node := only.Spec.NodeName
 	t.sheaf(0, "drain", node, "--dry-run")
-	t.sheaf(0, "drain", node, "--name", "upgrade")
-	t.expect("nodedrain/upgrade", readyReason, "Drained")
+	t.kubectl("drain", node)
 	t.expect("deployment/shop", "{.spec.replicas} {.status.replicas} {.status.availableReplicas}", "1 1 1")
-	t.kubectl("get", "events", "--field-selector", "involvedObject.kind=NodeDrain", "-o", "custom-columns=REASON:.reason,MESSAGE:.message")
+	t.kubectl("get", "events", "--field-selector", "involvedObject.kind=Deployment,source=sheaf", "-o", "custom-columns=REASON:.reason,MESSAGE:.message")
 	t.kubectl("get", "pods", "-o", podTable)
-	t.kubectl("delete", "nodedrain", "upgrade")
+	t.kubectl("uncordon", node)
 	t.expect("node/"+node, "{.spec.unschedulable}", "")
 	if t.err != nil {
 		return t.err

@@ -19,11 +19,11 @@ var tour = []struct {
 	{"The Deployment has a disruption budget, and everything has labels", showBudgetAndLabels},
 	{"A manual edit is undone", editByHand},
 	{"A resource that leaves the Bundle is pruned", removeService},
-	{"A node is drained, and the only pod is replaced before it is evicted", drainNode},
+	{"kubectl drains a node, and the only pod is replaced before it is evicted", drainNode},
 }
 
 func startController(t *terminal) {
-	t.background("bin/sheaf", "controller", "--enable-drain", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
+	t.background("bin/sheaf", "controller", "--enable-surge", "--webhook-url", "https://127.0.0.1:19443", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
 	t.expect("crd/bundles.sheaf.dev", `{.status.conditions[?(@.type=="Established")].status}`, "True")
 	t.kubectl("get", "crd", "bundles.sheaf.dev")
 	t.ok("Bundles are served")

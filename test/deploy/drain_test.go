@@ -27,7 +27,7 @@ func TestDrainingIsOffByDefaultAndItsRightsAreOneSeparateRole(t *testing.T) {
 	role := only[rbacv1.ClusterRole](t, added, "ClusterRole")
 	assert.Equal(t, role.Name, only[rbacv1.ClusterRoleBinding](t, added, "ClusterRoleBinding").RoleRef.Name)
 	assert.Contains(t, role.Rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/eviction"}, Verbs: []string{"create"}})
-	assert.Equal(t, []string{"nodedrains.sheaf.dev"}, role.Rules[len(role.Rules)-1].ResourceNames)
+	assert.Equal(t, []string{"nodedrains.sheaf.dev", "podmoves.sheaf.dev"}, role.Rules[len(role.Rules)-1].ResourceNames)
 
 	text, err = withValues("{drain: {enabled: true}, crds: {install: false}}").template()
 	require.NoError(t, err)

@@ -72,7 +72,7 @@ func TestTheControllerWritesJustWhatAnyBundleMay(t *testing.T) {
 	const crds = "customresourcedefinitions.apiextensions.k8s.io"
 
 	assert.ElementsMatch(t, []string{"get", "list", "watch", "create", "update", "patch", "delete", "impersonate"}, sets.KeySet(may).UnsortedList())
-	assert.Equal(t, managed.Union(named(crds)), may["get"])
+	assert.Equal(t, managed.Union(named(crds, "podmoves.sheaf.dev")), may["get"])
 	assert.Equal(t, managed.Union(named(crds, "events")), may["create"])
 	assert.Equal(t, managed.Union(named("events")), may["patch"])
 	assert.Equal(t, managed, may["delete"])

@@ -20,6 +20,8 @@ func TestTheDrainController(t *testing.T) {
 		{"is off without its flag", offWithoutTheFlag},
 		{"keeps a node's clock over a crash", clockSurvivesACrash},
 		{"hands a drain to the standby", standbyGoesOn},
+		{"says that the pods cannot be listed", namesPodsThatCannotBeListed},
+		{"sends few requests while 100 pods are blocked", blockedPodsCostLittle},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			p := newPool(t, private)

@@ -46,7 +46,12 @@ func TestADrain(t *testing.T) {
 	host := newPool(t, privateCluster(t))
 	host.grantDrain()
 	host.controller = host.start(drainFlags...)
-	for _, c := range slices.Concat(forceCases, surgeCases, podCases, nodeCases, commandCases) {
+	runCases(t, host, slices.Concat(forceCases, surgeCases, podCases, nodeCases, commandCases, causeCases))
+}
+
+// runCases gives each case a pool of its own, which the host's controller serves.
+func runCases(t *testing.T, host *pool, cases []drainCase) {
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			p := newPool(t, host.cluster)
@@ -62,6 +67,7 @@ func newPool(t *testing.T, c *cluster) *pool {
 	p := &pool{world: newWorldOn(t, c)}
 	p.auditedAs = p.user
 	p.kinds[v1.NodeDrainKind.Kind] = kind{GroupVersionResource: v1.GroupVersion.WithResource("nodedrains")}
+	p.kinds[v1.PodMoveKind.Kind] = kind{v1.GroupVersion.WithResource("podmoves"), true}
 	t.Cleanup(func() {
 		if d, err := p.read(p.drainID()); t.Failed() && err == nil {
 			t.Logf("The NodeDrain has status %s", inline(d.Object["status"]))

@@ -31,13 +31,15 @@ type outageWatcher struct {
 	ready   map[string]sets.Set[types.UID] // by the label app
 	outages map[string]int
 	marks   sets.Set[string]
+	// seen are all the pods that there have been.
+	seen sets.Set[types.UID]
 }
 
 func (p *pool) watchOutages() *outageWatcher {
 	p.t.Helper()
 	stream, err := p.client.CoreV1().Pods(p.ns).Watch(p.ctx, metav1.ListOptions{})
 	require.NoError(p.t, err)
-	o := &outageWatcher{p: p, ready: map[string]sets.Set[types.UID]{}, outages: map[string]int{}, marks: sets.New[string]()}
+	o := &outageWatcher{p: p, ready: map[string]sets.Set[types.UID]{}, outages: map[string]int{}, marks: sets.New[string](), seen: sets.New[types.UID]()}
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		for event := range stream.ResultChan() {
@@ -55,6 +57,9 @@ func (o *outageWatcher) see(pod *corev1.Pod, gone bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	name := pod.Labels["app"]
+	if name != "" {
+		o.seen.Insert(pod.UID)
+	}
 	if o.ready[name] == nil {
 		o.ready[name] = sets.New[types.UID]()
 	}
@@ -67,6 +72,13 @@ func (o *outageWatcher) see(pod *corev1.Pod, gone bool) {
 	case ready.Has(pod.UID) && ready.Delete(pod.UID).Len() == 0:
 		o.outages[name]++
 	}
+}
+
+// pods counts the pods that there have been, as of the last take.
+func (o *outageWatcher) pods() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.seen)
 }
 
 var outageMarks atomic.Int32

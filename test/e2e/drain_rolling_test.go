@@ -2,12 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sheaf.dev/sheaf/internal/testcluster"
@@ -110,8 +108,7 @@ func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 		for _, b := range s.Nodes[node].Blockers {
 			if b.Reason == v1.ReasonSurging {
 				p.controller.kill()
-				name := strings.Join(strings.SplitN(b.Pod, "-", 3)[:2], "-")
-				require.Equal(t, declared[name]+1, *readInto[appsv1.Deployment](t, p.world, "Deployment/"+name).Spec.Replicas)
+				require.True(t, p.exists("PodMove/"+b.Pod))
 				paused.Store(false)
 				p.controller = p.start(drainFlags...)
 				kills++
@@ -126,5 +123,5 @@ func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 	})
 	assert.Positive(t, kills)
 	assert.Zero(t, finish(fmt.Sprintf("NodeDrain, killed during %d surges", kills)))
-	assert.Empty(t, p.podWrites(""), "with no force, pods are only evicted")
+	assert.Empty(t, p.podWrites("").only("delete"), "with no force, pods are only evicted")
 }

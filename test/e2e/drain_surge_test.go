@@ -1,26 +1,32 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // A pool has one node at first, so an extra replica stays Pending until a case adds another.
 var surgeCases = []drainCase{
-	{"surges a lone pod, and restores the count", surgesALonePod},
+	{"replaces a lone pod first, and leaves the count", surgesALonePod},
 	{"surges past a budget that takes every replica", surgesPastATightBudget},
 	{"names a budget that no surge would loosen, as its dry run does", namesAWedgedBudget},
 	{"never evicts a pod whose only peer is about to be scaled away", waitsForAScaleDown},
 	{"never surges a Deployment that could not bear it", neverSurgesTheUnfit},
 	{"evicts a lone pod if surge is false", evictsWithoutSurge},
 	{"gives up a surge that does not help, and keeps the pod", givesUpASurge},
-	{"restores the count when it is deleted during a surge", cancelsASurge},
-	{"restores the count when the node is uncordoned during a surge", uncordonEndsASurge},
+	{"gives the pod back when it is deleted during a surge", cancelsASurge},
+	{"gives the pod back when the node is uncordoned during a surge", uncordonEndsASurge},
 	{"leaves the count that someone set during a surge", surgeIsOvertaken},
 	{"shares one surge with another drain of the node", twoDrainsSurgeOnce},
+	{"moves an autoscaled Deployment, one with maxSurge 0 and one that has opted in", movesMoreThanTheWebhook},
+	{"keeps the new pod when the node is deleted during a surge", nodeIsDeletedInASurge},
+	{"names a quota that blocks a surge, and tries again", quotaBlocksASurge},
 }
 
 func surgesALonePod(t *testing.T, p *pool) {
@@ -29,10 +35,8 @@ func surgesALonePod(t *testing.T, p *pool) {
 	p.drainFirst()
 	surge := p.awaitSurge().Surges[0]
 	assert.Equal(t, []int32{1, 2}, []int32{surge.From, surge.To})
-	p.awaitBlocker("web", v1.ReasonSurging)
-	p.nudge("app")
-	p.barrier()
-	assert.Equal(t, "2", p.webReplicas(), "the Bundle lets the surge stand")
+	p.awaitBlocker("web", v1.ReasonSurging, "cannot be scheduled")
+	assert.Equal(t, "1", p.webReplicas())
 	assert.Empty(t, p.evictions())
 
 	p.addNodes(1)
@@ -54,7 +58,7 @@ func surgesPastATightBudget(t *testing.T, p *pool) {
 	p.addNodes(1)
 	p.awaitDrained()
 	p.awaitCounts(map[string]int32{"web": 2})
-	assert.Empty(t, p.podWrites(""))
+	assert.Empty(t, p.podWrites("").only("delete"))
 }
 
 func namesAWedgedBudget(t *testing.T, p *pool) {
@@ -92,10 +96,8 @@ func neverSurgesTheUnfit(t *testing.T, p *pool) {
   capacity: {storage: 1Gi}, csi: {driver: example.invalid, volumeHandle: data}, claimRef: {namespace: $NS, name: data}}}`)
 	p.apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
   spec: {accessModes: [ReadWriteOnce], volumeName: $NS, resources: {requests: {storage: 1Gi}}}}`)
-	p.deploy("", recreated, mounting, lone("paused"), lone("autoscaled"))
+	p.deploy("", recreated, mounting, lone("paused"))
 	p.patch("Deployment/paused", "spec: {paused: true}")
-	p.apply(`{apiVersion: ` + p.kinds["HorizontalPodAutoscaler"].GroupVersion().String() + `, kind: HorizontalPodAutoscaler, metadata: {name: scaler},
-  spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: autoscaled}}}`)
 	p.bundle("asleep", lone("suspended").resource())
 	p.awaitReady("asleep")
 	p.patch("Bundle/asleep", "spec: {suspend: true}")
@@ -104,7 +106,7 @@ func neverSurgesTheUnfit(t *testing.T, p *pool) {
 	p.drainFirst()
 	causes := map[string]string{
 		"recreated": "strategy Recreate", "mounting": "ReadWriteOnce claim data", "paused": "is paused",
-		"autoscaled": "autoscaled by scaler", "suspended": "suspended Bundle asleep",
+		"suspended": "suspended Bundle asleep",
 	}
 	for name, cause := range causes {
 		p.awaitBlocker(name, v1.ReasonOnlyReadyPod, cause, v1.AnnotationAllowDowntime)
@@ -131,13 +133,13 @@ func evictsWithoutSurge(t *testing.T, p *pool) {
 func givesUpASurge(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
 	watcher := p.watchOutages()
-	p.drainFirst("expectedDrainTime: 2s")
-	s := p.awaitBlocker("web", v1.ReasonOnlyReadyPod, "no ready pod from a surge")
+	p.drainFirst("expectedDrainTime: 5s")
+	s := p.awaitBlocker("web", v1.ReasonOnlyReadyPod, "no ready pod from a surge", "cannot be scheduled")
 	assert.Equal(t, v1.SurgeExpired, s.Surges[0].State)
 	p.awaitNodes(v1.NodeFailed)
 	p.awaitEvent(p.drainID(), "SurgeExpired")
 	p.awaitCounts(map[string]int32{"web": 1})
-	assert.Len(t, p.scalings().succeeded(), 2, "up once, and down once")
+	assert.Empty(t, p.scalings())
 
 	// The cure that the blocker names.
 	p.addNodes(1)
@@ -194,7 +196,7 @@ func twoDrainsSurgeOnce(t *testing.T, p *pool) {
 	second := "NodeDrain/" + p.ns + "-second"
 	p.apply(drainManifest(p.ns+"-second", "nodeNames: "+inline(p.nodes)))
 	p.awaitField(second, ".status.nodes[*].blockers[*].reason", "Surging")
-	assert.Equal(t, "2", p.webReplicas())
+	assert.Len(t, p.podsOf(t, "web"), 2)
 
 	p.addNodes(1)
 	p.awaitDrained()
@@ -207,4 +209,55 @@ func twoDrainsSurgeOnce(t *testing.T, p *pool) {
 	p.remove(second)
 	p.awaitGone(second)
 	assert.False(t, p.cordoned(0))
+}
+
+func (p *pool) autoscale(name string) {
+	p.apply(`{apiVersion: ` + p.kinds["HorizontalPodAutoscaler"].GroupVersion().String() + `, kind: HorizontalPodAutoscaler, metadata: {name: ` + name + `},
+  spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: ` + name + `}}}`)
+}
+
+func movesMoreThanTheWebhook(t *testing.T, p *pool) {
+	careful, opted := lone("careful"), lone("opted")
+	careful.spec, opted.annotations = "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}", optIn
+	p.deploy("", lone("autoscaled"), careful)
+	p.autoscale("autoscaled")
+	p.run(opted)
+	watcher := p.watchOutages()
+	p.addNodes(1)
+	p.drainFirst()
+	p.awaitDrained()
+	p.awaitSettled(map[string]int32{"autoscaled": 1, "careful": 1, "opted": 1})
+	assert.Empty(t, watcher.take())
+}
+
+func nodeIsDeletedInASurge(t *testing.T, p *pool) {
+	web := lone("web")
+	web.spec = "minReadySeconds: 5"
+	p.deploy("", web)
+	p.addNodes(1)
+	p.drainFirst()
+	pods := p.awaitRunning("web", 2)
+	replacement := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == p.nodes[1] })]
+	p.remove("Node/" + p.nodes[0])
+	p.awaitNodes(v1.NodeCompleted)
+	p.cancelDrain()
+	p.awaitCounts(map[string]int32{"web": 1})
+	p.eventually(func(c *assert.CollectT) {
+		serving := slices.DeleteFunc(p.podsOf(c, "web"), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+		require.Len(c, serving, 1)
+		assert.Equal(c, replacement.UID, serving[0].UID)
+	})
+}
+
+func quotaBlocksASurge(t *testing.T, p *pool) {
+	p.deploy("", lone("web"))
+	p.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one-pod}, spec: {hard: {pods: 1}}}`)
+	p.awaitField("ResourceQuota/one-pod", ".status.used.pods", "1")
+	p.addNodes(1)
+	p.drainFirst("expectedDrainTime: 4s")
+	p.awaitBlocker("web", v1.ReasonOnlyReadyPod, "exceeded quota: one-pod")
+	assert.Empty(t, p.evictions())
+	p.remove("ResourceQuota/one-pod")
+	p.awaitDrained()
+	p.awaitSettled(map[string]int32{"web": 1})
 }

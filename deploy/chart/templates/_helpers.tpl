@@ -53,3 +53,13 @@ subjects:
   name: {{ include "sheaf.name" $root }}
   namespace: {{ $root.Release.Namespace | quote }}
 {{- end }}
+
+{{/* "true" if surge is enabled. The value is absent after "helm upgrade --reuse-values" from a chart that lacked it. */}}
+{{- define "sheaf.surge" -}}
+{{ if dig "enabled" false (default dict .Values.surge) }}true{{ end }}
+{{- end }}
+
+{{/* The name of the webhook's Service and Secret. */}}
+{{- define "sheaf.surgeName" -}}
+{{ include "sheaf.name" . | trunc 57 | trimSuffix "-" }}-surge
+{{- end }}

@@ -38,6 +38,11 @@ spec:
         {{- if .Values.drain.enabled }}
         - --enable-drain
         {{- end }}
+        {{- if include "sheaf.surge" . }}
+        - --enable-surge
+        - --webhook-service={{ include "sheaf.surgeName" . }}
+        - --surge-timeout={{ default "10m" .Values.surge.timeout }}
+        {{- end }}
         {{- with .Values.watchNamespace }}
         - --namespace={{ . }}
         {{- end }}
@@ -62,6 +67,11 @@ spec:
         ports:
         - {name: metrics, containerPort: 8080}
         - {name: probes, containerPort: 8081}
+        {{- if include "sheaf.surge" . }}
+        - {name: webhook, containerPort: 9443}
+        volumeMounts:
+        - {name: certificate, mountPath: /var/run/sheaf/webhook, readOnly: true}
+        {{- end }}
         # Nothing listens until the CRDs are Established, which may take a minute.
         startupProbe:
           httpGet: {path: /healthz, port: probes}
@@ -83,6 +93,11 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
         terminationMessagePolicy: FallbackToLogsOnError
+      {{- if include "sheaf.surge" . }}
+      volumes:
+      - name: certificate
+        secret: {secretName: {{ include "sheaf.surgeName" . }}}
+      {{- end }}
       # A preference, so that one node can hold every replica.
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname

@@ -9,7 +9,7 @@ rules:
 {{- if .Values.crds.install }}
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [nodedrains.sheaf.dev]
+  resourceNames: [nodedrains.sheaf.dev, podmoves.sheaf.dev]
   verbs: [update, patch]
 {{- end }}
 ---

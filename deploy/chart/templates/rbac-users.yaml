@@ -6,7 +6,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [sheaf.dev]
-  resources: [bundles, bundles/status]
+  resources: [bundles, bundles/status, podmoves]
   verbs: [get, list, watch]
 ---
 # No user writes bundles/status: it lists what the controller will delete.

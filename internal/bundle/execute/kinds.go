@@ -78,6 +78,8 @@ func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target 
 	err := k.errs[gvk]
 	t := Target{Resource: r.Name, Key: k.Key(r), Kind: k.kinds[gvk], External: r.External, KindMissing: errors.Is(err, watch.ErrKindNotFound)}
 	switch {
+	case gvk.GroupKind() == v1.PodMoveKind.GroupKind():
+		t.Unreachable = verdict.Error(v1.ReasonForbidden, "only Sheaf makes PodMoves, so a Bundle cannot have one")
 	case errors.Is(err, watch.ErrKindNotEnabled):
 		t.Unreachable = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run \"sheaf enable %s\", which annotates it %s=true and grants the rights", err, t.Kind.CRD, v1.AnnotationEnabled)
 	case errors.Is(err, watch.ErrKindNotServed):

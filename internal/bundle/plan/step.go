@@ -38,6 +38,8 @@ type Facts struct {
 	Outcomes []Outcome
 	// BindsLate reports whether a storage class waits for the first consumer.
 	BindsLate func(class string) bool
+	// Moving counts the ready pods of a Deployment that it does not count itself, because they are being moved.
+	Moving int64
 	// Guess, if set, may supply a reference's value in place of its source. It is for previews.
 	Guess func(ref *reference.Reference, source Outcome) (any, bool)
 	// AssumeFinished takes a running Job as finished. It is for previews.
@@ -204,6 +206,9 @@ func (r *Resource) gate(f Facts, o *Outcome) (v verdict.Verdict, blocked bool) {
 
 func (r *Resource) subject(f Facts, live *unstructured.Unstructured) readiness.Subject {
 	s := readiness.Subject{Object: live, Kind: f.Kind, Rules: readiness.Rules{Ready: r.ReadyWhen, Failed: r.FailedWhen}, Meter: f.Meter}
+	if f.Moving > 0 && f.Record.Tracking.WasReady {
+		s.Object = readiness.WithMovingPods(live, f.Moving)
+	}
 	if class, _, _ := unstructured.NestedString(live.Object, "spec", "storageClassName"); class != "" && f.BindsLate != nil {
 		s.BindsLate = f.BindsLate(class)
 	}

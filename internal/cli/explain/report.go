@@ -2,13 +2,17 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -23,6 +27,38 @@ type Report struct {
 	// Cause is absent if the Bundle is Ready.
 	Cause  *Cause          `json:"cause,omitempty"`
 	Status v1.BundleStatus `json:"status"`
+	// Moves are the PodMoves of the Bundle's Deployments.
+	Moves []Move `json:"moves,omitempty"`
+}
+
+// Move is a pod that is being replaced before its eviction.
+type Move struct {
+	Resource string       `json:"resource"`
+	Pod      string       `json:"pod"`
+	Node     string       `json:"node"`
+	Phase    v1.MovePhase `json:"phase"`
+	Message  string       `json:"message"`
+}
+
+// movesOf finds none if the user may not look, or the cluster has no such kind.
+func movesOf(ctx context.Context, cluster client.Reader, b *v1.Bundle) (moves []Move) {
+	deployments, namespaces := map[types.UID]string{}, sets.New[string]()
+	for _, r := range b.Status.Resources {
+		if r.Kind == "Deployment" && r.UID != "" {
+			deployments[r.UID] = r.Name
+			namespaces.Insert(cmp.Or(r.Namespace, b.Namespace))
+		}
+	}
+	for _, namespace := range sets.List(namespaces) {
+		var list v1.PodMoveList
+		_ = cluster.List(ctx, &list, client.InNamespace(namespace))
+		for _, m := range list.Items {
+			if resource := deployments[surge.Owner(&m).UID]; resource != "" {
+				moves = append(moves, Move{resource, m.Name, m.Spec.NodeName, m.Status.Phase, m.Status.Message})
+			}
+		}
+	}
+	return moves
 }
 
 // Cause is what most needs attention.
@@ -60,6 +96,7 @@ func Summarise(b *v1.Bundle) Report {
 // Investigate is Summarise, and follows the failing resource down to its pods.
 func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Report {
 	r := Summarise(b)
+	r.Moves = movesOf(ctx, cluster, b)
 	if r.Cause == nil || b.Status.ObservedGeneration != b.Generation || b.DeletionTimestamp != nil {
 		return r
 	}

@@ -65,6 +65,13 @@ func (r Report) Render(s terminal.Screen) string {
 		fmt.Fprintf(&t.out, "  %s  %s\n", terminal.Plain(b.Name), terminal.Plain(string(b.State)))
 		t.note("    ", b.Message)
 	}
+	if len(r.Moves) > 0 {
+		t.out.WriteString("\nPodMoves\n")
+	}
+	for _, m := range r.Moves {
+		fmt.Fprintf(&t.out, "  %s\n", terminal.Plain(fmt.Sprintf("%s  from %s  %s", m.Pod, m.Node, m.Phase)))
+		t.note("    ", m.Message)
+	}
 	if len(r.Status.Pruning) > 0 {
 		t.out.WriteString("\nPruning\n")
 	}

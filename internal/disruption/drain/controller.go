@@ -13,10 +13,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/discovery"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -31,7 +30,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"sheaf.dev/sheaf/internal/kube/events"
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -43,14 +42,22 @@ var (
 	actions = registered.NewCounterVec(prometheus.CounterOpts{
 		Name: "sheaf_drain_actions_total", Help: "Evictions and forced actions, by strategy and result."}, []string{"strategy", "result"})
 	surges = registered.NewCounter(prometheus.CounterOpts{
-		Name: "sheaf_drain_surges_total", Help: "Replicas added so that a pod could be evicted."})
+		Name: "sheaf_drain_surges_total", Help: "Extra pods that NodeDrains started so that a pod could be evicted."})
 )
+
+// CountEviction counts the eviction that ends a move, if a NodeDrain started the move.
+func CountEviction(move *v1.PodMove) {
+	if move.Spec.NodeDrain != "" {
+		actions.WithLabelValues(evictName, "success").Inc()
+	}
+}
 
 // batchTime lets a burst of pod events share one pass.
 const batchTime = 100 * time.Millisecond
 
 type controller struct {
 	cache    client.Reader
+	shared   surge.Clients
 	server   client.Client
 	actor    actor
 	recorder record.EventRecorder
@@ -60,44 +67,23 @@ type controller struct {
 	lifetime context.Context
 	queue    workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-	memories map[types.UID]*memory // only the worker uses it
+	// Only the worker uses these. memories are by NodeDrain, and requests by pod.
+	memories map[types.UID]*memory
+	requests map[types.UID]*request
 }
 
 // Add adds the controller to a manager. The NodeDrain CRD must be installed.
-func Add(mgr manager.Manager) error {
-	server, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
-	if err != nil {
-		return err
-	}
-	// The whole clientset would make every API group's client part of the binary.
-	core, err := coreclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return err
-	}
-	served, err := discovery.NewDiscoveryClient(core.RESTClient()).ServerResourcesForGroupVersion(corev1.SchemeGroupVersion.Version)
-	if err != nil {
-		return fmt.Errorf("discovering the version of the eviction API: %w", err)
-	}
-	recorder, err := events.NewRecorder(mgr)
-	if err != nil {
-		return err
-	}
+func Add(mgr manager.Manager, clients surge.Clients) error {
 	c := &controller{
-		cache: mgr.GetCache(), server: server, clock: clock.RealClock{}, memories: map[types.UID]*memory{},
-		actor:    actor{core: core},
-		recorder: recorder,
+		cache: mgr.GetCache(), shared: clients, server: clients.Server, actor: actor{clients.Evictor}, recorder: clients.Recorder,
+		clock: clock.RealClock{}, memories: map[types.UID]*memory{}, requests: map[types.UID]*request{},
 	}
-	for _, r := range served.APIResources {
-		if r.Name == "pods/eviction" {
-			c.actor.evictionVersion = r.Version
-		}
-	}
-
 	return builder.ControllerManagedBy(mgr).
 		// Its own status writes need no pass. A deletion raises the generation too.
 		For(&v1.NodeDrain{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(c.drainsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
 		WatchesRawSource(source.Func(c.connectPods)).
+		WatchesRawSource(source.Kind[client.Object](clients.Cache, &v1.PodMove{}, handler.EnqueueRequestsFromMapFunc(c.drainsOfMove))).
 		WithOptions(ctrlcontroller.Options{
 			RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 10*time.Second),
 			ReconciliationTimeout: 2 * time.Minute,
@@ -115,6 +101,10 @@ func nodeChanged(e event.UpdateEvent) bool {
 	return a.UID != b.UID || a.Spec.Unschedulable != b.Spec.Unschedulable || nodeReady(a) != nodeReady(b) || !slices.Equal(cordonedBy(a), cordonedBy(b))
 }
 
+func (c *controller) drainsOfMove(ctx context.Context, move client.Object) []reconcile.Request {
+	return c.drainsOf(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: move.(*v1.PodMove).Spec.NodeName}})
+}
+
 // drainsOf returns the drains that name a node.
 func (c *controller) drainsOf(ctx context.Context, node client.Object) (requests []reconcile.Request) {
 	var drains v1.NodeDrainList
@@ -129,7 +119,7 @@ func (c *controller) drainsOf(ctx context.Context, node client.Object) (requests
 }
 
 // Reconcile makes one pass over a NodeDrain. It reads them all from the server,
-// since acting on a stale record of surges could add a replica twice.
+// since acting on a stale status could cordon a node twice, or too early.
 func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	var drains v1.NodeDrainList
 	if err := c.server.List(ctx, &drains); err != nil {
@@ -143,8 +133,8 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 			continue
 		}
 		for _, s := range d.Status.Surges {
-			if s.State != v1.SurgeExpired {
-				p.otherSurges = append(p.otherSurges, s)
+			if s.State != v1.SurgeExpired && isScaling(s) {
+				p.otherScalings = append(p.otherScalings, s)
 			}
 		}
 	}
@@ -153,15 +143,18 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	p.memory = c.memories[p.drain.UID]
 	if p.memory == nil {
-		p.memory = &memory{watches: map[string]*nodeWatch{}, activeAt: p.now}
+		p.memory = &memory{watches: map[string]*nodeWatch{}, activeAt: p.now, blocked: map[types.UID]*blocked{}, rechecks: newRecheckLimiter()}
 		c.memories[p.drain.UID] = p.memory
 	}
 
-	if err := p.run(ctx); err != nil {
+	p.forgetOldRequests()
+	p.memory.pickRechecks(p.now)
+	err := p.run(ctx)
+	p.memory.count(p.status.Nodes)
+	if err != nil {
 		return reconcile.Result{}, err
 	}
 	p.memory.keepOnly(p.watched)
-	p.memory.count(p.status.Nodes)
 	return reconcile.Result{RequeueAfter: p.retryAfter()}, nil
 }
 

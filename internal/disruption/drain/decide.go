@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
 
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -23,8 +24,13 @@ type podFacts struct {
 	elapsed time.Duration
 	// removed says that the drain has evicted or deleted the pod; returned, that the pod replaces one that it evicted.
 	removed, returned bool
-	// surges belong to this drain, and otherSurges are the unexpired ones of other drains.
-	surges, otherSurges []v1.Surge
+	// ordinaryRemain says that the node still has pods which are not system-critical.
+	ordinaryRemain bool
+	// move is the pod's own, if it has one. siblingMoving says that another pod of its Deployment is being moved.
+	move          *v1.PodMove
+	siblingMoving bool
+	// scalings belong to this drain, and otherScalings are the unexpired ones of other drains.
+	scalings, otherScalings []v1.Surge
 }
 
 type action string
@@ -58,29 +64,43 @@ func (r Rules) decide(f podFacts) decision {
 		return waitFor(nil)
 	case f.running() && f.returned:
 		return waitFor(returnsToNode(f.Pod))
+	case r.keepLocalData && f.localData() != "":
+		return waitFor(blocker(f.Pod, v1.ReasonLocalData, "its emptyDir volume %s would be lost; save the data and delete the pod yourself, or unset keepLocalData", f.localData()))
 	case s == nil:
 		return waitFor(needsForce(f.candidate))
 	case s.name != evictName:
 		return decision{action: actionForce, strategy: s}
+	case f.critical() && f.ordinaryRemain:
+		return waitFor(nil)
+	case r.surge && f.move != nil && f.move.Status.Phase != v1.MoveExpired:
+		return waitFor(blocker(f.Pod, v1.ReasonSurging, "it is evicted when a replacement is available: %s", cmp.Or(f.move.Status.Message, "the move has just begun")))
+	case r.surge && surge.Held(f.Pod):
+		return waitFor(blocker(f.Pod, v1.ReasonSurging, "it is being moved"))
 	case f.workload.Deployment == nil:
 		return decision{action: actionEvict, strategy: s}
 	}
+	return r.decideProtected(f, s)
+}
 
+// decideProtected has the rules for a ready pod of a protected Deployment that is due for eviction.
+func (r Rules) decideProtected(f podFacts, s *strategy) decision {
 	w := f.workload
-	surging := blocker(f.Pod, v1.ReasonSurging, "waiting for an extra replica of Deployment %s to be ready on another node; if this continues, check that a node has room for it", w.Name)
+	surging := blocker(f.Pod, v1.ReasonSurging, "waiting for an extra replica of Deployment %s to be available", w.Name)
 	same := func(s v1.Surge) bool { return s.UID == w.UID }
-	own := slices.IndexFunc(f.surges, same)
+	own := slices.IndexFunc(f.scalings, same)
 	switch {
 	case w.blockingPDB != "":
 		return waitFor(blocker(f.Pod, v1.ReasonDisruptionBudget, "PodDisruptionBudget %s allows no eviction, even with an extra replica; change it to allow one", w.blockingPDB))
-	case own >= 0 && f.surges[own].State == v1.SurgeExpired:
+	case f.move != nil:
+		w.cannotSurge, w.podStarting = fmt.Sprintf("got no ready pod from a surge (%s)", f.move.Status.Message), false
+	case own >= 0 && f.scalings[own].State == v1.SurgeExpired:
 		w.cannotSurge, w.podStarting = fmt.Sprintf("got no ready pod from a surge within %s", r.expected), false
-	// If two drains each added a replica, neither would know which count to restore.
-	case own >= 0, slices.ContainsFunc(f.otherSurges, same):
-		if w.onlyReadyPod {
+	// A Deployment gets one extra pod at a time.
+	case own >= 0, slices.ContainsFunc(f.otherScalings, same), f.siblingMoving:
+		if w.onlyReadyPod || w.always && w.cannotSurge == "" {
 			return waitFor(surging)
 		}
-	case (w.onlyReadyPod || w.noDisruptionsAllowed) && !w.podStarting && w.cannotSurge == "":
+	case (w.always || (w.onlyReadyPod || w.noDisruptionsAllowed) && !w.podStarting) && w.cannotSurge == "":
 		return decision{action: actionSurge, deployment: w.Deployment, blocker: surging}
 	}
 
@@ -132,35 +152,9 @@ func refusedByPDB(c candidate) *v1.Blocker {
 
 // refusal explains an eviction or a deletion that the server refused.
 func refusal(c candidate, err error) *v1.Blocker {
-	byPDB := apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) || apierrors.IsTooManyRequests(err)
-	if len(c.pdbs) > 1 && apierrors.IsInternalError(err) || len(c.pdbs) == 1 && byPDB {
+	byPDB := apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause)
+	if len(c.pdbs) > 1 && strings.Contains(err.Error(), "more than one PodDisruptionBudget") || len(c.pdbs) == 1 && byPDB {
 		return refusedByPDB(c)
 	}
 	return blocker(c.Pod, v1.ReasonRequestFailed, "%v; trying again", err)
-}
-
-// predict returns the blocker that a dry run reports. It adds what a drain learns
-// only by carrying out the decision: the server's answer, and whether the pod comes back.
-func predict(c candidate, d decision) *v1.Blocker {
-	switch {
-	case !c.running() || !c.evictable():
-		return d.blocker
-	case c.Status.Phase == corev1.PodRunning && len(c.pdbs) > 1:
-		return refusedByPDB(c) // Neither waiting nor a surge would help.
-	case d.action == actionSurge:
-		return blocker(c.Pod, v1.ReasonSurging, "Deployment %s would get an extra replica first", d.deployment.Name)
-	case d.action == actionWait:
-		return d.blocker
-	case len(c.pdbs) == 1 && c.pdbs[0].Status.DisruptionsAllowed == 0 && !exempt(c.Pod, c.pdbs[0]):
-		return refusedByPDB(c)
-	case toleratesCordon(c.Pod) && ownerOf(c.Pod) != "":
-		return returnsToNode(c.Pod)
-	}
-	return nil
-}
-
-// exempt reports whether the server evicts a pod even if its PDB allows no disruption.
-func exempt(pod *corev1.Pod, b policyv1.PodDisruptionBudget) bool {
-	always := ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
-	return pod.Status.Phase != corev1.PodRunning || !ready(pod) && (always || b.Status.CurrentHealthy >= b.Status.DesiredHealthy)
 }

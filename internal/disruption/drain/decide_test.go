@@ -16,7 +16,7 @@ import (
 // webPod returns the facts about a pod of the Bundle's Deployment "web".
 func webPod(w workload, surges ...v1.Surge) podFacts {
 	w.Deployment = &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "web"}}
-	return podFacts{candidate: controlled.pod(), workload: w, surges: surges}
+	return podFacts{candidate: controlled.pod(), workload: w, scalings: surges}
 }
 
 // assertBlocker takes a pattern for "reason: message". An empty one expects no blocker.
@@ -33,7 +33,14 @@ func TestEveryDecisionAboutAPod(t *testing.T) {
 	active, expired := v1.Surge{UID: "web", State: v1.SurgeActive}, v1.Surge{UID: "web", State: v1.SurgeExpired}
 	only := workload{onlyReadyPod: true}
 	surgedByAnother, late := webPod(only), webPod(only)
-	surgedByAnother.otherSurges, late.elapsed = []v1.Surge{active}, time.Hour
+	surgedByAnother.otherScalings, late.elapsed = []v1.Surge{active}, time.Hour
+	moved := func(w workload, phase v1.MovePhase) podFacts {
+		f := webPod(w)
+		f.move = &v1.PodMove{Status: v1.PodMoveStatus{Phase: phase, Message: "no quota"}}
+		return f
+	}
+	afterSibling, critical := webPod(only), webPod(workload{})
+	afterSibling.siblingMoving, critical.ordinaryRemain, critical.Spec.Priority = true, true, new(int32(systemCritical))
 
 	for name, c := range map[string]struct {
 		facts   podFacts
@@ -62,6 +69,11 @@ func TestEveryDecisionAboutAPod(t *testing.T) {
 		"cannot surge":               {webPod(workload{onlyReadyPod: true, cannotSurge: "is paused"}), actionWait, "OnlyReadyPod: .*which is paused"},
 		"cannot surge, but waits":    {webPod(workload{onlyReadyPod: true, cannotSurge: "is paused", podStarting: true}), actionWait, "OnlyReadyPod: .*waiting for another"},
 		"cannot surge, and may go":   {webPod(workload{onlyReadyPod: true, cannotSurge: "is paused", allowsDowntime: true}), actionEvict, ""},
+		"is always moved":            {webPod(workload{always: true}), actionSurge, "Surging"},
+		"is being moved":             {moved(only, v1.MoveReplacing), actionWait, "Surging: .*no quota"},
+		"was moved in vain":          {moved(only, v1.MoveExpired), actionWait, "OnlyReadyPod: .*no quota"},
+		"waits for a sibling's move": {afterSibling, actionWait, "Surging"},
+		"is critical, and goes last": {critical, actionWait, ""},
 		"waits for its surge":        {webPod(only, active), actionWait, "Surging"},
 		"waits for another drain":    {surgedByAnother, actionWait, "Surging"},
 		"ignores another workload":   {webPod(only, v1.Surge{UID: "api"}), actionSurge, "Surging"},

@@ -8,18 +8,14 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -27,45 +23,24 @@ import (
 // server: a stale cache could make the last ready pod look like one of two.
 type inspector struct {
 	reader client.Client
-	rules  Rules
-	now    time.Time
-	pdbs   map[string][]policyv1.PodDisruptionBudget // by namespace
+	// namespaces may be a cache.
+	namespaces client.Reader
+	rules      Rules
+	now        time.Time
+	pdbs       map[string][]policyv1.PodDisruptionBudget // by namespace
 }
 
-func newInspector(reader client.Client, rules Rules, now time.Time) *inspector {
-	return &inspector{reader, rules, now, map[string][]policyv1.PodDisruptionBudget{}}
+func newInspector(reader client.Client, namespaces client.Reader, rules Rules, now time.Time) *inspector {
+	return &inspector{reader, namespaces, rules, now, map[string][]policyv1.PodDisruptionBudget{}}
 }
 
-// DryRun counts the pods that must leave a node, and says what would block a drain now. It changes
-// nothing. A blocker with reason Surging needs no action from the user. reader must have no cache.
-func DryRun(ctx context.Context, reader client.Client, rules Rules, node string, now time.Time) (pods int, blockers []v1.Blocker, err error) {
-	s := newInspector(reader, rules, now)
-	candidates, err := s.liveCandidates(ctx, node)
-	if err != nil {
-		return 0, nil, err
-	}
-	for _, c := range candidates {
-		d, err := s.plan(ctx, podFacts{candidate: c})
-		if err != nil {
-			return 0, nil, err
-		}
-		if c.pdbErr != nil && c.running() && c.evictable() {
-			return 0, nil, c.pdbErr
-		}
-		if b := predict(c, d); b != nil {
-			blockers = append(blockers, *b)
-		}
-	}
-	return len(candidates), blockers, nil
-}
-
-// plan decides about a pod. Reading its workload takes several requests, so plan does that only if the pod would otherwise be evicted.
-func (s *inspector) plan(ctx context.Context, f podFacts) (_ decision, err error) {
-	if d := s.rules.decide(f); d.action != actionEvict {
+// plan decides about a pod. Reading its workload takes several requests, so plan adds that to the facts only if the pod would otherwise be evicted.
+func (s *inspector) plan(ctx context.Context, f *podFacts) (_ decision, err error) {
+	if d := s.rules.decide(*f); d.action != actionEvict {
 		return d, nil
 	}
 	f.workload, err = s.workloadOf(ctx, f.Pod)
-	return s.rules.decide(f), err
+	return s.rules.decide(*f), err
 }
 
 // liveCandidates lists the candidates of a node from the API server.
@@ -74,17 +49,16 @@ func (s *inspector) liveCandidates(ctx context.Context, node string) ([]candidat
 	if err := s.reader.List(ctx, &list, client.MatchingFields{nodeNameField: node}); err != nil {
 		return nil, fmt.Errorf("listing the pods of node %s: %w", node, err)
 	}
-	return s.candidates(ctx, list.Items), nil
+	return s.candidates(list.Items), nil
 }
 
-// candidates returns the pods that must leave the node, in a stable order.
-func (s *inspector) candidates(ctx context.Context, pods []corev1.Pod) []candidate {
+// candidates returns the pods that must leave the node, in a stable order and without their PDBs.
+func (s *inspector) candidates(pods []corev1.Pod) []candidate {
 	var out []candidate
 	for _, pod := range pods {
 		if !s.rules.ignores(&pod) {
-			pdbs, err := s.pdbsOf(ctx, &pod)
 			overdue := pod.DeletionTimestamp != nil && s.now.After(pod.DeletionTimestamp.Time)
-			out = append(out, candidate{Pod: &pod, pdbs: pdbs, pdbErr: err, budgeted: err != nil || len(pdbs) > 0, overdue: overdue})
+			out = append(out, candidate{Pod: &pod, overdue: overdue})
 		}
 	}
 	slices.SortFunc(out, func(a, b candidate) int { return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name) })
@@ -121,7 +95,7 @@ func (s *inspector) pdbsOf(ctx context.Context, pod *corev1.Pod) ([]policyv1.Pod
 // startupTime is how long a new pod may be unready and still count as starting, which makes a surge unnecessary.
 const startupTime = 30 * time.Second
 
-// workload describes the Deployment of a ready pod, if a Bundle manages that Deployment.
+// workload describes the Deployment of a ready pod, if a Bundle manages that Deployment or it has opted in.
 // Any other pod has the zero value, and only the eviction API protects it.
 type workload struct {
 	*appsv1.Deployment
@@ -133,42 +107,35 @@ type workload struct {
 	blockingPDB string
 	// podStarting says that another pod should be available soon.
 	podStarting bool
+	// startingUntil is when a new pod that is not ready stops counting as starting, if there is one.
+	startingUntil time.Time
+	// always says that every pod is to be moved.
+	always bool
 	// cannotSurge says why no replica can be added, or is empty.
 	cannotSurge    string
 	allowsDowntime bool
 }
 
-func ready(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-// deploymentOf returns the name of a pod's Deployment, if any: its ReplicaSet's name without the template hash.
-func deploymentOf(pod *corev1.Pod) types.NamespacedName {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "ReplicaSet" {
-		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok {
-			return types.NamespacedName{Namespace: pod.Namespace, Name: name}
-		}
-	}
-	return types.NamespacedName{}
-}
-
 func (s *inspector) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, error) {
-	name := deploymentOf(pod)
+	name := surge.DeploymentOf(pod)
 	if !s.rules.surge || name.Name == "" {
 		return workload{}, nil
 	}
 	w := workload{Deployment: &appsv1.Deployment{}}
 	err := s.reader.Get(ctx, name, w.Deployment)
-	wanted := ptr.Deref(w.Spec.Replicas, 1)
-	if err != nil || w.Labels[v1.LabelBundleUID] == "" || w.DeletionTimestamp != nil || wanted == 0 {
+	wanted := surge.Replicas(w.Deployment)
+	if err != nil || w.DeletionTimestamp != nil || wanted == 0 {
 		return workload{}, client.IgnoreNotFound(err)
 	}
-	pods, err := s.podsOf(ctx, w.Deployment)
-	if err != nil || !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID == pod.UID && ready(&p) }) {
+	protection, err := surge.ProtectionOf(ctx, s.namespaces, w.Deployment)
+	if err != nil || !protection.Moves() && w.Labels[v1.LabelBundleUID] == "" {
 		return workload{}, err
 	}
+	pods, err := surge.PodsOf(ctx, s.reader, w.Deployment)
+	if err != nil || !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID == pod.UID && surge.Ready(&p) }) {
+		return workload{}, err
+	}
+	pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && surge.Held(&p) })
 	pdbs, err := s.pdbsOf(ctx, pod)
 	if err != nil {
 		return workload{}, err
@@ -176,7 +143,7 @@ func (s *inspector) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, 
 
 	// The Deployment's own count shows that its controller knows of the other pod, and has waited minReadySeconds.
 	// If it wants just one, as after a surge or in a rollout, the other may be deleted at any moment.
-	others := slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && ready(&p) })
+	others := slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && surge.Ready(&p) })
 	w.onlyReadyPod = !others || min(w.Status.AvailableReplicas, wanted) < 2
 	for _, b := range pdbs {
 		if expected := b.Status.ExpectedPods; b.Status.ObservedGeneration == b.Generation && expected > 0 && b.Status.DesiredHealthy >= expected {
@@ -186,74 +153,22 @@ func (s *inspector) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, 
 			}
 		}
 	}
-	w.podStarting = w.onlyReadyPod && others || len(pods) < int(wanted) ||
-		slices.ContainsFunc(pods, func(p corev1.Pod) bool { return !ready(&p) && s.now.Sub(p.CreationTimestamp.Time) < startupTime })
+	for _, p := range pods {
+		if until := p.CreationTimestamp.Add(startupTime); !surge.Ready(&p) && until.After(s.now) {
+			w.startingUntil = until
+		}
+	}
+	w.podStarting = w.onlyReadyPod && others || len(pods) < int(wanted) && !failsToCreate(w.Deployment) || !w.startingUntil.IsZero()
 	w.allowsDowntime = w.Annotations[v1.AnnotationAllowDowntime] == "true" || pod.Annotations[v1.AnnotationAllowDowntime] == "true"
-	if w.onlyReadyPod || w.noDisruptionsAllowed {
-		w.cannotSurge, err = s.whyNoSurge(ctx, w.Deployment)
+	w.always = protection.Mode == surge.Always
+	if w.onlyReadyPod || w.noDisruptionsAllowed || w.always {
+		w.cannotSurge, err = protection.Obstacle(ctx, s.reader, w.Deployment)
 	}
 	return w, err
 }
 
-// podsOf returns a Deployment's pods that have not finished, and are not terminating.
-func (s *inspector) podsOf(ctx context.Context, d *appsv1.Deployment) ([]corev1.Pod, error) {
-	selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
-	if err != nil {
-		return nil, err
-	}
-	var list corev1.PodList
-	err = s.reader.List(ctx, &list, client.InNamespace(d.Namespace), client.MatchingLabelsSelector{Selector: selector})
-	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool {
-		return deploymentOf(&p).Name != d.Name || p.DeletionTimestamp != nil || p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded
-	}), err
-}
-
-// whyNoSurge says why no replica may be added, or is empty. The text follows "the Deployment, which".
-func (s *inspector) whyNoSurge(ctx context.Context, d *appsv1.Deployment) (string, error) {
-	switch {
-	case d.Spec.Paused:
-		return "is paused", nil
-	case d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		return "has strategy Recreate", nil
-	}
-
-	var autoscalers autoscalingv1.HorizontalPodAutoscalerList
-	if err := s.reader.List(ctx, &autoscalers, client.InNamespace(d.Namespace)); err != nil {
-		return "", err
-	}
-	for _, a := range autoscalers.Items {
-		if target := a.Spec.ScaleTargetRef; target.Kind == "Deployment" && target.Name == d.Name {
-			return "is autoscaled by " + a.Name, nil
-		}
-	}
-
-	for _, volume := range d.Spec.Template.Spec.Volumes {
-		if source := volume.PersistentVolumeClaim; source != nil {
-			var claim corev1.PersistentVolumeClaim
-			if err := s.reader.Get(ctx, types.NamespacedName{Namespace: d.Namespace, Name: source.ClaimName}, &claim); client.IgnoreNotFound(err) != nil {
-				return "", err
-			}
-			if modes := claim.Spec.AccessModes; !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany) {
-				return "mounts the ReadWriteOnce claim " + source.ClaimName, nil
-			}
-		}
-	}
-
-	name := inventory.NamedBundle(d)
-	if owner := metav1.GetControllerOfNoCopy(d); owner != nil {
-		name = types.NamespacedName{Namespace: d.Namespace, Name: owner.Name}
-	}
-	var b v1.Bundle
-	if name.Name != "" {
-		if err := s.reader.Get(ctx, name, &b); client.IgnoreNotFound(err) != nil {
-			return "", err
-		}
-	}
-	switch {
-	case string(b.UID) != d.Labels[v1.LabelBundleUID]:
-		return "is no longer managed by its Bundle", nil
-	case b.Spec.Suspend:
-		return "is in the suspended Bundle " + b.Name, nil
-	}
-	return "", nil
+func failsToCreate(d *appsv1.Deployment) bool {
+	return slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue
+	})
 }

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -52,7 +54,7 @@ func (p *pass) advance(ctx context.Context, n *v1.NodeStatus) error {
 	case isCordonedBy(node, p.drain.UID):
 		return p.empty(ctx, n)
 	default:
-		if _, err := p.changeNode(ctx, *n, release); err != nil {
+		if err := p.release(ctx, *n); err != nil {
 			return fmt.Errorf("releasing the cordon of node %s: %w", n.Name, err)
 		}
 		if n.State != v1.NodeDrained {
@@ -69,27 +71,36 @@ func (p *pass) advance(ctx context.Context, n *v1.NodeStatus) error {
 func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 	watch := p.watch(n.Name)
 	pods, synced := watch.pods()
-	if !synced {
-		p.uncertain = true
-		return nil
-	}
-	candidates := p.inspector.candidates(ctx, pods)
-	if len(candidates) == 0 && n.State != v1.NodeDrained {
-		// Users shut a node down once it is Drained, so confirm with the API server that it is empty.
+	candidates := p.inspector.candidates(pods)
+	// Users shut a node down once it is Drained, so confirm with the API server that it is empty.
+	// If the watch does not start, the same request shows why.
+	if synced && len(candidates) == 0 && n.State != v1.NodeDrained || !synced && p.now.Sub(watch.started) > patience {
 		live, err := p.inspector.liveCandidates(ctx, n.Name)
 		if err != nil {
+			p.uncertain = true
 			return err
 		}
 		candidates = live
 	}
+	if !synced {
+		p.uncertain = true
+		return nil
+	}
 
 	n.Pods, n.Blockers = int32(len(candidates)), nil
-	for _, c := range candidates {
-		p.present.Insert(deploymentOf(c.Pod))
+	ordinaryRemain := slices.ContainsFunc(candidates, func(c candidate) bool { return !c.critical() })
+	for i, c := range candidates {
+		p.present.Insert(surge.DeploymentOf(c.Pod))
 		if toleratesCordon(c.Pod) {
 			watch.emptyAt = p.now.Add(returnTime)
 		}
-		b := p.move(ctx, n, watch, c)
+		f := podFacts{
+			candidate: c, elapsed: p.now.Sub(n.StartedAt.Time), scalings: p.scalings(), otherScalings: p.otherScalings,
+			removed: watch.removed.Has(c.UID), returned: watch.returned(c.Pod, n.StartedAt.Time), ordinaryRemain: ordinaryRemain,
+		}
+		f.move, f.siblingMoving = p.movesFor(c.Pod)
+		b := p.moveOrRecall(ctx, n, watch, &f)
+		candidates[i] = f.candidate
 		if b != nil && len(n.Blockers) < maxBlockers {
 			n.Blockers = append(n.Blockers, *b)
 		}
@@ -105,33 +116,32 @@ func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 	return nil
 }
 
-// move carries out the decision about a pod, and returns what blocks the pod, if anything.
-func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, c candidate) *v1.Blocker {
-	started := n.StartedAt.Time
-	d, err := p.inspector.plan(ctx, podFacts{
-		candidate: c, elapsed: p.now.Sub(started), surges: p.status.Surges, otherSurges: p.otherSurges,
-		removed: watch.removed.Has(c.UID), returned: watch.returned(c.Pod, started),
-	})
+// move carries out the decision about a pod. It returns what blocks the pod, if anything, and when time alone changes that.
+func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f podFacts) (_ *v1.Blocker, until time.Time) {
+	c, started := f.candidate, n.StartedAt.Time
+	if p.awaitsAnswer(c.Pod) {
+		return refusal(c, errNoAnswer), p.now
+	}
+	d, err := p.inspector.plan(ctx, &f)
 	if err == nil && d.action == actionSurge {
-		err = p.surge(ctx, d.deployment)
+		err = p.startMove(ctx, c.Pod, d.deployment)
 	}
 	if err != nil {
-		return blocker(c.Pod, v1.ReasonRequestFailed, "%v; trying again", err)
+		return blocker(c.Pod, v1.ReasonRequestFailed, "%v; trying again", err), until
 	}
 	if d.action == actionWait || d.action == actionSurge {
-		return d.blocker
+		return d.blocker, f.workload.startingUntil
 	}
 
 	s := d.strategy
-	err = s.act(p.actor, ctx, c.Pod)
-	switch {
+	switch err := p.send(s, c.Pod); {
 	case podGone(err):
-		return nil
+		return nil, p.now
+	case errors.Is(err, errNoAnswer):
+		return refusal(c, err), p.now
 	case err != nil:
-		actions.WithLabelValues(s.name, "refused").Inc()
-		return refusal(c, err)
+		return refusal(c, err), f.workload.startingUntil
 	}
-	actions.WithLabelValues(s.name, "success").Inc()
 	p.memory.activeAt = p.now
 	watch.removed.Insert(c.UID)
 	if c.running() && watch.arrivedLater(c.Pod, started) {
@@ -143,7 +153,7 @@ func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, c c
 		p.recorder.Event(c.Pod, corev1.EventTypeWarning, s.name, message)
 		p.recorder.Event(p.drain, corev1.EventTypeWarning, s.name, message)
 	}
-	return nil
+	return nil, until
 }
 
 // cordonedBy returns the UIDs of the drains that have cordoned a node. They are written on the node in the same

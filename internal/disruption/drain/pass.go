@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,6 +28,9 @@ type memory struct {
 	// activeAt is when the drain last made progress.
 	activeAt time.Time
 	counted  map[v1.NodeState]int
+	// blocked are the last decisions about the pods that stay, and rechecks limits the requests for taking them again.
+	blocked  map[types.UID]*blocked
+	rechecks *rate.Limiter
 }
 
 // pass is one reconcile of one NodeDrain.
@@ -36,9 +40,11 @@ type pass struct {
 	now    time.Time
 
 	// drain is the NodeDrain as stored; status is the status that this pass computes.
-	drain       *v1.NodeDrain
-	status      v1.NodeDrainStatus
-	otherSurges []v1.Surge
+	drain  *v1.NodeDrain
+	status v1.NodeDrainStatus
+	// otherScalings are the unexpired scalings of other drains, and moves are all PodMoves.
+	otherScalings []v1.Surge
+	moves         []v1.PodMove
 
 	rules     Rules
 	inspector *inspector
@@ -52,8 +58,12 @@ type pass struct {
 }
 
 func (p *pass) run(ctx context.Context) error {
+	moves, err := p.shared.MovesIn(ctx, "")
+	if err != nil {
+		return fmt.Errorf("listing the PodMoves: %w", err)
+	}
 	rules, invalid := Parse(p.drain.Spec)
-	p.rules, p.inspector = rules, newInspector(p.server, rules, p.now)
+	p.moves, p.rules, p.inspector = moves, rules, newInspector(p.server, p.shared.Cache, rules, p.now)
 	switch {
 	case p.drain.DeletionTimestamp != nil:
 		return p.cancel(ctx)
@@ -119,13 +129,13 @@ func (p *pass) cancel(ctx context.Context) error {
 	if !controllerutil.ContainsFinalizer(p.drain, v1.Finalizer) {
 		return nil
 	}
+	p.moves = nil
 	errs := []error{p.syncSurges(ctx)}
 	begun := true
 	for _, n := range p.status.Nodes {
 		// The first pending node may have been cordoned just before a crash.
 		if n.State != v1.NodePending || begun {
-			_, err := p.changeNode(ctx, n, release)
-			errs = append(errs, err)
+			errs = append(errs, p.release(ctx, n))
 		}
 		begun = begun && n.State != v1.NodePending
 	}
@@ -233,7 +243,7 @@ func conclude(s v1.NodeDrainStatus) verdict.Verdict {
 		return verdict.Progressing("node %s is drained; the next node begins when this one is uncordoned and Ready, or deleted", s.Nodes[drained].Name)
 	case first(v1.NodePending) >= 0, len(s.Nodes) == 0:
 		return verdict.Progressing("starting")
-	case len(s.Surges) > 0:
+	case slices.ContainsFunc(s.Surges, isScaling):
 		return verdict.Progressing("restoring the replica count of Deployment %s/%s", s.Surges[0].Namespace, s.Surges[0].Name)
 	case cancelled >= 0:
 		return verdict.Error(v1.ReasonCancelled, "node %s was uncordoned while it was draining; create another NodeDrain for it", s.Nodes[cancelled].Name)

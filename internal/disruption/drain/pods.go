@@ -21,6 +21,7 @@ type nodeWatch struct {
 	store    cache.Store
 	informer cache.Controller
 	stop     context.CancelFunc
+	started  time.Time
 
 	// initialPods are the pods that the watch saw first. returns counts evictions of later pods, by owner.
 	initialPods sets.Set[types.UID]
@@ -37,9 +38,9 @@ func (c *controller) startWatch(drain, node string) *nodeWatch {
 	changed := func(any) {
 		c.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: drain}}, batchTime)
 	}
-	n := &nodeWatch{returns: map[types.UID]int{}, removed: sets.New[types.UID]()}
+	n := &nodeWatch{started: c.clock.Now(), returns: map[types.UID]int{}, removed: sets.New[types.UID]()}
 	n.store, n.informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(c.actor.core.RESTClient(), "pods", "", fields.OneTermEqualSelector(nodeNameField, node)),
+		ListerWatcher: cache.NewListWatchFromClient(c.actor.Core.RESTClient(), "pods", "", fields.OneTermEqualSelector(nodeNameField, node)),
 		ObjectType:    &corev1.Pod{},
 		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, pod any) { changed(pod) }},
 	})

@@ -25,7 +25,7 @@ type Rules struct {
 	selector labels.Selector // nil if there are names
 
 	maxConcurrent, maxUnavailable int
-	surge                         bool
+	surge, keepLocalData          bool
 	ignored                       []*regexp.Regexp
 	// For after and budgetedAfter, zero means never.
 	expected, after, budgetedAfter time.Duration
@@ -38,6 +38,7 @@ func Parse(spec v1.NodeDrainSpec) (Rules, error) {
 		maxConcurrent:  int(ptr.Deref(spec.MaxConcurrent, 1)),
 		maxUnavailable: int(ptr.Deref(spec.MaxUnavailable, math.MaxInt32)),
 		surge:          ptr.Deref(spec.Surge, true),
+		keepLocalData:  spec.KeepLocalData,
 	}
 	var err error
 	switch {

@@ -10,10 +10,10 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
-	core "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/ptr"
+
+	"sheaf.dev/sheaf/internal/disruption/surge"
 )
 
 // candidate is a pod that must leave the node.
@@ -28,11 +28,35 @@ type candidate struct {
 	overdue bool
 }
 
+func (c *candidate) setPDBs(pdbs []policyv1.PodDisruptionBudget, err error) {
+	c.pdbs, c.pdbErr, c.budgeted = pdbs, err, err != nil || len(pdbs) > 0
+}
+
+// systemCritical is the priority of system-cluster-critical. No class of a user's is as high.
+const systemCritical = 2_000_000_000
+
+// critical says that the other pods may need this one, as they need a storage driver, in order to stop.
+func (c candidate) critical() bool { return ptr.Deref(c.Spec.Priority, 0) >= systemCritical }
+
+func (c candidate) finished() bool {
+	return c.Status.Phase == corev1.PodSucceeded || c.Status.Phase == corev1.PodFailed
+}
+
+// localData returns the name of an emptyDir volume that a running pod has, or "".
+func (c candidate) localData() string {
+	for _, volume := range c.Spec.Volumes {
+		if volume.EmptyDir != nil && c.running() && !c.finished() {
+			return volume.Name
+		}
+	}
+	return ""
+}
+
 func (c candidate) running() bool { return c.DeletionTimestamp == nil }
 
 // evictable says that nothing is lost with the pod: it will be recreated, or has finished.
 func (c candidate) evictable() bool {
-	return metav1.GetControllerOfNoCopy(c.Pod) != nil || c.Status.Phase == corev1.PodSucceeded || c.Status.Phase == corev1.PodFailed
+	return metav1.GetControllerOfNoCopy(c.Pod) != nil || c.finished()
 }
 
 // strategy is one way to move a pod.
@@ -48,7 +72,7 @@ type strategy struct {
 const evictName = "Evict"
 
 var strategies = []strategy{
-	{evictName, atOnce, candidate.evictable, candidate.running, actor.evict},
+	{evictName, atOnce, candidate.evictable, candidate.running, actor.Evict},
 	{"Delete", forced, unbudgeted, candidate.running, actor.delete},
 	{"RemoveFinalizers", forced, unbudgeted, func(c candidate) bool { return c.overdue && len(c.Finalizers) > 0 }, actor.removeFinalizers},
 	{"StuckTerminating", forced, unbudgeted, func(c candidate) bool { return c.overdue && len(c.Finalizers) == 0 }, actor.kill},
@@ -88,40 +112,22 @@ func (r Rules) timedOut(pods []candidate, elapsed time.Duration) bool {
 
 // actor evicts and deletes pods. Each request includes the pod's UID, because a
 // StatefulSet's pod is recreated with the same name.
-type actor struct {
-	core core.CoreV1Interface
-	// evictionVersion is the policy version in which the server accepts evictions.
-	evictionVersion string
-}
-
-func (a actor) evict(ctx context.Context, pod *corev1.Pod) error {
-	body, err := json.Marshal(policyv1.Eviction{
-		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.GroupName + "/" + a.evictionVersion, Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-	})
-	if err != nil {
-		return err
-	}
-	// By default, client-go would block the worker for the server's Retry-After, up to ten times.
-	return a.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0).Body(body).Do(ctx).Error()
-}
+type actor struct{ surge.Evictor }
 
 // delete respects the pod's grace period.
 func (a actor) delete(ctx context.Context, pod *corev1.Pod) error {
-	return a.core.Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+	return a.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 }
 
 func (a actor) kill(ctx context.Context, pod *corev1.Pod) error {
 	options := *metav1.NewPreconditionDeleteOptions(string(pod.UID))
 	options.GracePeriodSeconds = new(int64(0))
-	return a.core.Pods(pod.Namespace).Delete(ctx, pod.Name, options)
+	return a.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 }
 
 func (a actor) removeFinalizers(ctx context.Context, pod *corev1.Pod) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"finalizers":null}}`, pod.UID)
-	_, err := a.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := a.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
 

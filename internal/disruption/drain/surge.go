@@ -1,108 +1,100 @@
 package drain
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"time"
+	"errors"
+	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// catchUpTime is how long after its deadline a surge may wait for a ReplicaSet to notice an eviction.
-const catchUpTime = time.Minute
-
-// surge adds a replica, after it has saved the old and the new replica count in the status.
-func (p *pass) surge(ctx context.Context, d *appsv1.Deployment) error {
-	from := ptr.Deref(d.Spec.Replicas, 1)
-	p.status.Surges = append(p.status.Surges, v1.Surge{
-		Namespace: d.Namespace, Name: d.Name, UID: d.UID, From: from, To: from + 1,
-		Declared: d.Annotations[v1.AnnotationReplicas], StartedAt: *kube.Timestamp(p.now), State: v1.SurgePlanned,
-	})
-	if err := p.save(ctx); err != nil {
-		p.status.Surges = p.status.Surges[:len(p.status.Surges)-1]
-		return err
+// startMove has a pod replaced and then evicted.
+func (p *pass) startMove(ctx context.Context, pod *corev1.Pod, d *appsv1.Deployment) error {
+	move := surge.NewMove(pod, d, p.rules.expected)
+	move.Spec.NodeDrain = p.drain.Name
+	if err := p.server.Create(ctx, move); err != nil {
+		return client.IgnoreAlreadyExists(err)
 	}
+	p.moves, p.memory.activeAt = append(p.moves, *move), p.now
 	surges.Inc()
-	p.recorder.Eventf(p.drain, corev1.EventTypeNormal, string(v1.ReasonSurging), "Deployment %s/%s goes from %d to %d replicas", d.Namespace, d.Name, from, from+1)
-	_, err := p.syncSurge(ctx, &p.status.Surges[len(p.status.Surges)-1], true)
-	return err
+	p.recorder.Eventf(p.drain, corev1.EventTypeNormal, string(v1.ReasonSurging), "Deployment %s/%s gets a replacement for pod %s", d.Namespace, d.Name, pod.Name)
+	return nil
 }
 
-// syncSurges continues each surge whose Deployment may still have pods to move, and ends the others.
-func (p *pass) syncSurges(ctx context.Context) (err error) {
-	var kept []v1.Surge
-	for _, s := range p.status.Surges {
-		needed := p.uncertain || p.present.Has(types.NamespacedName{Namespace: s.Namespace, Name: s.Name})
-		over, failure := p.syncSurge(ctx, &s, needed)
-		if failure != nil {
-			err = fmt.Errorf("scaling Deployment %s/%s: %w", s.Namespace, s.Name, failure)
-		}
-		if !over || failure != nil {
-			kept = append(kept, s)
+// movesFor returns the pod's own move, or nil, and whether another pod of its Deployment is being moved.
+func (p *pass) movesFor(pod *corev1.Pod) (own *v1.PodMove, sibling bool) {
+	deployment := surge.DeploymentOf(pod).Name
+	for i, move := range p.moves {
+		switch {
+		case move.Spec.Pod.UID == pod.UID:
+			own = &p.moves[i]
+		case move.Namespace == pod.Namespace && surge.Owner(&move).Name == deployment && move.Status.Phase != v1.MoveExpired:
+			sibling = true
 		}
 	}
-	p.status.Surges = kept
-	return err
+	return own, sibling
 }
 
-// syncSurge scales a Deployment up or back down, unless another client has changed its replica count.
-func (p *pass) syncSurge(ctx context.Context, s *v1.Surge, needed bool) (over bool, err error) {
-	if s.State == v1.SurgeExpired {
-		return !needed, nil
-	}
-	var d appsv1.Deployment
-	if err := p.server.Get(ctx, types.NamespacedName{Namespace: s.Namespace, Name: s.Name}, &d); client.IgnoreNotFound(err) != nil {
-		return false, err
-	}
-	count := ptr.Deref(d.Spec.Replicas, 1)
-	unscaled := s.State == v1.SurgePlanned && count == s.From
-	age := p.now.Sub(s.StartedAt.Time)
-	switch {
-	case d.UID != s.UID, d.Annotations[v1.AnnotationReplicas] != s.Declared, count != s.To && !unscaled:
-		return true, nil
-	case needed && age < p.rules.expected:
-		err := p.scale(ctx, &d, s.To)
-		if err == nil {
-			s.State = v1.SurgeActive
+// syncSurges lists the moves from the nodes that are being drained in the status.
+func (p *pass) syncSurges(ctx context.Context) error {
+	before := p.status.Surges
+	errs := []error{p.syncScalings(ctx)}
+	slices.SortFunc(p.moves, func(a, b v1.PodMove) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+	for _, move := range p.moves {
+		var d appsv1.Deployment
+		if !slices.ContainsFunc(p.status.Nodes, func(n v1.NodeStatus) bool {
+			return n.Name == move.Spec.NodeName && (n.State == v1.NodeDraining || n.State == v1.NodeFailed)
+		}) || p.shared.Cache.Get(ctx, client.ObjectKey{Namespace: move.Namespace, Name: surge.Owner(&move).Name}, &d) != nil {
+			continue
 		}
-		return false, err
+		s := v1.Surge{
+			Namespace: d.Namespace, Name: d.Name, UID: d.UID, Pod: move.Name, From: surge.Replicas(&d), To: surge.Replicas(&d) + 1,
+			StartedAt: move.CreationTimestamp, State: cmp.Or(surgeStates[move.Status.Phase], v1.SurgePlanned),
+		}
+		p.status.Surges = append(p.status.Surges, s)
+		if s.State == v1.SurgeExpired && !slices.ContainsFunc(before, func(old v1.Surge) bool { return old.Pod == s.Pod && old.State == s.State }) {
+			p.recorder.Eventf(p.drain, corev1.EventTypeWarning, "SurgeExpired", "pod %s/%s: %s", move.Namespace, move.Name, move.Status.Message)
+		}
+		errs = append(errs, p.followTimeout(ctx, &move))
 	}
-
-	if caughtUp, err := p.caughtUp(ctx, &d); err != nil || !caughtUp && age < p.rules.expected+catchUpTime {
-		return false, err
-	}
-	if err := p.scale(ctx, &d, s.From); err != nil || !needed {
-		return true, err
-	}
-	s.State = v1.SurgeExpired
-	p.recorder.Eventf(p.drain, corev1.EventTypeWarning, "SurgeExpired", "Deployment %s/%s is back at %d replicas: the extra one did not help within %s", s.Namespace, s.Name, s.From, p.rules.expected)
-	return false, nil
+	return errors.Join(errs...)
 }
 
-// caughtUp reports that the ReplicaSet has replaced the evicted pod, or no longer
-// counts it. Until then, scaling down would delete the new, ready pod.
-func (p *pass) caughtUp(ctx context.Context, d *appsv1.Deployment) (bool, error) {
-	pods, err := p.inspector.podsOf(ctx, d)
-	return len(pods) >= int(min(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas)), err
-}
+var surgeStates = map[v1.MovePhase]v1.SurgeState{v1.MoveReplacing: v1.SurgeActive, v1.MoveEvicting: v1.SurgeActive, v1.MoveExpired: v1.SurgeExpired}
 
-// scale uses the scale subresource, so that the Bundle controller does not revert the replica count.
-func (p *pass) scale(ctx context.Context, d *appsv1.Deployment, count int32) error {
-	if ptr.Deref(d.Spec.Replicas, 1) == count {
+// followTimeout gives the drain's own move a changed expectedDrainTime.
+func (p *pass) followTimeout(ctx context.Context, move *v1.PodMove) error {
+	seconds := surge.Seconds(p.rules.expected)
+	if move.Spec.NodeDrain != p.drain.Name || move.Spec.TimeoutSeconds == seconds || seconds <= 0 || !p.failure.IsZero() || move.Status.Phase == v1.MoveExpired {
 		return nil
 	}
-	scale := &autoscalingv1.Scale{
-		ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: d.Name, ResourceVersion: d.ResourceVersion},
-		Spec:       autoscalingv1.ScaleSpec{Replicas: count},
+	changed := move.DeepCopy()
+	changed.Spec.TimeoutSeconds = seconds
+	return client.IgnoreNotFound(p.server.Patch(ctx, changed, client.MergeFrom(move)))
+}
+
+// release takes the drain's cordon off a node. If no drain holds the node any more, it cancels the moves that
+// drains started there. The moves from a deleted node go on, since cancelling one would delete the healthy new pod.
+func (p *pass) release(ctx context.Context, n v1.NodeStatus) error {
+	node, err := p.changeNode(ctx, n, release)
+	if err != nil || node == nil || n.State == v1.NodeDrained || n.State == v1.NodeCompleted || node.Spec.Unschedulable && len(cordonedBy(node)) > 0 {
+		return err
 	}
-	return p.server.SubResource("scale").Update(ctx, d, client.WithSubResourceBody(scale), client.FieldOwner("sheaf-drain"))
+	var moves v1.PodMoveList
+	errs := []error{p.server.List(ctx, &moves)}
+	for _, move := range moves.Items {
+		if move.Spec.NodeName == n.Name && move.Spec.NodeDrain != "" {
+			errs = append(errs, client.IgnoreNotFound(p.server.Delete(ctx, &move)))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -18,7 +18,7 @@ const remembered = 256
 // spamKey gives each reason its own allowance, so that many events of one reason cannot silence the others.
 func spamKey(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason }
 
-// NewRecorder returns a recorder that sends events while the manager leads.
+// NewRecorder returns a recorder that sends events until the manager stops.
 func NewRecorder(mgr manager.Manager) (record.EventRecorder, error) {
 	core, err := coreclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {

@@ -21,9 +21,12 @@ var history = map[string][]string{
 		"f49b5b5bd6249d6a",
 		"5b2e4d4ccb088682",
 	},
+	"PodMove": {
+		"9b4d797d1c408614",
+	},
 	"NodeDrain": {
 		"280168870b0cb458",
-		"700e933015085f2e",
+		"6987819f385eabb5",
 	},
 }
 

@@ -102,6 +102,10 @@ spec:
                 maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic
+              keepLocalData:
+                description: KeepLocalData makes a running pod that has an emptyDir
+                  volume a blocker, which force does not remove.
+                type: boolean
               maxConcurrent:
                 description: |-
                   MaxConcurrent is how many nodes are being drained at once; the rest are not
@@ -181,8 +185,8 @@ spec:
                     && size(self.matchExpressions) > 0
               surge:
                 description: |-
-                  Surge, true by default, adds a replica to a Bundle's Deployment that could
-                  not otherwise allow an eviction. If false, even its only pod is evicted.
+                  Surge, true by default, replaces a pod before its eviction if a protected
+                  Deployment could not otherwise spare it. If false, even its only pod is evicted.
                 type: boolean
             type: object
             x-kubernetes-validations:
@@ -321,17 +325,18 @@ spec:
                 type: integer
               surges:
                 description: Surges are the Deployments that have, or had, an extra
-                  replica.
+                  pod.
                 items:
-                  description: Surge records an extra replica, before it is added,
-                    so that the count is restored whatever happens.
+                  description: Surge reports on the move of a pod. One with no Pod
+                    is an earlier release's, which scaled the Deployment and must
+                    restore its count.
                   properties:
                     declared:
                       description: Declared is the count that the Bundle declared.
                         If that changes, nothing is restored.
                       type: string
                     from:
-                      description: From is the count to restore.
+                      description: From is the Deployment's own count.
                       format: int32
                       type: integer
                     name:
@@ -339,6 +344,10 @@ spec:
                       type: string
                     namespace:
                       description: Namespace is the Deployment's namespace.
+                      type: string
+                    pod:
+                      description: Pod is the name of the pod that is moved, and of
+                        its PodMove.
                       type: string
                     startedAt:
                       description: StartedAt is when the surge began.
@@ -348,7 +357,7 @@ spec:
                       description: State is Planned, Active or Expired.
                       type: string
                     to:
-                      description: To is the count during the surge.
+                      description: To is the number of pods during the surge.
                       format: int32
                       type: integer
                     uid:

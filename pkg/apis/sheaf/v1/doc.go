@@ -20,9 +20,12 @@ var BundleKind = GroupVersion.WithKind("Bundle")
 // NodeDrainKind is the group, version and kind of a NodeDrain.
 var NodeDrainKind = GroupVersion.WithKind("NodeDrain")
 
+// PodMoveKind is the group, version and kind of a PodMove.
+var PodMoveKind = GroupVersion.WithKind("PodMove")
+
 // AddToScheme registers this API's types.
 func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &Bundle{}, &BundleList{}, &NodeDrain{}, &NodeDrainList{})
+	s.AddKnownTypes(GroupVersion, &Bundle{}, &BundleList{}, &NodeDrain{}, &NodeDrainList{}, &PodMove{}, &PodMoveList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

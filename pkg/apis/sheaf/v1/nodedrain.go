@@ -78,10 +78,14 @@ type NodeDrainSpec struct {
 	// +kubebuilder:validation:Maximum=5000
 	MaxUnavailable *int32 `json:"maxUnavailable,omitempty"`
 
-	// Surge, true by default, adds a replica to a Bundle's Deployment that could
-	// not otherwise allow an eviction. If false, even its only pod is evicted.
+	// Surge, true by default, replaces a pod before its eviction if a protected
+	// Deployment could not otherwise spare it. If false, even its only pod is evicted.
 	// +optional
 	Surge *bool `json:"surge,omitempty"`
+
+	// KeepLocalData makes a running pod that has an emptyDir volume a blocker, which force does not remove.
+	// +optional
+	KeepLocalData bool `json:"keepLocalData,omitempty"`
 
 	// ExpectedDrainTime is how long pods may remain, after the last strategy that
 	// applies to them is due, before the node has Failed. The default is 8m.
@@ -134,7 +138,7 @@ type NodeDrainStatus struct {
 	// +listType=atomic
 	Nodes []NodeStatus `json:"nodes,omitempty"`
 
-	// Surges are the Deployments that have, or had, an extra replica.
+	// Surges are the Deployments that have, or had, an extra pod.
 	// +optional
 	// +listType=atomic
 	Surges []Surge `json:"surges,omitempty"`
@@ -213,7 +217,7 @@ const (
 	SurgeExpired SurgeState = "Expired"
 )
 
-// Surge records an extra replica, before it is added, so that the count is restored whatever happens.
+// Surge reports on the move of a pod. One with no Pod is an earlier release's, which scaled the Deployment and must restore its count.
 type Surge struct {
 	// Namespace is the Deployment's namespace.
 	Namespace string `json:"namespace"`
@@ -224,10 +228,14 @@ type Surge struct {
 	// UID identifies the Deployment.
 	UID types.UID `json:"uid"`
 
-	// From is the count to restore.
+	// Pod is the name of the pod that is moved, and of its PodMove.
+	// +optional
+	Pod string `json:"pod,omitempty"`
+
+	// From is the Deployment's own count.
 	From int32 `json:"from"`
 
-	// To is the count during the surge.
+	// To is the number of pods during the surge.
 	To int32 `json:"to"`
 
 	// Declared is the count that the Bundle declared. If that changes, nothing is restored.
@@ -260,6 +268,7 @@ const (
 	ReasonSurging          Reason = "Surging"
 	ReasonToleratesCordon  Reason = "ToleratesCordon"
 	ReasonTerminating      Reason = "Terminating"
+	ReasonLocalData        Reason = "LocalData"
 	ReasonNodeNotFound     Reason = "NodeNotFound"
 	ReasonDrained          Reason = "Drained"
 	ReasonCancelled        Reason = "Cancelled"

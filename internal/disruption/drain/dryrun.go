@@ -1,0 +1,121 @@
+package drain
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/disruption/surge"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// reasonRunningJob is the reason of a loss in a dry run.
+const reasonRunningJob v1.Reason = "RunningJob"
+
+// Forecast is what a drain of one node would do.
+type Forecast struct {
+	// Pods counts the pods that must leave.
+	Pods int
+	// Blockers with the reason Surging need no action from the user.
+	Blockers []v1.Blocker
+	// Losses are what the evictions would cost: an outage, local data, or a Job's progress.
+	Losses []v1.Blocker
+}
+
+// DryRun says what a drain of a node would do now. It changes nothing. reader must have no cache.
+func DryRun(ctx context.Context, reader client.Client, rules Rules, node string, now time.Time) (Forecast, error) {
+	s := newInspector(reader, reader, rules, now)
+	candidates, err := s.liveCandidates(ctx, node)
+	if err != nil {
+		return Forecast{}, err
+	}
+	forecast, pods := Forecast{Pods: len(candidates)}, map[string]*corev1.PodList{}
+	for _, c := range candidates {
+		c.setPDBs(s.pdbsOf(ctx, c.Pod))
+		if c.pdbErr != nil && c.running() && c.evictable() {
+			return Forecast{}, c.pdbErr
+		}
+		f := podFacts{candidate: c}
+		d, err := s.plan(ctx, &f)
+		if err == nil && pods[c.Namespace] == nil {
+			pods[c.Namespace] = &corev1.PodList{}
+			err = reader.List(ctx, pods[c.Namespace], client.InNamespace(c.Namespace))
+		}
+		if err != nil {
+			return Forecast{}, err
+		}
+		b := predict(c, d)
+		if b != nil {
+			forecast.Blockers = append(forecast.Blockers, *b)
+		}
+		forecast.Losses = append(forecast.Losses, losses(f, b, pods[c.Namespace].Items)...)
+	}
+	return forecast, nil
+}
+
+// losses takes the pod's predicted blocker, which may be nil, and all pods of its namespace.
+func losses(f podFacts, predicted *v1.Blocker, pods []corev1.Pod) (lost []v1.Blocker) {
+	if volume := f.localData(); volume != "" && (predicted == nil || predicted.Reason != v1.ReasonLocalData) {
+		lost = append(lost, *blocker(f.Pod, v1.ReasonLocalData, "its emptyDir volume %s would be lost; --keep-local-data makes it a blocker", volume))
+	}
+	switch owner := workloadName(f.Pod); {
+	case owner == "", !f.running(), f.finished():
+	case strings.HasPrefix(owner, "Job "):
+		lost = append(lost, *blocker(f.Pod, reasonRunningJob, "%s would be interrupted, which counts against its backoffLimit", owner))
+	case predicted == nil && goesDown(f, pods):
+		lost = append(lost, *blocker(f.Pod, v1.ReasonOnlyReadyPod, "an outage: %s would have no ready pod until another starts", owner))
+	}
+	return lost
+}
+
+// workloadName is the kind and name of what controls a pod, or "".
+func workloadName(pod *corev1.Pod) string {
+	if name := surge.DeploymentOf(pod).Name; name != "" {
+		return "Deployment " + name
+	} else if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.Kind + " " + owner.Name
+	}
+	return ""
+}
+
+// goesDown reports that a ready pod's workload has no other that would outlast the drain's evictions.
+func goesDown(f podFacts, pods []corev1.Pod) bool {
+	// Where evictions take turns, a pod on the same node stays until another is ready.
+	takesTurns := f.workload.Deployment != nil || slices.ContainsFunc(f.pdbs, func(b policyv1.PodDisruptionBudget) bool { return b.Status.DesiredHealthy > 0 })
+	return surge.Ready(f.Pod) && !slices.ContainsFunc(pods, func(other corev1.Pod) bool {
+		return other.UID != f.UID && surge.Ready(&other) && workloadName(&other) == workloadName(f.Pod) && (takesTurns || other.Spec.NodeName != f.Spec.NodeName)
+	})
+}
+
+// predict returns the blocker that a dry run reports. It adds what a drain learns
+// only by carrying out the decision: the server's answer, and whether the pod comes back.
+func predict(c candidate, d decision) *v1.Blocker {
+	switch {
+	case !c.running() || !c.evictable():
+		return d.blocker
+	case c.Status.Phase == corev1.PodRunning && len(c.pdbs) > 1:
+		return refusedByPDB(c) // Neither waiting nor a surge would help.
+	case d.action == actionSurge:
+		return blocker(c.Pod, v1.ReasonSurging, "Deployment %s would get an extra replica first", d.deployment.Name)
+	case d.action == actionWait:
+		return d.blocker
+	case len(c.pdbs) == 1 && c.pdbs[0].Status.DisruptionsAllowed == 0 && !exempt(c.Pod, c.pdbs[0]):
+		return refusedByPDB(c)
+	case toleratesCordon(c.Pod) && ownerOf(c.Pod) != "":
+		return returnsToNode(c.Pod)
+	}
+	return nil
+}
+
+// exempt reports whether the server evicts a pod even if its PDB allows no disruption.
+func exempt(pod *corev1.Pod, b policyv1.PodDisruptionBudget) bool {
+	always := ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
+	return pod.Status.Phase != corev1.PodRunning || !surge.Ready(pod) && (always || b.Status.CurrentHealthy >= b.Status.DesiredHealthy)
+}

@@ -1,0 +1,104 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	appsv1 "k8s.io/api/apps/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/disruption/surge"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// The requests that a decision about a pod takes at most, without and with a Deployment.
+const plainCost, deploymentCost = 2, 6
+
+// newRecheckLimiter allows one request a second, however many pods are blocked.
+func newRecheckLimiter() *rate.Limiter { return rate.NewLimiter(1, deploymentCost+plainCost) }
+
+// blocked is the last decision about a pod that stays. It stands, at no cost, until what it rests on changes.
+// No watch shows some causes, such as another webhook's refusal, so the decisions also take turns to be made again.
+type blocked struct {
+	inputs  string
+	pdbs    []policyv1.PodDisruptionBudget
+	blocker *v1.Blocker
+	cost    int
+	// at is when the decision was made, and until, if set, is when time alone changes it.
+	at, until time.Time
+	// due says that it has its turn, and seen that the last pass met its pod.
+	due, seen bool
+}
+
+// pickRechecks gives the oldest decisions their turn, and forgets those whose pods are gone.
+func (m *memory) pickRechecks(now time.Time) {
+	maps.DeleteFunc(m.blocked, func(_ types.UID, b *blocked) bool { return !b.seen })
+	allowed := true
+	for _, b := range slices.SortedFunc(maps.Values(m.blocked), func(a, b *blocked) int { return a.at.Compare(b.at) }) {
+		allowed = allowed && now.Sub(b.at) >= time.Second && m.rechecks.AllowN(now, b.cost)
+		b.due, b.seen = allowed || !b.until.IsZero() && !now.Before(b.until), false
+	}
+}
+
+// inputs sums up, from caches, all that a decision about a pod rests on.
+func (p *pass) inputs(ctx context.Context, f podFacts) string {
+	var d appsv1.Deployment
+	if name := surge.DeploymentOf(f.Pod); name.Name != "" {
+		_ = p.shared.Cache.Get(ctx, name, &d) // An absent one has no version.
+	}
+	var all metav1.PartialObjectMetadataList
+	all.SetGroupVersionKind(p.shared.PDBKind)
+	_ = p.shared.Cache.List(ctx, &all, client.InNamespace(f.Namespace), client.UnsafeDisableDeepCopy) // This fails only during shutdown.
+	var versions []string
+	var specs int64
+	for _, b := range all.Items {
+		specs += b.Generation
+		if slices.ContainsFunc(f.pdbs, func(own policyv1.PodDisruptionBudget) bool { return own.UID == b.UID }) {
+			versions = append(versions, b.ResourceVersion)
+		}
+	}
+	slices.Sort(versions)
+	return fmt.Sprint(p.drain.Generation, f.ResourceVersion, " ", d.ResourceVersion, versions, specs, ptr.Deref(f.move, v1.PodMove{}).ResourceVersion, f.scalings, f.otherScalings,
+		f.siblingMoving, f.overdue, f.removed, f.returned, f.ordinaryRemain, ptr.Deref(p.rules.choose(f.candidate, f.elapsed), strategy{}).name)
+}
+
+// moveOrRecall is move, unless the last decision about the pod still stands. It completes the candidate.
+func (p *pass) moveOrRecall(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f *podFacts) *v1.Blocker {
+	last, unchanged := p.memory.blocked[f.UID], false
+	if last != nil {
+		f.setPDBs(last.pdbs, nil)
+		unchanged = last.inputs == p.inputs(ctx, *f)
+		last.seen = true
+		if unchanged && !last.due {
+			return last.blocker
+		}
+	}
+	f.setPDBs(p.inspector.pdbsOf(ctx, f.Pod))
+	next := &blocked{inputs: p.inputs(ctx, *f), pdbs: f.pdbs, cost: plainCost, at: p.now, seen: true}
+	if surge.DeploymentOf(f.Pod).Name != "" {
+		next.cost = deploymentCost
+	}
+	next.blocker, next.until = p.move(ctx, n, watch, *f)
+	if unchanged && last.blocker != nil && last.blocker.Reason == v1.ReasonRequestFailed && next.blocker == nil {
+		clear(p.memory.blocked) // A hidden cause has passed, and may have held up the other pods too.
+	}
+	p.memory.blocked[f.UID] = next
+	// The budgets were read before the cache, which may be newer. A decision on unknown or outdated ones does not stand.
+	if f.pdbErr != nil || slices.ContainsFunc(f.pdbs, func(b policyv1.PodDisruptionBudget) bool { return p.isOutdated(ctx, b) }) {
+		next.until = p.now
+	}
+	return next.blocker
+}
+
+func (p *pass) isOutdated(ctx context.Context, b policyv1.PodDisruptionBudget) bool {
+	cached := p.shared.PDBMetadata()
+	return p.shared.Cache.Get(ctx, client.ObjectKeyFromObject(&b), cached) != nil || cached.ResourceVersion != b.ResourceVersion
+}

@@ -1,0 +1,91 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"sheaf.dev/sheaf/internal/disruption/surge"
+)
+
+const (
+	// patience is how long the worker waits for an answer before it goes on with other pods.
+	patience = 2 * time.Second
+	// requestLifetime is longer than any request takes.
+	requestLifetime = 2 * time.Minute
+)
+
+// errNoAnswer is the result of a request that is still in flight.
+var errNoAnswer = errors.New("the API server has not answered yet, as when an admission webhook on evictions or deletions hangs")
+
+// request is an eviction or a forced action. It runs beside the worker, so that those which hang do not hold up the status.
+type request struct {
+	deployment types.NamespacedName
+	started    time.Time
+	// err is set before done is closed.
+	err  error
+	done chan struct{}
+}
+
+func (r *request) inFlight() bool {
+	select {
+	case <-r.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// awaitsAnswer reports that a request for the pod, or for another of its Deployment, is in flight. Nothing may count on such a pod.
+func (p *pass) awaitsAnswer(pod *corev1.Pod) bool {
+	deployment := surge.DeploymentOf(pod)
+	for uid, r := range p.requests {
+		if (uid == pod.UID || deployment.Name != "" && r.deployment == deployment) && r.inFlight() {
+			return true
+		}
+	}
+	return false
+}
+
+// send applies a strategy to a pod. If the last request for it failed after the worker had gone on, send returns that error instead.
+func (p *pass) send(s *strategy, pod *corev1.Pod) error {
+	r := p.requests[pod.UID]
+	if r == nil {
+		r = &request{deployment: surge.DeploymentOf(pod), started: p.now, done: make(chan struct{})}
+		go func() {
+			ctx, cancel := context.WithTimeout(p.lifetime, requestLifetime/2)
+			defer cancel()
+			r.err = s.act(p.actor, ctx, pod)
+			switch {
+			case r.err == nil:
+				actions.WithLabelValues(s.name, "success").Inc()
+			case !podGone(r.err):
+				actions.WithLabelValues(s.name, "refused").Inc()
+			}
+			close(r.done)
+		}()
+	}
+	wait := patience
+	if slices.ContainsFunc(slices.Collect(maps.Values(p.requests)), (*request).inFlight) {
+		wait /= 20
+	}
+	select {
+	case <-r.done:
+		delete(p.requests, pod.UID)
+		return r.err
+	case <-time.After(wait):
+		p.requests[pod.UID] = r
+		return errNoAnswer
+	}
+}
+
+func (p *pass) forgetOldRequests() {
+	maps.DeleteFunc(p.requests, func(_ types.UID, r *request) bool {
+		return !r.inFlight() && (r.err == nil || p.now.Sub(r.started) > requestLifetime)
+	})
+}

@@ -1,0 +1,101 @@
+package surge
+
+import (
+	"context"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// WebhookOptions say where the webhook is served. Set URL or Service.
+type WebhookOptions struct {
+	// Timeout is how long a move may take.
+	Timeout time.Duration
+	// URL is where to listen outside a cluster. The webhook then registers itself.
+	URL *url.URL
+	// Service is the chart's Service. Its Secret has the same name, and its ValidatingWebhookConfiguration is NAME.NAMESPACE.
+	Service types.NamespacedName
+	// Namespace confines a webhook that registers itself.
+	Namespace string
+}
+
+// endpoint is how the API server reaches the webhook.
+type endpoint interface {
+	// open returns once it has a certificate. Only the API server may know the path: it is what keeps others from starting moves.
+	open(ctx context.Context) (address, path string, config *tls.Config, err error)
+	// register makes the API server call the path, and then calls done. It returns when the server may stop listening.
+	register(ctx context.Context, path string, done func()) error
+}
+
+// server serves the webhook on every replica. controller-runtime's own would put the secret path in its logs and metrics.
+type server struct {
+	webhook
+	endpoint
+	serving atomic.Bool
+}
+
+// AddWebhook adds the eviction webhook to a manager, with a readiness check.
+func AddWebhook(ctx context.Context, mgr manager.Manager, clients Clients, o WebhookOptions) (err error) {
+	for _, kind := range []client.Object{&v1.PodMove{}, &appsv1.Deployment{}, &policyv1.PodDisruptionBudget{}, &corev1.Namespace{}} {
+		if _, err := clients.Cache.GetInformer(ctx, kind); err != nil {
+			return fmt.Errorf("--enable-surge needs Kubernetes 1.21 or later: %w", err)
+		}
+	}
+	s := &server{webhook: webhook{clients, clock.RealClock{}, o.Timeout}}
+	if o.URL != nil {
+		s.endpoint = &urlEndpoint{server: clients.Server, url: o.URL, namespace: o.Namespace}
+	} else if s.endpoint, err = newServiceEndpoint(mgr, clients.Server, o.Service); err != nil {
+		return err
+	}
+	return errors.Join(mgr.Add(s), mgr.AddReadyzCheck("webhook", func(*http.Request) error {
+		if !s.serving.Load() {
+			return errors.New("the webhook is waiting for its certificate")
+		}
+		return nil
+	}))
+}
+
+// NeedLeaderElection implements manager.LeaderElectionRunnable.
+func (*server) NeedLeaderElection() bool { return false }
+
+// Start implements manager.Runnable.
+func (s *server) Start(ctx context.Context) error {
+	address, path, config, err := s.open(ctx)
+	if ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("preparing the webhook: %w", err)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return fmt.Errorf("serving the webhook: %w", err)
+	}
+	reviews := &admission.Webhook{Handler: s.webhook}
+	web := &http.Server{TLSConfig: config, ReadHeaderTimeout: webhookTimeout * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(path)) != 1 {
+			http.NotFound(w, r)
+			return
+		}
+		reviews.ServeHTTP(w, r)
+	})}
+	defer web.Close()
+	go func() { _ = web.ServeTLS(listener, "", "") }() // It ends only with Close.
+	return s.register(ctx, path, func() { s.serving.Store(true) })
+}

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/testcluster"
+)
+
+func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, privateCluster(t))
+	p.grantDrain()
+	leader := p.startSurge("--leader-elect")
+	p.addNodes(10)
+	paused := p.startSlowly()
+	declared := map[string]int32{}
+	for i := range 30 {
+		a := app{kind: "Deployment", name: fmt.Sprintf("app-%d", i), replicas: 1 + i%3, labels: fate(testcluster.PodPending)}
+		declared[a.name] = int32(a.replicas)
+		switch i % 5 {
+		case 0:
+			a.annotations = optIn
+			p.apply(a.manifest())
+		case 1:
+			p.bundleWith(a.name, "disruptionBudget: {minAvailable: 1}", a.resource())
+		case 2:
+			p.autoscale(a.name)
+			fallthrough
+		default:
+			p.bundle(a.name, a.resource())
+		}
+	}
+	p.awaitSettled(declared)
+	watcher := p.watchOutages()
+	writes := func() requests {
+		return p.audited(func(testcluster.Request) bool { return true }).on("deployments").writes()
+	}
+	created := len(writes())
+
+	// during runs while a node is drained, and no replacement starts before it returns.
+	round := func(name string, during func(node int)) {
+		before, moved := watcher.pods(), 0
+		for node, nodeName := range p.nodes {
+			paused.Store(true)
+			drained := make(chan error)
+			go func() {
+				out, err := p.tryTool(p.Kubectl, "", nil, "drain", nodeName, "--timeout=3m")
+				moved += len(regexp.MustCompile(`(?m)^pod/\S+ evicted`).FindAllString(out, -1))
+				drained <- err
+			}()
+			during(node)
+			paused.Store(false)
+			require.NoError(t, <-drained)
+			p.setCordon(node, false)
+			p.awaitSettled(declared)
+		}
+		assert.Empty(t, watcher.take(), name)
+		assert.Equal(t, moved, watcher.pods()-before, "%s: one pod starts for each that moves", name)
+		t.Logf("%s: %d pods moved, and %d started", name, moved, watcher.pods()-before)
+	}
+	round("kubectl drain", func(int) {})
+
+	kills := 0
+	standby := p.startSurge("--leader-elect")
+	round("kubectl drain, with the leader killed", func(node int) {
+		lonePods, err := p.client.CoreV1().Pods(p.ns).List(p.ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.nodes[node]})
+		require.NoError(t, err)
+		if kills == 2 || !slices.ContainsFunc(lonePods.Items, func(pod corev1.Pod) bool { return declared[pod.Labels["app"]] == 1 }) {
+			return
+		}
+		p.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, p.moves(c)) })
+		leader.kill()
+		kills++
+		// The Lease outlasts the leader, and only then may another standby start.
+		holder := p.field("Lease/sheaf", ".spec.holderIdentity")
+		p.eventually(func(c *assert.CollectT) { assert.NotEqual(c, holder, p.field("Lease/sheaf", ".spec.holderIdentity")) })
+		leader, standby = standby, p.startSurge("--leader-elect")
+	})
+	assert.Equal(t, 2, kills)
+	assert.Len(t, writes(), created)
+
+	// With Sheaf stopped, the registrations of the killed replicas remain, and hold up nothing.
+	leader.stop()
+	standby.stop()
+	assert.Len(t, strings.Fields(p.kubectl("get", "validatingwebhookconfigurations", "-o", "name")), kills)
+	assert.NoError(t, p.evict(p.podsOf(t, "app-0")[0].Name))
+}
