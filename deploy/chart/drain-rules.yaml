@@ -1,3 +1,17 @@
+# The cluster-wide permissions that --enable-drain needs. The drain tests run with these rules.
+- apiGroups: [sheaf.dev]
+  resources: [nodedrains]
+  verbs: [get, list, watch, patch]
+- apiGroups: [sheaf.dev]
+  resources: [nodedrains/status]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, patch]
+# This lets the controller undo a surge that an earlier release made by scaling.
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  verbs: [update]
 # PodMoves need the rest. The chart grants that for surge.enabled too.
 - apiGroups: [sheaf.dev]
   resources: [podmoves]
