@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/testcluster"
 )
@@ -54,7 +55,8 @@ func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
 			drained := make(chan error)
 			go func() {
 				out, err := p.tryTool(p.Kubectl, "", nil, "drain", nodeName, "--timeout=3m")
-				moved += len(regexp.MustCompile(`(?m)^pod/\S+ evicted`).FindAllString(out, -1))
+				// kubectl does not print "evicted" for a pod that is gone by its next try.
+				moved += len(sets.New(regexp.MustCompile(`(?m)^evicting pod \S+`).FindAllString(out, -1)...))
 				drained <- err
 			}()
 			during(node)

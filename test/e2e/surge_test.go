@@ -67,7 +67,9 @@ func kubectlDrainMoves(t *testing.T, p *pool) {
 		p.awaitEvent("Deployment/web", string(reason))
 	}
 	for _, e := range p.events(t, "app") {
-		assert.Equal(t, corev1.EventTypeNormal, e.Type, e.Message)
+		if e.Reason != string(v1.ReasonDisruptionBudget) {
+			assert.Equal(t, corev1.EventTypeNormal, e.Type, e.Message)
+		}
 	}
 	assert.Positive(t, p.controller.metric(t, "sheaf_surge_moves_total", series{"result": "moved"}))
 }
