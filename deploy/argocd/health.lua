@@ -10,6 +10,10 @@ local ready, stalled = conditions.Ready, conditions.Stalled
 if ready == nil or status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for Sheaf to see this generation" }
 end
+-- The objects are healthy, but they are not what git says.
+if status.rolledBackTo ~= nil then
+  return { status = "Degraded", message = "Rolled back: " .. ready.message }
+end
 if (obj.spec or {}).suspend then
   return { status = "Suspended", message = ready.message }
 end

@@ -3,6 +3,7 @@ kind: Bundle
 metadata: {name: shop}
 spec:
   maxPrune: 3
+  history: {limit: 5, onFailure: Rollback}
   resources:
   - name: db
     deletionPolicy: Retain
@@ -55,6 +56,7 @@ spec:
 
   - name: web
     references: [{resource: migrate}]
+    timeout: 10m
     spec:
       object:
         apiVersion: apps/v1

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -64,6 +66,26 @@ func (c connection) client() (client.Client, error) {
 		return nil, err
 	}
 	return client.New(shallow.Config(cfg), client.Options{Scheme: scheme})
+}
+
+// bundle returns a client, and the Bundle of a name in the connection's namespace.
+func (c connection) bundle(ctx context.Context, name string) (client.Client, *v1.Bundle, error) {
+	namespace, _, err := c.Namespace()
+	if err != nil {
+		return nil, nil, err
+	}
+	cluster, err := c.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	var b v1.Bundle
+	return cluster, &b, cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &b)
+}
+
+// dryRun returns the cluster for previews. The reader must have come from client.
+func (c connection) dryRun(reader client.Client) (diff.Cluster, error) {
+	cfg, _ := c.ClientConfig.ClientConfig() // The reader was made from it.
+	return diff.Connect(cfg, reader)
 }
 
 // complete completes an argument with the names of a kind's objects.

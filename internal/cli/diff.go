@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sheaf.dev/sheaf/internal/cli/diff"
+	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/cli/terminal"
 )
 
@@ -72,8 +72,7 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err != nil {
 		return nil, err
 	}
-	cfg, _ := conn.ClientConfig.ClientConfig() // The reader was made from it.
-	cluster, err := diff.Connect(cfg, reader)
+	cluster, err := conn.dryRun(reader)
 	if err != nil {
 		return nil, err
 	}
@@ -113,14 +112,7 @@ func (d bundleDiff) render(s terminal.Screen) string {
 		for _, note := range c.Notes {
 			out.WriteString(s.Paragraph("  # ", note))
 		}
-		for line := range strings.Lines(c.Diff) {
-			if strings.HasPrefix(line, "@@ -0,0 ") {
-				continue // The whole object follows.
-			}
-			colour := map[byte]terminal.Colour{'+': terminal.Green, '-': terminal.Red, '@': terminal.Faint}[line[0]]
-			fmt.Fprintf(&out, "  %s\n", s.Paint(colour, terminal.Plain(strings.TrimSuffix(line, "\n"))))
-		}
-		out.WriteString("\n")
+		out.WriteString(paintDiff(s, "  ", c.Diff) + "\n")
 	}
 	for _, e := range d.ManualEdits {
 		heading := fmt.Sprintf("%s %s (resource %s)", e.Kind, path.Join(e.Namespace, e.Name), e.Resource)
@@ -133,6 +125,19 @@ func (d bundleDiff) render(s terminal.Screen) string {
 	}
 	if len(totals) > 0 {
 		fmt.Fprintf(&out, "Bundle %s: %s\n", terminal.Plain(d.Namespace+"/"+d.Name), strings.Join(totals, ", "))
+	}
+	return out.String()
+}
+
+// paintDiff colours a unified diff, and indents it.
+func paintDiff(s terminal.Screen, indent, unified string) string {
+	var out strings.Builder
+	for line := range strings.Lines(unified) {
+		if strings.HasPrefix(line, "@@ -0,0 ") {
+			continue // The whole object follows.
+		}
+		colour := map[byte]terminal.Colour{'+': terminal.Green, '-': terminal.Red, '@': terminal.Faint}[line[0]]
+		fmt.Fprintf(&out, "%s%s\n", indent, s.Paint(colour, terminal.Plain(strings.TrimSuffix(line, "\n"))))
 	}
 	return out.String()
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/cli/diagram"
@@ -29,7 +28,7 @@ func newGraphCommand() *cobra.Command {
 		case len(*files) > 0:
 			b, err = pickBundle(cmd, *files, args)
 		case len(args) > 0:
-			b, err = getBundle(cmd, conn, args[0])
+			_, b, err = conn.bundle(cmd.Context(), args[0])
 		default:
 			err = errors.New("name a Bundle, or give -f")
 		}
@@ -64,17 +63,4 @@ func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
 		return nil, fmt.Errorf("the files hold no Bundle %s", names[0])
 	}
 	return nil, fmt.Errorf("the files hold %d Bundles; name one", len(bundles))
-}
-
-func getBundle(cmd *cobra.Command, conn connection, name string) (*v1.Bundle, error) {
-	namespace, _, err := conn.Namespace()
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := conn.client()
-	if err != nil {
-		return nil, err
-	}
-	b := &v1.Bundle{}
-	return b, cluster.Get(cmd.Context(), client.ObjectKey{Namespace: namespace, Name: name}, b)
 }

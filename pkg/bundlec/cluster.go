@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -129,12 +131,19 @@ func (l liveCluster) Delete(ctx context.Context, t execute.Target, live *unstruc
 // The cache may show an orphaned object before it shows the Bundle's deletion, or
 // miss that a pruned resource has been put back.
 func (l liveCluster) confirmBundle(ctx context.Context) error {
-	var b metav1.PartialObjectMetadata
-	b.SetGroupVersionKind(v1.BundleKind)
-	if err := l.server.Get(ctx, client.ObjectKeyFromObject(l.bundle), &b); client.IgnoreNotFound(err) != nil {
+	var stored v1.Bundle
+	var b client.Object = &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.BundleKind.Kind}}
+	// Only the status shows an automatic rollback.
+	if l.bundle.Spec.History != nil {
+		b = &stored
+	}
+	if err := l.server.Get(ctx, client.ObjectKeyFromObject(l.bundle), b); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("reading the Bundle: %w", err)
 	}
-	if b.UID != l.bundle.UID || b.Generation != l.bundle.Generation || b.DeletionTimestamp != nil {
+	changed := func(key string) bool { return b.GetAnnotations()[key] != l.bundle.Annotations[key] }
+	if b.GetUID() != l.bundle.UID || b.GetGeneration() != l.bundle.Generation || b.GetDeletionTimestamp() != nil ||
+		slices.ContainsFunc([]string{v1.AnnotationRollback, v1.AnnotationRetry, v1.AnnotationIsRollback}, changed) ||
+		history.Refresh(l.bundle, stored.Status).RolledBackTo != l.release.rolledBackTo {
 		return errors.New("the Bundle has just changed")
 	}
 	return nil

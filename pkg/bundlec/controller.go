@@ -9,9 +9,8 @@ import (
 	"sync"
 	"time"
 
-	utilcache "k8s.io/apimachinery/pkg/util/cache"
-
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -60,6 +59,7 @@ type controller struct {
 	options  Options
 	bundles  client.Client // reads from the cache
 	server   client.Reader // reads from the server
+	direct   client.Client // has no cache
 	objects  dynamic.Interface
 	accounts *access.Accounts
 	recorder record.EventRecorder
@@ -108,7 +108,8 @@ func Add(mgr manager.Manager, o Options) error {
 	}
 	c.podLabels.labels = map[store.Key]map[string]map[string]string{}
 	c.store = store.New(c.objectChanged)
-	if err := errors.Join(c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {
+	c.direct, err = client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	if err := errors.Join(err, c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {
 		return err
 	}
 	if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {

@@ -29,8 +29,8 @@ type memory struct {
 	// draft is a status that is not stored yet. It was derived from base.
 	draft, base *v1.BundleStatus
 	draftedAt   time.Time
-	// subscribed is the generation whose objects and kinds are in the index.
-	subscribed int64
+	// subscribed is the release whose objects and kinds are in the index.
+	subscribed release
 	// unlabelled are the objects that only a watch by name can see.
 	unlabelled sets.Set[kube.Key]
 	// readable are the objects that the Bundle's service account was last allowed to read.
@@ -39,6 +39,7 @@ type memory struct {
 	crowded  sets.Set[store.Source]
 	requests execute.Memory
 	results  limit.Results
+	history  recollection
 	// repairEvents limits the events about repairs. postponed are the messages of those that wait, once they are announced.
 	repairEvents *rate.Limiter
 	postponed    sets.Set[string]
@@ -49,6 +50,8 @@ type memory struct {
 	resources atomic.Int32
 	// state is where sheaf_bundles counts the Bundle.
 	state string
+	// rolledBack says that sheaf_bundles_rolled_back counts it.
+	rolledBack bool
 	// unreadySince is when a generation that has not been Ready yet was first seen.
 	unreadySince time.Time
 }
@@ -58,7 +61,7 @@ func (c *controller) memoryOf(b *v1.Bundle) *memory {
 	if stored, ok := c.memories.Load(name); ok && stored.(*memory).uid == b.UID {
 		return stored.(*memory)
 	} else if ok {
-		stored.(*memory).count("")
+		stored.(*memory).count("", false)
 	}
 	m := &memory{uid: b.UID}
 	c.memories.Store(name, m)
@@ -68,7 +71,7 @@ func (c *controller) memoryOf(b *v1.Bundle) *memory {
 func (c *controller) forget(name types.NamespacedName) {
 	m, known := c.memories.LoadAndDelete(name)
 	if known {
-		m.(*memory).count("")
+		m.(*memory).count("", false)
 	}
 	c.index.Set(name, nil)
 	c.watches.Want(name, nil)

@@ -30,6 +30,10 @@ var (
 		Name: "sheaf_drift_repairs_total", Help: "Edits and deletions by others that were undone."})
 	prunes = registered.NewCounter(prometheus.CounterOpts{
 		Name: "sheaf_prunes_total", Help: "Objects deleted from a Bundle that is not being deleted itself."})
+	rollbacks = registered.NewCounterVec(prometheus.CounterOpts{
+		Name: "sheaf_rollbacks_total", Help: "Rollbacks begun, by trigger: failure or request."}, []string{"trigger"})
+	rolledBack = registered.NewGauge(prometheus.GaugeOpts{
+		Name: "sheaf_bundles_rolled_back", Help: "Bundles that run an earlier revision. They also count as stalled."})
 	timeToReady = registered.NewHistogram(prometheus.HistogramOpts{
 		Name: "sheaf_time_to_ready_seconds", Help: "Time from seeing a generation of a Bundle until it is first Ready.",
 		Buckets: []float64{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800}})
@@ -61,7 +65,13 @@ func stateOf(b *v1.Bundle) string {
 }
 
 // count moves the Bundle to a state in sheaf_bundles, or out of it with "".
-func (m *memory) count(state string) {
+func (m *memory) count(state string, isRolledBack bool) {
+	if isRolledBack && !m.rolledBack {
+		rolledBack.Inc()
+	} else if !isRolledBack && m.rolledBack {
+		rolledBack.Dec()
+	}
+	m.rolledBack = isRolledBack
 	if state == m.state {
 		return
 	}
@@ -76,7 +86,7 @@ func (m *memory) count(state string) {
 
 // measure updates the metrics of the Bundle at the end of a pass.
 func (m *memory) measure(b *v1.Bundle, now time.Time) {
-	m.count(stateOf(b))
+	m.count(stateOf(b), b.Status.RolledBackTo != 0)
 	if !m.unreadySince.IsZero() && summary.IsReady(b.Status, b.Generation) {
 		timeToReady.Observe(now.Sub(m.unreadySince).Seconds())
 		m.unreadySince = time.Time{}

@@ -19,6 +19,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
@@ -37,6 +38,9 @@ type pass struct {
 	*execute.Executor
 	watched *subscription
 	status  *statusWriter
+	archive archive
+	// unreadable says why the revision that is to run cannot be read. refusal says why a rollback does not start.
+	unreadable, refusal verdict.Verdict
 }
 
 // Reconcile makes one pass over a Bundle. Nothing else requeues after a delay.
@@ -51,7 +55,7 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	p, err := c.newPass(&cached, turn)
+	p, err := c.newPass(ctx, &cached, turn)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -76,8 +80,16 @@ func (p *pass) run(ctx context.Context) error {
 	if p.Plan.Bundle.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}
-	p.Inventory = p.Plan.Inventory(p.status.prior, p.Kinds.Identity)
-	if len(p.Plan.Errors) > 0 {
+	if p.unreadable.IsZero() {
+		p.Inventory = p.Plan.Inventory(p.status.prior, p.Kinds.Identity)
+	}
+	if started, err := p.rollBackOnRequest(ctx); started {
+		return err
+	}
+	switch {
+	case !p.unreadable.IsZero():
+		return p.conclude(ctx, p.currentStatus(), p.unreadable)
+	case len(p.Plan.Errors) > 0:
 		return p.stall(ctx)
 	}
 	if err := p.status.setFinalizer(ctx, controllerutil.AddFinalizer); apierror.TooLarge(err) {
@@ -113,7 +125,7 @@ func (p *pass) announceRepairs() {
 	}
 }
 
-func (c *controller) newPass(cached *v1.Bundle, turn *turn) (*pass, error) {
+func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn) (*pass, error) {
 	if err := compact.Expand(cached); err != nil {
 		return nil, err
 	}
@@ -124,14 +136,17 @@ func (c *controller) newPass(cached *v1.Bundle, turn *turn) (*pass, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &execute.Executor{Plan: plan.Compile(b), Requests: execute.NewRequests(b, &m.requests, c.clock, turn.yieldAll), Reader: c.server, Accounts: names, Width: width}
+	prior = history.Refresh(b, prior)
+	revisions := archive{c, b, &m.history, execute.NewRequests(b, &m.requests, c.clock, turn.yieldAll)}
+	running, unreadable := revisions.running(ctx, prior)
+	x := &execute.Executor{Plan: plan.Compile(running), Requests: revisions.requests, Reader: c.server, Accounts: names, Width: width}
 	x.Meter = limit.NewMeter(turn.current, c.lane, m.results, turn.yieldSlot)
 	// One at a time, the same resources are over a limit in each pass, so the status does not flap.
 	if slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
 		x.Width = 1
 	}
-	p := &pass{controller: c, Executor: x, status: &statusWriter{c, m, x.Requests, b, prior}}
-	p.watched = c.newSubscription(b, m, accounts, x.Plan.Records(prior))
+	p := &pass{controller: c, Executor: x, status: &statusWriter{c, m, x.Requests, b, prior}, archive: revisions, unreadable: unreadable}
+	p.watched = c.newSubscription(b, m, accounts, release{b.Generation, prior.RolledBackTo}, x.Plan.Records(prior))
 	x.Kinds, x.Inventory, x.Cluster = p.watched.kinds, inventory.Load(p.watched.kinds.Identity, prior), newLiveCluster(p)
 	return p, nil
 }
@@ -149,7 +164,7 @@ func (p *pass) recordAhead(ctx context.Context) error {
 	next.ServiceAccountName = cmp.Or(next.ServiceAccountName, strings.Join(p.Accounts, ""))
 	// A new Bundle has no conditions to correct, and a smaller write costs the server less.
 	if len(next.Conditions) > 0 {
-		next = summary.Conclude(b, next, []verdict.Verdict{verdict.Progressing("applying generation %d", b.Generation)}, p.clock.Now())
+		next = summary.Conclude(b, next, p.withRollback(next, []verdict.Verdict{verdict.Progressing("applying generation %d", b.Generation)}), p.clock.Now())
 	}
 	return p.status.write(ctx, summary.Fit(b, next))
 }
@@ -168,7 +183,19 @@ func (p *pass) report(ctx context.Context) error {
 		}
 		causes = append(causes, verdict.Progressing("waiting for watches to start"))
 	}
-	return p.status.publish(ctx, summary.Conclude(b, next, causes, p.clock.Now()))
+	return p.conclude(ctx, next, causes...)
+}
+
+// conclude keeps the history, starts a rollback if the causes call for one, and publishes the status.
+func (p *pass) conclude(ctx context.Context, next v1.BundleStatus, causes ...verdict.Verdict) error {
+	b := p.status.bundle
+	if b.DeletionTimestamp == nil {
+		next = p.archive.keep(ctx, next, len(causes) == 0 && next.RolledBackTo == 0)
+		if started, err := p.rollBackOnFailure(ctx, next, causes); started {
+			return err
+		}
+	}
+	return p.status.publish(ctx, summary.Conclude(b, next, p.withRollback(next, causes), p.clock.Now()))
 }
 
 // stall reports an invalid spec.
@@ -178,5 +205,5 @@ func (p *pass) stall(ctx context.Context) error {
 	if more := len(p.Plan.Errors) - 1; more > 0 {
 		first.Message += fmt.Sprintf(" (and %d more)", more)
 	}
-	return p.status.publish(ctx, summary.Conclude(p.status.bundle, p.currentStatus(), []verdict.Verdict{first.Verdict}, p.clock.Now()))
+	return p.conclude(ctx, p.currentStatus(), first.Verdict)
 }

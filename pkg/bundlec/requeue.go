@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -38,7 +39,7 @@ func (c *controller) objectChanged(change store.Change) {
 		}
 		return
 	}
-	if key.Kind == plan.JobKind && change.New != nil && plan.Expiring(change.New) {
+	if key.Kind == inventory.JobKind && change.New != nil && plan.Expiring(change.New) {
 		c.expiring.Add(change.New.GetUID(), change.New)
 	}
 	dependents := c.index.ForObject(key)

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/summary"
@@ -77,10 +78,15 @@ type milestone struct {
 	runs string
 	// copies identify the copies of StatefulSets, which are not deleted until these are stored.
 	copies string
+	// revisions and rollback are what a rollback starts from, and what "sheaf rollback" waits for.
+	revisions v1.Revision
+	rollback  v1.RollbackStatus
 }
 
 func milestoneOf(s v1.BundleStatus) milestone {
 	m := milestone{generation: max(s.ObservedGeneration, 1), ready: summary.Ready(s).Status == metav1.ConditionTrue, stalled: summary.IsStalled(s)}
+	m.revisions, m.rollback = history.Latest(s), s.Rollback
+	m.revisions.ReadyAt, m.rollback.Barrier = metav1.Time{}, v1.Barrier{}
 	for _, r := range s.Resources {
 		m.copies += r.Expansion.CopyVersion
 		if r.Job.Outcome != "" {

@@ -32,6 +32,8 @@ type subscription struct {
 	*controller
 	bundle *v1.Bundle
 	memory *memory
+	// release is what the pass carries out.
+	release release
 	// identities are the accounts to try, and are never empty.
 	identities []account
 	kinds      *execute.Kinds
@@ -44,10 +46,13 @@ type subscription struct {
 	actsAs   map[kube.Key]account
 }
 
+// release identifies the spec that runs.
+type release struct{ generation, rolledBackTo int64 }
+
 // newSubscription looks up the kinds of the records.
-func (c *controller) newSubscription(b *v1.Bundle, m *memory, accounts []account, records []v1.ResourceStatus) *subscription {
+func (c *controller) newSubscription(b *v1.Bundle, m *memory, accounts []account, running release, records []v1.ResourceStatus) *subscription {
 	// The Bundle is in the index before the lookup, so that no later change of a kind is missed.
-	if m.subscribed != b.Generation {
+	if m.subscribed != running {
 		var keys []store.Key
 		for _, r := range records {
 			keys = append(keys, store.Key{Kind: inventory.KindOf(r).GroupKind()})
@@ -55,7 +60,7 @@ func (c *controller) newSubscription(b *v1.Bundle, m *memory, accounts []account
 		c.index.Set(client.ObjectKeyFromObject(b), keys)
 	}
 	kinds := execute.ResolveKinds(b, accounts[0].Account == nil, records, c.watches.Resolve)
-	return &subscription{controller: c, bundle: b, memory: m, identities: accounts, kinds: kinds, unlabelled: m.unlabelled.Clone(), readable: m.readable.Clone(), actsAs: map[kube.Key]account{}}
+	return &subscription{controller: c, bundle: b, memory: m, release: running, identities: accounts, kinds: kinds, unlabelled: m.unlabelled.Clone(), readable: m.readable.Clone(), actsAs: map[kube.Key]account{}}
 }
 
 // labelled is the source of the objects of the target's kind that carry Sheaf's label.
@@ -169,7 +174,7 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 	}
 	s.index.Set(client.ObjectKeyFromObject(s.bundle), keys)
 	s.watches.Want(client.ObjectKeyFromObject(s.bundle), sources)
-	s.memory.subscribed, s.memory.crowded = s.bundle.Generation, crowded
+	s.memory.subscribed, s.memory.crowded = s.release, crowded
 	s.memory.unlabelled, s.unlabelled = unlabelled, unlabelled.Clone()
 	s.memory.readable, s.readable = readable, readable.Clone()
 }

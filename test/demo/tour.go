@@ -18,6 +18,7 @@ var tour = []struct {
 	{"The database comes up, its address reaches the Deployment, and the Bundle turns Ready", startDatabase},
 	{"The Deployment has a disruption budget, and everything has labels", showBudgetAndLabels},
 	{"A manual edit is undone", editByHand},
+	{"A bad release goes back by itself, and the spec is not edited", rollBack},
 	{"A resource that leaves the Bundle is pruned", removeService},
 	{"kubectl drains a node, and the only pod is replaced before it is evicted", drainNode},
 }

@@ -45,6 +45,13 @@ func TestArgoCDReadsTheStatusThatSheafWrites(t *testing.T) {
 		object["spec"] = map[string]any{"suspend": true}
 		assert.Equal(t, "Suspended", assess(t, object).status)
 	})
+	t.Run("rolled back and suspended", func(t *testing.T) {
+		b := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Spec: v1.BundleSpec{Suspend: true}, Status: statusAt(2, foreign)}
+		b.Status.RolledBackTo = 1
+		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(b)
+		require.NoError(t, err)
+		assert.Equal(t, health{"Degraded", `Rolled back: resource "db": it is another's`}, assess(t, object))
+	})
 	t.Run("no status", func(t *testing.T) {
 		assert.Equal(t, unseen, assess(t, map[string]any{"metadata": map[string]any{"generation": int64(1)}}))
 	})

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"sheaf.dev/sheaf/internal/cli/diff"
+	"sheaf.dev/sheaf/internal/bundle/diff"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 

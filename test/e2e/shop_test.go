@@ -42,6 +42,7 @@ func TestTheShopGoesFromFirstInstallToDeletion(t *testing.T) {
 		{"a failed migration is retried", s.failedMigration},
 		{"a rotated password rolls the pods once", s.rotation},
 		{"the autoscaler's count stands through a release", s.autoscaling},
+		{"a bad image is rolled back", s.rollback},
 		{"a degraded database does not block a hotfix", s.hotfix},
 		{"deletion keeps the database", s.deletion},
 	} {
@@ -91,7 +92,7 @@ func (s *shop) failedMigration() {
 	s.edit("shop-migrate:2", "shop-migrate:3", "shop:2", "shop:3")
 	failed := s.awaitReplaced("Job/migrate", second).GetUID()
 	s.failRun("migrate")
-	s.awaitStalled("shop", v1.ReasonFailed, `"migrate"`, v1.AnnotationRetry)
+	s.awaitStalled("shop", v1.ReasonRollbackBlocked, "(Failed)", `"migrate"`, v1.AnnotationRetry)
 	assert.Equal(s.t, "example.com/shop:2", s.field("Deployment/shop", firstImage))
 
 	s.annotate("Bundle/shop", v1.AnnotationRetry, "1")
@@ -126,6 +127,16 @@ func (s *shop) autoscaling() {
 	s.assertRollouts(5)
 }
 
+func (s *shop) rollback() {
+	good := s.manifest
+	s.edit("shop:4", "shop:typo", "labels: {app: shop}", "labels: {app: shop, "+fate(testcluster.PodCrashLoop)+"}", "timeout: 10m", "timeout: 3s")
+	s.awaitRolledBack("shop", 5, `"web"`)
+	assert.Equal(s.t, "example.com/shop:4", s.field("Deployment/shop", firstImage))
+	s.manifest = good
+	s.apply(good)
+	s.awaitRevision("shop", 5)
+}
+
 func (s *shop) hotfix() {
 	s.report("Postgres/shop", `{phase: Degraded}`)
 	s.awaitUnready("shop", v1.ReasonProgressing, `"db"`)
@@ -142,7 +153,7 @@ func (s *shop) deletion() {
 		assert.False(s.t, s.exists(kind+"/shop"), kind)
 	}
 	assert.False(s.t, s.exists("Job/migrate"))
-	assert.Empty(s.t, s.requests().on("secrets").writes())
+	assert.NotContains(s.t, s.requests().on("secrets").writes().names(), "shop-db")
 }
 
 const rolloutsPath = `.metadata.annotations.deployment\.kubernetes\.io/revision`

@@ -27,7 +27,7 @@ func (c *cluster) survey() survey {
 		seen.bundles[b.GetName()] = convert[v1.Bundle](b.Object)
 	}
 	seen.budgets, seen.pods, seen.copies = c.list(budgets), c.list(pods), c.list(copies)
-	for _, live := range slices.Concat(seen.budgets, c.list(configMaps), c.list(farMaps), c.list(claims), c.list(deployments), c.list(widgets), c.list(gadgets)) {
+	for _, live := range slices.Concat(seen.budgets, c.list(configMaps), c.list(secrets), c.list(farMaps), c.list(claims), c.list(deployments), c.list(widgets), c.list(gadgets)) {
 		seen.objects[live.GetName()] = &live
 	}
 	return seen
@@ -82,6 +82,7 @@ func (m *model) checkSafety(seen survey) error {
 			f.add("%s %s was altered from %s to %s", standing, o, o.content, contentOf(live))
 		}
 	}
+	m.releases.checkSafety(seen, &f)
 	return errors.Join(f...)
 }
 
@@ -131,6 +132,7 @@ func (m *model) checkConverged(seen survey) error {
 		f.add("%s is not gone: %s", restored.GetName(), inline(restored.Object["status"]))
 	}
 	f.checkBudgets(m, seen)
+	m.releases.checkConverged(seen, &f)
 	return errors.Join(f...)
 }
 

@@ -54,6 +54,7 @@ var (
 	farMaps = kind{apiVersion: "v1", name: "ConfigMap", home: "data", namespace: "far"}
 	copies  = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind, namespace: "restored"}
 	budgets = kind{apiVersion: "policy/v1", name: "PodDisruptionBudget"}
+	secrets = kind{apiVersion: "v1", name: "Secret"}
 	pods    = kind{apiVersion: "v1", name: "Pod"}
 	bundles = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind}
 	crds    = kind{apiVersion: "apiextensions.k8s.io/v1", name: "CustomResourceDefinition"}

@@ -24,6 +24,8 @@ var edits = []struct {
 	{"resources put back", 5, (*soak).putBack},
 	{"resources changed", 12, (*soak).change},
 	{"resources retained late", 3, (*soak).retainLate},
+	{"releases with a history", 8, (*soak).releaseNext},
+	{"rollbacks requested", 3, (*soak).rollBack},
 	{"claims mounted", 8, (*soak).mount},
 	{"claims in use dropped", 6, (*soak).dropMounted},
 	{"claims unmounted", 2, (*soak).unmount},

@@ -15,9 +15,10 @@ import (
 
 // model is what the cluster should hold. No two of its objects or Bundles share a name.
 type model struct {
-	bundles []*bundle
-	objects []*object
-	serial  int
+	bundles  []*bundle
+	objects  []*object
+	serial   int
+	releases releases
 }
 
 type bundle struct {

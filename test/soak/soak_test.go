@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 var (
@@ -51,6 +53,8 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 	s.controller = newController(t, program, s.proxy.kubeconfig)
 	defer func() { t.Logf("Seed %d: %s", chosen, s.tally) }()
 	s.populate()
+	s.releases = releases{byGeneration: map[int64]release{}, runs: &runs{map[string]sets.Set[types.UID]{}}}
+	s.releaseNext(nil)
 
 	for kill := 1; kill <= *kills; kill++ {
 		s.crash()
@@ -85,6 +89,9 @@ func (s *soak) crash() {
 	require.NoError(s.t, s.checkSafety(seen))
 	require.NoError(s.t, s.checkInventory(seen))
 	s.learn(seen)
+	if seen.bundles[releasedName].Status.RolledBackTo != 0 {
+		s.tally.add("kills during a rollback")
+	}
 	s.edit()
 }
 

@@ -16,6 +16,13 @@ spec:
       annotations:
         summary: A Bundle is stalled.
         description: {{ "Stalled Bundles: {{ $value }}. `kubectl get bundles -A -o wide` names each cause and its fix." | quote }}
+    - alert: SheafBundleRolledBack
+      expr: max by (job, namespace) (sheaf_bundles_rolled_back{ {{- $release -}} }) > 0
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: A Bundle runs an earlier revision in place of its spec.
+        description: {{ "Rolled back Bundles: {{ $value }}. `sheaf status -A` says why, and how to go on." | quote }}
     - alert: SheafWatchFailing
       expr: max by (job, namespace, kind) (sheaf_informers{ {{- $release }}, state="failed"}) > 0
       for: 10m

@@ -1,8 +1,10 @@
 package execute
 
 import (
+	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
@@ -93,10 +95,16 @@ func (r *Requests) describeRepair(key kube.Key, live *unstructured.Unstructured,
 		return ""
 	case w.Action != plan.Repair:
 		return "the update also removed " + drift.DescribeExtras(w.Removes)
-	case len(w.Removes) > 0:
-		return w.Edit(live).Once() + "; Sheaf restored what the Bundle declares, and removed " + drift.DescribeExtras(w.Removes)
 	}
-	return w.Edit(live).Once() + "; Sheaf restored what the Bundle declares"
+	message := w.Edit(live).Once() + "; Sheaf restored what the Bundle declares"
+	if len(w.Removes) > 0 {
+		message += ", and removed " + drift.DescribeExtras(w.Removes)
+	}
+	// Of kubectl's commands, "rollout undo" is the one that changes a workload under the bare name.
+	if key.Kind.Group == appsv1.GroupName && w.Edit(live).Manager == "kubectl" {
+		message += fmt.Sprintf(". To go back to an earlier release, set spec.history and run: sheaf rollback %s -n %s", r.bundle.Name, r.bundle.Namespace)
+	}
+	return message
 }
 
 // reportConflict keeps a conflict in the status until a repair has lasted. Otherwise the status would flap.

@@ -95,6 +95,9 @@ func (x *Executor) notify(t Target, o plan.Outcome, reason v1.Reason, message st
 
 // Reconcile applies the resources and their PodDisruptionBudgets, and then prunes.
 func (x *Executor) Reconcile(ctx context.Context) error {
+	if plan.IsRollback(x.Plan.Bundle) && !x.Plan.Bundle.Spec.Suspend {
+		x.cancelRuns(ctx)
+	}
 	x.applyResources(ctx)
 	if err := x.ApplyPDBs(ctx); err != nil || x.Plan.Bundle.Spec.Suspend {
 		return err
@@ -171,7 +174,7 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 		}
 		facts.Live, facts.Now = live, x.Requests.Now()
 		step := r.Next(facts)
-		o = step.Outcome
+		o, facts.Record.ChangedIn = step.Outcome, step.Record.ChangedIn
 		switch {
 		case step.Release:
 			return true, x.release(ctx, t, live, step.Owners)
@@ -185,6 +188,9 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 			return false, err
 		}
 		answer, err := x.apply(ctx, t, live, step.Write)
+		if answer == nil && err == nil && step.Write.Running {
+			facts.Record.ChangedIn = 0 // The Job was deleted before it started.
+		}
 		if g := step.Write.Growth; g != nil && g.Record.CopyVersion != "" {
 			o.Record.Expansion, facts.Record.Expansion = g.Record, g.Record
 		}

@@ -118,7 +118,7 @@ func keepClaims(ctx context.Context, server Server, t Target, live *unstructured
 
 // copyTarget locates the copy of a StatefulSet. It is a Secret, because the object may hold secret values.
 func (x *Executor) copyTarget(e v1.Expansion) Target {
-	return x.Kinds.ownObject("Secret", "secrets", "sheaf-"+string(e.UID))
+	return OwnSecret(x.Plan.Bundle, "sheaf-"+string(e.UID))
 }
 
 func (x *Executor) storeCopy(ctx context.Context, g *plan.Growth) error {

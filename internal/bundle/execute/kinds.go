@@ -100,15 +100,20 @@ func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target 
 // cannot show that the Bundle was deleted with --cascade=orphan. The marker, an
 // empty ConfigMap that the Bundle owns, shows it for all such objects.
 func (k *Kinds) Marker(s v1.BundleStatus) (t Target, needed bool) {
-	return k.ownObject("ConfigMap", "configmaps", "sheaf-"+string(k.bundle.UID)), !k.confined && slices.ContainsFunc(inventory.Records(s), func(r v1.ResourceStatus) bool {
+	return ownObject(k.Namespace, "ConfigMap", "configmaps", "sheaf-"+string(k.bundle.UID)), !k.confined && slices.ContainsFunc(inventory.Records(s), func(r v1.ResourceStatus) bool {
 		return !r.External && k.Key(r).Namespace != k.Namespace
 	})
 }
 
 // ownObject locates an object of the core group that Sheaf keeps for itself in the Bundle's namespace.
-func (k *Kinds) ownObject(kindName, resource, name string) Target {
+func ownObject(namespace, kindName, resource, name string) Target {
 	kind := kube.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kindName), Resource: resource, Namespaced: true}
-	return Target{Key: kube.Key{Kind: kind.GroupKind(), Namespace: k.Namespace, Name: name}, Kind: kind, Marker: true}
+	return Target{Key: kube.Key{Kind: kind.GroupKind(), Namespace: namespace, Name: name}, Kind: kind, Marker: true}
+}
+
+// OwnSecret locates a Secret that Sheaf keeps for itself in the Bundle's namespace.
+func OwnSecret(b *v1.Bundle, name string) Target {
+	return ownObject(b.Namespace, "Secret", "secrets", name)
 }
 
 // adviceOnBuiltin explains a missing kind of a built-in group, which nobody can install.

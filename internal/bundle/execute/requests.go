@@ -105,7 +105,7 @@ func NewRequests(b *v1.Bundle, m *Memory, c clock.PassiveClock, onSlow func()) *
 // out: an event on one object must not retry another. A change of the Bundle or
 // the CRD makes it a new request. The error is a Refusal, unless it is a conflict.
 func (r *Requests) Do(ctx context.Context, t Target, what string, send func(context.Context) error) error {
-	request := fmt.Sprint(what, r.bundle.Generation, t.Kind.Generation, r.bundle.Annotations[v1.AnnotationRetry])
+	request := fmt.Sprint(what, r.bundle.Generation, t.Kind.Generation, r.bundle.Annotations[v1.AnnotationRetry], r.bundle.Status.RolledBackTo)
 	last := r.earlier[t.Key]
 	retry := last.request == request
 	switch {

@@ -35,6 +35,8 @@ const (
 	ForRemoval     Purpose = "removal"
 	ForReplacement Purpose = "replacement"
 	ForRerun       Purpose = "rerun"
+	// ForCancellation deletes a Job that has not started.
+	ForCancellation Purpose = "cancellation"
 	// ForExpansion leaves the object's pods and claims.
 	ForExpansion Purpose = "expansion"
 )

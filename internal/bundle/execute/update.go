@@ -6,15 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/plan"
@@ -135,26 +129,8 @@ func (x *Executor) deleteForReplacement(ctx context.Context, t Target, live *uns
 	if err := x.Cluster.CheckReplacement(ctx, t, w.Replacement); err != nil {
 		return err
 	}
-	if w.Running && x.hasStarted(ctx, live) {
+	if w.Running && interruptsRun(ctx, x.Reader, live) {
 		return Refusal{verdict.Progressing("waiting for the run of the earlier spec to finish; delete the Job to stop that run")}
 	}
 	return x.Cluster.Delete(ctx, t, live, ForReplacement)
-}
-
-// hasStarted is false only if an unfinished Job is known to have no run that a deletion would cut short.
-func (x *Executor) hasStarted(ctx context.Context, live *unstructured.Unstructured) bool {
-	var job batchv1.Job
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &job) != nil {
-		return true
-	}
-	if ptr.Deref(job.Spec.Suspend, false) {
-		return job.Status.Active > 0
-	}
-	var pods corev1.PodList
-	selector, err := metav1.LabelSelectorAsSelector(job.Spec.Selector)
-	if err != nil || job.Status.Succeeded+job.Status.Failed > 0 ||
-		x.Reader.List(ctx, &pods, client.InNamespace(job.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.Limit(pageSize)) != nil {
-		return true
-	}
-	return pods.Continue != "" || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return plan.MayHaveStarted(&pod) })
 }

@@ -20,6 +20,14 @@ type Entry struct {
 	v1.ResourceStatus
 	// Forgotten leaves the entry out of the next status.
 	Forgotten bool
+
+	// uid and changedIn are as they were before the pass.
+	uid       types.UID
+	changedIn int64
+}
+
+func newEntry(r v1.ResourceStatus) *Entry {
+	return &Entry{ResourceStatus: r, uid: r.UID, changedIn: r.ChangedIn}
 }
 
 // PDB is the record of one workload's PodDisruptionBudget.
@@ -45,11 +53,11 @@ type Inventory struct {
 func Load(id Identity, s v1.BundleStatus) *Inventory {
 	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
 	for _, r := range s.Resources {
-		inv.byName[r.Name] = &Entry{ResourceStatus: r}
+		inv.byName[r.Name] = newEntry(r)
 		inv.Resources = append(inv.Resources, inv.byName[r.Name])
 	}
 	for _, r := range s.Pruning {
-		inv.Pruning = append(inv.Pruning, &Entry{ResourceStatus: r})
+		inv.Pruning = append(inv.Pruning, newEntry(r))
 	}
 	for _, b := range s.DisruptionBudgets {
 		entry := &PDB{BudgetStatus: b}
@@ -67,7 +75,7 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 // Render returns the status with this inventory in it.
 func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	s.Resources, s.Pruning, s.DisruptionBudgets = remembered(inv.Resources), remembered(inv.Pruning), nil
-	s.Retained = slices.Clone(inv.Retained)
+	s.Retained, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.raise(s.Rollback.Barrier)
 	for _, b := range inv.PDBs {
 		if !b.Forgotten {
 			s.DisruptionBudgets = append(s.DisruptionBudgets, b.BudgetStatus)

@@ -230,7 +230,7 @@ func (r *Resource) isSecret() bool {
 
 // Record returns a new inventory entry for the resource.
 func (r *Resource) Record() v1.ResourceStatus {
-	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External()}
+	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External(), RollbackPolicy: r.RollbackPolicy}
 	if r.retained() {
 		record.DeletionPolicy = v1.DeletionRetain
 	}

@@ -9,25 +9,23 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// JobKind is the kind whose objects are runs rather than state.
-var JobKind = batchv1.SchemeGroupVersion.WithKind("Job").GroupKind()
+func (r *Resource) isJob() bool { return r.Kind.GroupKind() == inventory.JobKind }
 
-func (r *Resource) isJob() bool { return r.Kind.GroupKind() == JobKind }
-
-// finished reports whether a Job has completed or failed.
-func finished(job *unstructured.Unstructured) bool {
+// Finished reports whether a Job has completed or failed.
+func Finished(job *unstructured.Unstructured) bool {
 	return readiness.Job(job).State != v1.StateInProgress
 }
 
 // Expiring reports whether a Job has finished, and its TTL will remove it.
 func Expiring(job *unstructured.Unstructured) bool {
 	_, hasTTL, _ := unstructured.NestedFieldNoCopy(job.Object, "spec", "ttlSecondsAfterFinished")
-	return hasTTL && finished(job)
+	return hasTTL && Finished(job)
 }
 
 // runOf identifies a run by what its pods do. Call it before Sheaf's labels are on.

@@ -19,6 +19,9 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 	if f.Live == nil || f.Live.GetUID() != f.Record.UID {
 		o.Record.Tracking = v1.Tracking{}
 	}
+	if r.tracksChanges(f.Record) && inventory.ChangedUnrecorded(r.plan.Bundle, f.Record, f.Live) {
+		o.Record.ChangedIn = r.plan.Bundle.Generation
+	}
 	switch {
 	case f.Live == nil:
 	case inventory.Owns(r.plan.Bundle, f.Record, f.Live):

@@ -164,7 +164,7 @@ func (r *Resource) mayAdopt(w pdb.Workload, budget *unstructured.Unstructured) b
 // jobsIn returns the Jobs and CronJobs that the Bundle declares in a namespace.
 func (p *Plan) jobsIn(namespace string) (jobs []pdb.Job) {
 	for _, r := range p.Resources {
-		if path := label.Template(r.Kind.GroupKind(), "metadata", "labels"); path != nil && r.Kind.Group == JobKind.Group && r.Namespace == namespace {
+		if path := label.Template(r.Kind.GroupKind(), "metadata", "labels"); path != nil && r.Kind.Group == inventory.JobKind.Group && r.Namespace == namespace {
 			own, _, _ := unstructured.NestedStringMap(r.template, path...)
 			spec := p.Bundle.Spec
 			jobs = append(jobs, pdb.Job{Name: r.ObjectName, PodLabels: labels.Merge(labels.Merge(spec.CommonLabels, spec.PodLabels), own)})

@@ -42,8 +42,8 @@ func (r *Resource) parsePolicies() {
 			r.invalid(r.field("timeout"), "timeout %q is not a positive duration, such as 90s or 20m", r.Timeout)
 		}
 	}
-	if r.External() && (r.Adopt || r.DeletionPolicy != "" || r.UpdatePolicy != "" || len(r.IgnoreFields) > 0) {
-		r.invalid(r.field("spec", "reference"), "a spec.reference is never written, so adopt, deletionPolicy, updatePolicy and ignoreFields do not apply")
+	if r.External() && (r.Adopt || r.DeletionPolicy != "" || r.UpdatePolicy != "" || r.RollbackPolicy != "" || len(r.IgnoreFields) > 0) {
+		r.invalid(r.field("spec", "reference"), "a spec.reference is never written, so adopt, deletionPolicy, updatePolicy, rollbackPolicy and ignoreFields do not apply")
 	}
 	if r.UpdatePolicy == v1.UpdateRecreate && r.retained() {
 		r.invalid(r.field("updatePolicy"), "updatePolicy Recreate deletes the object, which deletionPolicy Retain forbids; drop one")
@@ -126,7 +126,7 @@ func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
 	var deleted []string
 	for _, r := range pruning {
 		// An object that is already due was within the limit of its own change.
-		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil {
+		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil && (!IsRollback(p.Bundle) || sparedByRollback(r, nil) == "") {
 			deleted = append(deleted, r.Kind+" "+r.ObjectName)
 		}
 	}

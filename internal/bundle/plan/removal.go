@@ -102,6 +102,10 @@ type Removal struct {
 
 // NextRemoval decides what to do about an entry. While a fact is unknown, it waits.
 func NextRemoval(f RemovalFacts) Removal {
+	// The record of a Job that its TTL has removed is all that keeps it from running again.
+	if r, spared := f.spare(nil); spared && f.Record.Job.Outcome != "" {
+		return r
+	}
 	// A retained object is released at once, because another Bundle may be waiting for it.
 	switch {
 	case !f.retained() && !f.Due:
@@ -219,6 +223,9 @@ func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
 		return f.wait(verdict.Deleting("%s", inventory.DescribeDeletion(live)))
 	case deleting:
 		return f.unlessInUse(live, "its Bundle is deleted")
+	}
+	if r, spared := f.spare(live); spared {
+		return r
 	}
 	return f.afterDelay(live)
 }

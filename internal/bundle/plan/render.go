@@ -117,6 +117,7 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 	if err != nil {
 		return out, err
 	}
+	r.limitRollback(out.object, f.Live)
 	if r.recreates() && f.Live != nil {
 		out.replacement = out.object.DeepCopy()
 		if r.isJob() {

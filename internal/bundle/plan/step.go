@@ -124,6 +124,9 @@ func (r *Resource) next(f Facts) Step {
 	if v, blocked := r.gate(f, &o); blocked {
 		return Step{Outcome: o.blocked(v)}
 	}
+	if o.Live != nil && o.Live.GetDeletionTimestamp() == nil && r.keptInRollback() && !r.isJob() {
+		return Step{Outcome: r.keep(f, o)}
+	}
 	rendered, v := r.render(f, &o.Secrets)
 	if !v.IsZero() {
 		return Step{Outcome: o.With(v)}
@@ -133,6 +136,9 @@ func (r *Resource) next(f Facts) Step {
 	o.Record.UsedKeys = rendered.usedKeys
 	s := Step{Outcome: o, run: rendered.run}
 
+	if restored, ok := r.restoreRun(f, o, rendered); ok {
+		return Step{Outcome: restored}
+	}
 	if recalled, ok := r.recall(f, o, s.run, rendered.object); ok {
 		return Step{Outcome: recalled}
 	}
@@ -159,6 +165,10 @@ func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) O
 	if s.Record.Tracking.Revision != prior.Revision {
 		s.Record.UnreadySince = nil
 	}
+	if r.tracksChanges(s.Record) && r.changes(f, s) {
+		s.Record.ChangedIn = r.plan.Bundle.Generation
+	}
+	s.Record.Adopted = s.Write.Adopts || s.Record.Adopted && f.Live != nil
 	s.noteManualEdits(r.findManualEdits(f, answer, s.Write.Object))
 	return r.judge(f, s)
 }

@@ -70,6 +70,16 @@ func claimTemplates(statefulSet *unstructured.Unstructured) (templates []map[str
 	return templates
 }
 
+// keepTemplateSizes gives a StatefulSet's claim templates the live sizes, where those are larger.
+func keepTemplateSizes(wanted, live *unstructured.Unstructured) {
+	grown, path := claimTemplates(live), drift.Field(requestedSize...)
+	for i, template := range claimTemplates(wanted) {
+		if i < len(grown) && template != nil && RequestedSize(template).Cmp(*RequestedSize(grown[i])) < 0 {
+			path.Set(template, path.Get(grown[i]))
+		}
+	}
+}
+
 // growth returns nil unless a size grows and none shrinks.
 func growth(wanted, live *unstructured.Unstructured) *Growth {
 	if wanted.GroupVersionKind().GroupKind() != statefulSetKind || len(claimTemplates(wanted)) != len(claimTemplates(live)) {
@@ -121,6 +131,14 @@ func (g *Growth) SizeFor(claim *unstructured.Unstructured) (size resource.Quanti
 
 // DeletesClaims reports whether a StatefulSet's claims are deleted with it.
 func DeletesClaims(statefulSet *unstructured.Unstructured) bool {
-	policy, _, _ := unstructured.NestedString(statefulSet.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	return deletesClaims(statefulSet, "whenDeleted")
+}
+
+func deletesClaimsOnScaling(statefulSet *unstructured.Unstructured) bool {
+	return deletesClaims(statefulSet, "whenScaled")
+}
+
+func deletesClaims(statefulSet *unstructured.Unstructured, when string) bool {
+	policy, _, _ := unstructured.NestedString(statefulSet.Object, "spec", "persistentVolumeClaimRetentionPolicy", when)
 	return policy == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
 }

@@ -88,7 +88,7 @@ func (r *Resource) write(f Facts, o Outcome, want rendered, edits []*drift.Extra
 		w.Adopts = r.Adopt && t.Revision == ""
 		r.setBothAccountFields(w, f.Live)
 		w.Growth = growth(wanted, f.Live)
-		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !finished(f.Live) && !f.AssumeFinished
+		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !Finished(f.Live) && !f.AssumeFinished
 	}
 	w.Advice, w.Extras = r.adviceOnImmutable(f, o), drift.Extras(f.Live, wanted)
 	if r.reverts() {

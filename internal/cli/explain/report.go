@@ -100,10 +100,11 @@ func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Repor
 	if r.Cause == nil || b.Status.ObservedGeneration != b.Generation || b.DeletionTimestamp != nil {
 		return r
 	}
+	aboutRollback := r.Cause.Reason == string(v1.ReasonRolledBack) || r.Cause.Reason == string(v1.ReasonRollbackBlocked)
 	suspects := slices.Clone(b.Status.Resources)
-	slices.SortStableFunc(suspects, func(a, b v1.ResourceStatus) int { return verdict.Of(b).Severity() - verdict.Of(a).Severity() })
+	worst := summary.Worst(summary.Causes(v1.BundleStatus{Resources: suspects})).Severity()
 	suspects = slices.DeleteFunc(suspects, func(s v1.ResourceStatus) bool {
-		return verdict.Of(s).Severity() != verdict.Of(suspects[0]).Severity() || string(s.Reason) != r.Cause.Reason
+		return verdict.Of(s).Severity() != worst || string(s.Reason) != r.Cause.Reason && !aboutRollback || worst == 0
 	})
 	if len(suspects) > 0 {
 		r.Cause.Resource = suspects[0].Name
@@ -112,7 +113,13 @@ func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Repor
 	const mostSuspects = 10
 	for _, s := range suspects[:min(len(suspects), mostSuspects)] {
 		if pod := podTrouble(ctx, cluster, b.Namespace, s); pod != nil {
-			r.Cause = &Cause{s.Name, string(s.Reason), fmt.Sprintf("resource %q: %s", s.Name, s.Message), pod}
+			r.Cause.Resource, r.Cause.Pod = s.Name, pod
+			if !aboutRollback {
+				r.Cause.Message = fmt.Sprintf("resource %q: %s", s.Name, s.Message)
+			}
+			if b.Status.RolledBackTo != 0 && s.Kind == "StatefulSet" {
+				pod.Fix = "if this pod is of the failed release, delete it: a StatefulSet does not replace a pod that is not ready"
+			}
 			break
 		}
 	}

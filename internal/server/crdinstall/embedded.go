@@ -19,7 +19,7 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
-		"5b2e4d4ccb088682",
+		"42bf580468c2462a",
 	},
 	"PodMove": {
 		"9b4d797d1c408614",

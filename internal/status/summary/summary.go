@@ -55,14 +55,20 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 	if b.Spec.Suspend {
 		root.Message += "; the Bundle is suspended"
 	}
-	if len(causes) > 0 {
-		root = slices.MaxFunc(causes, func(a, b verdict.Verdict) int { return a.Severity() - b.Severity() })
-	}
+	root = cmp.Or(Worst(causes), root)
 	if b.DeletionTimestamp != nil && root.Reason != v1.ReasonRequestFailed {
 		root.Reason = v1.ReasonDeleting
 	}
 	s.Conditions = Conditions(s.Conditions, root, b.Generation, now)
 	return s
+}
+
+// Worst returns the first of the most severe causes, or the zero verdict if there is none.
+func Worst(causes []verdict.Verdict) verdict.Verdict {
+	if len(causes) == 0 {
+		return verdict.Verdict{}
+	}
+	return slices.MaxFunc(causes, func(a, b verdict.Verdict) int { return a.Severity() - b.Severity() })
 }
 
 // Conditions returns Ready, Reconciling and Stalled for an object's overall verdict.

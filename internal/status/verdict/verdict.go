@@ -76,7 +76,7 @@ func (v Verdict) Stalls() bool {
 // Severity ranks verdicts as the cause of a Bundle's problem. Zero is no problem.
 func (v Verdict) Severity() int {
 	switch {
-	case v.State == v1.StateSkipped, v.Reason == v1.ReasonDeletionDelayed, v.Reason == v1.ReasonInUse && v.State == v1.StateDeleting:
+	case v.State == v1.StateSkipped, v.Reason == v1.ReasonDeletionDelayed, v.State == v1.StateDeleting && (v.Reason == v1.ReasonInUse || v.Reason == v1.ReasonRolledBack):
 		return 0
 	case v.Stalls():
 		return 5

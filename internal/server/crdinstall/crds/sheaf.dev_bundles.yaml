@@ -119,6 +119,25 @@ spec:
                 x-kubernetes-validations:
                 - message: set minAvailable or maxUnavailable, not both
                   rule: '!(has(self.minAvailable) && has(self.maxUnavailable))'
+              history:
+                description: History keeps earlier specs for rollbacks. By default
+                  none is kept.
+                properties:
+                  limit:
+                    description: Limit is how many revisions are kept. The default
+                      is 5.
+                    format: int32
+                    maximum: 50
+                    minimum: 1
+                    type: integer
+                  onFailure:
+                    description: 'OnFailure says what happens when a new spec fails:
+                      Stall, the default, or Rollback.'
+                    enum:
+                    - Stall
+                    - Rollback
+                    type: string
+                type: object
               manualEdits:
                 description: |-
                   ManualEdits says what becomes of fields that people add with kubectl: Keep,
@@ -310,6 +329,16 @@ spec:
                       maxItems: 100
                       type: array
                       x-kubernetes-list-type: atomic
+                    rollbackPolicy:
+                      description: |-
+                        RollbackPolicy is Revert; Keep, which leaves the object as it stands in a rollback; or
+                        Block, which refuses a rollback once the object has changed. The default is Block for a
+                        Job; Keep for a claim, a volume, a Namespace, a CRD and a retained object; else Revert.
+                      enum:
+                      - Revert
+                      - Keep
+                      - Block
+                      type: string
                     spec:
                       description: Spec holds the object, or names one to read.
                       maxProperties: 1
@@ -533,6 +562,40 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              history:
+                description: History lists the stored revisions, oldest first.
+                items:
+                  description: Revision is a spec that has been Ready. A Secret holds
+                    the spec itself.
+                  properties:
+                    digest:
+                      description: Digest is a salted digest of the stored spec. Sheaf
+                        uses no Secret that differs from it.
+                      type: string
+                    generation:
+                      description: Generation is the last generation of the Bundle
+                        that was Ready with this spec.
+                      format: int64
+                      type: integer
+                    readyAt:
+                      description: ReadyAt is when it first turned Ready.
+                      format: date-time
+                      type: string
+                    revision:
+                      description: Revision is its number.
+                      format: int64
+                      type: integer
+                    rolledBack:
+                      description: RolledBack says that a rollback has left this revision,
+                        so that no later one chooses it by default.
+                      type: boolean
+                  required:
+                  - digest
+                  - readyAt
+                  - revision
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 default: -1
                 description: |-
@@ -547,9 +610,18 @@ spec:
                   description: ResourceStatus reports on one resource, and holds all
                     that deleting it needs.
                   properties:
+                    adopted:
+                      description: Adopted says that the object existed before the
+                        Bundle declared it, so no rollback deletes it.
+                      type: boolean
                     apiVersion:
                       description: APIVersion is the object's API group and version.
                       type: string
+                    changedIn:
+                      description: ChangedIn is the generation that last changed the
+                        object. It is recorded where a rollback needs it.
+                      format: int64
+                      type: integer
                     deleteAfter:
                       description: DeleteAfter is when an undeclared object's deletion
                         delay ends.
@@ -603,6 +675,10 @@ spec:
                           description: Outcome is Ready or Error once a Job that has
                             a TTL has finished.
                           type: string
+                        restored:
+                          description: Restored is a digest of the pod template that
+                            a rollback has restored. It does not run again.
+                          type: string
                         retry:
                           description: Retry is the value of the Bundle's sheaf.dev/retry
                             annotation during the run.
@@ -639,6 +715,14 @@ spec:
                       description: Released says that a retained object is known to
                         carry no owner reference.
                       type: boolean
+                    rollbackPolicy:
+                      description: RollbackPolicy is the resource's own, if it sets
+                        one.
+                      enum:
+                      - Revert
+                      - Keep
+                      - Block
+                      type: string
                     state:
                       description: State is Blocked, InProgress, Ready, Error, Skipped
                         or Deleting.
@@ -705,9 +789,18 @@ spec:
                   description: ResourceStatus reports on one resource, and holds all
                     that deleting it needs.
                   properties:
+                    adopted:
+                      description: Adopted says that the object existed before the
+                        Bundle declared it, so no rollback deletes it.
+                      type: boolean
                     apiVersion:
                       description: APIVersion is the object's API group and version.
                       type: string
+                    changedIn:
+                      description: ChangedIn is the generation that last changed the
+                        object. It is recorded where a rollback needs it.
+                      format: int64
+                      type: integer
                     deleteAfter:
                       description: DeleteAfter is when an undeclared object's deletion
                         delay ends.
@@ -761,6 +854,10 @@ spec:
                           description: Outcome is Ready or Error once a Job that has
                             a TTL has finished.
                           type: string
+                        restored:
+                          description: Restored is a digest of the pod template that
+                            a rollback has restored. It does not run again.
+                          type: string
                         retry:
                           description: Retry is the value of the Bundle's sheaf.dev/retry
                             annotation during the run.
@@ -797,6 +894,14 @@ spec:
                       description: Released says that a retained object is known to
                         carry no owner reference.
                       type: boolean
+                    rollbackPolicy:
+                      description: RollbackPolicy is the resource's own, if it sets
+                        one.
+                      enum:
+                      - Revert
+                      - Keep
+                      - Block
+                      type: string
                     state:
                       description: State is Blocked, InProgress, Ready, Error, Skipped
                         or Deleting.
@@ -881,6 +986,52 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              rollback:
+                description: Rollback is what Sheaf needs to start and to end rollbacks.
+                properties:
+                  accepted:
+                    description: Accepted is the value of the sheaf.dev/rollback annotation,
+                      once Sheaf has acted on it.
+                    type: string
+                  barrier:
+                    description: Barrier is the latest change that blocks a rollback,
+                      of those whose objects have been replaced or pruned.
+                    properties:
+                      generation:
+                        description: Generation is the generation of the Bundle that
+                          made the change.
+                        format: int64
+                        type: integer
+                      resource:
+                        description: Resource is the resource's name.
+                        type: string
+                    type: object
+                  cause:
+                    description: Cause says why the Bundle is rolled back.
+                    type: string
+                  readyGeneration:
+                    description: ReadyGeneration is the last generation that has been
+                      Ready. It is never rolled back automatically.
+                    format: int64
+                    type: integer
+                  refused:
+                    description: Refused is the value of that annotation while Sheaf
+                      refuses it.
+                    type: string
+                  retry:
+                    description: Retry is the Bundle's sheaf.dev/retry annotation
+                      when the rollback began. Another value ends it.
+                    type: string
+                  spec:
+                    description: Spec is a digest of the spec that the Bundle is rolled
+                      back from. Another spec ends the rollback.
+                    type: string
+                type: object
+              rolledBackTo:
+                description: RolledBackTo is the revision that runs in place of the
+                  spec.
+                format: int64
+                type: integer
               serviceAccountName:
                 description: |-
                   ServiceAccountName is the last service account that worked. Sheaf uses it to

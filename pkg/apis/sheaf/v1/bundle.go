@@ -74,6 +74,10 @@ type BundleSpec struct {
 	// +optional
 	ManualEdits ManualEditPolicy `json:"manualEdits,omitempty"`
 
+	// History keeps earlier specs for rollbacks. By default none is kept.
+	// +optional
+	History *History `json:"history,omitempty"`
+
 	// CommonLabels go on every object, generated PodDisruptionBudget and pod
 	// template. An object's own labels win.
 	// +optional

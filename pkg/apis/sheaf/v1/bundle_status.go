@@ -50,6 +50,19 @@ type BundleStatus struct {
 	// delete the Bundle's objects, also if the spec names another by then.
 	// +optional
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
+	// History lists the stored revisions, oldest first.
+	// +optional
+	// +listType=atomic
+	History []Revision `json:"history,omitempty"`
+
+	// RolledBackTo is the revision that runs in place of the spec.
+	// +optional
+	RolledBackTo int64 `json:"rolledBackTo,omitempty"`
+
+	// Rollback is what Sheaf needs to start and to end rollbacks.
+	// +optional
+	Rollback RollbackStatus `json:"rollback,omitzero"`
 }
 
 // State is where a resource stands.
@@ -124,6 +137,18 @@ type ResourceStatus struct {
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 
+	// RollbackPolicy is the resource's own, if it sets one.
+	// +optional
+	RollbackPolicy RollbackPolicy `json:"rollbackPolicy,omitempty"`
+
+	// ChangedIn is the generation that last changed the object. It is recorded where a rollback needs it.
+	// +optional
+	ChangedIn int64 `json:"changedIn,omitempty"`
+
+	// Adopted says that the object existed before the Bundle declared it, so no rollback deletes it.
+	// +optional
+	Adopted bool `json:"adopted,omitempty"`
+
 	// Released says that a retained object is known to carry no owner reference.
 	// +optional
 	Released bool `json:"released,omitempty"`
@@ -186,6 +211,10 @@ type JobRun struct {
 	// Retry is the value of the Bundle's sheaf.dev/retry annotation during the run.
 	// +optional
 	Retry string `json:"retry,omitempty"`
+
+	// Restored is a digest of the pod template that a rollback has restored. It does not run again.
+	// +optional
+	Restored string `json:"restored,omitempty"`
 }
 
 // Tracking is what Sheaf remembers of an object. It is valid only while the

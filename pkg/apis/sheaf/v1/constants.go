@@ -23,8 +23,10 @@ const (
 
 // Annotations that users put on a Bundle and its objects.
 const (
-	// AnnotationRetry, on a Bundle, reruns its failed Jobs each time it changes.
+	// AnnotationRetry, on a Bundle, reruns its failed Jobs and ends its rollback each time it changes.
 	AnnotationRetry = "sheaf.dev/retry"
+	// AnnotationRollback, on a Bundle, asks for a rollback, as GENERATION:REVISION or GENERATION:REVISION:force.
+	AnnotationRollback = "sheaf.dev/rollback"
 	// AnnotationDeletionDelay keeps an object for that duration once it is due for pruning.
 	AnnotationDeletionDelay = "sheaf.dev/deletion-delay"
 	// AnnotationPruneInUse, if "true", lets Sheaf delete an object although it is in use.
@@ -45,6 +47,8 @@ const (
 	AnnotationReplicas = "sheaf.dev/replicas"
 	// AnnotationConfigDigest, on a pod template, has a digest of each ConfigMap and Secret that the pods use.
 	AnnotationConfigDigest = "sheaf.dev/config-digest"
+	// AnnotationIsRollback is "true" on a Bundle whose spec is an earlier one again. It then obeys each rollbackPolicy.
+	AnnotationIsRollback = "sheaf.dev/is-rollback"
 	// AnnotationBudgetFor marks a generated PodDisruptionBudget, and describes its workload.
 	AnnotationBudgetFor = "sheaf.dev/budget-for"
 )
@@ -90,6 +94,8 @@ const (
 	ReasonDeletionDelayed      Reason = "DeletionDelayed"
 	ReasonInUse                Reason = "InUse"
 	ReasonLimitExceeded        Reason = "LimitExceeded"
+	ReasonRolledBack           Reason = "RolledBack"
+	ReasonRollbackBlocked      Reason = "RollbackBlocked"
 	ReasonRequestFailed        Reason = "RequestFailed"
 	ReasonPruning              Reason = "Pruning"
 	ReasonDeleting             Reason = "Deleting"
@@ -99,6 +105,8 @@ const (
 const (
 	// ReasonRepaired says that Sheaf has undone another client's change.
 	ReasonRepaired Reason = "Repaired"
+	// ReasonHistoryNotStored says that a Ready spec could not be stored as a revision.
+	ReasonHistoryNotStored Reason = "HistoryNotStored"
 	// ReasonRepairPostponed says that a repair would restart pods, and so waits for the object's next change.
 	ReasonRepairPostponed Reason = "RepairPostponed"
 )

@@ -57,6 +57,12 @@ type Resource struct {
 	// +optional
 	UpdatePolicy UpdatePolicy `json:"updatePolicy,omitempty"`
 
+	// RollbackPolicy is Revert; Keep, which leaves the object as it stands in a rollback; or
+	// Block, which refuses a rollback once the object has changed. The default is Block for a
+	// Job; Keep for a claim, a volume, a Namespace, a CRD and a retained object; else Revert.
+	// +optional
+	RollbackPolicy RollbackPolicy `json:"rollbackPolicy,omitempty"`
+
 	// IgnoreFields are JSON pointers, such as /spec/paused, to fields that are set
 	// at creation and then left to others.
 	// +optional

@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -18,11 +20,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube/shallow"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/watch"
 )
@@ -63,6 +67,8 @@ type Change struct {
 	Diff string `json:"diff,omitempty"`
 
 	before, after *unstructured.Unstructured
+	// unavailable says that the object's kind is not installed or not enabled.
+	unavailable bool
 	// guessed says that the object holds a stand-in value, which the server may refuse.
 	guessed, deleted bool
 }
@@ -83,12 +89,29 @@ type Result struct {
 	ManualEdits []ManualEdit `json:"manualEdits,omitempty"`
 }
 
+// Refusal returns the first reason for which the result could not be carried out, or "".
+func (r Result) Refusal() string {
+	for _, c := range r.Changes {
+		if c.Action == Fail || c.unavailable {
+			return fmt.Sprintf("resource %q: %s", c.Resource, strings.Join(c.Notes, "; "))
+		}
+	}
+	return ""
+}
+
 // Cluster is the cluster to compare Bundles with.
 type Cluster struct {
 	reader            client.Client
 	objects           dynamic.Interface
 	discovery         discovery.DiscoveryInterface
 	hasEvictionPolicy bool
+	// confined says that Bundles have no service account. A user cannot know: the controller may have a default one.
+	confined bool
+}
+
+// As returns the cluster of a controller that writes through objects. The reader must have no cache.
+func As(objects dynamic.Interface, confined bool, reader client.Client, server discovery.DiscoveryInterface, v *version.Version) Cluster {
+	return Cluster{reader, objects, server, pdb.HasEvictionPolicy(v), confined}
 }
 
 // Connect returns the cluster of a configuration. The reader must have no cache.
@@ -100,11 +123,11 @@ func Connect(cfg *rest.Config, reader client.Client) (Cluster, error) {
 		return Cluster{}, err
 	}
 	server := discovery.NewDiscoveryClientForConfigOrDie(cfg) // The configuration has just worked.
-	version, err := pdb.ServerVersion(server)
+	v, err := pdb.ServerVersion(server)
 	if err != nil {
 		return Cluster{}, err
 	}
-	return Cluster{reader, objects, server, pdb.HasEvictionPolicy(version)}, nil
+	return As(objects, false, reader, server, v), nil
 }
 
 // Bundle returns what applying b would do. It writes nothing.
@@ -116,16 +139,22 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 	b = b.DeepCopy()
 	// An annotation that the file does not mention survives its apply.
 	b.UID, b.Annotations = stored.UID, labels.Merge(stored.Annotations, b.Annotations)
+	if s := history.Refresh(b, stored.Status); s.RolledBackTo != 0 {
+		return Result{}, fmt.Errorf("the Bundle would stay stalled, because it is rolled back from this same spec: %s", history.Describe(s, verdict.Verdict{}).Message)
+	}
+	return c.Change(ctx, stored, b)
+}
 
+// Change returns what the controller would do if a stored Bundle became b.
+func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, error) {
 	d := newDryRun(c, plan.Compile(b))
 	d.meter = limit.NewMeter(ctx, limit.NewLane(), nil, func() {})
 	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Preview: d.preview, Meter: d.meter, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
-	// The controller may have a default service account, so the Bundle is not confined here.
 	records := d.plan.Records(stored.Status)
 	if name := b.Spec.ServiceAccountName; name != "" {
 		x.Accounts = []string{name}
 	}
-	x.Kinds = execute.ResolveKinds(b, false, records, func(gvk schema.GroupVersionKind) (watch.Kind, error) { return d.resolve(ctx, gvk) })
+	x.Kinds = execute.ResolveKinds(b, c.confined, records, func(gvk schema.GroupVersionKind) (watch.Kind, error) { return d.resolve(ctx, gvk) })
 	x.Inventory = d.plan.Inventory(stored.Status, x.Kinds.Identity)
 	for _, invalid := range d.plan.Errors {
 		d.fail(fmt.Errorf("the Bundle would stall: %s", invalid))
@@ -163,6 +192,9 @@ func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
 			continue
 		case e.DeletionPolicy == v1.DeletionRetain:
 			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept"}
+		case e.Reason == v1.ReasonRolledBack:
+			c.Action, c.Notes = Wait, []string{e.Message}
+			continue
 		case e.Reason == v1.ReasonInUse && e.State == v1.StateError:
 			c.Action, c.Notes = Fail, []string{e.Message}
 		case !e.Forgotten:

@@ -71,7 +71,7 @@ func (d *dryRun) Review(_ context.Context, t execute.Target, o plan.Outcome) pla
 	case v.Stalls():
 		c.Action, c.after, c.Notes = Fail, nil, append(c.Notes, v.Message)
 	case c.Action == "":
-		c.Action, c.Notes = Wait, append(c.Notes, v.Message)
+		c.Action, c.Notes, c.unavailable = Wait, append(c.Notes, v.Message), !t.Unreachable.IsZero()
 	}
 	if b := d.plan.Bundle; c.Action != "" && b.Spec.ServiceAccountName == "" && t.Kind.Resource != "" {
 		if v := access.Confine(b.Namespace, t.Kind, t.Key.Namespace); !v.IsZero() {

@@ -176,6 +176,9 @@ func (d *dryRun) Delete(_ context.Context, t execute.Target, _ *unstructured.Uns
 	switch why {
 	case execute.ForRemoval:
 		c.Action = Prune
+	case execute.ForCancellation:
+		c.Action = Prune
+		c.note("the Job has not started, and is deleted so that it cannot start later")
 	case execute.ForRerun:
 		c.note("the failed Job runs again")
 	case execute.ForReplacement, execute.ForExpansion:

@@ -1,0 +1,200 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Request is a rollback that has not begun.
+type Request struct {
+	Generation, Revision int64
+	// Force overrides rollbackPolicy Block.
+	Force bool
+}
+
+// String returns the value of v1.AnnotationRollback.
+func (r Request) String() string {
+	text := fmt.Sprintf("%d:%d", r.Generation, r.Revision)
+	if r.Force {
+		text += ":force"
+	}
+	return text
+}
+
+// ParseRequest reads the value of v1.AnnotationRollback.
+func ParseRequest(text string) (r Request, err error) {
+	_, err = fmt.Sscanf(text, "%d:%d", &r.Generation, &r.Revision)
+	r.Force = strings.HasSuffix(text, ":force")
+	if err != nil || r.String() != text {
+		return Request{}, fmt.Errorf("the annotation %s is %.40q, and must be GENERATION:REVISION or GENERATION:REVISION:force", v1.AnnotationRollback, text)
+	}
+	return r, nil
+}
+
+// Requested returns the rollback that the Bundle's annotation asks for, or the zero value.
+func Requested(b *v1.Bundle, s v1.BundleStatus) (Request, error) {
+	text := b.Annotations[v1.AnnotationRollback]
+	if text == "" || text == s.Rollback.Accepted {
+		return Request{}, nil
+	}
+	r, err := ParseRequest(text)
+	if r.Generation != b.Generation {
+		return Request{}, err
+	}
+	return r, nil
+}
+
+// Refresh returns the status without a rollback that has ended, and without the answers to an annotation that has changed.
+func Refresh(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
+	r, retry := &s.Rollback, b.Annotations[v1.AnnotationRetry]
+	if s.RolledBackTo != 0 && (b.Spec.History == nil || retry != "" && retry != r.Retry || SpecDigest(b.Spec) != r.Spec) {
+		s.RolledBackTo, r.Cause, r.Spec, r.Retry = 0, "", "", ""
+	}
+	if r.Accepted != b.Annotations[v1.AnnotationRollback] {
+		r.Accepted = ""
+	}
+	if b.Spec.History == nil {
+		r.ReadyGeneration = 0
+	}
+	r.Refused = ""
+	return s
+}
+
+// Begin returns the status of a Bundle that is rolled back to a revision. An earlier rollback of the same spec keeps its cause.
+func Begin(b *v1.Bundle, s v1.BundleStatus, revision int64, cause string) v1.BundleStatus {
+	s.RolledBackTo, s.History = revision, slices.Clone(s.History)
+	for i, r := range s.History {
+		s.History[i].RolledBack = r.Revision > revision || r.Revision < revision && r.RolledBack
+	}
+	r := &s.Rollback
+	r.Cause, r.Spec, r.Retry = cmp.Or(r.Cause, verdict.Shorten(cause, verdict.MaxMessage)), SpecDigest(b.Spec), b.Annotations[v1.AnnotationRetry]
+	return s
+}
+
+// Previous returns the revision that a rollback goes to by default: the last one before what runs now
+// that no rollback has left. It is the zero value if there is none.
+func Previous(b *v1.Bundle, s v1.BundleStatus) v1.Revision {
+	for _, r := range slices.Backward(s.History) {
+		if !r.RolledBack && r.Generation != b.Generation && (s.RolledBackTo == 0 || r.Revision < s.RolledBackTo) {
+			return r
+		}
+	}
+	return v1.Revision{}
+}
+
+// refusals are the reasons with which the server, or Sheaf, refuses a part of a spec.
+var refusals = sets.New(v1.ReasonInvalid, v1.ReasonForbidden, v1.ReasonNotOwned, v1.ReasonLimitExceeded, v1.ReasonSecretExposure, v1.ReasonPruneLimit)
+
+// IsRefusal reports whether a failure is one that may pass by itself, as when a new permission has not arrived yet.
+func IsRefusal(v verdict.Verdict) bool { return refusals.Has(v.Reason) }
+
+// Failure returns the first of the causes that calls for an automatic rollback, or the zero verdict.
+func Failure(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict) verdict.Verdict {
+	target := Previous(b, s)
+	if h := b.Spec.History; h == nil || h.OnFailure != v1.FailureRollback || b.Spec.Suspend ||
+		s.RolledBackTo != 0 || s.Rollback.ReadyGeneration == b.Generation || target.Revision == 0 {
+		return verdict.Verdict{}
+	}
+	var refusal verdict.Verdict
+	for _, v := range causes {
+		switch {
+		case !v.Stalls():
+		case v.Reason == v1.ReasonFailed, v.Reason == v1.ReasonTimeout:
+			return v
+		case IsRefusal(v) && refusal.IsZero() && writtenSince(b, s, target.Generation):
+			refusal = v
+		}
+	}
+	return refusal
+}
+
+// writtenSince reports whether a later generation has changed an object, or may have deleted one to replace it.
+func writtenSince(b *v1.Bundle, s v1.BundleStatus, generation int64) bool {
+	return slices.ContainsFunc(slices.Concat(s.Resources, s.Pruning), func(r v1.ResourceStatus) bool {
+		return r.ChangedIn > generation || r.State == v1.StateError && r.UID == "" &&
+			slices.ContainsFunc(b.Spec.Resources, func(declared v1.Resource) bool { return declared.Name == r.Name && len(declared.Replaces) > 0 })
+	})
+}
+
+// Any is the filter that every record passes.
+func Any(v1.ResourceStatus) bool { return true }
+
+// KnownBlocker returns a change since a generation that blocks a rollback, if the status alone shows one. Only the records that concern it count.
+func KnownBlocker(s v1.BundleStatus, since int64, concerns func(v1.ResourceStatus) bool) v1.Barrier {
+	for _, r := range slices.Concat(s.Resources, s.Pruning) {
+		started := !inventory.IsJob(r) || r.Job.Outcome != "" || r.Job.Restored == "" && r.Reason == v1.ReasonFailed
+		if inventory.Blocks(r) && r.ChangedIn > since && started && concerns(r) {
+			return v1.Barrier{Resource: r.Name, Generation: r.ChangedIn}
+		}
+	}
+	if s.Rollback.Barrier.Generation > since {
+		return s.Rollback.Barrier
+	}
+	return v1.Barrier{}
+}
+
+// DescribeBlocker says why a change blocks a rollback.
+func DescribeBlocker(b v1.Barrier) string {
+	return fmt.Sprintf("resource %q has run or changed since, in generation %d, and its rollbackPolicy is Block: the old code may not work after that", b.Resource, b.Generation)
+}
+
+// Restore returns the Bundle as the planner must see it when an earlier spec runs in place of its own.
+func Restore(b *v1.Bundle, earlier v1.BundleSpec) *v1.Bundle {
+	restored := &v1.Bundle{ObjectMeta: b.ObjectMeta, Spec: CarryPolicies(b, earlier), Status: b.Status}
+	restored.Annotations = labels.Merge(b.Annotations, labels.Set{v1.AnnotationIsRollback: "true"})
+	restored.Spec.ServiceAccountName, restored.Spec.Suspend, restored.Spec.History = b.Spec.ServiceAccountName, b.Spec.Suspend, b.Spec.History
+	return restored
+}
+
+// CarryPolicies returns an earlier spec with what the Bundle's own spec says about going back: its
+// rollback policies, its Retain, and the reverse of each replaces.
+func CarryPolicies(b *v1.Bundle, earlier v1.BundleSpec) v1.BundleSpec {
+	earlier.Resources = slices.Clone(earlier.Resources)
+	id := inventory.NewIdentity(b.Namespace)
+	byObject, byName := map[kube.Key]*v1.Resource{}, map[string]*v1.Resource{}
+	for _, r := range plan.Compile(&v1.Bundle{ObjectMeta: b.ObjectMeta, Spec: earlier}).Resources {
+		byName[r.Name] = r.Resource
+		if !r.External() {
+			byObject[id.Key(r.Record())] = r.Resource
+		}
+	}
+	for _, r := range plan.Compile(b).Resources {
+		if old := byObject[id.Key(r.Record())]; old != nil {
+			old.RollbackPolicy = cmp.Or(r.RollbackPolicy, old.RollbackPolicy)
+			if r.DeletionPolicy == v1.DeletionRetain || r.External() {
+				old.DeletionPolicy = v1.DeletionRetain
+			}
+			if old.DeletionPolicy == v1.DeletionRetain && old.UpdatePolicy == v1.UpdateRecreate {
+				old.UpdatePolicy = v1.UpdateApply
+			}
+			continue
+		}
+		for _, name := range r.Replaces {
+			if old := byName[name]; old != nil && (name == r.Name || byName[r.Name] == nil) {
+				old.Replaces = append(slices.Clip(old.Replaces), r.Name)
+			}
+		}
+	}
+	return earlier
+}
+
+// Describe is the verdict on a Bundle that is rolled back. worst is the revision's own worst problem, or the zero verdict.
+func Describe(s v1.BundleStatus, worst verdict.Verdict) verdict.Verdict {
+	state := "is running"
+	if !worst.IsZero() {
+		state = "is being restored, and is not ready: " + verdict.Shorten(worst.Message, verdict.MaxMessage/2)
+	}
+	return verdict.Error(v1.ReasonRolledBack, "%s. Revision %d %s. To go on, apply a new spec, or give the annotation %s a new value to try this spec again",
+		s.Rollback.Cause, s.RolledBackTo, state, v1.AnnotationRetry)
+}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/diff"
+	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/cli/terminal"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func newHistoryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "history NAME [REVISION [REVISION]]",
+		Short: "List a Bundle's revisions, or compare two",
+		Long: `List the revisions that a Bundle with spec.history has stored. With two
+revisions, show the diff between them; with one, from it to the spec. A diff
+needs the right to read Secrets, and masks their values.`,
+		Example: `  sheaf history shop
+  sheaf history shop 3 4`,
+		Args: cobra.RangeArgs(1, 3),
+	}
+	conn, out := addConnection(cmd), addOutput(cmd, "", "json", "yaml")
+	cmd.ValidArgsFunction = conn.complete(v1.BundleKind)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cluster, b, err := conn.bundle(cmd.Context(), args[0])
+		switch {
+		case err != nil:
+			return err
+		case len(args) > 1 && out.format != "":
+			return errors.New("-o goes with the list of revisions, not with a diff")
+		case len(args) > 1:
+			return printRevisionDiff(cmd, cluster, b, args[1:])
+		case out.format != "":
+			return encode(cmd.OutOrStdout(), out.format, append([]v1.Revision{}, b.Status.History...))
+		case len(b.Status.History) == 0:
+			say(cmd.OutOrStdout(), "%s", noHistory(b))
+			return nil
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), revisionTable(b))
+		return err
+	}
+	return cmd
+}
+
+func noHistory(b *v1.Bundle) string {
+	if b.Spec.History == nil {
+		return fmt.Sprintf("Bundle %s keeps no history; set spec.history, as in {limit: 5}", b.Name)
+	}
+	return fmt.Sprintf("Bundle %s has no revision yet; a spec is stored when it turns Ready", b.Name)
+}
+
+func revisionTable(b *v1.Bundle) string {
+	rows := [][]string{{"REVISION", "READY AT", "GENERATION", "STATE"}}
+	for _, r := range b.Status.History {
+		state := "superseded"
+		switch {
+		case r.Revision == b.Status.RolledBackTo:
+			state = "running, in place of the spec"
+		case r.RolledBack:
+			state = "rolled back"
+		case r.Generation == b.Generation:
+			state = "running"
+		}
+		rows = append(rows, []string{fmt.Sprint(r.Revision), r.ReadyAt.UTC().Format(time.RFC3339), fmt.Sprint(r.Generation), state})
+	}
+	return table(rows)
+}
+
+func printRevisionDiff(cmd *cobra.Command, cluster client.Reader, b *v1.Bundle, numbers []string) error {
+	specs := [2]v1.BundleSpec{1: b.Spec}
+	for i, text := range numbers {
+		number, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return fmt.Errorf("%q is not the number of a revision", text)
+		}
+		specs[i], err = readRevision(cmd.Context(), cluster, b, number)
+		if err != nil {
+			return err
+		}
+	}
+	text, err := diff.Specs(specs[0], specs[1])
+	if err == nil {
+		_, err = fmt.Fprint(cmd.OutOrStdout(), paintDiff(terminal.NewScreen(cmd.OutOrStdout()), "", text))
+	}
+	return err
+}
+
+func readRevision(ctx context.Context, cluster client.Reader, b *v1.Bundle, number int64) (v1.BundleSpec, error) {
+	r, err := history.Find(b.Status, number)
+	if err != nil {
+		return v1.BundleSpec{}, err
+	}
+	packed, err := history.Read(ctx, cluster, b, r)
+	if err != nil {
+		return v1.BundleSpec{}, fmt.Errorf("revision %d: %w", number, err)
+	}
+	return packed.Spec()
+}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/cli/terminal"
+	"sheaf.dev/sheaf/internal/status/summary"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+type rollbackCommand struct {
+	*cobra.Command
+	conn          connection
+	cluster       client.Client
+	to            int64
+	force, dryRun bool
+	timeout       time.Duration
+}
+
+func newRollbackCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rollback NAME",
+		Short: "Run an earlier revision of a Bundle in place of its spec",
+		Long: `Run an earlier revision of a Bundle. The spec is not edited, so a GitOps tool
+has nothing to undo. A new spec ends the rollback. No rollback runs a Job or
+deletes a PersistentVolumeClaim.
+
+The command returns when the controller has begun the rollback, or refused it.`,
+		Example: `  sheaf rollback shop --dry-run
+  sheaf rollback shop
+  sheaf rollback shop --to 3 --force`,
+		Args: cobra.ExactArgs(1),
+	}
+	r := &rollbackCommand{Command: cmd, conn: addConnection(cmd)}
+	cmd.ValidArgsFunction = r.conn.complete(v1.BundleKind)
+	cmd.Flags().Int64Var(&r.to, "to", 0, "the revision to run (default: the one before what runs now)")
+	cmd.Flags().BoolVar(&r.force, "force", false, "go back although a migration has run")
+	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "show what would change, and change nothing")
+	cmd.Flags().DurationVar(&r.timeout, "timeout", time.Minute, "how long to wait for the controller's answer")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args[0]) }
+	return cmd
+}
+
+func (r *rollbackCommand) run(ctx context.Context, name string) error {
+	cluster, b, err := r.conn.bundle(ctx, name)
+	if err != nil {
+		return err
+	}
+	r.cluster = cluster
+	target, err := r.choose(b)
+	switch {
+	case err != nil:
+		return err
+	case target.Revision == b.Status.RolledBackTo:
+		say(r.OutOrStdout(), "Bundle %s is rolled back to revision %d already.", b.Name, target.Revision)
+		return nil
+	case r.dryRun:
+		return r.preview(ctx, b, target)
+	}
+	if err := r.request(ctx, b, history.Request{Generation: b.Generation, Revision: target.Revision, Force: r.force}); err != nil {
+		return err
+	}
+	say(r.OutOrStdout(), "Bundle %s is rolling back to revision %d. Follow it with: sheaf status %[1]s -n %[3]s", b.Name, target.Revision, b.Namespace)
+	if b.Spec.Suspend {
+		say(r.OutOrStdout(), "The Bundle is suspended, so no object changes until you unset spec.suspend.")
+	}
+	return nil
+}
+
+func (r *rollbackCommand) choose(b *v1.Bundle) (v1.Revision, error) {
+	switch previous := history.Previous(b, b.Status); {
+	case len(b.Status.History) == 0:
+		return previous, errors.New(noHistory(b))
+	case r.Flags().Changed("to"):
+		return history.Find(b.Status, r.to)
+	case previous.Revision == 0:
+		return previous, fmt.Errorf("the history has no revision before the one that runs; see sheaf history %s", b.Name)
+	default:
+		return previous, nil
+	}
+}
+
+func (r *rollbackCommand) preview(ctx context.Context, b *v1.Bundle, target v1.Revision) error {
+	spec, err := readRevision(ctx, r.cluster, b, target.Revision)
+	if err != nil {
+		return err
+	}
+	cluster, err := r.conn.dryRun(r.cluster)
+	if err != nil {
+		return err
+	}
+	result, err := cluster.Change(ctx, b, history.Restore(b, spec))
+	if err != nil {
+		return err
+	}
+	text := bundleDiff{b.Namespace, b.Name, result}.render(terminal.NewScreen(r.OutOrStdout()))
+	_, _ = fmt.Fprint(r.OutOrStdout(), cmp.Or(text, "No object would change.\n"))
+	by, err := execute.Blocker(ctx, r.cluster, b, target.Generation, history.Any)
+	switch {
+	case result.Refusal() != "":
+		return fmt.Errorf("the rollback to revision %d would be refused: %s", target.Revision, result.Refusal())
+	case by.Resource != "" && !r.force:
+		return fmt.Errorf("the rollback to revision %d would be refused without --force: %s", target.Revision, history.DescribeBlocker(by))
+	}
+	return err
+}
+
+// request sets the annotation, and waits for the answer. It withdraws a request that is refused, which would otherwise stall the Bundle.
+func (r *rollbackCommand) request(ctx context.Context, b *v1.Bundle, request history.Request) error {
+	text := request.String()
+	// The controller acts on a value once, so it must see the annotation go before the same value counts again.
+	if b.Annotations[v1.AnnotationRollback] == text {
+		if err := r.annotate(ctx, b, nil); err != nil {
+			return err
+		}
+	}
+	err := r.await(ctx, b, request, func(s v1.RollbackStatus) bool { return s.Accepted != text && s.Refused != text })
+	if err == nil {
+		err = r.annotate(ctx, b, &text)
+	}
+	if err == nil {
+		err = r.await(ctx, b, request, func(s v1.RollbackStatus) bool { return s.Accepted == text || s.Refused == text })
+	}
+	if err != nil || b.Status.Rollback.Accepted == text {
+		return err
+	}
+	message, _, _ := strings.Cut(summary.Ready(b.Status).Message, "; to withdraw it")
+	return errors.Join(errors.New(message), r.annotate(ctx, b, nil))
+}
+
+func (r *rollbackCommand) annotate(ctx context.Context, b *v1.Bundle, value *string) error {
+	quoted, _ := json.Marshal(value) // A string marshals.
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1.AnnotationRollback, quoted)
+	return r.cluster.Patch(ctx, b.DeepCopy(), client.RawPatch(types.MergePatchType, patch), client.FieldOwner(cliManager))
+}
+
+// await reads the Bundle into b until its status is as wanted.
+func (r *rollbackCommand) await(ctx context.Context, b *v1.Bundle, request history.Request, done func(v1.RollbackStatus) bool) error {
+	err := wait.PollUntilContextTimeout(ctx, followInterval/2, r.timeout, true, func(ctx context.Context) (bool, error) {
+		var now v1.Bundle
+		if err := r.cluster.Get(ctx, client.ObjectKeyFromObject(b), &now); err != nil {
+			return false, err
+		}
+		*b = now
+		if b.Generation != request.Generation {
+			return false, errors.New("the spec has just changed, so the rollback does not apply; look at the Bundle, and try again")
+		}
+		return done(b.Status.Rollback), nil
+	})
+	if wait.Interrupted(err) {
+		return fmt.Errorf("the controller has not answered; check that Sheaf is running. It acts on the annotation %s when it can", v1.AnnotationRollback)
+	}
+	return err
+}
