@@ -42,8 +42,8 @@ soak: kube ## Run the fault test for KILLS kills, then random edits for ROUNDS r
 	go test -count=1 -timeout=0 -v ./test/soak -kills=$(KILLS) -seed=$(SEED)
 	go test -count=1 -timeout=0 ./test/e2e -run RandomEdits -edit-rounds=$(ROUNDS) -edit-seed=$(SEED)
 
-fuzz: ## Fuzz the reference parser and the planner, each target for FUZZTIME
-	set -e; for pkg in ./internal/bundle/reference ./internal/bundle/plan; do \
+fuzz: ## Fuzz the reference parser, the planner and templates, each target for FUZZTIME
+	set -e; for pkg in ./internal/bundle/reference ./internal/bundle/plan ./internal/template/expand; do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$pkg/*_test.go); do \
 			go test $$pkg -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
 		done; \

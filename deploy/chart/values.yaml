@@ -32,6 +32,14 @@ surge:
   # How long an eviction waits for the replacement.
   timeout: 10m
 
+templates:
+  # Serve BundleTemplates. This lets the controller update any CustomResourceDefinition.
+  # It cannot be combined with watchNamespace or bundleSelector.
+  enabled: false
+  # The API groups that templates may use. Use them for nothing else: the controller, and
+  # the standard edit and view roles, get permissions for every kind in them.
+  groups: [apps.sheaf.dev]
+
 crds:
   # If false, the controller only checks Sheaf's CRDs, and has no permission to write them.
   install: true

@@ -1,4 +1,4 @@
-// Package cel compiles and runs CEL expressions over one object, self.
+// Package cel compiles and runs CEL expressions: over one object, self, or over a template's typed variables.
 package cel
 
 import (
@@ -84,11 +84,22 @@ func compile(source string) (cel.Program, *cel.Type, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	program, ast, err := build(e, source, func(*celast.AST) {})
+	if err != nil {
+		return nil, nil, err
+	}
+	runnable.Add(source, program)
+	return program, ast.OutputType(), nil
+}
+
+// build parses a source, lets rewrite change the result, and checks that.
+func build(e *cel.Env, source string, rewrite func(*celast.AST)) (cel.Program, *cel.Ast, error) {
 	ast, issues := e.Parse(source)
 	if issues.Err() == nil {
 		if computedKeys(ast) > mostComputedKeys {
 			return nil, nil, limit.Errorf("it has more than %d maps with computed keys; split it", mostComputedKeys)
 		}
+		rewrite(ast.NativeRep())
 		ast, issues = e.Check(ast)
 	}
 	if issues.Err() != nil {
@@ -100,11 +111,7 @@ func compile(source string) (cel.Program, *cel.Type, error) {
 		return nil, nil, err
 	}
 	program, err := e.Program(ast, guarded, cel.InterruptCheckFrequency(1))
-	if err != nil {
-		return nil, nil, err
-	}
-	runnable.Add(source, program)
-	return program, ast.OutputType(), nil
+	return program, ast, err
 }
 
 func computedKeys(parsed *cel.Ast) int {
@@ -132,13 +139,19 @@ func (p *Program) Holds(ctx context.Context, self map[string]any) (holds bool, c
 }
 
 func (p *Program) eval(ctx context.Context, self map[string]any) (_ ref.Val, cost uint64, _ error) {
-	const workPerCost = maxWork / celconfig.PerCallLimit
 	program, known := runnable.Get(p.source)
 	if !known {
 		program, _, _ = compile(p.source) // It has compiled before.
 	}
+	return run(ctx, program.(cel.Program), map[string]any{"self": self})
+}
+
+// run adds an entry of its own to variables.
+func run(ctx context.Context, program cel.Program, variables map[string]any) (_ ref.Val, cost uint64, _ error) {
+	const workPerCost = maxWork / celconfig.PerCallLimit
 	work := int64(maxWork)
-	value, details, err := program.(cel.Program).ContextEval(ctx, map[string]any{"self": self, workName: &work})
+	variables[workName] = &work
+	value, details, err := program.ContextEval(ctx, variables)
 	cost = uint64(maxWork-max(work, 0)) / workPerCost
 	if details != nil {
 		cost = max(cost, ptr.Deref(details.ActualCost(), 0))

@@ -20,6 +20,10 @@ func (p *Program) Value(ctx context.Context, self map[string]any) (_ any, cost u
 	if err != nil {
 		return nil, cost, err
 	}
+	return export(value, cost)
+}
+
+func export(value ref.Val, cost uint64) (_ any, total uint64, _ error) {
 	// Lists that share their items cost little to build, and much to copy.
 	weight := weigh(value)
 	cost += uint64(weight) / valueWeight / perByteMade

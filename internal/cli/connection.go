@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -68,20 +67,6 @@ func (c connection) client() (client.Client, error) {
 	return client.New(shallow.Config(cfg), client.Options{Scheme: scheme})
 }
 
-// bundle returns a client, and the Bundle of a name in the connection's namespace.
-func (c connection) bundle(ctx context.Context, name string) (client.Client, *v1.Bundle, error) {
-	namespace, _, err := c.Namespace()
-	if err != nil {
-		return nil, nil, err
-	}
-	cluster, err := c.client()
-	if err != nil {
-		return nil, nil, err
-	}
-	var b v1.Bundle
-	return cluster, &b, cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &b)
-}
-
 // dryRun returns the cluster for previews. The reader must have come from client.
 func (c connection) dryRun(reader client.Client) (diff.Cluster, error) {
 	cfg, _ := c.ClientConfig.ClientConfig() // The reader was made from it.
@@ -106,7 +91,7 @@ func (c connection) complete(kind schema.GroupVersionKind) cobra.CompletionFunc 
 // advise adds the fix to the error that a cluster without Sheaf gives.
 func advise(err error) error {
 	if meta.IsNoMatchError(err) && strings.Contains(err.Error(), v1.GroupVersion.Group) {
-		return fmt.Errorf("%w; install Sheaf in this cluster, with --enable-drain for NodeDrains", err)
+		return fmt.Errorf("%w; install Sheaf in this cluster, with --enable-drain for NodeDrains and --enable-templates for templates", err)
 	}
 	return err
 }

@@ -56,6 +56,9 @@ func newControllerCommand() *cobra.Command {
 			if o.Namespace != "" && len(validation.IsDNS1123Label(o.Namespace)) > 0 {
 				return fmt.Errorf("--namespace: %q is not the name of a namespace", o.Namespace)
 			}
+			if o.EnableTemplates && (o.Namespace != "" || selector != "") {
+				return errors.New("--enable-templates cannot be combined with --namespace or --bundle-selector, because a rollout must see every instance and its Bundle")
+			}
 			loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
 			cfg, err := loader.ClientConfig()
 			if err != nil {
@@ -82,6 +85,8 @@ func newControllerCommand() *cobra.Command {
 	flags.DurationVar(&o.Webhook.Timeout, "surge-timeout", surge.DefaultTimeout, "how long an eviction waits for a replacement")
 	flags.StringVar(&webhookURL, "webhook-url", "", "outside a cluster: serve the eviction webhook at this https address, and register it")
 	flags.StringVar(&o.Webhook.Service.Name, "webhook-service", "", "in a cluster: the chart's Service for the eviction webhook")
+	flags.BoolVar(&o.EnableTemplates, "enable-templates", false, "serve BundleTemplates and their instances")
+	flags.StringSliceVar(&o.TemplateGroups, "template-groups", nil, "API groups that templates may use (default: any)")
 	flags.IntVar(&o.Workers, "workers", bundlec.DefaultWorkers, "Bundles reconciled at once")
 	flags.BoolVar(&o.InstallCRDs, "install-crds", true, "create or upgrade Sheaf's CRDs at start; false only checks them")
 	flags.StringToStringVar(&o.CRDAnnotations, "crd-annotation", nil, "key=value to set on Sheaf's CRDs; may be repeated")

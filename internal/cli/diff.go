@@ -14,22 +14,25 @@ import (
 	"sheaf.dev/sheaf/internal/cli/terminal"
 )
 
-// bundleDiff is the output of "sheaf diff" for one Bundle.
+// bundleDiff is the output of "sheaf diff" for one Bundle or template.
 type bundleDiff struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	diff.Result
+	Template *templateDiff `json:"template,omitempty"`
 }
 
 func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff -f FILE",
-		Short: "Show what applying Bundles would do",
+		Short: "Show what applying Bundles, instances or templates would do",
 		Long: `Show what applying Bundles would create, change, replace, roll and prune, by
 server dry run with your own rights. It writes nothing, and masks secrets.
 
-The exit code is 0 for no changes, 1 for changes, and 2 for an error or a
-Bundle that would stall.`,
+For a template, rehearse it on every instance, and show each distinct change once.
+
+The exit code is 0 for no changes, 1 for changes, and 2 for an error, a Bundle
+that would stall or a template that would be rejected.`,
 		Example: `  sheaf diff -f shop.yaml -n prod
   sheaf diff -f bundles/ -o json`,
 		Args: cobra.NoArgs,
@@ -50,7 +53,9 @@ Bundle that would stall.`,
 			}
 			if slices.ContainsFunc(d.Changes, func(c diff.Change) bool { return c.Action == diff.Fail }) {
 				stalls = errors.Join(stalls, fmt.Errorf("the Bundle %s would stall", d.Name))
-			} else if len(d.Changes) > 0 {
+			} else if d.Template != nil && d.Template.Rejected {
+				stalls = errors.Join(stalls, fmt.Errorf("the change of the template %s would be rejected", d.Name))
+			} else if len(d.Changes) > 0 || d.Template != nil && d.Template.NewRevision {
 				changes = errReported
 			}
 		}
@@ -64,20 +69,30 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err != nil {
 		return nil, err
 	}
-	bundles, errs := readBundles(cmd, files, namespace)
-	if len(errs) > 0 {
-		return nil, errors.Join(errs...)
+	in := readInput(cmd, files, namespace)
+	if len(in.mistakes) > 0 {
+		return nil, errors.Join(in.mistakes...)
 	}
 	reader, err := conn.client()
 	if err != nil {
 		return nil, err
+	}
+	if err := errors.Join(expandFromCluster(cmd.Context(), reader, in, namespace), errors.Join(in.problems(files)...)); err != nil {
+		return nil, err
+	}
+	for _, t := range in.templates {
+		result, err := previewTemplate(cmd.Context(), reader, t)
+		if err != nil {
+			return nil, fmt.Errorf("previewing BundleTemplate %s: %w", t.Name, err)
+		}
+		diffs = append(diffs, bundleDiff{Name: t.Name, Result: diff.Result{Changes: []diff.Change{}}, Template: result})
 	}
 	cluster, err := conn.dryRun(reader)
 	if err != nil {
 		return nil, err
 	}
 
-	for _, b := range bundles {
+	for _, b := range in.bundles {
 		if explicit && b.Namespace != namespace {
 			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
 		}
@@ -85,7 +100,7 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 		if err != nil {
 			return nil, fmt.Errorf("previewing Bundle %s: %w", b.Name, err)
 		}
-		diffs = append(diffs, bundleDiff{b.Namespace, b.Name, result})
+		diffs = append(diffs, bundleDiff{Namespace: b.Namespace, Name: b.Name, Result: result})
 	}
 	return diffs, nil
 }
@@ -96,6 +111,9 @@ var actionColours = map[diff.Action]terminal.Colour{
 
 // render is empty if nothing would change, and nobody has added a field.
 func (d bundleDiff) render(s terminal.Screen) string {
+	if d.Template != nil {
+		return d.Template.render(s, d.Name)
+	}
 	var out strings.Builder
 	var actions []diff.Action
 	tally := map[diff.Action]int{}

@@ -5,10 +5,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"sheaf.dev/sheaf/internal/cli/manifest"
 	"sheaf.dev/sheaf/internal/cli/validate"
+	"sheaf.dev/sheaf/internal/template/crd"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -21,20 +23,55 @@ func addFiles(cmd *cobra.Command, required bool) *[]string {
 	return files
 }
 
-// readBundles returns the Bundles in files as far as they can be read, and every mistake. Other kinds are passed over.
-func readBundles(cmd *cobra.Command, files []string, namespace string) (bundles []*v1.Bundle, mistakes []error) {
-	docs, mistakes := manifest.Read(files, cmd.InOrStdin())
+// input is what files hold, as far as it can be read.
+type input struct {
+	// bundles include those of the instances whose template is known.
+	bundles   []*v1.Bundle
+	templates []validate.Template
+	// others are of kinds that no template in the files defines.
+	others   []manifest.Document
+	mistakes []error
+}
+
+// readInput reads the Bundles, templates and instances in files.
+func readInput(cmd *cobra.Command, files []string, namespace string) *input {
+	in := &input{}
+	var docs []manifest.Document
+	docs, in.mistakes = manifest.Read(files, cmd.InOrStdin())
+	byKind := map[schema.GroupKind]validate.Template{}
 	for _, doc := range docs {
-		if validate.Concerns(doc) {
-			b, found := validate.Bundle(cmd.Context(), doc, namespace)
-			bundles = append(bundles, b)
-			for _, mistake := range found {
-				mistakes = append(mistakes, mistake)
-			}
+		if validate.IsTemplate(doc) {
+			t, mistakes := validate.ReadTemplate(doc)
+			in.templates, byKind[crd.Kind(t.Spec.API).GroupKind()] = append(in.templates, t), t
+			in.add(nil, mistakes)
 		}
 	}
-	if len(bundles)+len(mistakes) == 0 {
-		mistakes = append(mistakes, fmt.Errorf("%s: there is no Bundle; sheaf pack makes one from plain manifests", strings.Join(files, ", ")))
+	for _, doc := range docs {
+		switch t, isInstance := byKind[doc.GroupVersionKind().GroupKind()]; {
+		case validate.Concerns(doc):
+			in.add(validate.Bundle(cmd.Context(), doc, namespace))
+		case !isInstance:
+			in.others = append(in.others, doc)
+		case len(t.Compiled.Errors) == 0:
+			in.add(validate.Instance(cmd.Context(), doc, t.Spec.API, t.Compiled, namespace))
+		}
 	}
-	return bundles, mistakes
+	return in
+}
+
+func (in *input) add(b *v1.Bundle, mistakes []validate.Error) {
+	if b != nil {
+		in.bundles = append(in.bundles, b)
+	}
+	for _, mistake := range mistakes {
+		in.mistakes = append(in.mistakes, mistake)
+	}
+}
+
+// problems returns every mistake, or one that says that there is nothing to work on.
+func (in *input) problems(files []string) []error {
+	if len(in.bundles)+len(in.templates)+len(in.mistakes) > 0 {
+		return in.mistakes
+	}
+	return []error{fmt.Errorf("%s: there is no Bundle or BundleTemplate; sheaf pack makes a Bundle from plain manifests, and an instance needs its template in another -f", strings.Join(files, ", "))}
 }

@@ -1,21 +1,24 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/cli/diagram"
 	"sheaf.dev/sheaf/internal/cli/validate"
+	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 func newGraphCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "graph (NAME | -f FILE [NAME])",
-		Short: "Draw a Bundle's dependencies",
+		Use:   "graph ([KIND/]NAME | -f FILE [NAME])",
+		Short: "Draw the dependencies of a Bundle, an instance or a template",
 		Example: `  sheaf graph -f shop.yaml
   sheaf graph shop -o dot | dot -Tsvg > shop.svg`,
 		Args: cobra.MaximumNArgs(1),
@@ -28,7 +31,7 @@ func newGraphCommand() *cobra.Command {
 		case len(*files) > 0:
 			b, err = pickBundle(cmd, *files, args)
 		case len(args) > 0:
-			_, b, err = conn.bundle(cmd.Context(), args[0])
+			b, err = fetchForGraph(cmd.Context(), conn, args[0])
 		default:
 			err = errors.New("name a Bundle, or give -f")
 		}
@@ -47,8 +50,14 @@ func newGraphCommand() *cobra.Command {
 
 // pickBundle only warns of mistakes in a Bundle, since a drawing is what helps with a cycle.
 func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
-	bundles, mistakes := readBundles(cmd, files, "")
-	for _, mistake := range mistakes {
+	in := readInput(cmd, files, "")
+	bundles := in.bundles
+	for _, t := range in.templates {
+		if len(in.bundles) == 0 || len(names) == 1 {
+			bundles = append(bundles, outlineOf(t.BundleTemplate))
+		}
+	}
+	for _, mistake := range in.problems(files) {
 		if !errors.As(mistake, new(validate.Error)) {
 			return nil, mistake
 		}
@@ -63,4 +72,21 @@ func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
 		return nil, fmt.Errorf("the files hold no Bundle %s", names[0])
 	}
 	return nil, fmt.Errorf("the files hold %d Bundles; name one", len(bundles))
+}
+
+func outlineOf(t *v1.BundleTemplate) *v1.Bundle {
+	return &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: t.Name}, Spec: expand.Compile(t.Spec.TemplateContent).Outline()}
+}
+
+func fetchForGraph(ctx context.Context, conn connection, argument string) (*v1.Bundle, error) {
+	s, err := conn.subject(argument)
+	if err != nil {
+		return nil, err
+	}
+	if !s.isTemplate() {
+		return s.bundle(ctx)
+	}
+	var t v1.BundleTemplate
+	err = s.cluster.Get(ctx, s.key, &t)
+	return outlineOf(&t), err
 }

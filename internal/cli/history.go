@@ -18,7 +18,7 @@ import (
 
 func newHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "history NAME [REVISION [REVISION]]",
+		Use:   "history [KIND/]NAME [REVISION [REVISION]]",
 		Short: "List a Bundle's revisions, or compare two",
 		Long: `List the revisions that a Bundle with spec.history has stored. With two
 revisions, show the diff between them; with one, from it to the spec. A diff
@@ -30,14 +30,14 @@ needs the right to read Secrets, and masks their values.`,
 	conn, out := addConnection(cmd), addOutput(cmd, "", "json", "yaml")
 	cmd.ValidArgsFunction = conn.complete(v1.BundleKind)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cluster, b, err := conn.bundle(cmd.Context(), args[0])
+		s, b, err := conn.withHistory(cmd.Context(), args[0])
 		switch {
 		case err != nil:
 			return err
 		case len(args) > 1 && out.format != "":
 			return errors.New("-o goes with the list of revisions, not with a diff")
 		case len(args) > 1:
-			return printRevisionDiff(cmd, cluster, b, args[1:])
+			return printRevisionDiff(cmd, s, args[1:])
 		case out.format != "":
 			return encode(cmd.OutOrStdout(), out.format, append([]v1.Revision{}, b.Status.History...))
 		case len(b.Status.History) == 0:
@@ -50,7 +50,24 @@ needs the right to read Secrets, and masks their values.`,
 	return cmd
 }
 
+// withHistory returns a Bundle or an instance, as subject.view does.
+func (c connection) withHistory(ctx context.Context, argument string) (subject, *v1.Bundle, error) {
+	s, err := c.subject(argument)
+	if err != nil {
+		return s, nil, err
+	}
+	if s.isTemplate() {
+		_, err := s.bundle(ctx)
+		return s, nil, err
+	}
+	b, _, err := s.view(ctx)
+	return s, b, err
+}
+
 func noHistory(b *v1.Bundle) string {
+	if b.Kind != v1.BundleKind.Kind {
+		return fmt.Sprintf("%s %s has no revision; its template's bundle must set history, and a spec is stored when it turns Ready", b.Kind, b.Name)
+	}
 	if b.Spec.History == nil {
 		return fmt.Sprintf("Bundle %s keeps no history; set spec.history, as in {limit: 5}", b.Name)
 	}
@@ -74,14 +91,18 @@ func revisionTable(b *v1.Bundle) string {
 	return table(rows)
 }
 
-func printRevisionDiff(cmd *cobra.Command, cluster client.Reader, b *v1.Bundle, numbers []string) error {
+func printRevisionDiff(cmd *cobra.Command, s subject, numbers []string) error {
+	b, err := s.bundle(cmd.Context())
+	if err != nil {
+		return err
+	}
 	specs := [2]v1.BundleSpec{1: b.Spec}
 	for i, text := range numbers {
 		number, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
 			return fmt.Errorf("%q is not the number of a revision", text)
 		}
-		specs[i], err = readRevision(cmd.Context(), cluster, b, number)
+		specs[i], err = readRevision(cmd.Context(), s.cluster, b, number)
 		if err != nil {
 			return err
 		}

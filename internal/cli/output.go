@@ -55,6 +55,19 @@ func encode[T any](w io.Writer, format string, value T) error {
 	return err
 }
 
+// encodeAll writes a stream of documents.
+func encodeAll[T any](w io.Writer, format string, values []T) error {
+	for i, value := range values {
+		if i > 0 && format != "json" {
+			say(w, "---")
+		}
+		if err := encode(w, format, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // say writes one line that may hold others' text.
 func say(w io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintln(w, terminal.Plain(fmt.Sprintf(format, args...)))

@@ -23,8 +23,8 @@ import (
 
 type rollbackCommand struct {
 	*cobra.Command
-	conn          connection
-	cluster       client.Client
+	conn connection
+	subject
 	to            int64
 	force, dryRun bool
 	timeout       time.Duration
@@ -32,7 +32,7 @@ type rollbackCommand struct {
 
 func newRollbackCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "rollback NAME",
+		Use:   "rollback [KIND/]NAME",
 		Short: "Run an earlier revision of a Bundle in place of its spec",
 		Long: `Run an earlier revision of a Bundle. The spec is not edited, so a GitOps tool
 has nothing to undo. A new spec ends the rollback. No rollback runs a Job or
@@ -55,25 +55,27 @@ The command returns when the controller has begun the rollback, or refused it.`,
 }
 
 func (r *rollbackCommand) run(ctx context.Context, name string) error {
-	cluster, b, err := r.conn.bundle(ctx, name)
+	s, b, err := r.conn.withHistory(ctx, name)
 	if err != nil {
 		return err
 	}
-	r.cluster = cluster
+	r.subject = s
 	target, err := r.choose(b)
 	switch {
 	case err != nil:
 		return err
 	case target.Revision == b.Status.RolledBackTo:
-		say(r.OutOrStdout(), "Bundle %s is rolled back to revision %d already.", b.Name, target.Revision)
+		say(r.OutOrStdout(), "%s %s is rolled back to revision %d already.", b.Kind, b.Name, target.Revision)
 		return nil
 	case r.dryRun:
-		return r.preview(ctx, b, target)
+		return r.preview(ctx, target.Revision)
+	case r.force && r.isInstance():
+		return fmt.Errorf("only the Bundle of an instance can be forced back; run: sheaf rollback %s -n %s --to %d --force", b.Name, b.Namespace, target.Revision)
 	}
 	if err := r.request(ctx, b, history.Request{Generation: b.Generation, Revision: target.Revision, Force: r.force}); err != nil {
 		return err
 	}
-	say(r.OutOrStdout(), "Bundle %s is rolling back to revision %d. Follow it with: sheaf status %[1]s -n %[3]s", b.Name, target.Revision, b.Namespace)
+	say(r.OutOrStdout(), "%s %s is rolling back to revision %d. Follow it with: sheaf status %s -n %s", b.Kind, b.Name, target.Revision, name, b.Namespace)
 	if b.Spec.Suspend {
 		say(r.OutOrStdout(), "The Bundle is suspended, so no object changes until you unset spec.suspend.")
 	}
@@ -93,11 +95,16 @@ func (r *rollbackCommand) choose(b *v1.Bundle) (v1.Revision, error) {
 	}
 }
 
-func (r *rollbackCommand) preview(ctx context.Context, b *v1.Bundle, target v1.Revision) error {
-	spec, err := readRevision(ctx, r.cluster, b, target.Revision)
+func (r *rollbackCommand) preview(ctx context.Context, revision int64) error {
+	b, err := r.bundle(ctx)
 	if err != nil {
 		return err
 	}
+	spec, err := readRevision(ctx, r.cluster, b, revision)
+	if err != nil {
+		return err
+	}
+	target, _ := history.Find(b.Status, revision) // It has just been read.
 	cluster, err := r.conn.dryRun(r.cluster)
 	if err != nil {
 		return err
@@ -106,7 +113,7 @@ func (r *rollbackCommand) preview(ctx context.Context, b *v1.Bundle, target v1.R
 	if err != nil {
 		return err
 	}
-	text := bundleDiff{b.Namespace, b.Name, result}.render(terminal.NewScreen(r.OutOrStdout()))
+	text := bundleDiff{Namespace: b.Namespace, Name: b.Name, Result: result}.render(terminal.NewScreen(r.OutOrStdout()))
 	_, _ = fmt.Fprint(r.OutOrStdout(), cmp.Or(text, "No object would change.\n"))
 	by, err := execute.Blocker(ctx, r.cluster, b, target.Generation, history.Any)
 	switch {
@@ -123,13 +130,13 @@ func (r *rollbackCommand) request(ctx context.Context, b *v1.Bundle, request his
 	text := request.String()
 	// The controller acts on a value once, so it must see the annotation go before the same value counts again.
 	if b.Annotations[v1.AnnotationRollback] == text {
-		if err := r.annotate(ctx, b, nil); err != nil {
+		if err := r.annotate(ctx, nil); err != nil {
 			return err
 		}
 	}
 	err := r.await(ctx, b, request, func(s v1.RollbackStatus) bool { return s.Accepted != text && s.Refused != text })
 	if err == nil {
-		err = r.annotate(ctx, b, &text)
+		err = r.annotate(ctx, &text)
 	}
 	if err == nil {
 		err = r.await(ctx, b, request, func(s v1.RollbackStatus) bool { return s.Accepted == text || s.Refused == text })
@@ -138,23 +145,23 @@ func (r *rollbackCommand) request(ctx context.Context, b *v1.Bundle, request his
 		return err
 	}
 	message, _, _ := strings.Cut(summary.Ready(b.Status).Message, "; to withdraw it")
-	return errors.Join(errors.New(message), r.annotate(ctx, b, nil))
+	return errors.Join(errors.New(message), r.annotate(ctx, nil))
 }
 
-func (r *rollbackCommand) annotate(ctx context.Context, b *v1.Bundle, value *string) error {
+func (r *rollbackCommand) annotate(ctx context.Context, value *string) error {
 	quoted, _ := json.Marshal(value) // A string marshals.
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1.AnnotationRollback, quoted)
-	return r.cluster.Patch(ctx, b.DeepCopy(), client.RawPatch(types.MergePatchType, patch), client.FieldOwner(cliManager))
+	return r.cluster.Patch(ctx, r.object(), client.RawPatch(types.MergePatchType, patch), client.FieldOwner(cliManager))
 }
 
 // await reads the Bundle into b until its status is as wanted.
 func (r *rollbackCommand) await(ctx context.Context, b *v1.Bundle, request history.Request, done func(v1.RollbackStatus) bool) error {
 	err := wait.PollUntilContextTimeout(ctx, followInterval/2, r.timeout, true, func(ctx context.Context) (bool, error) {
-		var now v1.Bundle
-		if err := r.cluster.Get(ctx, client.ObjectKeyFromObject(b), &now); err != nil {
+		now, _, err := r.view(ctx)
+		if err != nil {
 			return false, err
 		}
-		*b = now
+		*b = *now
 		if b.Generation != request.Generation {
 			return false, errors.New("the spec has just changed, so the rollback does not apply; look at the Bundle, and try again")
 		}

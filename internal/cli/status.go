@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/cli/explain"
@@ -17,26 +18,30 @@ import (
 )
 
 type statusCommand struct {
-	cluster client.Client
-	// key has no name for all the Bundles of a namespace, and no namespace either for all.
-	key    client.ObjectKey
-	format string
+	// The key has no name for all the Bundles of a namespace, and no namespace either for all.
+	subject
+	selector labels.Selector
+	format   string
 }
 
 func newStatusCommand() *cobra.Command {
 	var (
 		everywhere, watch bool
 		timeout           time.Duration
+		selector          string
 	)
 	cmd := &cobra.Command{
-		Use:   "status [NAME]",
+		Use:   "status [[KIND/]NAME]",
 		Short: "Show how a Bundle stands, and why it is stuck",
 		Long: `Show a Bundle's root cause and its fix, then each resource over those that it
-depends on. With no name, list the Bundles.
+depends on. With no name, list the Bundles. KIND/NAME names an instance of a
+template, or a bundletemplate and its rollout.
 
 With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 		Example: `  sheaf status shop
-  sheaf status -A
+  sheaf status -A -l team=payments
+  sheaf status webapp/shop
+  sheaf status bundletemplate/webapp --watch
 
   # In a pipeline
   kubectl apply -f shop.yaml && sheaf status shop --watch --timeout 10m`,
@@ -45,23 +50,27 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 	conn, out := addConnection(cmd), addOutput(cmd, "", "json", "yaml")
 	cmd.ValidArgsFunction = conn.complete(v1.BundleKind)
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "list the Bundles of all namespaces")
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "list only the Bundles that match this label selector")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "follow until Ready or Stalled")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --watch, how long to wait (default: for ever)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		s := statusCommand{format: out.format}
-		s.key.Name = strings.Join(args, "")
 		switch {
-		case everywhere && s.key.Name != "":
+		case everywhere && len(args) > 0:
 			return errors.New("a Bundle cannot be named across all namespaces; use -n")
+		case selector != "" && len(args) > 0:
+			return errors.New("give a name or a selector, not both")
 		case timeout < 0, timeout > 0 && !watch:
 			return errors.New("--timeout takes a positive duration, and goes with --watch")
-		case !everywhere:
-			if s.key.Namespace, _, err = conn.Namespace(); err != nil {
-				return err
-			}
 		}
-		if s.cluster, err = conn.client(); err != nil {
+		if s.selector, err = labels.Parse(selector); err != nil {
+			return fmt.Errorf("--selector: %w", err)
+		}
+		if s.subject, err = conn.subject(strings.Join(args, "")); err != nil {
 			return err
+		}
+		if everywhere {
+			s.key.Namespace = ""
 		}
 		if watch {
 			return follow(cmd, timeout, s.look)
@@ -77,21 +86,38 @@ func (s statusCommand) look(ctx context.Context, screen terminal.Screen) (frame,
 	if s.key.Name == "" {
 		return s.list(ctx, screen)
 	}
-	var b v1.Bundle
-	if err := s.cluster.Get(ctx, s.key, &b); err != nil {
+	r, err := s.investigate(ctx)
+	if err != nil {
 		return frame{}, err
 	}
-	r := explain.Investigate(ctx, s.cluster, &b)
 	if s.format != "" {
 		return encoded(r.State, s.format, r)
 	}
 	return frame{r.State, r.Render(screen), r.Headline(screen)}, nil
 }
 
+func (s statusCommand) investigate(ctx context.Context) (explain.Report, error) {
+	b, obj, err := s.view(ctx)
+	switch {
+	case err != nil:
+		return explain.Report{}, err
+	case s.isTemplate():
+		return explain.Template(b, obj)
+	case !s.isInstance():
+		return explain.Investigate(ctx, s.cluster, b), nil
+	}
+	// The instance's author may not be allowed to read its Bundle.
+	var detail explain.Report
+	if own, err := s.bundle(ctx); err == nil {
+		detail = explain.Investigate(ctx, s.cluster, own)
+	}
+	return explain.Instance(b, obj, detail), nil
+}
+
 // list is Ready when all Bundles are, and Stalled when any is.
 func (s statusCommand) list(ctx context.Context, screen terminal.Screen) (frame, error) {
 	var bundles v1.BundleList
-	if err := s.cluster.List(ctx, &bundles, client.InNamespace(s.key.Namespace)); err != nil {
+	if err := s.cluster.List(ctx, &bundles, client.InNamespace(s.key.Namespace), client.MatchingLabelsSelector{Selector: s.selector}); err != nil {
 		return frame{}, err
 	}
 	state, reports := v1.ConditionReady, []explain.Report{}

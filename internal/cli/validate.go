@@ -1,32 +1,68 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
+	"slices"
+
 	"github.com/spf13/cobra"
+
+	"sheaf.dev/sheaf/internal/cli/validate"
 )
 
 func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate -f FILE",
-		Short: "Check Bundles, with no cluster",
-		Long:  "Check Bundles, with no cluster. Each mistake is printed as file:line: cause, and the exit code is then 1.",
+		Short: "Check Bundles, templates and instances, with no cluster",
+		Long:  "Check Bundles, templates and instances, with no cluster. Each mistake is printed as file:line: cause, and the exit code is then 1.",
 		Example: `  sheaf validate -f shop.yaml
   kustomize build | sheaf validate -f -`,
 		Args: cobra.NoArgs,
 	}
-	files := addFiles(cmd, true)
+	files, out := addFiles(cmd, true), addOutput(cmd, "", "json", "yaml")
 	namespace := cmd.Flags().StringP("namespace", "n", "", "namespace of Bundles that name none")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		bundles, mistakes := readBundles(cmd, *files, *namespace)
-		for _, mistake := range mistakes {
-			say(cmd.ErrOrStderr(), "%v", mistake)
+		in := readInput(cmd, *files, *namespace)
+		found := findings{Valid: len(in.problems(*files)) == 0, Errors: []validate.Error{}}
+		for _, t := range in.templates {
+			found.Warnings = append(found.Warnings, t.Warnings...)
 		}
-		if len(mistakes) > 0 {
-			return errReported
+		for _, err := range in.problems(*files) {
+			located, _ := errors.AsType[validate.Error](err)
+			found.Errors = append(found.Errors, cmp.Or(located, validate.Error{Message: err.Error()}))
 		}
-		for _, b := range bundles {
-			say(cmd.OutOrStdout(), "Bundle %s is valid (%s)", b.Name, count(len(b.Spec.Resources), "resource"))
+		var err error
+		if out.format != "" {
+			err = encode(cmd.OutOrStdout(), out.format, found)
+		} else {
+			found.print(cmd, in)
 		}
-		return nil
+		if !found.Valid {
+			return cmp.Or(err, errReported)
+		}
+		return err
 	}
 	return cmd
+}
+
+// findings are the output of "sheaf validate".
+type findings struct {
+	Valid    bool             `json:"valid"`
+	Errors   []validate.Error `json:"errors"`
+	Warnings []validate.Error `json:"warnings,omitempty"`
+}
+
+func (v findings) print(cmd *cobra.Command, in *input) {
+	for _, found := range slices.Concat(v.Warnings, v.Errors) {
+		say(cmd.ErrOrStderr(), "%v", found)
+	}
+	if !v.Valid {
+		return
+	}
+	for _, t := range in.templates {
+		say(cmd.OutOrStdout(), "BundleTemplate %s is valid", t.Name)
+	}
+	for _, b := range in.bundles {
+		say(cmd.OutOrStdout(), "Bundle %s is valid (%s)", b.Name, count(len(b.Spec.Resources), "resource"))
+	}
 }

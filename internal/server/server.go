@@ -24,6 +24,7 @@ import (
 	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/internal/server/crdinstall"
+	"sheaf.dev/sheaf/internal/template/templatec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/bundlec"
 )
@@ -34,16 +35,18 @@ const gcPercent = 30
 type Options struct {
 	bundlec.Options
 	// BundleSelector picks the Bundles of this shard.
-	BundleSelector labels.Selector
-	EnableDrain    bool
-	EnableSurge    bool
-	Webhook        surge.WebhookOptions
-	LeaderElect    bool
-	LeaseNamespace string
-	InstallCRDs    bool
-	CRDAnnotations map[string]string
-	MetricsAddress string
-	ProbeAddress   string
+	BundleSelector  labels.Selector
+	EnableDrain     bool
+	EnableSurge     bool
+	EnableTemplates bool
+	TemplateGroups  []string
+	Webhook         surge.WebhookOptions
+	LeaderElect     bool
+	LeaseNamespace  string
+	InstallCRDs     bool
+	CRDAnnotations  map[string]string
+	MetricsAddress  string
+	ProbeAddress    string
 }
 
 // Run serves until ctx ends, which is no error.
@@ -72,6 +75,9 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	}
 	if o.EnableDrain || o.EnableSurge {
 		crds.Kinds = append(crds.Kinds, v1.PodMoveKind.Kind)
+	}
+	if o.EnableTemplates {
+		crds.Kinds = append(crds.Kinds, v1.BundleTemplateKind.Kind, v1.BundleTemplateRevisionKind.Kind)
 	}
 	if err := crdinstall.Ensure(ctx, cfg, crds); err != nil {
 		return nil, err
@@ -108,6 +114,9 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	}
 	if o.EnableDrain || o.EnableSurge {
 		err = addDisruption(ctx, mgr, o)
+	}
+	if err == nil && o.EnableTemplates {
+		err = templatec.Add(mgr, templatec.Options{Groups: o.TemplateGroups, Workers: o.Workers})
 	}
 	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr))
 }

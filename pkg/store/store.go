@@ -10,6 +10,8 @@ package store
 import (
 	"cmp"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -87,6 +89,22 @@ func (s *Store) List(src Source, namespace string) ([]*unstructured.Unstructured
 			objs = append(objs, e.object())
 		}
 	})
+	return objs, err
+}
+
+// All returns a source's objects in every namespace, in no order. Its errors are Get's.
+func (s *Store) All(src Source) ([]*unstructured.Unstructured, error) {
+	var entries []entry
+	err := s.read(src, func(f *Feed) {
+		for _, inNamespace := range f.objects {
+			entries = slices.AppendSeq(entries, maps.Values(inNamespace))
+		}
+	})
+	// They are decoded under no lock, so that the informer can go on.
+	objs := make([]*unstructured.Unstructured, len(entries))
+	for i, e := range entries {
+		objs[i] = e.object()
+	}
 	return objs, err
 }
 

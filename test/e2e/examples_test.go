@@ -30,7 +30,8 @@ var examples = map[string]func(w *world, definition string){
 			w.field("Deployment/shop", `.spec.template.spec.containers[0].env[?(@.name=="DATABASE_URL")].value`))
 		assert.True(w.t, w.exists("PodDisruptionBudget/shop-pdb"))
 	},
-	"shop": nil, // shop_test.go takes it through its life.
+	"shop":      nil, // shop_test.go takes it through its life.
+	"templates": nil, // templates_test.go runs these.
 	"chain": func(w *world, _ string) {
 		w.awaitReady("chain")
 		assert.JSONEq(w.t, fmt.Sprintf(`{"message": "one, two, three", "weight": 7, "previous": %q}`, w.get("Link/second").GetUID()),

@@ -63,3 +63,9 @@ subjects:
 {{- define "sheaf.surgeName" -}}
 {{ include "sheaf.name" . | trunc 57 | trimSuffix "-" }}-surge
 {{- end }}
+
+{{/* The groups of templates, joined with commas, or nothing if templates are not enabled. */}}
+{{- define "sheaf.templateGroups" -}}
+{{- $values := default dict .Values.templates -}}
+{{ if $values.enabled }}{{ default (list "apps.sheaf.dev") $values.groups | join "," }}{{ end }}
+{{- end }}

@@ -43,6 +43,10 @@ spec:
         - --webhook-service={{ include "sheaf.surgeName" . }}
         - --surge-timeout={{ default "10m" .Values.surge.timeout }}
         {{- end }}
+        {{- with include "sheaf.templateGroups" . }}
+        - --enable-templates
+        - --template-groups={{ . }}
+        {{- end }}
         {{- with .Values.watchNamespace }}
         - --namespace={{ . }}
         {{- end }}

@@ -23,6 +23,13 @@ spec:
       annotations:
         summary: A Bundle runs an earlier revision in place of its spec.
         description: {{ "Rolled back Bundles: {{ $value }}. `sheaf status -A` says why, and how to go on." | quote }}
+    - alert: SheafTemplateStalled
+      expr: max by (job, namespace, template) (sheaf_template_stalled{ {{- $release -}} }) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: A template is rejected, or its rollout has halted.
+        description: {{ "`sheaf status bundletemplate/{{ $labels.template }}` names the instance and the cause." | quote }}
     - alert: SheafWatchFailing
       expr: max by (job, namespace, kind) (sheaf_informers{ {{- $release }}, state="failed"}) > 0
       for: 10m

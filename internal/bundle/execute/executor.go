@@ -99,6 +99,10 @@ func (x *Executor) Reconcile(ctx context.Context) error {
 		x.cancelRuns(ctx)
 	}
 	x.applyResources(ctx)
+	if x.Preview == nil {
+		outputs, problems := x.Plan.Outputs(x.outcomes, x.Inventory.Outputs, x.Meter)
+		x.Inventory.Outputs, x.Causes = outputs, append(x.Causes, problems...)
+	}
 	if err := x.ApplyPDBs(ctx); err != nil || x.Plan.Bundle.Spec.Suspend {
 		return err
 	}

@@ -138,7 +138,7 @@ func KnownBlocker(s v1.BundleStatus, since int64, concerns func(v1.ResourceStatu
 			return v1.Barrier{Resource: r.Name, Generation: r.ChangedIn}
 		}
 	}
-	if s.Rollback.Barrier.Generation > since {
+	if s.Rollback.Barrier.Generation > since && concerns(v1.ResourceStatus{Name: s.Rollback.Barrier.Resource}) {
 		return s.Rollback.Barrier
 	}
 	return v1.Barrier{}

@@ -7,6 +7,7 @@ package inventory
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -44,6 +45,8 @@ type Inventory struct {
 	PDBs               []*PDB
 	// Retained are the retained objects that have left the inventory.
 	Retained []v1.ObjectReference
+	// Outputs are the values of spec.outputs.
+	Outputs map[string]runtime.RawExtension
 
 	byName     map[string]*Entry
 	byWorkload map[kube.Key]*PDB
@@ -51,7 +54,7 @@ type Inventory struct {
 
 // Load returns the inventory that a status holds.
 func Load(id Identity, s v1.BundleStatus) *Inventory {
-	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
+	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), Outputs: s.Outputs, byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
 	for _, r := range s.Resources {
 		inv.byName[r.Name] = newEntry(r)
 		inv.Resources = append(inv.Resources, inv.byName[r.Name])
@@ -75,7 +78,7 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 // Render returns the status with this inventory in it.
 func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	s.Resources, s.Pruning, s.DisruptionBudgets = remembered(inv.Resources), remembered(inv.Pruning), nil
-	s.Retained, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.raise(s.Rollback.Barrier)
+	s.Retained, s.Outputs, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.Outputs, inv.raise(s.Rollback.Barrier)
 	for _, b := range inv.PDBs {
 		if !b.Forgotten {
 			s.DisruptionBudgets = append(s.DisruptionBudgets, b.BudgetStatus)

@@ -16,6 +16,8 @@ const (
 	ObjectBytes = 3 << 20
 	// BundleBytes bounds all the rendered objects of a Bundle.
 	BundleBytes = 64 << 20
+	// OutputBytes bounds the values of a Bundle's outputs.
+	OutputBytes = 32 << 10
 	// Depth bounds the nesting of a manifest, and PathBytes the length of the path to a field.
 	Depth, PathBytes = 100, 8 << 10
 	// Expressions and ExpressionBytes bound the different CEL expressions of a Bundle.

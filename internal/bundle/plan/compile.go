@@ -36,6 +36,7 @@ type Plan struct {
 	Errors []SpecError
 
 	byName    map[string]*Resource
+	outputs   []*reference.Reference
 	rendering rendering
 	// compiles is false if there are too many expressions to look at.
 	compiles bool
@@ -102,6 +103,7 @@ func Compile(b *v1.Bundle) *Plan {
 		r.link()
 	}
 	p.checkCycle()
+	p.linkOutputs()
 	p.linkConfigs()
 	p.countLiterals()
 	return p

@@ -33,7 +33,7 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.In
 	if len(p.Errors) == 0 {
 		p.checkPruning(pruning)
 	}
-	next := v1.BundleStatus{Resources: resources, Pruning: pruning, Retained: s.Retained, DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets)}
+	next := v1.BundleStatus{Resources: resources, Pruning: pruning, Retained: s.Retained, Outputs: s.Outputs, DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets)}
 	if len(p.Errors) == 0 && !id.Covers(s, next) {
 		p.CheckStorage(next)
 	}

@@ -38,6 +38,9 @@ func Expressions(b *v1.Bundle) (count, size int) {
 			sources.Insert(ref.Expression)
 		}
 	}
+	for _, output := range b.Spec.Outputs {
+		sources.Insert(output.Expression)
+	}
 	for source := range sources.Delete("") {
 		size += len(source)
 	}

@@ -20,6 +20,8 @@ import (
 
 // Report is the output of "sheaf status".
 type Report struct {
+	// Kind is set for an instance or a template.
+	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	// State is Ready, Reconciling or Stalled.
@@ -29,6 +31,10 @@ type Report struct {
 	Status v1.BundleStatus `json:"status"`
 	// Moves are the PodMoves of the Bundle's Deployments.
 	Moves []Move `json:"moves,omitempty"`
+	// TemplateRevision is the revision that an instance runs.
+	TemplateRevision int64 `json:"templateRevision,omitempty"`
+	// Template is the status of a template.
+	Template *v1.BundleTemplateStatus `json:"template,omitempty"`
 }
 
 // Move is a pod that is being replaced before its eviction.

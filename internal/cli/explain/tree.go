@@ -1,7 +1,11 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"strings"
 
 	"sheaf.dev/sheaf/internal/cli/terminal"
@@ -27,7 +31,10 @@ var looks = map[string]struct {
 
 // Headline gives the Bundle's state, then the root cause and its fix.
 func (r Report) Headline(s terminal.Screen) string {
-	out := fmt.Sprintf("Bundle %s is %s", terminal.Plain(r.Namespace+"/"+r.Name), s.Paint(looks[r.State].colour, r.State))
+	out := fmt.Sprintf("%s %s is %s", cmp.Or(r.Kind, v1.BundleKind.Kind), terminal.Plain(path.Join(r.Namespace, r.Name)), s.Paint(looks[r.State].colour, r.State))
+	if r.TemplateRevision != 0 {
+		out += fmt.Sprintf(" at revision %d of its template", r.TemplateRevision)
+	}
 	if r.Status.Ready != "" {
 		out += fmt.Sprintf(" (%s resources ready)", terminal.Plain(r.Status.Ready))
 	}
@@ -58,6 +65,15 @@ func (r Report) Render(s terminal.Screen) string {
 		}
 	}
 
+	if r.Template != nil {
+		t.out.WriteString(describeRollout(r.Template))
+	}
+	if len(r.Status.Outputs) > 0 {
+		t.out.WriteString("\nOutputs\n")
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Status.Outputs)) {
+		t.note("  ", fmt.Sprintf("%s: %s", name, r.Status.Outputs[name].Raw))
+	}
 	if len(r.Status.DisruptionBudgets) > 0 {
 		t.out.WriteString("\nPodDisruptionBudgets\n")
 	}

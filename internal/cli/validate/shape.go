@@ -11,6 +11,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
+	"sheaf.dev/sheaf/internal/kube"
 )
 
 // checkShape reports each unknown field and each value of the wrong type. A
@@ -29,7 +30,7 @@ func (c *checker) checkShape(value any, typ reflect.Type, at *field.Path, prefix
 	custom := reflect.PointerTo(typ).Implements(reflect.TypeFor[json.Unmarshaler]())
 	switch {
 	case !custom && isMap && typ.Kind() == reflect.Struct:
-		known := fieldsOf(typ)
+		known := kube.FieldsOf(typ)
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
 			if inner, ok := known[name]; ok {
 				c.checkShape(fields[name], inner, at.Child(name), prefix)
@@ -73,18 +74,4 @@ func (c *checker) checkLeaf(value any, typ reflect.Type, at *field.Path, prefix 
 		name = inner
 	}
 	c.add(at.String(), "%s%s must be %s", prefix, name, want)
-}
-
-// fieldsOf returns a struct's fields by their JSON names.
-func fieldsOf(typ reflect.Type) map[string]reflect.Type {
-	known := map[string]reflect.Type{}
-	for f := range typ.Fields() {
-		switch name, _, _ := strings.Cut(f.Tag.Get("json"), ","); {
-		case name == "" && f.Anonymous:
-			maps.Copy(known, fieldsOf(f.Type))
-		case name != "" && name != "-":
-			known[name] = f.Type
-		}
-	}
-	return known
 }

@@ -1,4 +1,4 @@
-// Package validate checks a Bundle's manifest with no cluster.
+// Package validate checks Bundles, templates and instances with no cluster.
 package validate
 
 import (
@@ -11,16 +11,13 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes/scheme"
 	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
-	"k8s.io/kube-openapi/pkg/validation/spec"
-	"k8s.io/kube-openapi/pkg/validation/strfmt"
-	openapi "k8s.io/kube-openapi/pkg/validation/validate"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
@@ -39,12 +36,19 @@ type Error struct {
 	Message string `json:"message"`
 }
 
-func (f Error) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message) }
+func (f Error) Error() string {
+	if f.File == "" {
+		return f.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message)
+}
+
+var otherKinds = []string{v1.NodeDrainKind.Kind, v1.PodMoveKind.Kind, v1.BundleTemplateKind.Kind, v1.BundleTemplateRevisionKind.Kind}
 
 // Concerns reports whether a document is meant to be a Bundle, even if it says so wrongly.
 func Concerns(doc manifest.Document) bool {
 	gvk := doc.GroupVersionKind()
-	return gvk.Group == v1.GroupVersion.Group && gvk.Kind != v1.NodeDrainKind.Kind ||
+	return gvk.Group == v1.GroupVersion.Group && !slices.Contains(otherKinds, gvk.Kind) ||
 		gvk.Kind == v1.BundleKind.Kind && (gvk.Group == "" || gvk.Group == "smith.atlassian.com")
 }
 
@@ -67,7 +71,7 @@ func (c *checker) add(at, format string, args ...any) {
 func Bundle(ctx context.Context, doc manifest.Document, namespace string) (*v1.Bundle, []Error) {
 	c := &checker{doc: doc}
 	delete(doc.Object, "status")
-	c.checkHead()
+	c.checkHead(v1.BundleKind.Kind)
 	c.checkShape(doc.Object, reflect.TypeFor[v1.Bundle](), nil, "")
 	malformed := slices.Clone(c.mistakes)
 
@@ -89,18 +93,22 @@ func Bundle(ctx context.Context, doc manifest.Document, namespace string) (*v1.B
 	for _, r := range p.Resources {
 		c.checkObject(r)
 	}
-	c.checkSchema()
+	c.checkSchema(v1.BundleKind.Kind)
 	slices.SortStableFunc(c.mistakes, func(a, b Error) int { return a.Line - b.Line })
 	return b, c.mistakes
 }
 
-func (c *checker) checkHead() {
+func (c *checker) checkHead(wantKind string) {
 	if want := v1.GroupVersion.String(); c.doc.GetAPIVersion() != want {
-		c.add("apiVersion", "apiVersion is %q, and a Bundle's is %s", c.doc.GetAPIVersion(), want)
+		c.add("apiVersion", "apiVersion is %q, and a %s's is %s", c.doc.GetAPIVersion(), wantKind, want)
 	}
-	if kind := c.doc.GetKind(); kind != v1.BundleKind.Kind {
-		c.add("kind", "%s has no kind %q%s", v1.GroupVersion, kind, suggest.Near(kind, slices.Values([]string{v1.BundleKind.Kind, v1.NodeDrainKind.Kind})))
+	if kind := c.doc.GetKind(); kind != wantKind {
+		c.add("kind", "%s has no kind %q%s", v1.GroupVersion, kind, suggest.Near(kind, slices.Values(append([]string{wantKind}, otherKinds...))))
 	}
+	c.checkName()
+}
+
+func (c *checker) checkName() {
 	if name := c.doc.GetName(); name == "" {
 		c.add("metadata.name", "metadata.name is required")
 	} else if len(validation.IsDNS1123Subdomain(name)) > 0 {
@@ -108,7 +116,7 @@ func (c *checker) checkHead() {
 	}
 }
 
-// checkObject renders the object with its references' examples. A built-in kind is held against its Go type.
+// checkObject renders the object with its references' examples.
 func (c *checker) checkObject(r *plan.Resource) {
 	if r.External() || r.ObjectName == "" || c.overLimit {
 		return
@@ -121,37 +129,26 @@ func (c *checker) checkObject(r *plan.Resource) {
 		c.add(at.String(), "%s%v", prefix, err)
 		return
 	}
-	types := scheme.Scheme.KnownTypes(r.Kind.GroupVersion())
-	switch typ, known := types[r.Kind.Kind]; {
+	c.checkKind(sample, at, prefix)
+}
+
+// checkKind holds an object of a built-in kind against its Go type, and the metadata of any other.
+func (c *checker) checkKind(sample map[string]any, at *field.Path, prefix string) {
+	kind := (&unstructured.Unstructured{Object: sample}).GroupVersionKind()
+	types := scheme.Scheme.KnownTypes(kind.GroupVersion())
+	switch typ, known := types[kind.Kind]; {
 	case known:
 		c.checkShape(sample, typ, at, prefix)
 	case len(types) > 0:
-		c.add(at.Child("kind").String(), "%s%s has no kind %q%s", prefix, r.Kind.GroupVersion(), r.Kind.Kind, suggest.Near(r.Kind.Kind, maps.Keys(types)))
+		c.add(at.Child("kind").String(), "%s%s has no kind %q%s", prefix, kind.GroupVersion(), kind.Kind, suggest.Near(kind.Kind, maps.Keys(types)))
 	default:
 		c.checkShape(sample["metadata"], reflect.TypeFor[metav1.ObjectMeta](), at.Child("metadata"), prefix)
 	}
 }
 
-var bundleSchema = sync.OnceValues(func() (*openapi.SchemaValidator, error) {
-	data, err := crdinstall.Schema(v1.BundleKind.Kind)
-	if err != nil {
-		return nil, err
-	}
-	var schema spec.Schema
-	if err := json.Unmarshal(data, &schema); err != nil {
-		return nil, err
-	}
-	return openapi.NewSchemaValidator(&schema, nil, "", strfmt.Default), nil
-})
-
 // checkSchema applies the patterns, bounds and choices that the server would.
-func (c *checker) checkSchema() {
-	validator, err := bundleSchema()
-	if err != nil {
-		c.add("", "%v", err)
-		return
-	}
-	for _, err := range validator.Validate(c.doc.Object).Errors {
+func (c *checker) checkSchema(kind string) {
+	for _, err := range crdinstall.Validate(kind, c.doc.Object) {
 		// A null is an absent field to the server, and types are checked already.
 		failure, ok := errors.AsType[*openapierrors.Validation](err)
 		if !ok || failure.Code() == openapierrors.InvalidTypeCode {

@@ -2,7 +2,6 @@ package crdinstall
 
 import (
 	"embed"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 
@@ -19,7 +18,13 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
-		"42bf580468c2462a",
+		"43b3c4f71a6b955d",
+	},
+	"BundleTemplate": {
+		"f3790cf1b76e0816",
+	},
+	"BundleTemplateRevision": {
+		"ac54f0f822dba082",
 	},
 	"PodMove": {
 		"9b4d797d1c408614",
@@ -50,13 +55,4 @@ func embedded() (map[string]*crd, error) {
 		crds[c.Spec.Names.Kind] = c
 	}
 	return crds, nil
-}
-
-// Schema returns the OpenAPI schema of one of Sheaf's kinds, as JSON.
-func Schema(kind string) ([]byte, error) {
-	crds, err := embedded()
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(crds[kind].Spec.Versions[0].Schema.OpenAPIV3Schema)
 }

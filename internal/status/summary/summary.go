@@ -101,6 +101,18 @@ func Ready(s v1.BundleStatus) metav1.Condition {
 	return ptr.Deref(meta.FindStatusCondition(s.Conditions, v1.ConditionReady), metav1.Condition{})
 }
 
+// VerdictOf returns a verdict from which Conditions gives the same conditions again.
+func VerdictOf(s v1.BundleStatus) verdict.Verdict {
+	ready := Ready(s)
+	v := verdict.Verdict{State: v1.StateInProgress, Reason: v1.Reason(ready.Reason), Message: ready.Message}
+	if ready.Status == metav1.ConditionTrue {
+		v.State = v1.StateReady
+	} else if IsStalled(s) {
+		v.State = v1.StateError
+	}
+	return v
+}
+
 // IsReady reports whether the status says Ready of this generation.
 func IsReady(s v1.BundleStatus, generation int64) bool {
 	return s.ObservedGeneration == generation && Ready(s).Status == metav1.ConditionTrue

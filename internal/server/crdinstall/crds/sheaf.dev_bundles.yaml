@@ -154,6 +154,61 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
+              outputs:
+                description: Outputs are named references whose values appear in status.outputs.
+                  Nothing from a Secret may.
+                items:
+                  description: |-
+                    Reference is a dependency on another resource of the Bundle. With a name, it
+                    also takes a value from that resource's object.
+                  properties:
+                    allowSecret:
+                      description: AllowSecret lets a value from a Secret go into
+                        an object that is not one.
+                      type: boolean
+                    default:
+                      description: Default is the value to use, as it stands, while
+                        the object has none.
+                      x-kubernetes-preserve-unknown-fields: true
+                    example:
+                      description: |-
+                        Example is a sample of the value, for readers and for tools that have no
+                        cluster to ask. The controller never applies it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    expression:
+                      description: Expression is CEL over that resource's object,
+                        self, in place of a path.
+                      maxLength: 4096
+                      type: string
+                    modifier:
+                      description: Modifier, base64decode, decodes the value.
+                      enum:
+                      - base64decode
+                      type: string
+                    name:
+                      description: |-
+                        Name is what !{name} refers to in the object. Without one, the reference
+                        only sets the order.
+                      maxLength: 253
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                      type: string
+                    path:
+                      description: |-
+                        Path is a kubectl JSONPath into that resource's object, such as status.host
+                        or {$.status.host}. It must match exactly one value.
+                      maxLength: 1024
+                      type: string
+                    resource:
+                      description: Resource is the name of the resource depended on.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - resource
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
               podLabels:
                 additionalProperties:
                   type: string
@@ -603,6 +658,11 @@ spec:
                   until Sheaf has seen the Bundle.
                 format: int64
                 type: integer
+              outputs:
+                description: Outputs are the values of spec.outputs. Each keeps its
+                  last value while its resource is changing.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               pruning:
                 description: Pruning lists the objects that are no longer declared
                   and not yet gone.

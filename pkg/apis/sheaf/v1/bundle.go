@@ -92,6 +92,12 @@ type BundleSpec struct {
 	// +optional
 	DisruptionBudget *DisruptionBudget `json:"disruptionBudget,omitempty"`
 
+	// Outputs are named references whose values appear in status.outputs. Nothing from a Secret may.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	Outputs []Reference `json:"outputs,omitempty"`
+
 	// Resources are the objects, at most 1000, in any order. The object of a
 	// resource that is removed from this list is deleted once the rest are Ready.
 	// +listType=map

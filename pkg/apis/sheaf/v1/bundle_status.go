@@ -2,6 +2,7 @@ package v1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -50,6 +51,13 @@ type BundleStatus struct {
 	// delete the Bundle's objects, also if the spec names another by then.
 	// +optional
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
+	// Outputs are the values of spec.outputs. Each keeps its last value while its resource is changing.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Outputs map[string]runtime.RawExtension `json:"outputs,omitempty"`
 
 	// History lists the stored revisions, oldest first.
 	// +optional

@@ -23,9 +23,16 @@ var NodeDrainKind = GroupVersion.WithKind("NodeDrain")
 // PodMoveKind is the group, version and kind of a PodMove.
 var PodMoveKind = GroupVersion.WithKind("PodMove")
 
+// BundleTemplateKind is the group, version and kind of a BundleTemplate.
+var BundleTemplateKind = GroupVersion.WithKind("BundleTemplate")
+
+// BundleTemplateRevisionKind is the group, version and kind of a BundleTemplateRevision.
+var BundleTemplateRevisionKind = GroupVersion.WithKind("BundleTemplateRevision")
+
 // AddToScheme registers this API's types.
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion, &Bundle{}, &BundleList{}, &NodeDrain{}, &NodeDrainList{}, &PodMove{}, &PodMoveList{})
+	s.AddKnownTypes(GroupVersion, &BundleTemplate{}, &BundleTemplateList{}, &BundleTemplateRevision{}, &BundleTemplateRevisionList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

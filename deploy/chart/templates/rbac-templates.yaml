@@ -1,0 +1,56 @@
+{{- if include "sheaf.templateGroups" . -}}
+{{- $groups := include "sheaf.templateGroups" . | splitList "," }}
+{{- if or .Values.watchNamespace .Values.bundleSelector }}
+{{- fail "templates.enabled cannot be combined with watchNamespace or bundleSelector, because a rollout must see every instance and its Bundle" }}
+{{- end }}
+{{- range $groups }}
+{{- if or (eq . "sheaf.dev") (hasSuffix ".k8s.io" .) }}{{ fail (printf "templates.groups: %s is reserved" .) }}{{ end }}
+{{- end -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "sheaf.roleMetadata" (list . "templates" "") | nindent 2 }}
+rules:
+- apiGroups: [sheaf.dev]
+  resources: [bundletemplates]
+  verbs: [get, list, watch, patch]
+- apiGroups: [sheaf.dev]
+  resources: [bundletemplates/status, bundles]
+  verbs: [update]
+- apiGroups: [sheaf.dev]
+  resources: [bundletemplaterevisions]
+  verbs: [get, list, watch, create, patch, delete]
+# RBAC cannot confine these to a group.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [create, update]
+# The instances, their status, and those that a Bundle declares.
+- apiGroups: {{ toJson $groups }}
+  resources: ["*"]
+  verbs: [get, list, watch, create, update, patch, delete]
+---
+{{ include "sheaf.binding" (list . "templates" "" "ClusterRole") }}
+{{- if .Values.rbac.userRoles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "sheaf.roleMetadata" (list . "view-instances" "") | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: {{ toJson $groups }}
+  resources: ["*"]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "sheaf.roleMetadata" (list . "edit-instances" "") | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups: {{ toJson $groups }}
+  resources: ["*"]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}
+{{- end }}

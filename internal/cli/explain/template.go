@@ -1,0 +1,57 @@
+package explain
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"sheaf.dev/sheaf/internal/cli/terminal"
+	"sheaf.dev/sheaf/internal/status/summary"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Instance reports on an instance, of which view has the metadata and the status. bundle is the report on its Bundle, or the zero value.
+func Instance(view *v1.Bundle, obj *unstructured.Unstructured, bundle Report) Report {
+	r := Summarise(view)
+	r.Kind = obj.GetKind()
+	r.TemplateRevision, _, _ = unstructured.NestedInt64(obj.Object, "status", "templateRevision")
+	if bundle.Name == "" {
+		return r
+	}
+	conditions, generation := r.Status.Conditions, r.Status.ObservedGeneration
+	r.Status, r.Moves = bundle.Status, bundle.Moves
+	r.Status.Conditions, r.Status.ObservedGeneration = conditions, generation
+	if r.Cause != nil && bundle.Cause != nil && r.Cause.Reason == bundle.Cause.Reason && r.Cause.Message == summary.Ready(bundle.Status).Message {
+		r.Cause = bundle.Cause
+	}
+	return r
+}
+
+// Template reports on a template and its rollout.
+func Template(view *v1.Bundle, obj *unstructured.Unstructured) (Report, error) {
+	var t v1.BundleTemplate
+	r := Summarise(view)
+	r.Kind, r.Template = obj.GetKind(), &t.Status
+	return r, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &t)
+}
+
+// describeRollout gives the counts of a template, and the instances that are moving.
+func describeRollout(s *v1.BundleTemplateStatus) string {
+	const listed = 20
+	counts := s.Instances
+	out := fmt.Sprintf("Revision %d. Instances: %d in all, %d updated, %d ready, %d pinned\n", s.Revision, counts.Total, counts.Updated, counts.Ready, counts.Pinned)
+	for _, m := range s.Rollout.Moving[:min(len(s.Rollout.Moving), listed)] {
+		state := "is moving to"
+		if s.Rollout.Halted != "" {
+			state = "was moved to"
+		} else if m.ReadySince != nil {
+			state = "is Ready, and soaks at"
+		}
+		out += fmt.Sprintf("  %s %s revision %d\n", terminal.Plain(m.Namespace+"/"+m.Name), state, m.Revision)
+	}
+	if more := len(s.Rollout.Moving) - listed; more > 0 {
+		out += fmt.Sprintf("  and %d more\n", more)
+	}
+	return out
+}

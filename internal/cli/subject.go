@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/restmapper"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/template/expand"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// subject is the Bundle, instance or template that a command's argument names.
+type subject struct {
+	cluster client.Client
+	kind    schema.GroupVersionKind
+	key     client.ObjectKey
+}
+
+// subject reads NAME, which is a Bundle's, or KIND/NAME with any name of the kind that kubectl takes.
+func (c connection) subject(argument string) (s subject, err error) {
+	s.kind, s.key.Name = v1.BundleKind, argument
+	if s.key.Namespace, _, err = c.Namespace(); err != nil {
+		return s, err
+	}
+	s.cluster, err = c.client()
+	kind, name, hasKind := strings.Cut(argument, "/")
+	if err != nil || !hasKind {
+		return s, err
+	}
+	cfg, _ := c.ClientConfig.ClientConfig() // The client was made from it.
+	server := memory.NewMemCacheClient(discovery.NewDiscoveryClientForConfigOrDie(cfg))
+	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(server), server, nil)
+	resource := schema.ParseGroupResource(strings.ToLower(kind))
+	if resource.Group == "" && strings.HasPrefix(resource.Resource, "bundle") {
+		resource.Group = v1.GroupVersion.Group // Other projects have such kinds too.
+	}
+	s.key.Name = name
+	s.kind, err = mapper.KindFor(resource.WithVersion(""))
+	if err == nil && (kube.BuiltinGroup(s.kind.Group) || name == "") {
+		err = fmt.Errorf("%s is not a Bundle, a BundleTemplate or an instance of one", argument)
+	}
+	return s, err
+}
+
+func (s subject) isTemplate() bool { return s.kind == v1.BundleTemplateKind }
+func (s subject) isInstance() bool { return s.kind != v1.BundleKind && !s.isTemplate() }
+
+// bundle returns the Bundle, or that of the instance.
+func (s subject) bundle(ctx context.Context) (*v1.Bundle, error) {
+	b := &v1.Bundle{}
+	if s.isTemplate() {
+		return nil, errors.New("a BundleTemplate has no Bundle; name one of its instances. kubectl get bundletemplaterevisions lists its revisions")
+	}
+	if err := s.cluster.Get(ctx, s.key, b); err != nil {
+		return nil, err
+	}
+	if s.isInstance() && b.Annotations[v1.AnnotationInstance] != expand.Identity(s.kind.GroupKind(), s.key.Name) {
+		return nil, fmt.Errorf("the Bundle %s is not that of %s %[1]s", b.Name, s.kind.Kind)
+	}
+	return b, nil
+}
+
+// view returns the Bundle or, with no spec, an instance or a template: their statuses use the same fields. It needs no right to read Bundles.
+func (s subject) view(ctx context.Context) (*v1.Bundle, *unstructured.Unstructured, error) {
+	obj, b := s.object(), &v1.Bundle{}
+	if err := s.cluster.Get(ctx, s.key, obj); err != nil {
+		return nil, nil, err
+	}
+	fields := maps.Clone(obj.Object)
+	if s.kind != v1.BundleKind {
+		delete(fields, "spec")
+	}
+	return b, obj, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, b)
+}
+
+// object returns an empty object with the subject's identity.
+func (s subject) object() *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(s.kind)
+	obj.SetNamespace(s.key.Namespace)
+	obj.SetName(s.key.Name)
+	return obj
+}

@@ -1,0 +1,34 @@
+# The schema of v1.InstanceStatus.
+type: object
+description: Status reports on the instance and its Bundle. Only Sheaf should write it.
+default: {}
+properties:
+  observedGeneration:
+    type: integer
+    default: -1
+    description: The generation that this status describes, or -1 until Sheaf has seen the instance.
+  conditions:
+    type: array
+    description: Ready, Reconciling and Stalled. The message of Ready names the first problem.
+    items:
+      type: object
+      properties:
+        type: {type: string}
+        status: {type: string}
+        reason: {type: string}
+        message: {type: string}
+        observedGeneration: {type: integer}
+        lastTransitionTime: {type: string, format: date-time}
+  outputs: {type: object, x-kubernetes-preserve-unknown-fields: true, description: The values that the template gives out.}
+  templateRevision: {type: integer, description: The revision of the template that the instance runs.}
+  left:
+    type: array
+    description: The last revisions that the instance has left, each with the generation that its Bundle then had.
+    items: {type: object, properties: {revision: {type: integer}, generation: {type: integer}}}
+  restored: {type: string, description: Identifies the spec that a revert or a pin has restored.}
+  history:
+    type: array
+    description: The stored revisions of the Bundle.
+    items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+  rolledBackTo: {type: integer, description: The revision of the Bundle that runs in place of its spec.}
+  rollback: {type: object, x-kubernetes-preserve-unknown-fields: true, description: The answer to a request for a rollback.}

@@ -1,0 +1,86 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/template/expand"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Effect is what a revision would do to an instance's Bundle.
+type Effect struct {
+	// Changed says that the Bundle would change. Before and After are then its specs.
+	Changed       bool
+	Before, After v1.BundleSpec
+	// Invalid says why the instance could not run the revision. Broken says that it cannot run its present one either.
+	Invalid error
+	Broken  bool
+}
+
+// Meters returns a new meter for each expansion.
+type Meters func() *limit.Meter
+
+// Compare expands an instance at its present revision, which may be nil, and at another.
+func Compare(in Instance, from, to *Revision, meter Meters) (e Effect) {
+	var beforeErr error
+	if from != nil {
+		e.Before, beforeErr = from.Expand(in.Instance, meter())
+	}
+	e.After, e.Invalid = to.Expand(in.Instance, meter())
+	e.Changed = from == nil || beforeErr != nil || e.Invalid != nil || !reflect.DeepEqual(e.Before, e.After)
+	if e.Changed && e.Invalid == nil {
+		e.Invalid = expand.Check(in.Instance, e.After)
+	}
+	e.Broken = from == nil || beforeErr != nil || e.Invalid != nil && expand.Check(in.Instance, e.Before) != nil
+	return e
+}
+
+// Rehearse is Compare for a revision that is not accepted yet, whose schema would at once become that of every instance.
+func Rehearse(ctx context.Context, in Instance, from, to *Revision, meter Meters) Effect {
+	e := Compare(in, from, to, meter)
+	read, dropped := to.Inputs.Read(in.Inputs)
+	if len(dropped) > 0 {
+		// An instance of an unknown revision, as after a restore, has inputs to lose like any other.
+		e.Invalid, e.Broken = fmt.Errorf("it would lose its stored input spec.%s; remove that from the instance first", dropped[0]), e.Broken && from != nil
+	}
+	if e.Invalid != nil || from == nil {
+		return e
+	}
+	if errs := to.Inputs.Validate(ctx, read); len(errs) > 0 {
+		e.Invalid, e.Broken = errs[0], e.Broken || len(from.Inputs.Validate(ctx, in.Inputs)) > 0
+		return e
+	}
+	if defaulted := in.Instance; !e.Broken && !equality.Semantic.DeepEqual(read, in.Inputs) {
+		defaulted.Inputs = read
+		if spec, err := from.Expand(defaulted, meter()); err != nil || !reflect.DeepEqual(spec, e.Before) {
+			e.Invalid = errors.New("a new default would change it at once, outside the rollout; leave the default out of the schema, and use .orValue(...) in the expression")
+		}
+	}
+	return e
+}
+
+// Rejects reports whether the effect rejects the revision.
+func (e Effect) Rejects() bool { return e.Invalid != nil && !e.Broken }
+
+// Lost names the objects that the change would prune.
+func (e Effect) Lost(namespace string) (names []string) {
+	declared := func(spec v1.BundleSpec) v1.BundleStatus {
+		return plan.Compile(&v1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec}).Declared()
+	}
+	_, pruned := inventory.NewIdentity(namespace).Merge(declared(e.Before), declared(e.After).Resources)
+	for _, r := range pruned {
+		if r.DeletionPolicy != v1.DeletionRetain {
+			names = append(names, r.Kind+" "+r.ObjectName)
+		}
+	}
+	return names
+}

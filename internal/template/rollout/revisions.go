@@ -1,0 +1,69 @@
+// Package rollout decides which revision of a template each instance runs. It is pure.
+package rollout
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/template/crd"
+	"sheaf.dev/sheaf/internal/template/expand"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// keptRevisions is how many revisions stay although no instance runs them.
+const keptRevisions = 10
+
+// Revision is a stored revision, or one that is being rehearsed.
+type Revision struct {
+	*expand.Template
+	Number    int64
+	Digest    string
+	RolledOut bool
+}
+
+// Revisions are the stored revisions of one template, by number.
+type Revisions map[int64]*Revision
+
+// Digest identifies the content of a template.
+func Digest(content v1.TemplateContent) string {
+	return drift.Digest([]any{reference.Literal(content.Inputs), content.Variables, reference.Literal(&content.Bundle)})
+}
+
+// Belongs reports whether a stored revision is one of a template's. It goes by the name, so that both can be restored from a backup.
+func Belongs(stored *v1.BundleTemplateRevision, t *v1.BundleTemplate) bool {
+	return stored.Template == t.Name && crd.Kind(stored.API) == crd.Kind(t.Spec.API)
+}
+
+// Load compiles a stored revision.
+func Load(stored *v1.BundleTemplateRevision) *Revision {
+	return &Revision{expand.Compile(stored.TemplateContent), stored.Revision, Digest(stored.TemplateContent), stored.RolledOut}
+}
+
+// Stable returns the newest revision that has rolled out in full, or 0.
+func (rs Revisions) Stable() (number int64) {
+	for _, r := range rs {
+		if r.RolledOut {
+			number = max(number, r.Number)
+		}
+	}
+	return number
+}
+
+// Unused returns the old revisions that nothing needs.
+func (rs Revisions) Unused(s v1.BundleTemplateStatus, instances []Instance) []int64 {
+	used := sets.New(s.Revision, rs.Stable())
+	for _, in := range instances {
+		pin, _ := strconv.ParseInt(in.Pin, 10, 64) // 0 is no revision.
+		used.Insert(in.Status.TemplateRevision, pin)
+	}
+	for _, m := range s.Rollout.Moving {
+		used.Insert(m.Revision)
+	}
+	numbers := slices.Sorted(maps.Keys(rs))
+	return slices.DeleteFunc(numbers[:max(len(numbers)-keptRevisions, 0)], used.Has)
+}

@@ -1,0 +1,274 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Change says in short what the newest revision would do to an instance that does not run it.
+type Change int
+
+// Changes.
+const (
+	Unchanged Change = iota + 1
+	Changed
+	Invalid
+)
+
+// Change returns the effect in short.
+func (e Effect) Change() Change {
+	switch {
+	case e.Invalid != nil:
+		return Invalid
+	case e.Changed:
+		return Changed
+	}
+	return Unchanged
+}
+
+// Facts are all that a step of a rollout depends on.
+type Facts struct {
+	Template  *v1.BundleTemplate
+	Settings  Settings
+	Instances []Instance
+	ChangeOf  func(Instance) Change
+	// RolledOut says that the newest revision has once reached every instance.
+	RolledOut bool
+	Now       time.Time
+}
+
+// Step is the next state of a rollout.
+type Step struct {
+	Status  v1.RolloutStatus
+	Counts  v1.InstanceCounts
+	Verdict verdict.Verdict
+	// Done says that the revision has reached every instance that can take it.
+	Done bool
+	// Recheck is when a soak or a timeout ends, if one does.
+	Recheck time.Time
+}
+
+// Restart returns the state in which the rollout of a new revision begins. The instances in flight stay listed.
+func Restart(s v1.RolloutStatus) v1.RolloutStatus { return v1.RolloutStatus{Moving: s.Moving} }
+
+type stepper struct {
+	Facts
+	Step
+	target int64
+	byKey  map[types.NamespacedName]Instance
+}
+
+// Next ends the moves that are over, and allows the next ones.
+func Next(f Facts) Step {
+	s := &stepper{Facts: f, Step: Step{Status: *f.Template.Status.Rollout.DeepCopy()}, target: f.Template.Status.Revision, byKey: map[types.NamespacedName]Instance{}}
+	for _, in := range f.Instances {
+		s.byKey[in.Key()] = in
+		s.count(in)
+	}
+	if retry := f.Template.Annotations[v1.AnnotationRetry]; s.Status.Halted != "" && retry != "" && retry != s.Status.Retry {
+		s.resume()
+	}
+	if s.Status.Halted == "" {
+		s.settleMoves()
+	}
+	if s.Status.Halted != "" {
+		s.halt()
+	} else {
+		s.advance()
+	}
+	return s.Step
+}
+
+func (s *stepper) count(in Instance) {
+	for counter, counts := range map[*int32]bool{
+		&s.Counts.Total: true, &s.Counts.Updated: in.Status.TemplateRevision == s.target, &s.Counts.Ready: in.is(v1.ConditionReady), &s.Counts.Pinned: s.Settings.Skips(in),
+	} {
+		if counts {
+			*counter++
+		}
+	}
+}
+
+func (s *stepper) resume() {
+	s.Status = Restart(s.Status)
+	for i := range s.Status.Moving {
+		s.Status.Moving[i].Since, s.Status.Moving[i].ReadySince = nil, nil
+	}
+}
+
+func (s *stepper) settleMoves() {
+	var moving []v1.InstanceMove
+	for _, m := range s.Status.Moving {
+		if over := s.settle(&m); !over {
+			moving = append(moving, m)
+		}
+	}
+	s.Status.Moving = moving
+}
+
+// settle updates a move, and reports whether it is over. A failed one stays, so that the next revision goes to that instance first.
+func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
+	in, exists := s.byKey[keyOf(*m)]
+	current := m.Revision == s.target
+	switch at := in.Status.TemplateRevision; {
+	case !exists, in.Deleting, at != m.Revision && s.Settings.Skips(in):
+		return true
+	case at == 0:
+		return true // It has been created again.
+	case at < m.Revision && current:
+		return s.ChangeOf(in) == Invalid
+	case at < m.Revision && m.Since != nil:
+		return true // It has been reverted.
+	case at > m.Revision:
+		m.Revision = at // The newer revision has changed nothing more.
+		return s.settle(m)
+	case in.Status.RolledBackTo != 0 && in.Status.Rollback.Accepted != "":
+		return true
+	}
+	m.Since = cmp.Or(m.Since, s.now())
+	if in.is(v1.ConditionReady) && in.Status.TemplateRevision == m.Revision {
+		// The transition shows a lapse that no step has seen.
+		if m.ReadySince == nil || in.ready().LastTransitionTime.After(m.ReadySince.Time) {
+			m.ReadySince = s.now()
+		}
+		over = s.passed(m.ReadySince.Add(s.Settings.Soak))
+		s.Status.Proven = s.Status.Proven || over && current
+		return over
+	}
+	m.ReadySince = nil
+	stalled := in.is(v1.ConditionStalled)
+	switch {
+	case m.WasUnready:
+		return stalled || s.passed(m.Since.Add(min(s.Settings.Soak, s.Settings.Timeout)))
+	case !current:
+		return false
+	case stalled:
+		s.fail(in, fmt.Sprintf("(%s): %s", in.ready().Reason, in.ready().Message))
+	case s.passed(m.Since.Add(s.Settings.Timeout)):
+		s.fail(in, fmt.Sprintf("(%s): not Ready within %s: %s", v1.ReasonTimeout, s.Settings.Timeout, in.ready().Message))
+	}
+	return false
+}
+
+func (s *stepper) now() *metav1.MicroTime {
+	return new(metav1.NewMicroTime(s.Now.Truncate(time.Microsecond)))
+}
+
+// passed reports whether a time has come, and otherwise asks for a step then.
+func (s *stepper) passed(t time.Time) bool {
+	if t.After(s.Now) && (s.Recheck.IsZero() || t.Before(s.Recheck)) {
+		s.Recheck = t
+	}
+	return !t.After(s.Now)
+}
+
+func (s *stepper) fail(in Instance, cause string) {
+	s.Status.Halted = cmp.Or(s.Status.Halted, verdict.Shorten(fmt.Sprintf("instance %s failed %s", in.Key(), cause), verdict.MaxMessage))
+	s.Status.Retry = s.Template.Annotations[v1.AnnotationRetry]
+}
+
+func (s *stepper) halt() {
+	s.Status.Reverted = s.Status.Reverted || s.Settings.Reverts && !s.RolledOut
+	state := "The instances that have moved stay on it"
+	if s.Status.Reverted {
+		state = "It is reverted"
+		for _, in := range s.Instances {
+			if in.Status.TemplateRevision == s.target && !s.Settings.Skips(in) {
+				state = fmt.Sprintf("It is being reverted; %s still runs it (%s)", in.Key(), in.ready().Reason)
+			}
+		}
+	}
+	s.Verdict = verdict.Error(v1.ReasonRolloutHalted, "revision %d is halted, because %s. %s. Fix the template, or give its annotation %s a new value to go on",
+		s.target, s.Status.Halted, state, v1.AnnotationRetry)
+}
+
+// advance allows moves within the first wave that is not finished.
+func (s *stepper) advance() {
+	moving := map[types.NamespacedName]int{}
+	wave, forTarget := s.Settings.Waves(), 0
+	for i, m := range s.Status.Moving {
+		moving[keyOf(m)] = i
+		if m.Revision == s.target {
+			wave, forTarget = min(wave, s.Settings.Wave(s.byKey[keyOf(m)])), forTarget+1
+		}
+	}
+	pending, unchanged, invalid := s.behind()
+	for _, in := range pending {
+		wave = min(wave, s.Settings.Wave(in))
+	}
+	s.Status.Wave, s.Done = wave, len(pending)+len(s.Status.Moving)+unchanged == 0
+	s.describe(invalid)
+
+	// Those that are in flight to an older revision go first, since they need no further slot.
+	rank := func(in Instance) int {
+		if _, listed := moving[in.Key()]; listed {
+			return 0
+		} else if in.is(v1.ConditionReady) {
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(pending, func(a, b Instance) int { return rank(a) - rank(b) })
+	most := s.Settings.MaxConcurrent(len(s.Instances))
+	for _, in := range pending {
+		at, listed := moving[in.Key()]
+		switch {
+		case s.Settings.Paused, s.Settings.Wave(in) != wave, forTarget > 0 && !s.Status.Proven:
+		case listed && s.Status.Moving[at].Revision != s.target:
+			m := &s.Status.Moving[at]
+			m.Revision, m.Since, m.ReadySince = s.target, nil, nil
+			forTarget++
+		case !listed && len(s.Status.Moving) < most:
+			s.Status.Moving = append(s.Status.Moving, v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: s.target, WasUnready: !in.is(v1.ConditionReady)})
+			forTarget++
+		}
+	}
+	// A failed move to an older revision must not keep the only slot from an earlier wave.
+	if forTarget == 0 && !s.Settings.Paused {
+		s.Status.Moving = slices.DeleteFunc(s.Status.Moving, s.hasFailed)
+	}
+}
+
+func (s *stepper) hasFailed(m v1.InstanceMove) bool {
+	return m.Since != nil && m.ReadySince == nil && (s.byKey[keyOf(m)].is(v1.ConditionStalled) || s.passed(m.Since.Add(s.Settings.Timeout)))
+}
+
+// behind sorts the instances that are still to reach the revision by what it would do to them.
+func (s *stepper) behind() (pending []Instance, unchanged int, invalid []string) {
+	for _, in := range s.Instances {
+		if at := in.Status.TemplateRevision; at == s.target || at == 0 || in.Deleting || s.Settings.Skips(in) {
+			continue
+		}
+		switch s.ChangeOf(in) {
+		case Unchanged:
+			unchanged++
+		case Changed:
+			pending = append(pending, in)
+		case Invalid:
+			invalid = append(invalid, in.Key().String())
+		}
+	}
+	return pending, unchanged, invalid
+}
+
+func (s *stepper) describe(invalid []string) {
+	progress := fmt.Sprintf("revision %d has reached %d of %d instances", s.target, s.Counts.Updated, s.Counts.Total)
+	switch {
+	case s.Done && len(invalid) > 0:
+		s.Verdict = verdict.Verdict{State: v1.StateReady, Reason: v1.ReasonReady, Message: fmt.Sprintf("%s; %d cannot take it until their inputs are fixed, such as %s", progress, len(invalid), invalid[0])}
+	case s.Done:
+		s.Verdict = verdict.Verdict{State: v1.StateReady, Reason: v1.ReasonReady, Message: progress}
+	case s.Settings.Paused:
+		s.Verdict = verdict.Blocked(v1.ReasonSuspended, "%s; the rollout is paused", progress)
+	default:
+		s.Verdict = verdict.Progressing("%s; wave %d of %d", progress, min(s.Status.Wave+1, s.Settings.Waves()), s.Settings.Waves())
+	}
+}

@@ -1,0 +1,149 @@
+package templatec
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/expand"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Annotations that only this controller reads, on an instance's Bundle.
+const (
+	// annotationPassed holds the instance's annotations as they were last passed on.
+	annotationPassed = "sheaf.dev/passed"
+	// annotationRestored ties the spec of a rollback, which has the policies of the spec before it, to its expansion.
+	annotationRestored = "sheaf.dev/restored"
+)
+
+// passed are the annotations of an instance that pass through to its Bundle. Each passes when it
+// changes, so someone who may edit the Bundle can still set it there.
+type passed struct {
+	Retry    string `json:"retry,omitempty"`
+	Rollback string `json:"rollback,omitempty"`
+}
+
+func passedTo(b *v1.Bundle) (p passed) {
+	_ = json.Unmarshal([]byte(b.Annotations[annotationPassed]), &p) // Unreadable is as good as absent.
+	return p
+}
+
+// writeBundle makes the instance's Bundle have a spec. It returns a verdict if the spec is invalid.
+func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (verdict.Verdict, error) {
+	b := expand.NewBundle(p.key.kind, p.Instance.Instance, v1.BundleSpec{})
+	if p.bundle != nil {
+		b = p.bundle.DeepCopy()
+	}
+	changed := p.setSpec(b, spec)
+	if changed {
+		if err := expand.Check(p.Instance.Instance, spec); err != nil {
+			return p.invalid(p.Status.TemplateRevision, err), nil
+		}
+	}
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationInstance, expand.Identity(p.key.kind, p.Name))
+	p.passAnnotations(b, changed)
+	if err := p.own(ctx, b); err != nil {
+		return verdict.Verdict{}, err
+	}
+
+	var err error
+	switch {
+	case p.bundle == nil:
+		err = p.cached.Create(ctx, b)
+	case changed || !equality.Semantic.DeepEqual(p.bundle.ObjectMeta, b.ObjectMeta):
+		err = p.cached.Update(ctx, b)
+	default:
+		return verdict.Verdict{}, nil
+	}
+	if err == nil {
+		p.bundle = b
+		p.written.Store(p.key, bundleWrite{b.ResourceVersion, p.clock.Now()})
+	}
+	return verdict.Verdict{}, err
+}
+
+// setSpec gives a Bundle the expansion, and reports whether that changes its spec.
+func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
+	wanted, present := expand.Digest(spec), expand.Digest(b.Spec)
+	if p.Status.Restored != wanted {
+		p.Status.Restored = ""
+		delete(b.Annotations, v1.AnnotationIsRollback)
+		delete(b.Annotations, annotationRestored)
+	} else {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationIsRollback, "true")
+		if b.Annotations[annotationRestored] == wanted+present {
+			return false
+		}
+		spec = history.CarryPolicies(b, spec)
+		b.Annotations[annotationRestored] = wanted + expand.Digest(spec)
+	}
+	if p.bundle != nil && expand.Digest(spec) == present {
+		return false
+	}
+	b.Spec = spec
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationTemplateRevision, strconv.FormatInt(p.Status.TemplateRevision, 10))
+	return true
+}
+
+func (p *instancePass) passAnnotations(b *v1.Bundle, specChanges bool) {
+	annotations := p.object.GetAnnotations()
+	before, now := passedTo(b), passed{annotations[v1.AnnotationRetry], annotations[v1.AnnotationRollback]}
+	set := func(key, value string) {
+		b.Annotations[key] = value
+		if value == "" {
+			delete(b.Annotations, key)
+		}
+	}
+	if now.Retry != before.Retry {
+		set(v1.AnnotationRetry, now.Retry)
+	}
+	if now.Rollback != before.Rollback {
+		request, err := history.ParseRequest(now.Rollback)
+		text := now.Rollback // The Bundle says what is wrong with it.
+		if err == nil {
+			text = ""
+		}
+		// Forcing needs the right to edit the Bundle.
+		if err == nil && request.Generation == p.Generation {
+			request = history.Request{Generation: b.Generation, Revision: request.Revision}
+			if specChanges {
+				request.Generation++
+			}
+			text = request.String()
+		}
+		set(v1.AnnotationRollback, text)
+	}
+	if now != before {
+		data, _ := json.Marshal(now) // Strings marshal.
+		set(annotationPassed, string(data))
+	}
+}
+
+// own gives the instance its finalizer, and makes it the Bundle's controller.
+func (p *instancePass) own(ctx context.Context, b *v1.Bundle) error {
+	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil || metav1.IsControlledBy(b, p.object) {
+		return err
+	}
+	// The cache can show an orphaned Bundle before it shows that its instance is deleted.
+	if p.bundle != nil {
+		live, err := p.objects.Resource(p.kind.GroupVersionResource()).Namespace(p.Namespace).Get(ctx, p.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		} else if live.GetUID() != p.object.GetUID() || live.GetDeletionTimestamp() != nil {
+			return apierrors.NewConflict(p.kind.GroupVersionResource().GroupResource(), p.Name, errors.New("the instance is deleted"))
+		}
+	}
+	owner := metav1.NewControllerRef(p.object, p.kind.GroupVersionKind)
+	owner.BlockOwnerDeletion = nil // The finalizer does the waiting.
+	b.OwnerReferences = append(b.OwnerReferences, *owner)
+	return nil
+}

@@ -1,0 +1,200 @@
+// Package templatec holds the controllers of templates and of their instances.
+//
+// The template's controller decides which instances may move, and stores that in the template's
+// status. The instance's controller moves one only then, and stores the revision in the instance's
+// status before it changes the Bundle. So a crash at any point lets no further instance move.
+package templatec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/events"
+	"sheaf.dev/sheaf/internal/template/crd"
+	"sheaf.dev/sheaf/internal/template/rollout"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+// Options configure the controllers.
+type Options struct {
+	// Groups are the API groups that templates may use. Default: any that is not Kubernetes' or Sheaf's own.
+	Groups []string
+	// Workers is how many instances are reconciled at once.
+	Workers int
+}
+
+// instanceKey identifies an instance.
+type instanceKey struct {
+	kind schema.GroupKind
+	types.NamespacedName
+}
+
+func (k instanceKey) String() string { return k.kind.String() + " " + k.NamespacedName.String() }
+
+// shared is what both controllers use.
+type shared struct {
+	options  Options
+	cached   client.Client
+	server   client.Reader
+	objects  dynamic.Interface
+	crds     apiextensions.CustomResourceDefinitionInterface
+	recorder record.EventRecorder
+	clock    clock.PassiveClock
+	lane     limit.Lane
+
+	watches *watch.Manager
+	store   *store.Store
+	// compiled holds the stored revisions by UID and resource version.
+	compiled *lru.Cache
+
+	instanceQueue priorityqueue.PriorityQueue[instanceKey]
+	templateQueue priorityqueue.PriorityQueue[reconcile.Request]
+	// spacing holds, by template, how long its next pass waits after an event of an instance.
+	spacing sync.Map
+}
+
+// Add adds both controllers to a manager whose cache holds the Bundles of all namespaces.
+func Add(mgr manager.Manager, o Options) error {
+	cfg := rest.CopyConfig(mgr.GetConfig())
+	cfg.WarningHandlerWithContext = rest.NoWarnings{}
+	s := &shared{
+		options: o, cached: client.WithFieldValidation(client.WithFieldOwner(mgr.GetClient(), v1.FieldManager), execute.NoWarnings), server: mgr.GetAPIReader(),
+		clock: clock.RealClock{}, lane: limit.NewLane(), compiled: lru.New(4096),
+		instanceQueue: newQueue[instanceKey]("instance"), templateQueue: newQueue[reconcile.Request]("template"),
+	}
+	s.store = store.New(s.instanceChanged)
+	extensions, err := apiextensions.NewForConfig(cfg)
+	if err != nil {
+		return err
+	}
+	s.crds, s.objects = extensions.CustomResourceDefinitions(), dynamic.NewForConfigOrDie(cfg) // The configuration has just worked.
+	var recorderErr error
+	s.recorder, recorderErr = events.NewRecorder(mgr)
+	s.watches, err = watch.NewManager(cfg, s.store, watch.Options{
+		Enabled: func(name string, annotations map[string]string) bool {
+			return annotations[v1.AnnotationTemplate] != "" && kube.OptedIn(name, annotations)
+		},
+		Trim:         func(obj *unstructured.Unstructured) { obj.SetManagedFields(nil) },
+		OnKindChange: s.kindChanged,
+	})
+	if err := errors.Join(err, recorderErr); err != nil {
+		return err
+	}
+	return errors.Join(s.addControllers(mgr), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		return s.watches.Run(log.IntoContext(ctx, mgr.GetLogger().WithName("instances")))
+	})))
+}
+
+// newQueue is called early, because informers may report before the workers start.
+func newQueue[T comparable](name string) priorityqueue.PriorityQueue[T] {
+	return priorityqueue.New(name, func(o *priorityqueue.Opts[T]) {
+		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[T](execute.FirstRetry, execute.LastRetry)
+	})
+}
+
+func (s *shared) addControllers(mgr manager.Manager) error {
+	type templateQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	type instanceQueue = workqueue.TypedRateLimitingInterface[instanceKey]
+	const syncTimeout = 10 * time.Minute
+	awaitKinds := func(ctx context.Context) error {
+		select {
+		case <-s.watches.Synced():
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	// One worker, so that two templates cannot both take one kind.
+	templates := builder.ControllerManagedBy(mgr).For(&v1.BundleTemplate{}).
+		Watches(&v1.BundleTemplateRevision{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, r client.Object) []reconcile.Request {
+			return []reconcile.Request{requestFor(r.(*v1.BundleTemplateRevision).Template)}
+		})).
+		WatchesRawSource(source.Func(func(ctx context.Context, _ templateQueue) error { return awaitKinds(ctx) })).
+		WithOptions(ctrlcontroller.Options{CacheSyncTimeout: syncTimeout, NewQueue: func(string, workqueue.TypedRateLimiter[reconcile.Request]) templateQueue { return s.templateQueue }})
+	instances := builder.TypedControllerManagedBy[instanceKey](mgr).Named("instance").
+		Watches(&v1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(s.instancesOfBundle)).
+		Watches(&v1.BundleTemplate{}, handler.TypedFuncs[client.Object, instanceKey]{
+			CreateFunc: func(_ context.Context, e event.CreateEvent, _ instanceQueue) {
+				s.templateChanged(&v1.BundleTemplate{}, e.Object.(*v1.BundleTemplate))
+			},
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ instanceQueue) {
+				s.templateChanged(e.ObjectOld.(*v1.BundleTemplate), e.ObjectNew.(*v1.BundleTemplate))
+			},
+		}).
+		Watches(&v1.BundleTemplateRevision{}, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, r client.Object) []instanceKey {
+			return s.keysOf(crd.Kind(r.(*v1.BundleTemplateRevision).API).GroupKind())
+		})).
+		WatchesRawSource(source.TypedFunc[instanceKey](func(ctx context.Context, _ instanceQueue) error { return awaitKinds(ctx) })).
+		WithOptions(ctrlcontroller.TypedOptions[instanceKey]{
+			MaxConcurrentReconciles: s.options.Workers, CacheSyncTimeout: syncTimeout,
+			NewQueue: func(string, workqueue.TypedRateLimiter[instanceKey]) instanceQueue { return s.instanceQueue },
+		})
+	return errors.Join(templates.Complete(&templateController{shared: s, memories: map[string]*memory{}}), instances.Complete(&instanceController{shared: s}))
+}
+
+// revisionsOf returns a template's stored revisions, and the highest number that their names have taken.
+func (s *shared) revisionsOf(ctx context.Context, t *v1.BundleTemplate) (rs rollout.Revisions, highest int64, err error) {
+	var all v1.BundleTemplateRevisionList
+	if err := s.cached.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, 0, err
+	}
+	rs = rollout.Revisions{}
+	for i := range all.Items {
+		stored := &all.Items[i]
+		if stored.Template == t.Name {
+			highest = max(highest, stored.Revision)
+		}
+		if !rollout.Belongs(stored, t) {
+			continue
+		}
+		id := fmt.Sprint(stored.UID, stored.ResourceVersion)
+		r, known := s.compiled.Get(id)
+		if !known {
+			r = rollout.Load(stored)
+			s.compiled.Add(id, r)
+		}
+		rs[stored.Revision] = r.(*rollout.Revision)
+	}
+	return rs, highest, nil
+}
+
+func (s *shared) meters(ctx context.Context) rollout.Meters {
+	return func() *limit.Meter { return limit.NewMeter(ctx, s.lane, nil, func() {}) }
+}
+
+// ignoreStale drops the error of a write to an object that has changed or gone. Its event brings the next pass.
+func ignoreStale(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,118 @@
+package templatec
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"sheaf.dev/sheaf/internal/status/summary"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/crd"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+// finalize lets a deleted template go if the server confirms that it has no instance. Its CRD stays.
+func (p *templatePass) finalize(ctx context.Context, kind watch.Kind) (done bool, err error) {
+	if kind.CRD != "" {
+		list, err := p.objects.Resource(kind.GroupVersionResource()).List(ctx, metav1.ListOptions{Limit: 1})
+		switch {
+		// Sheaf has put no finalizer on what it may not list.
+		case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && p.stored.Instances.Total == 0:
+		case err != nil:
+			return false, err
+		case len(list.Items) > 0:
+			return false, nil
+		}
+	}
+	rs, _, err := p.revisionsOf(ctx, p.template)
+	if err == nil {
+		err = p.deleteRevisions(ctx, append(slices.Collect(maps.Keys(rs)), p.stored.Revision))
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+}
+
+func (p *templatePass) waitingForInstances() verdict.Verdict {
+	const named = 5
+	var names []string
+	for _, in := range p.instances[:min(len(p.instances), named)] {
+		names = append(names, in.Key().String())
+	}
+	return verdict.Deleting("the template serves its instances until they are deleted: %s%s", strings.Join(names, ", "), andMore(len(p.instances)-len(names)+1))
+}
+
+// releaseInstances lets the instances of a deleted CRD go, which no informer watches any more. Their Bundles
+// are orphaned: deleting one CRD must not take down every application of its kind.
+func (p *templatePass) releaseInstances(ctx context.Context, kind watch.Kind) error {
+	objects := p.objects.Resource(crd.Resource(p.template.Spec.API))
+	list, err := objects.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("listing %s: %w", kind.CRD, err)
+	}
+	for i := range list.Items {
+		obj, b := &list.Items[i], &v1.Bundle{}
+		err := p.server.Get(ctx, client.ObjectKeyFromObject(obj), b)
+		if err == nil && metav1.IsControlledBy(b, obj) {
+			b.OwnerReferences = slices.DeleteFunc(b.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == obj.GetUID() })
+			err = p.cached.Update(ctx, b)
+		}
+		if client.IgnoreNotFound(err) == nil {
+			_, err = setInstanceFinalizer(ctx, objects, obj, controllerutil.RemoveFinalizer)
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setInstanceFinalizer writes an instance's finalizers if change alters them, and returns the instance as it then is.
+func setInstanceFinalizer(ctx context.Context, objects dynamic.NamespaceableResourceInterface, obj *unstructured.Unstructured, change func(client.Object, string) bool) (*unstructured.Unstructured, error) {
+	metadata := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Finalizers: obj.GetFinalizers()}}
+	if changed := change(metadata, v1.Finalizer); !changed {
+		return obj, nil
+	}
+	finalizers, _ := json.Marshal(metadata.Finalizers) // Strings marshal.
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"finalizers":%s}}`, obj.GetResourceVersion(), finalizers)
+	return objects.Namespace(obj.GetNamespace()).Patch(ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
+}
+
+// finalize deletes a deleted instance's Bundle, and lets the instance go when that is gone.
+func (p *instancePass) finalize(ctx context.Context) error {
+	if !controllerutil.ContainsFinalizer(p.object, v1.Finalizer) {
+		return nil
+	}
+	// The cache may not show a Bundle that has just been created.
+	b := &v1.Bundle{}
+	err := p.server.Get(ctx, p.Key(), b)
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if err != nil || !metav1.IsControlledBy(b, p.object) || controllerutil.ContainsFinalizer(p.object, metav1.FinalizerOrphanDependents) {
+		return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+	}
+	v := verdict.Deleting("waiting until its Bundle is gone")
+	if b.DeletionTimestamp == nil {
+		err = p.cached.Delete(ctx, b, client.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	} else if ready := summary.Ready(b.Status); ready.Reason == string(v1.ReasonDeleting) {
+		v.Message += ": " + ready.Message
+	}
+	if err != nil || b.DeletionTimestamp == nil {
+		return err
+	}
+	return p.report(ctx, v)
+}

@@ -1,0 +1,246 @@
+package templatec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"sheaf.dev/sheaf/internal/bundle/compact"
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/status/summary"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/crd"
+	"sheaf.dev/sheaf/internal/template/expand"
+	"sheaf.dev/sheaf/internal/template/rollout"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/watch"
+)
+
+const (
+	// firstReportDelay is how long a new instance that is only progressing goes without a status. One that is quick needs a single write.
+	firstReportDelay = 3 * time.Second
+	// cacheLag is how long a pass waits for the cache to show a Bundle that has just been written.
+	cacheLag = 5 * time.Second
+)
+
+type instanceController struct {
+	*shared
+	// written holds the last write of each instance's Bundle, until the cache shows it.
+	written sync.Map
+}
+
+type bundleWrite struct {
+	resourceVersion string
+	at              time.Time
+}
+
+// instancePass is one reconcile of one instance.
+type instancePass struct {
+	*instanceController
+	// Instance has the next status, and stored is the one that the server has.
+	rollout.Instance
+	stored v1.InstanceStatus
+	key    instanceKey
+	kind   watch.Kind
+	object *unstructured.Unstructured
+	// bundle is nil if there is none.
+	bundle *v1.Bundle
+	// again is when the next pass is due, if no event brings it.
+	again time.Duration
+}
+
+// Reconcile makes one pass over an instance.
+func (c *instanceController) Reconcile(ctx context.Context, key instanceKey) (reconcile.Result, error) {
+	kind, _ := c.watches.Resolve(key.kind.WithVersion("")) // A kind that is not served has no source.
+	obj, _ := c.store.Get(c.watches.Standing(kind), key.Namespace, key.Name)
+	if obj == nil {
+		c.written.Delete(key)
+		return reconcile.Result{}, nil
+	}
+	p := &instancePass{instanceController: c, Instance: rollout.InstanceOf(obj), key: key, kind: kind, object: obj}
+	p.stored = *p.Status.DeepCopy()
+	run := p.run
+	if p.Deleting {
+		run = p.finalize
+	}
+	if err := ignoreStale(run(ctx)); err != nil && ctx.Err() == nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: p.again}, nil
+}
+
+func (p *instancePass) run(ctx context.Context) error {
+	var t v1.BundleTemplate
+	name := p.kind.Annotations[v1.AnnotationTemplate]
+	if err := p.cached.Get(ctx, client.ObjectKey{Name: name}, &t, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
+		return p.report(ctx, verdict.Blocked(v1.ReasonKindNotFound, "the BundleTemplate %s does not exist, so nothing serves this kind", name))
+	} else if err != nil {
+		return err
+	}
+	rs, _, err := p.revisionsOf(ctx, &t)
+	if err != nil || t.Status.Revision == 0 || crd.Kind(t.Spec.API).GroupKind() != p.key.kind {
+		return err
+	}
+	if current, err := p.readBundle(ctx); err != nil || !current {
+		return err
+	}
+	if problem := p.checkOwner(); !problem.IsZero() {
+		return p.report(ctx, problem)
+	}
+	problem, err := p.move(ctx, &t, rs)
+	if err != nil {
+		return err
+	}
+	spec, invalid := p.expand(ctx, rs[p.Status.TemplateRevision])
+	if invalid.IsZero() {
+		invalid, err = p.writeBundle(ctx, spec)
+	}
+	switch {
+	case ctx.Err() != nil, apierror.Stale(err):
+		return cmp.Or(ctx.Err(), err)
+	case err != nil:
+		return errors.Join(errors.New(err.Error()), ignoreStale(p.report(ctx, apierror.Verdict(err))))
+	}
+	return p.report(ctx, cmp.Or(problem, invalid, p.mirror()))
+}
+
+// readBundle reports whether the cache shows this controller's last write. If not, that write's event follows.
+func (p *instancePass) readBundle(ctx context.Context) (current bool, err error) {
+	b := &v1.Bundle{}
+	if err := p.cached.Get(ctx, p.Key(), b); err == nil {
+		p.bundle = b
+	} else if !apierrors.IsNotFound(err) {
+		return false, err
+	}
+	if last, wrote := p.written.Load(p.key); wrote {
+		w := last.(bundleWrite)
+		if order, err := resourceversion.CompareResourceVersion(b.ResourceVersion, w.resourceVersion); (err != nil || order < 0) && p.clock.Since(w.at) < cacheLag {
+			p.again = cacheLag
+			return false, nil
+		}
+		p.written.Delete(p.key)
+	}
+	return true, compact.Expand(b)
+}
+
+// checkOwner returns a verdict unless the instance may write its Bundle.
+func (p *instancePass) checkOwner() verdict.Verdict {
+	b, identity := p.bundle, expand.Identity(p.key.kind, p.Name)
+	if b == nil {
+		return verdict.Verdict{}
+	}
+	switch controller := metav1.GetControllerOfNoCopy(b); {
+	case controller != nil && controller.UID != p.object.GetUID():
+		return verdict.Error(v1.ReasonNotOwned, "Bundle %s exists and belongs to %s %s; give the instance another name", b.Name, controller.Kind, controller.Name)
+	case controller == nil && b.Annotations[v1.AnnotationInstance] != identity:
+		return verdict.Error(v1.ReasonNotOwned, "Bundle %s exists and is not this instance's; give the instance another name or, to replace that Bundle's spec, annotate it %s=%s",
+			b.Name, v1.AnnotationInstance, identity)
+	case b.DeletionTimestamp != nil:
+		return verdict.Progressing("its Bundle is being deleted; it will then be created again")
+	}
+	return verdict.Verdict{}
+}
+
+// expand returns the instance's spec at a revision, which may be nil, or why there is none.
+func (p *instancePass) expand(ctx context.Context, r *rollout.Revision) (v1.BundleSpec, verdict.Verdict) {
+	if r == nil {
+		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template is not stored; waiting for the rollout of another", p.Status.TemplateRevision)
+	}
+	spec, err := r.Expand(p.Instance.Instance, p.meters(ctx)())
+	if err != nil {
+		return spec, p.invalid(r.Number, err)
+	}
+	return spec, verdict.Verdict{}
+}
+
+func (p *instancePass) invalid(revision int64, err error) verdict.Verdict {
+	v := verdict.Error(limit.Reason(err), "revision %d of the template fails for this instance: %v", revision, err)
+	if p.bundle != nil {
+		v.Message += "; its Bundle stays as it is"
+	}
+	return v
+}
+
+// mirror copies the Bundle's status into the instance's, and returns its verdict.
+func (p *instancePass) mirror() verdict.Verdict {
+	b, s := p.bundle, &p.Status
+	if b == nil || b.Status.ObservedGeneration != b.Generation || len(b.Status.Conditions) == 0 {
+		return verdict.Progressing("applying revision %d of the template", s.TemplateRevision)
+	}
+	s.Outputs, s.RolledBackTo, s.Rollback, s.History = b.Status.Outputs, b.Status.RolledBackTo, v1.RollbackStatus{}, nil
+	for _, r := range b.Status.History {
+		mirrored := v1.Revision{Revision: r.Revision, ReadyAt: r.ReadyAt, RolledBack: r.RolledBack}
+		if r.Generation == b.Generation {
+			mirrored.Generation = p.Generation
+		}
+		s.History = append(s.History, mirrored)
+	}
+	request := cmp.Or(passedTo(b).Rollback, b.Annotations[v1.AnnotationRollback])
+	if answer := b.Status.Rollback; answer.Accepted != "" && answer.Accepted == b.Annotations[v1.AnnotationRollback] {
+		s.Rollback.Accepted = request
+	} else if answer.Refused != "" && answer.Refused == b.Annotations[v1.AnnotationRollback] {
+		s.Rollback.Refused = request
+	}
+	return summary.VerdictOf(b.Status)
+}
+
+// report stores the status, if it has changed.
+func (p *instancePass) report(ctx context.Context, v verdict.Verdict) error {
+	wait := firstReportDelay - p.clock.Since(p.object.GetCreationTimestamp().Time)
+	if len(p.stored.Conditions) == 0 && v.State == v1.StateInProgress && wait > 0 && p.bundle != nil {
+		p.again = wait
+		return nil
+	}
+	s := &p.Status
+	s.ObservedGeneration, s.Conditions = p.Generation, summary.Conditions(s.Conditions, v, p.Generation, p.clock.Now())
+	if equality.Semantic.DeepEqual(p.stored, *s) {
+		return nil
+	}
+	status, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s)
+	if err != nil {
+		return err
+	}
+	next := &unstructured.Unstructured{Object: maps.Clone(p.object.Object)}
+	next.Object["status"] = status
+	answer, err := p.objects.Resource(p.kind.GroupVersionResource()).Namespace(p.Namespace).
+		UpdateStatus(ctx, next, metav1.UpdateOptions{FieldManager: v1.FieldManager, FieldValidation: execute.NoWarnings})
+	if err != nil {
+		return err
+	}
+	if v.Stalls() && summary.Ready(v1.BundleStatus{Conditions: p.stored.Conditions}).Reason != string(v.Reason) {
+		p.recorder.Event(answer, corev1.EventTypeWarning, string(v.Reason), v.Brief())
+	}
+	p.stored = *s.DeepCopy()
+	p.assume(answer)
+	return nil
+}
+
+func (p *instancePass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
+	answer, err := setInstanceFinalizer(ctx, p.objects.Resource(p.kind.GroupVersionResource()), p.object, change)
+	if err == nil && answer != p.object && !p.Deleting {
+		p.assume(answer)
+	}
+	return err
+}
+
+// assume serves a write's response from the store until the watch catches up.
+func (p *instancePass) assume(answer *unstructured.Unstructured) {
+	answer.SetManagedFields(nil)
+	p.object = answer
+	p.store.Assume(p.watches.Standing(p.kind), answer)
+}

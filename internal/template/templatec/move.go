@@ -1,0 +1,92 @@
+package templatec
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/expand"
+	"sheaf.dev/sheaf/internal/template/rollout"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// keptLeft is how many of the revisions that it has left an instance remembers.
+const keptLeft = 10
+
+// move takes the instance to the revision that the rollout or its pin gives it. It returns why the instance stays, if that is a problem.
+func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollout.Revisions) (verdict.Verdict, error) {
+	s := &p.Status
+	// After a restore from a backup, only the Bundle knows the revision.
+	if s.TemplateRevision == 0 && p.bundle != nil {
+		s.TemplateRevision, _ = strconv.ParseInt(p.bundle.Annotations[v1.AnnotationTemplateRevision], 10, 64) // 0 is no revision.
+	}
+	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
+	to, err := rollout.Assign(t, settings, rs, p.Instance, s.TemplateRevision)
+	switch {
+	case err != nil:
+		return verdict.Error(v1.ReasonInvalid, "%v", err), nil
+	case to.Revision == s.TemplateRevision, rs[to.Revision] == nil:
+		return verdict.Verdict{}, nil
+	case s.TemplateRevision == 0:
+		s.TemplateRevision = to.Revision
+		return verdict.Verdict{}, nil
+	}
+	e := rollout.Compare(p.Instance, rs[s.TemplateRevision], rs[to.Revision], p.meters(ctx))
+	if rs[s.TemplateRevision] == nil && p.bundle != nil && e.Invalid == nil {
+		e.Changed = expand.Digest(e.After) != expand.Digest(p.bundle.Spec)
+	}
+	switch {
+	case e.Invalid != nil && (to.Back || p.Pin != ""):
+		return p.invalid(to.Revision, e.Invalid), nil
+	case e.Invalid != nil, e.Changed && to.IfUnchanged:
+		return verdict.Verdict{}, nil
+	case e.Changed && to.Back && p.bundle != nil:
+		if blocked, err := p.checkGoingBack(ctx, to.Revision, e.After); err != nil || !blocked.IsZero() {
+			return blocked, err
+		}
+		s.Restored = expand.Digest(e.After)
+	}
+	if p.bundle != nil {
+		s.Left = append(s.Left[max(len(s.Left)+1-keptLeft, 0):], v1.LeftRevision{Revision: s.TemplateRevision, Generation: p.bundle.Generation})
+	}
+	s.TemplateRevision = to.Revision
+	if !e.Changed {
+		return verdict.Verdict{}, nil
+	}
+	// What the Bundle said of the old revision must not count for the new one.
+	s.RolledBackTo, s.Rollback = 0, v1.RollbackStatus{}
+	return verdict.Verdict{}, p.report(ctx, verdict.Progressing("applying revision %d of the template", to.Revision))
+}
+
+// checkGoingBack returns a verdict if a resource that the move would change blocks a rollback.
+func (p *instancePass) checkGoingBack(ctx context.Context, revision int64, spec v1.BundleSpec) (verdict.Verdict, error) {
+	// The cache may not show the Job of a release that has only just been written.
+	b := &v1.Bundle{}
+	if err := p.server.Get(ctx, p.Key(), b); err != nil {
+		return verdict.Verdict{}, err
+	}
+	var since int64
+	for _, left := range p.Status.Left {
+		if left.Revision <= revision {
+			since = left.Generation
+		}
+	}
+	byName := func(spec v1.BundleSpec, name string) string {
+		at := slices.IndexFunc(spec.Resources, func(r v1.Resource) bool { return r.Name == name })
+		if at < 0 {
+			return ""
+		}
+		return expand.Digest(v1.BundleSpec{Resources: []v1.Resource{{Spec: spec.Resources[at].Spec, References: spec.Resources[at].References}}})
+	}
+	by, err := execute.Blocker(ctx, p.server, b, since, func(r v1.ResourceStatus) bool {
+		return byName(spec, r.Name) == "" || byName(spec, r.Name) != byName(b.Spec, r.Name)
+	})
+	if by.Resource == "" {
+		return verdict.Verdict{}, err
+	}
+	return verdict.Error(v1.ReasonRollbackBlocked, "it stays on revision %d of the template, and does not go back to %d: %s",
+		p.Status.TemplateRevision, revision, history.DescribeBlocker(by)), nil
+}

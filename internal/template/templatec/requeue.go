@@ -1,0 +1,85 @@
+package templatec
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"sheaf.dev/sheaf/internal/template/crd"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+// shortestSpacing is the least time between an event of an instance and its template's pass, which reads all instances.
+const shortestSpacing = 200 * time.Millisecond
+
+func requestFor(template string) reconcile.Request {
+	return reconcile.Request{NamespacedName: types.NamespacedName{Name: template}}
+}
+
+// instanceChanged requeues an instance and its template.
+func (s *shared) instanceChanged(change store.Change) {
+	key := change.Key()
+	if key.Name == "" {
+		s.instanceQueue.AddWithOpts(priorityqueue.AddOpts{}, s.keysOf(key.Kind)...)
+	} else {
+		s.instanceQueue.Add(instanceKey{key.Kind, types.NamespacedName{Namespace: key.Namespace, Name: key.Name}})
+	}
+	kind, _ := s.watches.Resolve(change.Source.Kind) // The annotations are there whenever the CRD is.
+	template := kind.Annotations[v1.AnnotationTemplate]
+	spacing, _ := s.spacing.LoadOrStore(template, shortestSpacing)
+	s.templateQueue.AddAfter(requestFor(template), spacing.(time.Duration))
+}
+
+// kindChanged requeues every template that claims a kind. Before the cache has synced it finds none, and all are queued anyway.
+func (s *shared) kindChanged(kind schema.GroupKind) {
+	for _, t := range s.templates(context.Background()) {
+		if crd.Kind(t.Spec.API).Group == kind.Group {
+			s.templateQueue.Add(requestFor(t.Name))
+		}
+	}
+}
+
+func (s *shared) templates(ctx context.Context) []v1.BundleTemplate {
+	var all v1.BundleTemplateList
+	_ = s.cached.List(ctx, &all, client.UnsafeDisableDeepCopy)
+	return all.Items
+}
+
+// keysOf returns the instances of a kind. If they are not known yet, their source's event follows.
+func (s *shared) keysOf(gk schema.GroupKind) (keys []instanceKey) {
+	kind, _ := s.watches.Resolve(gk.WithVersion(""))
+	all, _ := s.store.All(s.watches.Standing(kind))
+	for _, obj := range all {
+		keys = append(keys, instanceKey{gk, client.ObjectKeyFromObject(obj)})
+	}
+	return keys
+}
+
+// instancesOfBundle returns each instance that could have the Bundle's name, whether or not it owns the Bundle.
+func (s *shared) instancesOfBundle(ctx context.Context, b client.Object) (keys []instanceKey) {
+	for _, t := range s.templates(ctx) {
+		keys = append(keys, instanceKey{crd.Kind(t.Spec.API).GroupKind(), client.ObjectKeyFromObject(b)})
+	}
+	return keys
+}
+
+// templateChanged requeues the instances whose revision the change can affect.
+func (s *shared) templateChanged(before, after *v1.BundleTemplate) {
+	kind := crd.Kind(after.Spec.API).GroupKind()
+	for _, m := range after.Status.Rollout.Moving {
+		if m.Since == nil {
+			s.instanceQueue.Add(instanceKey{kind, types.NamespacedName{Namespace: m.Namespace, Name: m.Name}})
+		}
+	}
+	a, b := before.Status.Rollout, after.Status.Rollout
+	if before.Generation != after.Generation || before.Status.Revision != after.Status.Revision || a.Halted != b.Halted || a.Reverted != b.Reverted {
+		s.instanceQueue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, s.keysOf(kind)...)
+	}
+}

@@ -1,0 +1,131 @@
+package templatec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/expand"
+	"sheaf.dev/sheaf/internal/template/rollout"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+func revisionName(template string, number int64) string {
+	return fmt.Sprintf("%s-%d", template, number)
+}
+
+// accept makes the spec's content the newest revision, unless it returns why that cannot be.
+func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdict, error) {
+	t, m := p.template, p.memory
+	digest, current := rollout.Digest(t.Spec.TemplateContent), p.revisions[t.Status.Revision]
+	if current != nil && current.Digest == digest || t.DeletionTimestamp != nil {
+		m.candidate, m.rejections = nil, nil
+		return verdict.Verdict{}, nil
+	}
+	if current == nil && t.Status.Revision != 0 {
+		// The cache may not show the revision yet, and then its event follows.
+		if err := p.server.Get(ctx, client.ObjectKey{Name: revisionName(t.Name, t.Status.Revision)}, &v1.BundleTemplateRevision{}); !apierrors.IsNotFound(err) {
+			return unknown, err
+		}
+	}
+	if m.candidate == nil || m.candidate.Digest != digest {
+		m.candidate = &rollout.Revision{Template: expand.Compile(t.Spec.TemplateContent), Digest: digest}
+	}
+	problem, err := p.rehearse(ctx, m.candidate)
+	if !problem.IsZero() && current != nil {
+		problem.Message = fmt.Sprintf("%s. Revision %d serves on", problem.Brief(), current.Number)
+	}
+	if err != nil || !problem.IsZero() {
+		return problem, err
+	}
+	return verdict.Verdict{}, p.storeRevision(ctx, highest)
+}
+
+// rehearse tries a revision on every instance, and its CRD on the server. It writes nothing.
+func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision) (verdict.Verdict, error) {
+	if errs := candidate.Errors; len(errs) > 0 {
+		return verdict.Error(limit.Reason(errs[0]), "%v%s", errs[0], andMore(len(errs))), nil
+	}
+	start := p.clock.Now()
+	earlier, causes := p.memory.rejections, []string{}
+	p.memory.rejections = map[types.NamespacedName]outcome{}
+	for _, in := range p.instances {
+		o := earlier[in.Key()]
+		if inputs := p.inputsOf(in, candidate); o.inputs != inputs {
+			// An instance that has no status yet is about to get the stable revision.
+			e := rollout.Rehearse(ctx, in, p.revisions[cmp.Or(in.Status.TemplateRevision, p.revisions.Stable())], candidate, p.meters(ctx))
+			o = outcome{inputs: inputs, change: e.Change()}
+			if e.Rejects() {
+				o.rejection = fmt.Sprintf("instance %s: %v", in.Key(), e.Invalid)
+			}
+		}
+		p.memory.rejections[in.Key()] = o
+		if o.rejection != "" && !in.Deleting {
+			causes = append(causes, o.rejection)
+		}
+	}
+	rehearsals.Observe(p.clock.Since(start).Seconds())
+	if len(causes) > 0 {
+		return verdict.Error(v1.ReasonRejected, "%s%s", causes[0], andMore(len(causes))), ctx.Err()
+	}
+	_, err := p.writeCRD(ctx, candidate, metav1.DryRunAll)
+	if refusal, refused := errors.AsType[execute.Refusal](err); refused {
+		return refusal.Verdict, nil
+	} else if apierrors.IsInvalid(err) {
+		return apierror.Verdict(err), nil
+	}
+	return verdict.Verdict{}, err
+}
+
+func andMore(total int) string {
+	if total > 1 {
+		return fmt.Sprintf(" (and %d more)", total-1)
+	}
+	return ""
+}
+
+// storeRevision stores the candidate, and makes it the one that rolls out.
+func (p *templatePass) storeRevision(ctx context.Context, highest int64) error {
+	t, r := p.template, *p.memory.candidate
+	// A crash, or a restore from a backup, can leave the revision stored and the status without it.
+	if newest := p.revisions[highest]; newest != nil && newest.Digest == r.Digest && highest > t.Status.Revision {
+		r = *newest
+	} else {
+		r.Number, r.RolledOut = max(highest, t.Status.Revision)+1, len(p.revisions) == 0
+		stored := &v1.BundleTemplateRevision{
+			ObjectMeta: metav1.ObjectMeta{Name: revisionName(t.Name, r.Number)},
+			Template:   t.Name, Revision: r.Number, RolledOut: r.RolledOut, API: t.Spec.API, TemplateContent: t.Spec.TemplateContent,
+		}
+		if err := p.cached.Create(ctx, stored); err != nil {
+			return err
+		}
+	}
+	p.revisions[r.Number], t.Status.Revision, t.Status.Rollout = &r, r.Number, rollout.Restart(t.Status.Rollout)
+	p.memory.changes, p.memory.rejections = p.memory.rejections, nil
+	return nil
+}
+
+func (p *templatePass) markRolledOut(ctx context.Context, number int64) error {
+	stored := &v1.BundleTemplateRevision{ObjectMeta: metav1.ObjectMeta{Name: revisionName(p.template.Name, number)}}
+	return p.cached.Patch(ctx, stored, client.RawPatch(types.MergePatchType, []byte(`{"rolledOut":true}`)))
+}
+
+func (p *templatePass) deleteRevisions(ctx context.Context, numbers []int64) error {
+	for _, number := range numbers {
+		stored := &v1.BundleTemplateRevision{ObjectMeta: metav1.ObjectMeta{Name: revisionName(p.template.Name, number)}}
+		if err := p.cached.Delete(ctx, stored); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package templatec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/status/summary"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/rollout"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+type templateController struct {
+	*shared
+	memories map[string]*memory
+}
+
+// memory spares a template's pass the expansions of the last one.
+type memory struct {
+	// candidate is the spec's content, until it is accepted.
+	candidate *rollout.Revision
+	// outcomes are by instance, and hold for one version of it and one pair of revisions.
+	changes, rejections map[types.NamespacedName]outcome
+}
+
+type outcome struct {
+	inputs    string
+	change    rollout.Change
+	rejection string
+}
+
+// templatePass is one reconcile of one template.
+type templatePass struct {
+	*shared
+	memory *memory
+	// template has the next status, and stored is the one that the server has.
+	template  *v1.BundleTemplate
+	stored    v1.BundleTemplateStatus
+	revisions rollout.Revisions
+	instances []rollout.Instance
+	recheck   time.Time
+}
+
+// Reconcile makes one pass over a template.
+func (c *templateController) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	p := &templatePass{shared: c.shared, template: &v1.BundleTemplate{}, memory: cmp.Or(c.memories[req.Name], &memory{})}
+	if err := c.cached.Get(ctx, req.NamespacedName, p.template); err != nil {
+		delete(c.memories, req.Name)
+		c.spacing.Delete(req.Name)
+		forgetMetrics(req.Name)
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	c.memories[req.Name], p.stored = p.memory, *p.template.Status.DeepCopy()
+
+	err := p.run(ctx)
+	const perInstance, longest = 2 * time.Millisecond, 5 * time.Second
+	c.spacing.Store(req.Name, min(shortestSpacing+time.Duration(len(p.instances))*perInstance, longest))
+	if err != nil || p.recheck.IsZero() {
+		return reconcile.Result{}, ignoreStale(err)
+	}
+	return reconcile.Result{RequeueAfter: max(p.recheck.Sub(c.clock.Now()), time.Millisecond)}, nil
+}
+
+func (p *templatePass) run(ctx context.Context) error {
+	t := p.template
+	kind, problem := p.observe()
+	switch {
+	case kind.CRD != "" && problem.Reason == v1.ReasonDeleting:
+		p.recheck = p.clock.Now().Add(time.Second)
+		return errors.Join(p.releaseInstances(ctx, kind), p.report(ctx, problem))
+	case t.DeletionTimestamp != nil && len(p.instances) == 0:
+		if done, err := p.finalize(ctx, kind); done || err != nil {
+			return err
+		}
+	}
+	if !problem.IsZero() {
+		return p.report(ctx, problem)
+	}
+	if t.DeletionTimestamp == nil {
+		if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
+			return err
+		}
+	}
+	rs, highest, err := p.revisionsOf(ctx, t)
+	if err != nil {
+		return err
+	}
+	p.revisions = rs
+	problem, err = p.accept(ctx, highest)
+	if err != nil {
+		return p.reportFailure(ctx, err)
+	}
+	if rs[t.Status.Revision] == nil {
+		return p.report(ctx, cmp.Or(problem, verdict.Progressing("storing revision %d", t.Status.Revision)))
+	}
+	serving, err := p.define(ctx, kind)
+	if err != nil {
+		return p.reportFailure(ctx, err)
+	}
+	return p.roll(ctx, cmp.Or(problem, serving))
+}
+
+// roll takes one step of the rollout. A problem overrules what the rollout says of itself.
+func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error {
+	t, target := p.template, p.revisions[p.template.Status.Revision]
+	settings, errs := rollout.ParseSettings(t.Spec.Rollout)
+	if len(errs) > 0 {
+		problem = cmp.Or(problem, verdict.Error(v1.ReasonInvalid, "%v", errs[0]))
+	}
+	earlier := p.memory.changes
+	p.memory.changes = map[types.NamespacedName]outcome{}
+	step := rollout.Next(rollout.Facts{Template: t, Settings: settings, Instances: p.instances, RolledOut: target.RolledOut, Now: p.clock.Now(), ChangeOf: func(in rollout.Instance) rollout.Change {
+		o := earlier[in.Key()]
+		if inputs := p.inputsOf(in, target); o.inputs != inputs {
+			o = outcome{inputs: inputs, change: rollout.Compare(in, p.revisions[in.Status.TemplateRevision], target, p.meters(ctx)).Change()}
+		}
+		p.memory.changes[in.Key()] = o
+		return o.change
+	}})
+	if ctx.Err() != nil {
+		return ctx.Err() // A cancelled expansion looks invalid.
+	}
+	t.Status.Rollout, t.Status.Instances, p.recheck = step.Status, step.Counts, step.Recheck
+	if t.DeletionTimestamp != nil {
+		problem = p.waitingForInstances()
+	}
+	// The revision is marked after the status names it, and before the status says Ready.
+	if step.Done && !target.RolledOut && p.stored.Revision != target.Number {
+		step.Verdict = verdict.Progressing("revision %d is accepted", target.Number)
+	} else if step.Done && !target.RolledOut {
+		if err := p.markRolledOut(ctx, target.Number); err != nil {
+			return err
+		}
+	}
+	if err := p.report(ctx, cmp.Or(problem, step.Verdict)); err != nil {
+		return err
+	}
+	return p.deleteRevisions(ctx, p.revisions.Unused(t.Status, p.instances))
+}
+
+func (p *templatePass) inputsOf(in rollout.Instance, to *rollout.Revision) string {
+	return fmt.Sprint(in.Version, in.Status.TemplateRevision, p.revisions[in.Status.TemplateRevision] == nil, to.Digest)
+}
+
+// reportFailure says in the status which request has failed, and returns the error for a retry.
+func (p *templatePass) reportFailure(ctx context.Context, err error) error {
+	if !apierror.Stale(err) && ctx.Err() == nil {
+		_ = p.report(ctx, apierror.Verdict(err)) // The retry reports again.
+	}
+	return fmt.Errorf("%v", err) //nolint:errorlint // A conflict on another object brings no event, so it must not look stale.
+}
+
+// report stores the status, if it has changed.
+func (p *templatePass) report(ctx context.Context, v verdict.Verdict) error {
+	t := p.template
+	if v.IsZero() || v == unknown && p.stored.ObservedGeneration == t.Generation {
+		return nil
+	}
+	t.Status.ObservedGeneration = t.Generation
+	t.Status.Conditions = summary.Conditions(t.Status.Conditions, v, t.Generation, p.clock.Now())
+	measure(t)
+	if equality.Semantic.DeepEqual(p.stored, t.Status) {
+		return nil
+	}
+	if err := p.cached.Status().Update(ctx, t); err != nil {
+		return err
+	}
+	was := summary.Ready(v1.BundleStatus{Conditions: p.stored.Conditions})
+	if changed := was.Reason != string(v.Reason) || was.ObservedGeneration != t.Generation; changed && v.Stalls() {
+		p.recorder.Event(t, corev1.EventTypeWarning, string(v.Reason), v.Brief())
+	} else if changed && v.State == v1.StateReady {
+		p.recorder.Event(t, corev1.EventTypeNormal, string(v.Reason), v.Brief())
+	}
+	p.stored = *t.Status.DeepCopy()
+	return nil
+}
+
+func (p *templatePass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
+	before := p.template.DeepCopy()
+	if changed := change(p.template, v1.Finalizer); !changed {
+		return nil
+	}
+	return p.cached.Patch(ctx, p.template, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}

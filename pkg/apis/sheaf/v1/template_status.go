@@ -1,0 +1,134 @@
+package v1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// BundleTemplateStatus reports on a template, and is the record of its rollout.
+type BundleTemplateStatus struct {
+	// ObservedGeneration is the generation that this status describes, or -1 until Sheaf has seen the template.
+	// +optional
+	// +kubebuilder:default=-1
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions are Ready, Reconciling and Stalled. Ready means that the kind is served, and that the rollout is over.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Revision is the newest revision that was accepted.
+	// +optional
+	Revision int64 `json:"revision,omitempty"`
+
+	// Instances counts the instances.
+	// +optional
+	Instances InstanceCounts `json:"instances"`
+
+	// Rollout is the state of the rollout of that revision.
+	// +optional
+	Rollout RolloutStatus `json:"rollout,omitzero"`
+
+	// Definition identifies the CustomResourceDefinition as Sheaf last wrote it.
+	// +optional
+	Definition string `json:"definition,omitempty"`
+}
+
+// InstanceCounts counts a template's instances.
+type InstanceCounts struct {
+	// Total counts all of them.
+	// +optional
+	Total int32 `json:"total"`
+
+	// Updated counts those at the newest revision.
+	// +optional
+	Updated int32 `json:"updated"`
+
+	// Ready counts those that are Ready, at any revision.
+	// +optional
+	Ready int32 `json:"ready"`
+
+	// Pinned counts those that are pinned or skipped.
+	// +optional
+	Pinned int32 `json:"pinned"`
+}
+
+// RolloutStatus is the state of a rollout. It is stored before any instance moves.
+type RolloutStatus struct {
+	// Wave counts the waves that are finished.
+	// +optional
+	Wave int32 `json:"wave,omitempty"`
+
+	// Proven says that one instance has stayed Ready at the revision, so that several may move at once.
+	// +optional
+	Proven bool `json:"proven,omitempty"`
+
+	// Moving lists the instances that are allowed to change.
+	// +optional
+	// +listType=atomic
+	Moving []InstanceMove `json:"moving,omitempty"`
+
+	// Halted names the instance that has failed, and the cause.
+	// +optional
+	Halted string `json:"halted,omitempty"`
+
+	// Reverted says that the instances at the revision are to go back.
+	// +optional
+	Reverted bool `json:"reverted,omitempty"`
+
+	// Retry is the template's sheaf.dev/retry annotation when the rollout halted. Another value resumes it.
+	// +optional
+	Retry string `json:"retry,omitempty"`
+}
+
+// InstanceMove is one instance on its way to a revision.
+type InstanceMove struct {
+	// Namespace is the instance's.
+	Namespace string `json:"namespace"`
+
+	// Name is the instance's.
+	Name string `json:"name"`
+
+	// Revision is where it is going.
+	Revision int64 `json:"revision"`
+
+	// WasUnready says that it was not Ready before, so that it halts nothing.
+	// +optional
+	WasUnready bool `json:"wasUnready,omitempty"`
+
+	// Since is when it was first seen at that revision.
+	// +optional
+	Since *metav1.MicroTime `json:"since,omitempty"`
+
+	// ReadySince is when its soak began.
+	// +optional
+	ReadySince *metav1.MicroTime `json:"readySince,omitempty"`
+}
+
+// InstanceStatus is the status of an object of a template's kind.
+type InstanceStatus struct {
+	// ObservedGeneration is the generation that this status describes, or -1 until Sheaf has seen the instance.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are those of the Bundle, unless the instance has a problem of its own.
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Outputs are those of the Bundle.
+	Outputs map[string]runtime.RawExtension `json:"outputs,omitempty"`
+	// TemplateRevision is the revision that the instance runs. It is stored before the Bundle changes.
+	TemplateRevision int64 `json:"templateRevision,omitempty"`
+	// Left lists the last revisions that the instance has left, each with the generation that its Bundle then had.
+	Left []LeftRevision `json:"left,omitempty"`
+	// Restored identifies the spec that a revert or a pin has restored, while the Bundle has that spec.
+	Restored string `json:"restored,omitempty"`
+
+	// History, RolledBackTo and Rollback are those of the Bundle, with the instance's generation and annotation.
+	History      []Revision     `json:"history,omitempty"`
+	RolledBackTo int64          `json:"rolledBackTo,omitempty"`
+	Rollback     RollbackStatus `json:"rollback,omitzero"`
+}
+
+// LeftRevision says when an instance left a revision.
+type LeftRevision struct {
+	Revision   int64 `json:"revision"`
+	Generation int64 `json:"generation"`
+}
