@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -108,7 +111,11 @@ func Add(mgr manager.Manager, o Options) error {
 	}
 	c.podLabels.labels = map[store.Key]map[string]map[string]string{}
 	c.store = store.New(c.objectChanged)
-	c.direct, err = client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), apiextv1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	c.direct, err = client.New(mgr.GetConfig(), client.Options{Scheme: scheme, Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err := errors.Join(err, c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {
 		return err
 	}

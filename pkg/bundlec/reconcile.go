@@ -83,7 +83,7 @@ func (p *pass) run(ctx context.Context) error {
 	if p.unreadable.IsZero() {
 		p.Inventory = p.Plan.Inventory(p.status.prior, p.Kinds.Identity)
 	}
-	if started, err := p.rollBackOnRequest(ctx); started {
+	if endsPass, err := p.rollBackOnRequest(ctx); endsPass {
 		return err
 	}
 	switch {

@@ -50,8 +50,8 @@ func (a archive) running(ctx context.Context, s v1.BundleStatus) (*v1.Bundle, ve
 	return b, why
 }
 
-// rollBackOnRequest starts the rollback that the annotation asks for. If it cannot, the pass goes on and reports why.
-func (p *pass) rollBackOnRequest(ctx context.Context) (started bool, err error) {
+// rollBackOnRequest starts the rollback that the annotation asks for. If it refuses, the pass goes on and reports why.
+func (p *pass) rollBackOnRequest(ctx context.Context) (endsPass bool, err error) {
 	b, next := p.status.bundle, p.currentStatus()
 	text := b.Annotations[v1.AnnotationRollback]
 	request, err := history.Requested(b, next)
@@ -63,12 +63,15 @@ func (p *pass) rollBackOnRequest(ctx context.Context) (started bool, err error) 
 	default:
 		p.refusal = p.checkRollback(ctx, next, request)
 	}
-	if !p.refusal.IsZero() {
-		p.refusal.Message = fmt.Sprintf("the rollback is refused: %s; to withdraw it, remove the annotation %s", p.refusal.Brief(), v1.AnnotationRollback)
-		if p.refusal.Stalls() {
-			p.status.prior.Rollback.Refused = text
-		}
+	const advice = "; to withdraw it, remove the annotation " + v1.AnnotationRollback
+	switch {
+	case p.refusal.Stalls():
+		p.refusal.Message, p.status.prior.Rollback.Refused = "the rollback is refused: "+p.refusal.Brief()+advice, text
 		return false, nil
+	case !p.refusal.IsZero():
+		// Until the answer is known, the spec that the user wants to leave is applied no further.
+		p.refusal.Message = "the rollback cannot begin yet: " + p.refusal.Brief() + advice
+		return true, p.conclude(ctx, next, p.refusal)
 	}
 	next.Rollback.Accepted = text
 	return true, p.beginRollback(ctx, next, request.Revision, "request", fmt.Sprintf("generation %d was rolled back on request", b.Generation))
@@ -147,9 +150,11 @@ func (p *pass) rehearse(ctx context.Context, b *v1.Bundle, r v1.Revision) error 
 	restored, as := history.Restore(b, spec), p.watched.identities[0]
 	restored.Spec.Suspend = false
 	result, err := diff.As(p.objectsAs(as), as.Account == nil, p.direct, p.discovery, p.serverVersion).Change(ctx, b, restored)
-	switch {
-	case err != nil:
+	switch failure, _ := errors.AsType[execute.Refusal](err); {
+	case failure.Stalls():
 		return refuse("it would now be refused: %v", err)
+	case err != nil:
+		return err
 	case result.Refusal() != "":
 		return refuse("it would now be refused: %s", result.Refusal())
 	}

@@ -25,6 +25,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -33,6 +34,8 @@ import (
 
 // newUID stands in for the UID of a Bundle that is not created yet.
 const newUID = "00000000-0000-0000-0000-000000000000"
+
+var errStalls = errors.New("the Bundle would stall")
 
 // Action is what would happen to an object.
 type Action string
@@ -145,7 +148,7 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 	return c.Change(ctx, stored, b)
 }
 
-// Change returns what the controller would do if a stored Bundle became b.
+// Change returns what the controller would do if a stored Bundle became b. An execute.Refusal tells whether the error may pass.
 func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, error) {
 	d := newDryRun(c, plan.Compile(b))
 	d.meter = limit.NewMeter(ctx, limit.NewLane(), nil, func() {})
@@ -157,7 +160,7 @@ func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, erro
 	x.Kinds = execute.ResolveKinds(b, c.confined, records, func(gvk schema.GroupVersionKind) (watch.Kind, error) { return d.resolve(ctx, gvk) })
 	x.Inventory = d.plan.Inventory(stored.Status, x.Kinds.Identity)
 	for _, invalid := range d.plan.Errors {
-		d.fail(fmt.Errorf("the Bundle would stall: %s", invalid))
+		d.fail(fmt.Errorf("%w: %s", errStalls, invalid))
 	}
 	if d.err == nil {
 		d.fail(x.Reconcile(ctx))
@@ -169,11 +172,16 @@ func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, erro
 	}
 	for _, cause := range x.Causes {
 		if cause.Stalls() {
-			d.fail(fmt.Errorf("the Bundle would stall: %s", cause.Message))
+			d.fail(fmt.Errorf("%w: %s", errStalls, cause.Message))
 		}
 	}
 	if d.err != nil {
-		return Result{}, errors.New(d.secrets.Scrub(d.err.Error()))
+		why := apierror.Verdict(d.err)
+		if errors.Is(d.err, errStalls) {
+			why.Reason = v1.ReasonInvalid
+		}
+		why.Message = d.secrets.Scrub(d.err.Error())
+		return Result{}, execute.Refusal{Verdict: why}
 	}
 	changes, err := d.describe(plan.Compile(stored))
 	return Result{append([]Change{}, changes...), d.manualEdits}, err
