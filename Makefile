@@ -4,6 +4,7 @@
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
 GENERATE := "$(CURDIR)/hack/generate-api.sh" "$(CURDIR)/$(TOOLS)/controller-gen"
+SCHEMAS := go run ./hack/schemas internal/server/crdinstall/crds
 
 # Without a VERSION, `sheaf version` tells what Go reads off the checkout.
 VERSION =
@@ -80,14 +81,16 @@ lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
 	$(TOOLS)/golangci-lint run --build-tags cluster,upgrade ./...
 	cd hack/tools/image && "$(CURDIR)/$(TOOLS)/golangci-lint" run ./...
 
-generate: $(TOOLS)/controller-gen $(HELM) ## Write the CRDs and deep copies from pkg/apis, and deploy/sheaf.yaml from the chart
+generate: $(TOOLS)/controller-gen $(HELM) ## Write the CRDs, schemas and deep copies from pkg/apis, and deploy/sheaf.yaml from the chart
 	$(GENERATE)
+	$(SCHEMAS) deploy/schemas
 	hack/render-manifest.sh $(HELM) >bin/sheaf.yaml
 	mv bin/sheaf.yaml deploy/sheaf.yaml
 
 verify: $(TOOLS)/controller-gen $(HELM) ## Fail if generated files, go.mod or go.sum are stale
 	hack/verify-generated.sh $(GENERATE)
 	hack/render-manifest.sh $(HELM) | diff -u deploy/sheaf.yaml - || { echo "deploy/sheaf.yaml is stale: run make generate" >&2; exit 1; }
+	$(SCHEMAS) bin/schemas && diff -ru deploy/schemas bin/schemas || { echo "deploy/schemas is stale: run make generate" >&2; exit 1; }
 	go mod tidy -diff
 
 kube: ## Fetch the test cluster's programs, and print their folder

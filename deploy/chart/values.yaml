@@ -51,6 +51,8 @@ rbac:
   impersonate: true
   # Add permissions for Bundles to the standard view, edit and admin roles.
   userRoles: true
+  # If false, the view role cannot read Bundles, which may hold Secrets.
+  viewBundles: true
 
 # The ServiceMonitor and the PrometheusRule need the Prometheus operator.
 # Set the labels that your Prometheus uses to select them.

@@ -29,7 +29,7 @@ func run(t *testing.T, stdin string, args ...string) result {
 
 func TestAsAPluginItGoesByKubectlsNameAndCompletes(t *testing.T) {
 	t.Parallel()
-	assert.Contains(t, run(t, "", "/bin/kubectl-sheaf", "status", "--help").stdout, "kubectl sheaf status [NAME]")
+	assert.Contains(t, run(t, "", "/bin/kubectl-sheaf", "status", "--help").stdout, "kubectl sheaf status [[KIND/]NAME]")
 	assert.Contains(t, run(t, "", "kubectl-sheaf.exe", "--help").stdout, "kubectl sheaf [command]")
 	assert.NotContains(t, run(t, "", "sheaf", "status", "--help").stdout, "kubectl sheaf")
 	assert.Regexp(t, `^validate\t.*\n:4\n$`, run(t, "", "kubectl_complete-sheaf", "val").stdout)

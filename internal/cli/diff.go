@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/cli/terminal"
@@ -92,11 +93,15 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 		return nil, err
 	}
 
+	var beside []*unstructured.Unstructured
+	for i := range in.others {
+		beside = append(beside, &in.others[i].Unstructured)
+	}
 	for _, b := range in.bundles {
 		if explicit && b.Namespace != namespace {
 			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
 		}
-		result, err := cluster.Bundle(cmd.Context(), b)
+		result, err := cluster.With(beside).Bundle(cmd.Context(), b)
 		if err != nil {
 			return nil, fmt.Errorf("previewing Bundle %s: %w", b.Name, err)
 		}

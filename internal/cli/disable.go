@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,10 +27,11 @@ made. No object is deleted; the Bundles that use the kind are named, and wait.`,
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "change nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		cluster, crd, err := findCRD(ctx, conn, args[0])
+		cluster, crds, err := findCRDs(ctx, conn, []string{strings.TrimLeft(args[0], optionalMark)})
 		if err != nil {
 			return err
 		}
+		crd := crds[0]
 		users, err := usersOfKinds(ctx, cluster, "")
 		if err != nil {
 			return err

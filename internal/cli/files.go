@@ -9,6 +9,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"sheaf.dev/sheaf/internal/cli/manifest"
+	"sheaf.dev/sheaf/internal/cli/pack"
 	"sheaf.dev/sheaf/internal/cli/validate"
 	"sheaf.dev/sheaf/internal/template/crd"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -31,6 +32,7 @@ type input struct {
 	// others are of kinds that no template in the files defines.
 	others   []manifest.Document
 	mistakes []error
+	warnings []validate.Error
 }
 
 // readInput reads the Bundles, templates and instances in files.
@@ -44,12 +46,17 @@ func readInput(cmd *cobra.Command, files []string, namespace string) *input {
 			t, mistakes := validate.ReadTemplate(doc)
 			in.templates, byKind[crd.Kind(t.Spec.API).GroupKind()] = append(in.templates, t), t
 			in.add(nil, mistakes)
+			in.warnings = append(in.warnings, t.Warnings...)
 		}
 	}
 	for _, doc := range docs {
 		switch t, isInstance := byKind[doc.GroupVersionKind().GroupKind()]; {
 		case validate.Concerns(doc):
-			in.add(validate.Bundle(cmd.Context(), doc, namespace))
+			b, mistakes := validate.Bundle(cmd.Context(), doc, namespace)
+			in.add(b, mistakes)
+			if note := pack.SizeNote(b); note != "" && len(mistakes) == 0 {
+				in.warnings = append(in.warnings, validate.Error{File: doc.File, Line: doc.Line(""), Message: "warning: " + note})
+			}
 		case !isInstance:
 			in.others = append(in.others, doc)
 		case len(t.Compiled.Errors) == 0:

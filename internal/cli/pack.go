@@ -11,25 +11,39 @@ import (
 	"sheaf.dev/sheaf/internal/cli/pack"
 )
 
+var placements = []string{"inline", "separate"}
+
 func newPackCommand() *cobra.Command {
 	var o pack.Options
 	cmd := &cobra.Command{
 		Use:   "pack NAME -f FILE",
 		Short: "Turn plain manifests into a Bundle",
 		Long: `Turn plain manifests into a Bundle, with the dependencies that they imply.
-What cannot be carried over, such as a Helm hook, is named on standard error.`,
+The hooks, weights and sync waves of Helm and Argo CD become dependencies too.
+What cannot be carried over, such as a test hook, is named on standard error.`,
 		Example: `  helm template shop ./chart | sheaf pack shop -f - > shop.yaml
 
   # Take over a release that is running
-  helm get manifest shop -n prod | sheaf pack shop -n prod -f - --adopt > shop.yaml`,
+  (helm get manifest shop -n prod; helm get hooks shop -n prod) | sheaf pack shop -n prod -f - --adopt > shop.yaml
+
+  # Install an operator, with its permissions and its CRDs
+  helm template op ./chart -n op --include-crds |
+    sheaf pack op -n op -f - --service-account sheaf --crds=separate | kubectl apply --server-side -f -`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	files, out := addFiles(cmd, true), addOutput(cmd, "yaml", "yaml", "json")
 	cmd.Flags().StringVarP(&o.Namespace, "namespace", "n", "", "the Bundle's namespace (default: the one that the manifests name)")
 	cmd.Flags().BoolVar(&o.Adopt, "adopt", false, "take over the objects that exist already")
+	cmd.Flags().StringVar(&o.ServiceAccount, "service-account", "", "the Bundle's service account; it is printed too, with the least permissions")
+	secrets, crds := &output{"inline", placements}, &output{"inline", placements}
+	cmd.Flags().Var(secrets, "secrets", "inline, or separate to print Secrets beside the Bundle")
+	cmd.Flags().Var(crds, "crds", "inline, or separate to print CRDs beside the Bundle, opted in")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		o.Name = args[0]
+		o.Name, o.SeparateSecrets, o.SeparateCRDs = args[0], secrets.format == "separate", crds.format == "separate"
+		if o.ServiceAccount != "" && len(validation.IsDNS1123Subdomain(o.ServiceAccount)) > 0 {
+			return fmt.Errorf("--service-account: %q is not the name of a service account", o.ServiceAccount)
+		}
 		if len(validation.IsDNS1123Subdomain(o.Name)) > 0 {
 			return fmt.Errorf("%q cannot name a Bundle; use lower-case letters, digits, - and dots", o.Name)
 		}
@@ -37,14 +51,14 @@ What cannot be carried over, such as a Helm hook, is named on standard error.`,
 		if len(errs) > 0 {
 			return errors.Join(errs...)
 		}
-		b, notes, err := pack.Pack(docs, o)
-		for _, note := range notes {
+		packed, err := pack.Pack(docs, o)
+		for _, note := range packed.Notes {
 			say(cmd.ErrOrStderr(), "note: %s", note)
 		}
 		if err != nil {
 			return err
 		}
-		return encode(cmd.OutOrStdout(), out.format, b)
+		return encodeAll(cmd.OutOrStdout(), out.format, append(packed.Beside, packed.Bundle))
 	}
 	return cmd
 }

@@ -65,7 +65,7 @@ Commands that reach a cluster take all of kubectl's connection flags.`,
 	}
 	root.AddCommand(
 		newValidateCommand(), newDiffCommand(), newStatusCommand(), newGraphCommand(), newPackCommand(),
-		newRenderCommand(), newHistoryCommand(), newRollbackCommand(),
+		newEjectCommand(), newRenderCommand(), newHistoryCommand(), newRollbackCommand(),
 		newKindsCommand(), newEnableCommand(), newDisableCommand(), newDrainCommand(),
 		newControllerCommand(), newVersionCommand())
 	return root

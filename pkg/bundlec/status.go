@@ -78,6 +78,8 @@ type milestone struct {
 	runs string
 	// copies identify the copies of StatefulSets, which are not deleted until these are stored.
 	copies string
+	// generated counts the generated keys, which would be drawn again if their Secret went before they are stored.
+	generated int
 	// revisions and rollback are what a rollback starts from, and what "sheaf rollback" waits for.
 	revisions v1.Revision
 	rollback  v1.RollbackStatus
@@ -88,6 +90,7 @@ func milestoneOf(s v1.BundleStatus) milestone {
 	m.revisions, m.rollback = history.Latest(s), s.Rollback
 	m.revisions.ReadyAt, m.rollback.Barrier = metav1.Time{}, v1.Barrier{}
 	for _, r := range s.Resources {
+		m.generated += len(r.Generated.Keys)
 		m.copies += r.Expansion.CopyVersion
 		if r.Job.Outcome != "" {
 			m.runs += r.Job.Run + string(r.Job.Outcome)

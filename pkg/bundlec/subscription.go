@@ -126,7 +126,7 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 		if !t.External {
 			sources.Insert(s.labelled(t))
 		}
-		if !t.External && (s.unlabelled.Has(t.Key) || r.Reason == v1.ReasonNotOwned) {
+		if !t.External && (s.unlabelled.Has(t.Key) || r.Reason == v1.ReasonNotOwned || r.Reason == v1.ReasonSecretLost) {
 			unlabelled.Insert(t.Key)
 		}
 		if t.External || unlabelled.Has(t.Key) {

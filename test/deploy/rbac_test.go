@@ -122,3 +122,13 @@ func TestUsersWriteBundlesButNeverTheirStatus(t *testing.T) {
 		assert.Equal(t, named("bundles.sheaf.dev"), users["admin"][verb], verb)
 	}
 }
+
+func TestBundlesCanBeKeptOutOfView(t *testing.T) {
+	for _, role := range ofKind[rbacv1.ClusterRole](t, withValues("rbac: {viewBundles: false}").render(t), "ClusterRole") {
+		if role.Labels["rbac.authorization.k8s.io/aggregate-to-view"] == "true" {
+			assert.Equal(t, []string{"podmoves"}, role.Rules[0].Resources)
+			return
+		}
+	}
+	t.Error("there is no role for view")
+}

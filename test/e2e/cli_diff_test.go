@@ -209,3 +209,33 @@ func TestDiffShowsAStallBehindAReleaseAndTheBundlesAfterIt(t *testing.T) {
 	assertSays(t, r.stdout, "fail ConfigMap copy", "narrow it to one", "create ConfigMap new")
 	assert.Contains(t, r.stderr, "Bundle app would stall")
 }
+
+func TestDiffSeesAChangedObjectBesideTheBundleThatReadsIt(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	values := func(tag string) string {
+		return `{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {tag: ` + tag + `}}`
+	}
+	bundle := bundleManifest("app", "", outside("v1", "ConfigMap", "values"), consumer("web", "values", "data.tag"))
+	w.apply(values("old"))
+	w.apply(bundle)
+	w.awaitReady("app")
+	assertSays(t, w.diff(1, bundle+"\n---\n"+values("new")).stdout, "change ConfigMap web", "+  key: new")
+	w.diff(0, bundle+"\n---\n"+values("old"))
+}
+
+func TestDiffOfARenameOfAQuotaAndOfAnotherBundlesObject(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", workload("Deployment", "web"))
+	w.bundle("other", having(configMap("theirs"), retain))
+	w.awaitReady("app")
+	w.awaitReady("other")
+	renamed := strings.Replace(workload("Deployment", "web"), "metadata: {name: web}", "metadata: {name: renamed}", 1)
+	assertSays(t, w.diff(1, bundleManifest("app", "", renamed)).stdout, "create PodDisruptionBudget renamed-pdb", "prune PodDisruptionBudget web-pdb")
+
+	w.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {services: "0"}}}`)
+	w.awaitField("ResourceQuota/none", ".status.hard.services", "0")
+	assertSays(t, w.diff(2, bundleManifest("new", adopt, service, configMap("theirs"), configMap("fine"))).stdout,
+		"fail Service web", "exceeded quota", "fail ConfigMap theirs", "belongs to Bundle", "create ConfigMap fine")
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,4 +51,22 @@ func TestWhatEnablePrintsDoesTheSameWhenApplied(t *testing.T) {
 
 	w.runTool(w.Kubectl, printed, "apply", "--server-side", "--validate=false", "-f", "-")
 	w.awaitReady("app")
+}
+
+func TestEnableTakesSeveralCRDsOrAllThatAFileNeeds(t *testing.T) {
+	t.Parallel()
+	w, name, role := waitingForOptIn(t)
+	w.define("Gadget", notOptedIn)
+	assert.Contains(t, w.sheaf(1, "enable", name, "typos."+w.group).stderr, "typos")
+	assert.False(t, w.exists(role))
+	assert.Equal(t, 2, strings.Count(w.sheaf(0, "enable", name, "gadgets."+w.group, "--dry-run").stdout, "enabled"))
+
+	absent := having(resource("absent", `{apiVersion: $GROUP/v1, kind: Absent, metadata: {name: a}}`), "optional: true")
+	r := w.trySheaf(w.Kubeconfig, string(w.json(bundleManifest("app", "", widget("db"), absent))), "enable", "-f", "-")
+	assert.Equal(t, 1, strings.Count(r.stdout, "enabled"), r.stderr)
+	w.awaitProgressing("app", "db")
+
+	w.patch("Bundle/app", "metadata: {labels: {team: a}}")
+	assertSays(t, w.sheaf(0, "status", "-l", "team=a").stdout, "app")
+	assertSays(t, w.sheaf(0, "status", "-l", "team=b").stdout, "No Bundles")
 }

@@ -94,7 +94,7 @@ func servesTenants(t *testing.T, p *platform) {
 }
 
 func keepsABundleOnFailure(t *testing.T, p *platform) {
-	loop := `- {name: "item-!{each.item}", forEach: {item: inputs.?items}, spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: "item-!{each.item}"}}}}`
+	loop := `- {name: "item-!{each.item}", forEach: {item: "inputs.?items"}, spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: "item-!{each.item}"}}}}`
 	p.publish(templateManifest("Fragile", appInputs, "", "", own("main", "!{inputs.extra}"), loop), v1.ReasonReady)
 	p.instance("Fragile/a", "extra: x, items: [one, two]")
 	bundle := p.get("Bundle/a").GetResourceVersion()

@@ -6,7 +6,11 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [sheaf.dev]
+  {{- if dig "viewBundles" true .Values.rbac }}
   resources: [bundles, bundles/status, podmoves]
+  {{- else }}
+  resources: [podmoves]
+  {{- end }}
   verbs: [get, list, watch]
 ---
 # No user writes bundles/status: it lists what the controller will delete.

@@ -110,11 +110,19 @@ type Cluster struct {
 	hasEvictionPolicy bool
 	// confined says that Bundles have no service account. A user cannot know: the controller may have a default one.
 	confined bool
+	// beside are objects that are applied together with the Bundles.
+	beside []*unstructured.Unstructured
+}
+
+// With returns the cluster as it is once more objects are applied, for the Bundles that read them.
+func (c Cluster) With(beside []*unstructured.Unstructured) Cluster {
+	c.beside = beside
+	return c
 }
 
 // As returns the cluster of a controller that writes through objects. The reader must have no cache.
 func As(objects dynamic.Interface, confined bool, reader client.Client, server discovery.DiscoveryInterface, v *version.Version) Cluster {
-	return Cluster{reader, objects, server, pdb.HasEvictionPolicy(v), confined}
+	return Cluster{reader, objects, server, pdb.HasEvictionPolicy(v), confined, nil}
 }
 
 // Connect returns the cluster of a configuration. The reader must have no cache.

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,7 +97,27 @@ func (d *dryRun) Get(ctx context.Context, t execute.Target) (*unstructured.Unstr
 	c.before = live
 	d.secrets.Merge(redact.In(live))
 	d.fail(err)
+	if at := slices.IndexFunc(d.beside, func(obj *unstructured.Unstructured) bool { return d.isObjectOf(t, obj) }); t.External && err == nil && at >= 0 {
+		live = d.applyBeside(ctx, t, d.beside[at])
+	}
 	return live, err
+}
+
+func (d *dryRun) isObjectOf(t execute.Target, obj *unstructured.Unstructured) bool {
+	return obj.GroupVersionKind().GroupKind() == t.Key.Kind && obj.GetName() == t.Key.Name &&
+		(t.Key.Namespace == "" || cmp.Or(obj.GetNamespace(), d.plan.Bundle.Namespace) == t.Key.Namespace)
+}
+
+// applyBeside returns an external object as applying the files would leave it or, if the server cannot say, as they have it.
+func (d *dryRun) applyBeside(ctx context.Context, t execute.Target, obj *unstructured.Unstructured) *unstructured.Unstructured {
+	obj = obj.DeepCopy()
+	plan.RemoveServerFields(obj.Object)
+	d.secrets.Merge(redact.In(obj))
+	if answer, err := d.server.Apply(ctx, t, nil, &plan.Write{Object: obj}); err == nil {
+		obj = answer
+	}
+	d.secrets.Merge(redact.In(obj))
+	return obj
 }
 
 func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
@@ -128,7 +149,8 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 	case c.guessed, d.replacesAnother(t), apierrors.IsNotFound(err): // Its namespace is still to be created.
 		c.before, answer = nil, declared
 		c.note("the server cannot check it yet; this is the whole object as declared")
-	case apierror.Verdict(err).Reason == v1.ReasonInvalid:
+	// The user's own permissions say nothing about the controller's, but a quota or a policy refuses both.
+	case apierror.Verdict(err).Stalls() && !apierror.Unauthorised(err):
 		return nil, err
 	default:
 		d.fail(fmt.Errorf("resource %q: %w", t.Resource, err))
@@ -159,6 +181,14 @@ func (d *dryRun) PatchMetadata(_ context.Context, t execute.Target, live *unstru
 	c.Action, c.after = Update, live.DeepCopy()
 	if patch.OwnerReferences != nil {
 		c.after.SetOwnerReferences(*patch.OwnerReferences)
+	}
+	for field, changes := range map[string]map[string]*string{"labels": patch.Labels, "annotations": patch.Annotations} {
+		for key, value := range changes {
+			unstructured.RemoveNestedField(c.after.Object, "metadata", field, key)
+			if value != nil {
+				_ = unstructured.SetNestedField(c.after.Object, *value, "metadata", field, key) // The server has given this metadata.
+			}
+		}
 	}
 	return c.after, nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // installers are the prefixes of the field managers of tools that install objects.
-var installers = []string{"kubectl", "helm", "kustomize-controller", "argocd", "smith", "before-first-apply"}
+var installers = []string{"kubectl", "helm", "kustomize-controller", "argocd", "smith", "velero", "before-first-apply"}
 
 // entry is one item of managedFields. The typed accessor would copy them all on each pass.
 type entry map[string]any

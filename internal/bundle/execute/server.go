@@ -54,8 +54,10 @@ type Objects interface {
 
 // MetadataPatch is a merge patch of an object's metadata.
 type MetadataPatch struct {
-	ResourceVersion string                      `json:"resourceVersion"`
-	Annotations     map[string]string           `json:"annotations,omitempty"`
+	ResourceVersion string `json:"resourceVersion"`
+	// A nil value removes its label or annotation.
+	Labels          map[string]*string          `json:"labels,omitempty"`
+	Annotations     map[string]*string          `json:"annotations,omitempty"`
 	OwnerReferences *[]metav1.OwnerReference    `json:"ownerReferences,omitempty"`
 	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 }

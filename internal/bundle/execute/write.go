@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -90,9 +91,11 @@ func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstru
 	if answer == nil || err != nil || !w.Adopts {
 		return answer, err
 	}
-	// The tool that made an adopted object gives up its fields.
-	if managers, changed := drift.RemoveManagers(answer); changed {
-		return x.Cluster.PatchMetadata(ctx, t, answer, MetadataPatch{ManagedFields: managers})
+	// The tool that made an adopted object gives up its fields, and its claim to prune the object.
+	managers, changed := drift.RemoveManagers(answer)
+	labels, annotations := installer.Release(live, w.Object)
+	if changed || len(labels)+len(annotations) > 0 {
+		return x.Cluster.PatchMetadata(ctx, t, answer, MetadataPatch{Labels: labels, Annotations: annotations, ManagedFields: managers})
 	}
 	return answer, nil
 }
@@ -125,7 +128,7 @@ func (x *Executor) delete(ctx context.Context, t Target, live *unstructured.Unst
 func (x *Executor) release(ctx context.Context, t Target, live *unstructured.Unstructured, owners []metav1.OwnerReference) error {
 	patch := MetadataPatch{OwnerReferences: &owners}
 	if inventory.HasOwnerReference(x.Plan.Bundle, live) {
-		patch.Annotations = map[string]string{v1.AnnotationOwner: client.ObjectKeyFromObject(x.Plan.Bundle).String()}
+		patch.Annotations = map[string]*string{v1.AnnotationOwner: new(client.ObjectKeyFromObject(x.Plan.Bundle).String())}
 	}
 	return x.Requests.Do(ctx, t, "release", func(ctx context.Context) error {
 		_, err := x.Cluster.PatchMetadata(ctx, t, live, patch)

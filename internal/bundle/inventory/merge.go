@@ -38,7 +38,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 		if old, ok := known[id.entryKey(r)]; ok {
 			r.UID, r.Tracking, r.Job = old.UID, old.Tracking, old.Job
 			r.ManualEdits, r.Expansion, r.UsedKeys = old.ManualEdits, old.Expansion, old.UsedKeys
-			r.ChangedIn, r.Adopted = old.ChangedIn, old.Adopted
+			r.ChangedIn, r.Adopted, r.Generated = old.ChangedIn, old.Adopted, old.Generated
 			r.Released = old.Released && r.DeletionPolicy == v1.DeletionRetain
 			if !wasPruning.Has(id.entryKey(r)) {
 				r.UnreadySince = old.UnreadySince

@@ -48,7 +48,7 @@ func (r *Resource) setBothAccountFields(w *Write, live *unstructured.Unstructure
 // when an earlier release of Sheaf dropped it, or nil. An adopted object may have had it all along.
 func (r *Resource) leftoverAccount(wanted, live *unstructured.Unstructured) any {
 	created := live.GetCreationTimestamp()
-	if r.Adopt || r.Kind.Group != appsv1.GroupName && r.Kind.Kind != "CronJob" || r.UpdatePolicy == v1.UpdateCreateOnly || created.Before(&r.plan.Bundle.CreationTimestamp) {
+	if r.adopts() || r.Kind.Group != appsv1.GroupName && r.Kind.Kind != "CronJob" || r.UpdatePolicy == v1.UpdateCreateOnly || created.Before(&r.plan.Bundle.CreationTimestamp) {
 		return nil
 	}
 	name, alias := r.accountPaths(wanted, live)

@@ -62,6 +62,8 @@ type Resource struct {
 	configs []*Resource
 	ignored [][]string
 	timeout time.Duration
+	// markedToKeep is the field of that name in the record.
+	markedToKeep bool
 }
 
 // SpecError is a mistake in the spec.
@@ -97,6 +99,7 @@ func Compile(b *v1.Bundle) *Plan {
 		r.mergeDuplicates()
 		r.parsePolicies()
 		r.checkPDBSettings()
+		r.checkGenerate()
 	}
 	p.Graph = make(graph.Graph, len(p.Resources))
 	for _, r := range p.Resources {
@@ -232,7 +235,7 @@ func (r *Resource) isSecret() bool {
 
 // Record returns a new inventory entry for the resource.
 func (r *Resource) Record() v1.ResourceStatus {
-	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External(), RollbackPolicy: r.RollbackPolicy}
+	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External(), RollbackPolicy: r.RollbackPolicy, MarkedToKeep: r.markedToKeep}
 	if r.retained() {
 		record.DeletionPolicy = v1.DeletionRetain
 	}

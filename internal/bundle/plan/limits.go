@@ -148,7 +148,7 @@ func (p *Plan) CheckStorage(s v1.BundleStatus) {
 		full.DisruptionBudgets[i].UID, full.DisruptionBudgets[i].Tracking = uid, tracking
 	}
 	if room, need := summary.Room(p.Bundle), summary.Size(*full); need > room {
-		p.refuse("", specPath.Child("resources"), limit.Errorf("the Bundle takes %d KiB and its status would take %d KiB, but the API server stores only %d KiB in one object; split the Bundle, or use fewer references",
+		p.refuse("", specPath.Child("resources"), limit.Errorf("the Bundle takes %d KiB and its status would take %d KiB, but the API server stores only %d KiB in one object; split the Bundle, use fewer references, or keep large CRDs beside it, as sheaf pack --crds=separate does",
 			(limit.StoredBytes-room)>>10, need>>10, limit.StoredBytes>>10))
 	}
 }

@@ -6,9 +6,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -27,16 +30,47 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 	case inventory.Owns(r.plan.Bundle, f.Record, f.Live):
 		o.Live, o.Record.UID = f.Live, f.Live.GetUID()
 		o.Record.Released = r.retained() && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
-	case metav1.GetControllerOfNoCopy(f.Live) != nil:
+	case metav1.GetControllerOfNoCopy(f.Live) != nil && (!r.adopts() || !r.plan.isEarlierSelf(*metav1.GetControllerOfNoCopy(f.Live), f.Key)):
 		o.Record.UID = ""
 		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), adviceFor(metav1.GetControllerOfNoCopy(f.Live)))
-	case !r.Adopt:
+	// A Secret that has lost a generated key may be restored by hand.
+	case !r.adopts() && len(f.Record.Generated.Keys) == 0:
 		o.Record.UID = ""
 		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), "set adopt: true to take it over")
 	default:
 		o.Record.UID = ""
 	}
+	r.noteKeepMark(f, &o)
 	return o, verdict.Verdict{}
+}
+
+func (r *Resource) adopts() bool { return r.Adopt || r.plan.Bundle.Spec.Adopt }
+
+// isEarlierSelf reports whether an owner is a Bundle that had this one's name, as before a restore from a backup.
+func (p *Plan) isEarlierSelf(owner metav1.OwnerReference, object kube.Key) bool {
+	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() == v1.BundleKind.GroupKind() &&
+		owner.Name == p.Bundle.Name && object.Namespace == p.Bundle.Namespace
+}
+
+// noteKeepMark retains an object that is being adopted, if the tool that installed it was told to keep it.
+func (r *Resource) noteKeepMark(f Facts, o *Outcome) {
+	adopting := f.Live != nil && r.adopts() && o.Record.Tracking.Revision == "" && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
+	if adopting && r.DeletionPolicy == "" && !r.recreates() && installer.Keeps(f.Live) {
+		r.markedToKeep, o.Record.MarkedToKeep, o.Record.DeletionPolicy = true, true, v1.DeletionRetain
+	}
+}
+
+// recallKeepMarks retains the objects that the status records as marked.
+func (p *Plan) recallKeepMarks(s v1.BundleStatus, id inventory.Identity) {
+	marked := sets.New[kube.Key]()
+	for _, r := range s.Resources {
+		if r.MarkedToKeep {
+			marked.Insert(id.Key(r))
+		}
+	}
+	for _, r := range p.Resources {
+		r.markedToKeep = len(marked) > 0 && r.DeletionPolicy == "" && !r.External() && marked.Has(id.Key(r.Record()))
+	}
 }
 
 // NotOwned is the verdict on an object that is not the Bundle's.
@@ -53,9 +87,9 @@ func adviceFor(controller *metav1.OwnerReference) string {
 }
 
 // NeedsLiveRead reports that the server must be asked for the object, once, before any write.
-// An object that is to be adopted and retained has no label yet, and may have owners to remove.
+// An object that is to be adopted and retained has no label yet, and may have owners to remove. A Secret that looks lost may only lack its label.
 func (r *Resource) NeedsLiveRead(f Facts) bool {
-	return r.Adopt && r.retained() && f.Live == nil && f.Record.UID == "" && f.Record.Reason == ""
+	return f.Live == nil && (len(f.Record.Generated.Keys) > 0 || r.adopts() && r.retained() && f.Record.UID == "" && f.Record.Reason == "")
 }
 
 // owners returns the owner references that an object may keep, and whether
@@ -67,7 +101,9 @@ func (r *Resource) owners(f Facts, o Outcome) (owners []metav1.OwnerReference, f
 		owners = inventory.OtherOwners(r.plan.Bundle, o.Live)
 	case o.Live == nil && f.Live != nil:
 		// It is to be adopted, and smith gives an object an owner reference to each of its dependencies.
-		owners = slices.DeleteFunc(f.Live.GetOwnerReferences(), r.plan.declares)
+		owners = slices.DeleteFunc(f.Live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+			return r.plan.declares(owner) || r.plan.isEarlierSelf(owner, f.Key)
+		})
 	default:
 		return nil, false
 	}

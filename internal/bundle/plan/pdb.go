@@ -154,8 +154,8 @@ func (r *Resource) mayAdopt(w pdb.Workload, budget *unstructured.Unstructured) b
 	if metav1.GetControllerOfNoCopy(budget) != nil || budget.GetDeletionTimestamp() != nil || r.declaredBeside(budget) || !pdb.SameSelector(w, budget) {
 		return false
 	}
-	if inventory.NamedBundle(budget).Name != "" {
-		// One that was retained with this workload follows the workload into its new Bundle.
+	if inventory.NamedBundle(budget).Name != "" || r.plan.Bundle.Spec.Adopt && pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName) {
+		// One that was retained or restored with this workload follows the workload into its new Bundle.
 		return pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName)
 	}
 	return r.pdbSettings().Adopt

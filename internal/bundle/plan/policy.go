@@ -84,7 +84,7 @@ func (r *Resource) parsePointer(text string) (tokens []string, problem string) {
 func (r *Resource) External() bool { return r.Spec.Reference != nil }
 
 // retained reports whether the object outlives its place in the Bundle.
-func (r *Resource) retained() bool { return r.DeletionPolicy == v1.DeletionRetain }
+func (r *Resource) retained() bool { return r.DeletionPolicy == v1.DeletionRetain || r.markedToKeep }
 
 func (r *Resource) recreates() bool {
 	return r.UpdatePolicy == v1.UpdateRecreate || r.UpdatePolicy == "" && r.isJob() && !r.retained()

@@ -58,7 +58,8 @@ func (r *Resource) preserve(f Facts, o Outcome, wanted *unstructured.Unstructure
 	traced := drift.Scaled(f.Live, path) || path.Get(f.Live.Object) == int64(0) && drift.Unowned(f.Live, path)
 	// The annotation is also absent where the last spec had no count, and then the count has changed.
 	unknown := !noted && (o.Record.Tracking.Digest != "" || drift.Fields(f.Live) == "")
-	h.scaled = (last == declared || unknown) && traced || last == declared && untraced
+	// An object that is adopted with the annotation comes from a backup, which keeps no trace either.
+	h.scaled = (last == declared || unknown) && traced || last == declared && (untraced || o.Live == nil)
 	h.edited = !h.scaled && !managed
 	return h
 }

@@ -76,7 +76,7 @@ func (r *Resource) changes(f Facts, s Step) bool {
 // sparedByRollback says why a rollback does not prune an entry, or returns "". live may be nil.
 func sparedByRollback(r v1.ResourceStatus, live *unstructured.Unstructured) string {
 	switch kind := inventory.KindOf(r).GroupKind(); {
-	case irreplaceable(kind), kind == v1.BundleKind.GroupKind(), live != nil && kind == statefulSetKind && DeletesClaims(live):
+	case irreplaceable(kind), len(r.Generated.Keys) > 0, kind == v1.BundleKind.GroupKind(), live != nil && kind == statefulSetKind && DeletesClaims(live):
 		return "data could be lost with it"
 	case r.RollbackPolicy == v1.RollbackKeep:
 		return "its rollbackPolicy is Keep"

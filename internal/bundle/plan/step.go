@@ -121,6 +121,9 @@ func (r *Resource) next(f Facts) Step {
 	if owners, fewer := r.owners(f, o); fewer {
 		return Step{Outcome: o, Release: true, Owners: owners}
 	}
+	if v := r.checkLost(f); !v.IsZero() {
+		return Step{Outcome: o.With(v)}
+	}
 	if v, blocked := r.gate(f, &o); blocked {
 		return Step{Outcome: o.blocked(v)}
 	}
@@ -148,7 +151,7 @@ func (r *Resource) next(f Facts) Step {
 	case o.Live != nil && r.reruns(o.Live):
 		s.Rerun = true
 	default:
-		s.Write = r.write(f, o, rendered, edits)
+		s.Write = r.write(f, &s.Outcome, rendered, edits)
 		if s.Write == nil {
 			s.Outcome = r.judge(f, s)
 			s.Postponed = r.postponed(rendered.object, f.Live)
@@ -230,6 +233,7 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 	o := s.Outcome
 	j := readiness.Judge(r.subject(f, o.Live))
 	o.Current = true
+	r.noteGenerated(&o)
 	if r.isJob() {
 		r.noteRun(&o, s.run, o.Live)
 	}

@@ -61,17 +61,20 @@ type Write struct {
 }
 
 // write returns the write that the resource's policies call for, or nil.
-func (r *Resource) write(f Facts, o Outcome, want rendered, edits []*drift.Extra) *Write {
+func (r *Resource) write(f Facts, o *Outcome, want rendered, edits []*drift.Extra) *Write {
 	wanted, t := want.object, o.Record.Tracking
 	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
-		return r.patchOwnership(f, o, wanted)
+		return r.patchOwnership(f, *o, wanted)
 	}
-	h := r.preserve(f, o, wanted)
+	h := r.preserve(f, *o, wanted)
+	missing := r.preserveGenerated(f, wanted, &h)
 	h.edited = h.edited || r.reverts() && len(edits) > 0
 	w := decide(wanted, f.Live, t, h, f.Now)
-	switch {
-	case w == nil:
+	if w == nil {
 		return nil
+	}
+	w.draw(missing, &o.Secrets)
+	switch {
 	case f.Live == nil:
 		if e := f.Record.Expansion; e.UID != "" {
 			_ = unstructured.SetNestedField(wanted.Object, e.Replicas, "spec", "replicas") // The server names a spec that is no map.
@@ -85,12 +88,12 @@ func (r *Resource) write(f Facts, o Outcome, want rendered, edits []*drift.Extra
 		w.Adopts = true // What is not the Bundle's yet is never replaced.
 	default:
 		// With no record of the last apply, a crash may have interrupted an adoption.
-		w.Adopts = r.Adopt && t.Revision == ""
+		w.Adopts = r.adopts() && t.Revision == ""
 		r.setBothAccountFields(w, f.Live)
 		w.Growth = growth(wanted, f.Live)
 		w.Replacement, w.Unsafe, w.Running = want.replacement, unsafeToReplace(f.Live), r.isJob() && !Finished(f.Live) && !f.AssumeFinished
 	}
-	w.Advice, w.Extras = r.adviceOnImmutable(f, o), drift.Extras(f.Live, wanted)
+	w.Advice, w.Extras = r.adviceOnImmutable(f, *o), drift.Extras(f.Live, wanted)
 	if r.reverts() {
 		w.Removes = r.manualEdits(f, w.Extras)
 	}

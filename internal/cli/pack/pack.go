@@ -6,23 +6,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/cli/manifest"
-	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -32,110 +32,191 @@ type Options struct {
 	// Namespace defaults to the one that the manifests agree on, if they do.
 	Namespace string
 	Adopt     bool
+	// ServiceAccount, if set, is the Bundle's, and is printed with its permissions.
+	ServiceAccount string
+	// SeparateSecrets and SeparateCRDs print those objects beside the Bundle.
+	SeparateSecrets, SeparateCRDs bool
 }
 
-var unsafeInName = regexp.MustCompile(`[^a-z0-9.]+`)
+// Result is a Bundle, with what it needs.
+type Result struct {
+	Bundle *v1.Bundle
+	// Beside are to be applied before the Bundle, in this order.
+	Beside []runtime.Object
+	// Notes say what could not be carried over, and what is left to do.
+	Notes []string
+}
 
-// Pack returns the Bundle, and a note on each thing that it could not carry over.
-func Pack(docs []manifest.Document, o Options) (b *v1.Bundle, notes []string, err error) {
-	b = &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: o.Name, Namespace: cmp.Or(o.Namespace, commonNamespace(docs))}}
-	b.SetGroupVersionKind(v1.BundleKind)
+type packer struct {
+	Options
+	objects []*object
+	notes   []note
+	// early are the Namespaces that must exist before the Bundle does, and which it then adopts.
+	early sets.Set[string]
+}
 
-	var kept []manifest.Document
+// Pack returns its notes also with an error.
+func Pack(docs []manifest.Document, o Options) (Result, error) {
+	p, r := &packer{Options: o, early: sets.New[string]()}, Result{}
+	err := p.read(docs)
+	if err == nil {
+		r.Beside, err = p.separate()
+	}
+	if err == nil {
+		r.Bundle, err = p.bundle()
+	}
+	for _, n := range p.notes {
+		r.Notes = append(r.Notes, n.String())
+	}
+	if err == nil && SizeNote(r.Bundle) != "" {
+		r.Notes = append(r.Notes, SizeNote(r.Bundle))
+	}
+	return r, err
+}
+
+// read picks the objects that go on, and tidies them.
+func (p *packer) read(docs []manifest.Document) error {
+	hooks := sets.New[id]()
 	for _, doc := range docs {
-		note, keep := assess(doc, b.Namespace)
-		if note != "" {
-			notes = append(notes, fmt.Sprintf("%s: %s %s %s", doc.At(""), doc.GetKind(), cmp.Or(doc.GetName(), doc.GetGenerateName()), note))
-		}
-		if keep {
-			tidy(doc, b.Namespace)
-			kept = append(kept, doc)
+		o := &object{Document: doc, kind: doc.GroupVersionKind().GroupKind()}
+		switch hook, err := o.readStage(); {
+		case err != nil:
+			return fmt.Errorf("%s: %s %s: %w", o.At(""), o.GetKind(), o.GetName(), err)
+		case hook != "":
+			p.note(o, leftOut+"it is a hook (%s), and a Bundle has no such step", hook)
+		case o.GetName() == "":
+			p.note(o, leftOut+"a Bundle needs a fixed metadata.name")
+		case metav1.GetControllerOfNoCopy(&o.Unstructured) != nil:
+			p.note(o, leftOut+"another object controls it")
+		case o.hook && hooks.Has(o.id()):
+			p.note(o, leftOut+"an earlier hook has the same name")
+		default:
+			p.objects = append(p.objects, o)
+			if o.hook {
+				hooks.Insert(o.id())
+			}
 		}
 	}
-	if len(kept) == 0 {
-		return nil, notes, errors.New("there is no object to pack")
+	if len(p.objects) == 0 {
+		return errors.New("there is no object to pack")
 	}
+	locate(p.objects)
+	p.Namespace = cmp.Or(p.Namespace, p.commonNamespace())
+	keepManagedBy := slices.ContainsFunc(p.objects, (*object).selectsByManager)
+	for _, o := range p.objects {
+		o.tidy(p.Namespace, keepManagedBy)
+	}
+	return nil
+}
 
-	names := resourceNames(kept)
-	for i, needs := range dependencies(kept) {
-		r := v1.Resource{Name: names[i], Adopt: o.Adopt, Spec: v1.ResourceSpec{Object: &runtime.RawExtension{}}}
-		if kept[i].GetAnnotations()["helm.sh/resource-policy"] == "keep" {
-			r.DeletionPolicy = v1.DeletionRetain
+// commonNamespace returns the namespace that the objects agree on. A Bundle with an account can reach several, and takes the most common.
+func (p *packer) commonNamespace() string {
+	counts := map[string]int{}
+	for _, o := range p.objects {
+		counts[o.GetNamespace()]++
+	}
+	delete(counts, "")
+	if len(counts) == 0 || len(counts) > 1 && p.ServiceAccount == "" {
+		return ""
+	}
+	return slices.MaxFunc(slices.Sorted(maps.Keys(counts)), func(a, b string) int { return counts[a] - counts[b] })
+}
+
+// separate returns what is printed beside the Bundle. A Secret among those stays in it as a reference.
+func (p *packer) separate() (beside []runtime.Object, err error) {
+	var crds []*object
+	var secrets []runtime.Object
+	optedIn := sets.New[schema.GroupKind]()
+	for _, o := range p.objects {
+		used := func(other *object) bool { return other.kind == o.defines() }
+		switch {
+		case o.isCRD() && (p.SeparateCRDs || p.ServiceAccount != "" && slices.ContainsFunc(p.objects, used)):
+			o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{v1.AnnotationEnabled: "true"}))
+			o.beside, crds = p.SeparateCRDs, append(crds, o)
+			optedIn.Insert(o.defines())
+			if o.beside {
+				beside = append(beside, &o.Unstructured)
+			}
+		case o.is("Secret") && p.SeparateSecrets && o.text("type") != string(corev1.SecretTypeServiceAccountToken):
+			secret := o.DeepCopy()
+			secret.SetNamespace(cmp.Or(o.GetNamespace(), p.Namespace))
+			o.beside, secrets = true, append(secrets, secret)
+			p.early.Insert(secret.GetNamespace())
+		case p.ServiceAccount != "" && !o.clusterScoped:
+			p.early.Insert(cmp.Or(o.GetNamespace(), p.Namespace), p.Namespace)
 		}
+	}
+	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.beside && o.isCRD() })
+	for _, o := range p.objects {
+		p.assess(o, optedIn)
+		if o.is("Namespace") && p.early.Has(o.GetName()) {
+			beside = append(beside, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}})
+		}
+	}
+	if len(crds) > 0 {
+		beside = append(beside, p.controllerRole(crds))
+	}
+	var account []runtime.Object
+	if p.ServiceAccount != "" {
+		account, err = p.accountObjects()
+	}
+	return slices.Concat(beside, account, secrets), err
+}
+
+func (p *packer) bundle() (*v1.Bundle, error) {
+	b := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: p.Name, Namespace: p.Namespace}, Spec: v1.BundleSpec{ServiceAccountName: p.ServiceAccount, Resources: []v1.Resource{}}}
+	b.SetGroupVersionKind(v1.BundleKind)
+	if len(p.objects) > v1.MaxResources {
+		return nil, fmt.Errorf("there are %d objects, and a Bundle holds at most %d; pack them into several", len(p.objects), v1.MaxResources)
+	}
+	names := resourceNames(p.objects)
+	for i, needs := range dependencies(p.objects, p.Namespace) {
+		r := p.resource(p.objects[i])
+		r.Name = names[i]
 		for _, need := range needs {
 			r.References = append(r.References, v1.Reference{Resource: names[need]})
-		}
-		if r.Spec.Object.Raw, err = json.Marshal(reference.Escape(kept[i].Object)); err != nil {
-			return nil, notes, err
 		}
 		b.Spec.Resources = append(b.Spec.Resources, r)
 	}
 
-	p := plan.Compile(b)
-	p.CheckDuplicates(inventory.Identity{Namespace: b.Namespace}.Key)
-	for _, mistake := range p.Errors {
-		where := ""
+	compiled := plan.Compile(b)
+	compiled.CheckDuplicates(inventory.Identity{Namespace: b.Namespace}.Key)
+	compiled.CheckStorage(compiled.Declared())
+	var errs []error
+	for _, mistake := range compiled.Errors {
+		text := mistake.String()
 		if i := slices.Index(names, mistake.Resource); i >= 0 {
-			where = kept[i].At("") + ": "
+			text = p.objects[i].At("") + ": " + text
+		} else if mistake.Reason == v1.ReasonLimitExceeded {
+			text += ". " + describeLargest(b)
 		}
-		err = errors.Join(err, errors.New(where+mistake.String()))
+		errs = append(errs, errors.New(text))
 	}
-	return b, notes, err
+	return b, errors.Join(errs...)
 }
 
-func commonNamespace(docs []manifest.Document) string {
-	named := sets.New[string]()
-	for _, doc := range docs {
-		named.Insert(doc.GetNamespace())
+func (p *packer) resource(o *object) v1.Resource {
+	if o.beside {
+		return v1.Resource{Spec: v1.ResourceSpec{Reference: &v1.ObjectReference{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), Namespace: o.GetNamespace()}}}
 	}
-	if named.Delete("").Len() == 1 {
-		return named.UnsortedList()[0]
+	existsFirst := o.is("Namespace") && (o.GetName() == p.Namespace || p.early.Has(o.GetName())) || o.is("ServiceAccount") && o.id() == id{"ServiceAccount", "", p.ServiceAccount}
+	r := v1.Resource{Adopt: p.Adopt || existsFirst}
+	if installer.Keeps(&o.Unstructured) && !o.runs() || plan.HoldsData(o.kind) || r.Adopt && inventory.DeletesContents(o.kind) {
+		r.DeletionPolicy = v1.DeletionRetain
 	}
-	return ""
+	o.shapeRun(&r)
+	data, _ := json.Marshal(reference.Escape(o.Object)) // What was decoded from JSON encodes.
+	r.Spec.Object = &runtime.RawExtension{Raw: data}
+	return r
 }
 
-// assess says what a reader must know about an object, and whether it goes in.
-func assess(doc manifest.Document, home string) (note string, keep bool) {
-	annotations, gvk := doc.GetAnnotations(), doc.GroupVersionKind()
-	resource, _ := meta.UnsafeGuessKindToResource(gvk) // The guess is right for each allowed kind.
-	builtin := kube.BuiltinGroup(gvk.Group)
-	switch hook := cmp.Or(annotations["helm.sh/hook"], annotations["argocd.argoproj.io/hook"]); {
-	case hook != "":
-		return fmt.Sprintf("is left out: it is a hook (%s). To run it with each release, add it as a resource that others depend on", hook), false
-	case doc.GetName() == "":
-		return "is left out: a Bundle needs a fixed metadata.name", false
-	case metav1.GetControllerOfNoCopy(&doc.Unstructured) != nil:
-		return "is left out: another object controls it", false
-	case builtin && !access.Allowed.Has(resource.GroupResource()), doc.GetNamespace() != "" && doc.GetNamespace() != home:
-		return "needs spec.serviceAccountName, naming an account that may manage it", true
-	case !builtin && gvk.GroupKind() != v1.BundleKind.GroupKind():
-		return "needs its kind opted in: see sheaf enable", true
-	}
-	return "", true
-}
+var unsafeInName = regexp.MustCompile(`[^a-z0-9.]+`)
 
-// tidy drops what belongs to the server or to the tool that made the object.
-func tidy(doc manifest.Document, home string) {
-	plan.RemoveServerFields(doc.Object)
-	if doc.GetNamespace() == home {
-		doc.SetNamespace("")
-	}
-	unstructured.RemoveNestedField(doc.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
-	if doc.GetLabels()["app.kubernetes.io/managed-by"] == "Helm" {
-		unstructured.RemoveNestedField(doc.Object, "metadata", "labels", "app.kubernetes.io/managed-by")
-	}
-	for _, field := range []string{"annotations", "labels"} {
-		if entries, _, err := unstructured.NestedMap(doc.Object, "metadata", field); err == nil && len(entries) == 0 {
-			unstructured.RemoveNestedField(doc.Object, "metadata", field)
-		}
-	}
-}
-
-func resourceNames(docs []manifest.Document) []string {
-	names, taken := make([]string, len(docs)), sets.New[string]()
-	for i, doc := range docs {
+func resourceNames(objects []*object) []string {
+	names, taken := make([]string, len(objects)), sets.New[string]()
+	for i, o := range objects {
 		const longest = 240
-		base := unsafeInName.ReplaceAllString(strings.ToLower(doc.GetKind()+"-"+doc.GetName()), "-")
+		base := unsafeInName.ReplaceAllString(strings.ToLower(o.GetKind()+"-"+o.GetName()), "-")
 		base = strings.Trim(base[:min(len(base), longest)], "-.")
 		names[i] = base
 		for n := 2; taken.Has(names[i]); n++ {

@@ -19,10 +19,11 @@ var (
 	// Immutability has no code of its own. These are the built-in kinds' words, and those usual in CRDs.
 	immutable = regexp.MustCompile(`(?i)immutable|may not change|cannot change|cannot be changed|updates to statefulset spec`)
 	// The server prints a value that should be a string in Go syntax.
-	notAString = regexp.MustCompile(`expected string, got &value\.valueUnstructured\{Value:([\w.+-]+)\}`)
-	tooLarge   = regexp.MustCompile(`etcdserver: request is too large|ResourceExhausted desc = .*larger than max`)
-	position   = regexp.MustCompile(`\[\d+\]`)
-	quoted     = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+	notAString   = regexp.MustCompile(`expected string, got &value\.valueUnstructured\{Value:([\w.+-]+)\}`)
+	tooLarge     = regexp.MustCompile(`etcdserver: request is too large|ResourceExhausted desc = .*larger than max`)
+	unauthorised = regexp.MustCompile(`cannot \w+ resource "|is attempting to grant RBAC permissions`)
+	position     = regexp.MustCompile(`\[\d+\]`)
+	quoted       = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 )
 
 // Stale reports that a precondition failed. A failed UID precondition is reported as an invalid field.
@@ -37,6 +38,11 @@ func Absent(err error) bool {
 	var status apierrors.APIStatus
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
 		errors.As(err, &status) && status.Status().Details != nil && status.Status().Details.Name != ""
+}
+
+// Unauthorised reports that RBAC refused a request. Admission, as for a quota, answers with the same code.
+func Unauthorised(err error) bool {
+	return apierrors.IsForbidden(err) && unauthorised.MatchString(err.Error())
 }
 
 // TooLarge reports that the server, or etcd behind it, refused an object for its size. etcd's refusal has no code of its own.

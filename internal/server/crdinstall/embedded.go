@@ -18,7 +18,7 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
-		"43b3c4f71a6b955d",
+		"5da666476c8199a1",
 	},
 	"BundleTemplate": {
 		"f3790cf1b76e0816",

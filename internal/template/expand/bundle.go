@@ -64,7 +64,7 @@ func Digest(spec v1.BundleSpec) string {
 func (t *Template) Outline() (spec v1.BundleSpec) {
 	plain := strings.NewReplacer("!{", "{", "/", "").Replace
 	for _, r := range t.resources {
-		item := v1.Resource{Name: r.written}
+		item := v1.Resource{Name: r.written, Optional: r.source["optional"] == true}
 		for _, l := range r.links {
 			item.References = append(item.References, v1.Reference{Name: l.name, Resource: l.written})
 		}

@@ -118,8 +118,8 @@ func TestWhyAnInstanceCannotBeExpanded(t *testing.T) {
 func TestExcludedAndLoopedResources(t *testing.T) {
 	template := compile(t, "", `{outputs: [{name: host, resource: db, path: status.host}], resources: [`+strings.Join([]string{
 		item("db", "when: has(inputs.host),", `"!{inputs.host}"`),
-		item("w-!{each.q}", "when: \"each.q != 'off'\", forEach: {q: inputs.?queues},", "1"),
-		item("s-!{each.q}", `forEach: {q: inputs.?queues}, references: [{resource: "w-!{each.q}"}],`, "1"),
+		item("w-!{each.q}", "when: \"each.q != 'off'\", forEach: {q: 'inputs.?queues'},", "1"),
+		item("s-!{each.q}", `forEach: {q: 'inputs.?queues'}, references: [{resource: "w-!{each.q}"}],`, "1"),
 		item("web", `references: [{resource: db}, {resource: "w-!{each.q}"}, {name: port, resource: db, path: status.port, default: 5432}],`, `"!{port}"`),
 	}, ", ")+`]}`)
 	spec, err := expand(t, template, `{queues: [b, "off", a]}`)

@@ -20,6 +20,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/summary"
@@ -190,11 +191,14 @@ func (p *instancePass) mirror() verdict.Verdict {
 		}
 		s.History = append(s.History, mirrored)
 	}
-	request := cmp.Or(passedTo(b).Rollback, b.Annotations[v1.AnnotationRollback])
-	if answer := b.Status.Rollback; answer.Accepted != "" && answer.Accepted == b.Annotations[v1.AnnotationRollback] {
-		s.Rollback.Accepted = request
-	} else if answer.Refused != "" && answer.Refused == b.Annotations[v1.AnnotationRollback] {
-		s.Rollback.Refused = request
+	text := b.Annotations[v1.AnnotationRollback]
+	// A request of an earlier generation is not the cause of this generation's rollback.
+	switch request, err := history.ParseRequest(text); {
+	case text == "", err == nil && request.Generation != b.Generation:
+	case b.Status.Rollback.Accepted == text:
+		s.Rollback.Accepted = cmp.Or(passedTo(b).Rollback, text)
+	case b.Status.Rollback.Refused == text:
+		s.Rollback.Refused = cmp.Or(passedTo(b).Rollback, text)
 	}
 	return summary.VerdictOf(b.Status)
 }

@@ -62,6 +62,11 @@ spec:
           spec:
             description: Spec declares the objects.
             properties:
+              adopt:
+                description: |-
+                  Adopt sets adopt on every resource, and takes back the Bundle's own
+                  PodDisruptionBudgets. It is how a Bundle comes back from a backup.
+                type: boolean
               commonLabels:
                 additionalProperties:
                   type: string
@@ -288,6 +293,33 @@ spec:
                         the object has failed.
                       maxLength: 4096
                       type: string
+                    generate:
+                      description: Generate fills keys of a Secret with random letters
+                        and digits, once. A key that has a value keeps it.
+                      items:
+                        description: GeneratedKey is a key of a Secret whose value
+                          Sheaf draws.
+                        properties:
+                          key:
+                            description: Key is its name in the Secret's data.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          length:
+                            description: Length is the number of characters. The default
+                              is 32.
+                            format: int32
+                            maximum: 4096
+                            minimum: 1
+                            type: integer
+                        required:
+                        - key
+                        type: object
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - key
+                      x-kubernetes-list-type: map
                     ignoreFields:
                       description: |-
                         IgnoreFields are JSON pointers, such as /spec/paused, to fields that are set
@@ -727,6 +759,21 @@ spec:
                       description: External says that the resource is a spec.reference,
                         so the object is not the Bundle's.
                       type: boolean
+                    generated:
+                      description: Generated is what Sheaf remembers of a Secret's
+                        generated keys.
+                      properties:
+                        keys:
+                          description: Keys are their names.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        retry:
+                          description: Retry is the Bundle's sheaf.dev/retry annotation
+                            when all of them last had one.
+                          type: string
+                      type: object
                     job:
                       description: Job is what Sheaf remembers of a Job, also once
                         its TTL has removed it.
@@ -754,6 +801,11 @@ spec:
                       description: ManualEdits names the fields outside metadata that
                         people have added with kubectl.
                       type: string
+                    markedToKeep:
+                      description: MarkedToKeep says that another tool had marked
+                        the adopted object not to be pruned. It is retained unless
+                        the resource sets a deletionPolicy.
+                      type: boolean
                     message:
                       description: Message gives the cause and the fix.
                       type: string
@@ -906,6 +958,21 @@ spec:
                       description: External says that the resource is a spec.reference,
                         so the object is not the Bundle's.
                       type: boolean
+                    generated:
+                      description: Generated is what Sheaf remembers of a Secret's
+                        generated keys.
+                      properties:
+                        keys:
+                          description: Keys are their names.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        retry:
+                          description: Retry is the Bundle's sheaf.dev/retry annotation
+                            when all of them last had one.
+                          type: string
+                      type: object
                     job:
                       description: Job is what Sheaf remembers of a Job, also once
                         its TTL has removed it.
@@ -933,6 +1000,11 @@ spec:
                       description: ManualEdits names the fields outside metadata that
                         people have added with kubectl.
                       type: string
+                    markedToKeep:
+                      description: MarkedToKeep says that another tool had marked
+                        the adopted object not to be pruned. It is retained unless
+                        the resource sets a deletionPolicy.
+                      type: boolean
                     message:
                       description: Message gives the cause and the fix.
                       type: string

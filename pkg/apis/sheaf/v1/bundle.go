@@ -62,6 +62,11 @@ type BundleSpec struct {
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 
+	// Adopt sets adopt on every resource, and takes back the Bundle's own
+	// PodDisruptionBudgets. It is how a Bundle comes back from a backup.
+	// +optional
+	Adopt bool `json:"adopt,omitempty"`
+
 	// MaxPrune is the most objects that one change may delete. A change that would
 	// delete more stalls the Bundle. There is no limit by default; 0 allows none.
 	// +optional

@@ -157,6 +157,14 @@ type ResourceStatus struct {
 	// +optional
 	Adopted bool `json:"adopted,omitempty"`
 
+	// MarkedToKeep says that another tool had marked the adopted object not to be pruned. It is retained unless the resource sets a deletionPolicy.
+	// +optional
+	MarkedToKeep bool `json:"markedToKeep,omitempty"`
+
+	// Generated is what Sheaf remembers of a Secret's generated keys.
+	// +optional
+	Generated Generated `json:"generated,omitzero"`
+
 	// Released says that a retained object is known to carry no owner reference.
 	// +optional
 	Released bool `json:"released,omitempty"`
@@ -189,6 +197,18 @@ type ResourceStatus struct {
 	// Tracking is what Sheaf remembers of the object across a restart.
 	// +optional
 	Tracking Tracking `json:"tracking,omitzero"`
+}
+
+// Generated records which keys of a Secret have had a value.
+type Generated struct {
+	// Keys are their names.
+	// +optional
+	// +listType=atomic
+	Keys []string `json:"keys,omitempty"`
+
+	// Retry is the Bundle's sheaf.dev/retry annotation when all of them last had one.
+	// +optional
+	Retry string `json:"retry,omitempty"`
 }
 
 // Expansion is what Sheaf needs to create a StatefulSet again.

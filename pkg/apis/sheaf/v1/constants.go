@@ -83,6 +83,7 @@ const (
 	ReasonDependenciesNotReady Reason = "DependenciesNotReady"
 	ReasonReferenceUnresolved  Reason = "ReferenceUnresolved"
 	ReasonSecretExposure       Reason = "SecretExposure"
+	ReasonSecretLost           Reason = "SecretLost"
 	ReasonNotOwned             Reason = "NotOwned"
 	ReasonForbidden            Reason = "Forbidden"
 	ReasonInvalid              Reason = "Invalid"

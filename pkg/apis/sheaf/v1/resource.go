@@ -80,12 +80,33 @@ type Resource struct {
 	// +kubebuilder:validation:items:MaxLength=253
 	Replaces []string `json:"replaces,omitempty"`
 
+	// Generate fills keys of a Secret with random letters and digits, once. A key that has a value keeps it.
+	// +optional
+	// +listType=map
+	// +listMapKey=key
+	// +kubebuilder:validation:MaxItems=100
+	Generate []GeneratedKey `json:"generate,omitempty"`
+
 	// DisruptionBudget replaces the Bundle's, for this Deployment or StatefulSet.
 	// +optional
 	DisruptionBudget *DisruptionBudget `json:"disruptionBudget,omitempty"`
 
 	// Spec holds the object, or names one to read.
 	Spec ResourceSpec `json:"spec"`
+}
+
+// GeneratedKey is a key of a Secret whose value Sheaf draws.
+type GeneratedKey struct {
+	// Key is its name in the Secret's data.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[-._a-zA-Z0-9]+$`
+	Key string `json:"key"`
+
+	// Length is the number of characters. The default is 32.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=4096
+	Length int32 `json:"length,omitempty"`
 }
 
 // DeletionPolicy says what becomes of an object that leaves the Bundle.

@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"math/big"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/redact"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+const defaultGeneratedLength = 32
+
+func (r *Resource) checkGenerate() {
+	at := r.field("generate")
+	switch {
+	case len(r.Generate) == 0 || r.ObjectName == "":
+	case !r.isSecret() || r.External():
+		r.invalid(at, "generate is only for a Secret that the Bundle writes")
+	case r.UpdatePolicy != "" && r.UpdatePolicy != v1.UpdateApply:
+		r.invalid(at, "generate needs updatePolicy Apply")
+	}
+	for i, g := range r.Generate {
+		if r.declaresKey(g.Key) {
+			r.invalid(at.Index(i), "the Secret declares the key %q, and generates it too; keep one", g.Key)
+		}
+	}
+}
+
+func (r *Resource) declaresKey(key string) bool {
+	return drift.Field("data", key).Get(r.template) != nil || drift.Field("stringData", key).Get(r.template) != nil
+}
+
+func hasValue(secret *unstructured.Unstructured, key string) bool {
+	return secret != nil && cmp.Or(drift.Field("data", key).Get(secret.Object), "") != ""
+}
+
+// generatedKeys returns the keys that have a generated value. One that an edit or a rollback has taken out of generate keeps it.
+func (r *Resource) generatedKeys(record v1.ResourceStatus, live *unstructured.Unstructured) []string {
+	keys := slices.Clone(record.Generated.Keys)
+	for _, g := range r.Generate {
+		keys = append(keys, g.Key)
+	}
+	slices.Sort(keys)
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !hasValue(live, key) || r.declaresKey(key) })
+}
+
+// checkLost is the verdict on a Secret in which a generated key has lost its value, or the zero verdict.
+func (r *Resource) checkLost(f Facts) verdict.Verdict {
+	for _, g := range r.Generate {
+		if slices.Contains(f.Record.Generated.Keys, g.Key) && !hasValue(f.Live, g.Key) && !r.retried(f.Record.Generated.Retry) {
+			return verdict.Error(v1.ReasonSecretLost, "the generated key %s of Secret %s has lost its value, which something may still expect; "+
+				"restore it, or give the Bundle's %s annotation a new value to generate another", g.Key, r.ObjectName, v1.AnnotationRetry)
+		}
+	}
+	return verdict.Verdict{}
+}
+
+func (r *Resource) noteGenerated(o *Outcome) {
+	keys := r.generatedKeys(o.Record, o.Live)
+	o.Record.Generated = v1.Generated{}
+	if len(keys) > 0 {
+		o.Record.Generated = v1.Generated{Keys: keys, Retry: r.plan.retry()}
+	}
+}
+
+// preserveGenerated keeps the live values out of the digests, and in each write. It returns the keys that need a value.
+func (r *Resource) preserveGenerated(f Facts, wanted *unstructured.Unstructured, h *preserved) []v1.GeneratedKey {
+	kept := r.generatedKeys(f.Record, f.Live)
+	missing := slices.DeleteFunc(slices.Clone(r.Generate), func(g v1.GeneratedKey) bool { return hasValue(f.Live, g.Key) })
+	for _, g := range missing {
+		kept = append(kept, g.Key)
+	}
+	for _, key := range kept {
+		_ = unstructured.SetNestedField(wanted.Object, "", "data", key) // The server names data that is no map.
+		h.ignored = append(h.ignored, drift.Field("data", key))
+	}
+	h.edited = h.edited || len(missing) > 0
+	return missing
+}
+
+// draw puts new values into a write. It is the one part of a plan that its facts do not decide.
+func (w *Write) draw(keys []v1.GeneratedKey, secrets *redact.Secrets) {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+	for _, g := range keys {
+		value := make([]byte, cmp.Or(g.Length, defaultGeneratedLength))
+		for i := range value {
+			n, _ := rand.Int(rand.Reader, big.NewInt(int64(len(alphabet)))) // That reader never fails.
+			value[i] = alphabet[n.Int64()]
+		}
+		secrets.Add(string(value))
+		drift.Field("data", g.Key).Set(w.Object.Object, base64.StdEncoding.EncodeToString(value))
+		if w.Action == Repair {
+			w.Action = Update
+		}
+	}
+}

@@ -1,0 +1,208 @@
+// Package eject hands a Bundle's objects over to another tool.
+package eject
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+const (
+	// annotationEjected is the one field that keeps a manager. With none, the server would give every field to a made-up one, and the next apply would conflict.
+	annotationEjected = "sheaf.dev/ejected-from"
+	// patience is how long the controller may take to stop writing. It may not be running at all.
+	patience = 15 * time.Second
+)
+
+type ejection struct {
+	client.Client
+	bundle *v1.Bundle
+	report func(object, action string)
+}
+
+// Eject frees a Bundle's objects, and deletes the Bundle with what Sheaf made for it. Each step can be repeated.
+func Eject(ctx context.Context, cluster client.Client, b *v1.Bundle, dryRun bool, report func(object, action string)) error {
+	e := ejection{cluster, b, report}
+	if dryRun {
+		e.Client = client.NewDryRunClient(cluster)
+	}
+	if err := e.check(); err != nil {
+		return err
+	}
+	if !dryRun {
+		if err := e.suspend(ctx); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(e.freeObjects(ctx), e.deleteHistory(ctx)); err != nil {
+		return fmt.Errorf("%w\nthe Bundle stays, suspended; fix that, and run the command again", err)
+	}
+	if err := e.Delete(ctx, b, client.Preconditions{UID: &b.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan)); err != nil {
+		return err
+	}
+	if err := e.letGo(ctx, dryRun); err != nil {
+		return err
+	}
+	report("Bundle "+b.Name, "deleted")
+	// Until now the marker was what told the controller to leave the objects of other namespaces.
+	return e.remove(ctx, &corev1.ConfigMap{}, "sheaf-"+string(b.UID))
+}
+
+func (e ejection) check() error {
+	b := e.bundle
+	switch owner := metav1.GetControllerOfNoCopy(b); {
+	case owner != nil:
+		return fmt.Errorf("the Bundle belongs to %s %s, which would create it again; first delete that with --cascade=orphan, or eject it", owner.Kind, owner.Name)
+	case b.DeletionTimestamp != nil:
+		return errors.New("the Bundle is being deleted")
+	case slices.ContainsFunc(b.Status.Resources, func(r v1.ResourceStatus) bool { return r.Expansion.UID != "" }):
+		return errors.New("a StatefulSet is being replaced while its claims grow; wait until that has finished")
+	}
+	return nil
+}
+
+// suspend returns when the status lists all that the controller has written.
+func (e ejection) suspend(ctx context.Context) error {
+	if err := e.Patch(ctx, e.bundle, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`))); err != nil {
+		return err
+	}
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		var b v1.Bundle
+		err := e.Get(ctx, client.ObjectKeyFromObject(e.bundle), &b)
+		if err == nil {
+			*e.bundle = b
+		}
+		return b.Status.ObservedGeneration == b.Generation, err
+	})
+	if wait.Interrupted(err) {
+		return ctx.Err()
+	}
+	return cmp.Or(err, e.check())
+}
+
+func (e ejection) freeObjects(ctx context.Context) error {
+	var errs []error
+	s := e.bundle.Status
+	for _, r := range slices.Concat(s.Resources, s.Pruning) {
+		errs = append(errs, e.withObject(ctx, r, e.free))
+	}
+	for _, b := range s.DisruptionBudgets {
+		act := e.delete
+		if _, workload, _ := strings.Cut(b.Workload, "/"); b.Name != pdb.Name(workload) {
+			act = e.free // It was adopted.
+		}
+		if b.UID != "" {
+			errs = append(errs, e.withObject(ctx, inventory.OfPDB(b), act))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// withObject calls act with a record's object, if that exists and is the Bundle's.
+func (e ejection) withObject(ctx context.Context, r v1.ResourceStatus, act func(context.Context, client.Object) error) error {
+	if r.External || r.ObjectName == "" {
+		return nil
+	}
+	mapping, err := e.RESTMapper().RESTMapping(inventory.KindOf(r).GroupKind())
+	if meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		live := &unstructured.Unstructured{}
+		live.SetGroupVersionKind(mapping.GroupVersionKind)
+		err := e.Get(ctx, client.ObjectKey{Namespace: cmp.Or(r.Namespace, e.bundle.Namespace), Name: r.ObjectName}, live)
+		if err != nil || !inventory.Owns(e.bundle, r, live) {
+			return err
+		}
+		return act(ctx, live)
+	}))
+}
+
+// free takes Sheaf's marks off an object's metadata, and leaves its fields with no manager. The pod template stays as it is.
+func (e ejection) free(ctx context.Context, obj client.Object) error {
+	live := obj.(*unstructured.Unstructured)
+	freed, labels, annotations := live.DeepCopy(), live.GetLabels(), live.GetAnnotations()
+	maps.DeleteFunc(labels, func(key, value string) bool {
+		return key == v1.LabelBundle || key == v1.LabelBundleUID || key == "app.kubernetes.io/managed-by" && value == v1.FieldManager
+	})
+	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor} {
+		delete(annotations, key)
+	}
+	freed.SetLabels(labels)
+	freed.SetAnnotations(k8slabels.Merge(annotations, k8slabels.Set{annotationEjected: e.bundle.Name}))
+	freed.SetOwnerReferences(inventory.OtherOwners(e.bundle, live))
+	managers := slices.DeleteFunc(live.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return strings.HasPrefix(m.Manager, v1.FieldManager) })
+	freed.SetManagedFields(append(managers, metav1.ManagedFieldsEntry{
+		Manager: "sheaf-eject", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1",
+		FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:` + annotationEjected + `":{}}}}`),
+	}))
+	err := e.Patch(ctx, freed, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}))
+	if err == nil {
+		e.report(live.GetKind()+" "+live.GetName(), "released")
+	}
+	return err
+}
+
+func (e ejection) delete(ctx context.Context, obj client.Object) error {
+	kind, _ := e.GroupVersionKindFor(obj) // The scheme has each kind that is deleted.
+	err := e.Delete(ctx, obj)
+	if err == nil {
+		e.report(kind.Kind+" "+obj.GetName(), "deleted")
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// remove deletes an object that Sheaf keeps for itself, if there is one.
+func (e ejection) remove(ctx context.Context, obj client.Object, name string) error {
+	obj.SetNamespace(e.bundle.Namespace)
+	obj.SetName(name)
+	return e.delete(ctx, obj)
+}
+
+func (e ejection) deleteHistory(ctx context.Context) (err error) {
+	for _, r := range e.bundle.Status.History {
+		err = errors.Join(err, e.remove(ctx, &corev1.Secret{}, history.SecretName(e.bundle, r.Revision)))
+	}
+	return err
+}
+
+// letGo removes Sheaf's finalizer, since its cleanup has nothing to do and may not be running, and waits until the Bundle is gone.
+func (e ejection) letGo(ctx context.Context, dryRun bool) error {
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+		var b v1.Bundle
+		if err := e.Get(ctx, client.ObjectKeyFromObject(e.bundle), &b); err != nil || dryRun || b.UID != e.bundle.UID {
+			return true, client.IgnoreNotFound(err)
+		}
+		before := b.DeepCopy()
+		if changed := controllerutil.RemoveFinalizer(&b, v1.Finalizer); changed {
+			if err := e.Patch(ctx, &b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); !apierrors.IsConflict(err) {
+				return false, client.IgnoreNotFound(err)
+			}
+		}
+		return false, nil
+	})
+}

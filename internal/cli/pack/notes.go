@@ -1,0 +1,89 @@
+package pack
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/summary"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// note is something that the reader must know about some objects. Each is said once.
+type note struct {
+	text    string
+	objects []*object
+}
+
+const leftOut = "is left out: "
+
+func (p *packer) note(o *object, format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	at := slices.IndexFunc(p.notes, func(n note) bool { return n.text == text })
+	if at < 0 {
+		at, p.notes = len(p.notes), append(p.notes, note{text: text})
+	}
+	p.notes[at].objects = append(p.notes[at].objects, o)
+}
+
+// String names every object that is left out, and the first few of any other note.
+func (n note) String() string {
+	const few = 3
+	var names []string
+	for _, o := range n.objects {
+		names = append(names, o.GetKind()+" "+cmp.Or(o.GetName(), o.GetGenerateName()))
+	}
+	text, others := fmt.Sprintf("%s: %s %s", n.objects[0].At(""), names[0], n.text), names[1:]
+	if len(others) > few && !strings.HasPrefix(n.text, leftOut) {
+		others = append(others[:few:few], fmt.Sprintf("%d more", len(others)-few))
+	}
+	if len(others) > 0 {
+		text += ". The same holds for " + strings.Join(others, ", ")
+	}
+	return text
+}
+
+// assess notes what an object in the Bundle needs.
+func (p *packer) assess(o *object, optedIn sets.Set[schema.GroupKind]) {
+	builtin := kube.BuiltinGroup(o.kind.Group)
+	allowed := !builtin || access.Allowed.Has(schema.GroupResource{Group: o.kind.Group, Resource: o.resource})
+	if p.ServiceAccount == "" && (!allowed || o.clusterScoped || o.GetNamespace() != "") {
+		p.note(o, "needs spec.serviceAccountName, naming an account that may manage it; --service-account prints one")
+	}
+	if !builtin && o.kind != v1.BundleKind.GroupKind() && !optedIn.Has(o.kind) {
+		p.note(o, "needs its kind opted in: run sheaf enable -f on the Bundle")
+	}
+	if o.is("Secret") && !o.beside && (o.Object["data"] != nil || o.Object["stringData"] != nil) {
+		p.note(o, "is in the Bundle, which the view role can read; use --secrets=separate. If the chart draws a new password at each render, use generate on the resource instead")
+	}
+	if o.runs() && p.Adopt {
+		p.note(o, "was a hook, and runs when the Bundle is applied unless it still exists; remove its resource if it must not")
+	}
+}
+
+// SizeNote returns a warning if a Bundle is too large for client-side apply, or "".
+func SizeNote(b *v1.Bundle) string {
+	if size := summary.Size(*b); size > validation.TotalAnnotationSizeLimitB {
+		return fmt.Sprintf("the Bundle %s takes %d KiB, and client-side kubectl apply fails past %d KiB; use kubectl apply --server-side", b.Name, size>>10, validation.TotalAnnotationSizeLimitB>>10)
+	}
+	return ""
+}
+
+// describeLargest names the objects that take the most room.
+func describeLargest(b *v1.Bundle) string {
+	const named = 5
+	resources := slices.DeleteFunc(slices.Clone(b.Spec.Resources), func(r v1.Resource) bool { return r.Spec.Object == nil })
+	slices.SortStableFunc(resources, func(a, b v1.Resource) int { return len(b.Spec.Object.Raw) - len(a.Spec.Object.Raw) })
+	var names []string
+	for _, r := range resources[:min(len(resources), named)] {
+		names = append(names, fmt.Sprintf("%s (%d KiB)", r.Name, len(r.Spec.Object.Raw)>>10))
+	}
+	return "The largest are " + strings.Join(names, ", ")
+}

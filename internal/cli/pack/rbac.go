@@ -1,0 +1,117 @@
+package pack
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"sheaf.dev/sheaf/internal/disruption/pdb"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var manageVerbs = []string{"get", "create", "patch", "delete"}
+
+// grant is a permission in a namespace, or in the cluster.
+type grant struct {
+	cluster         bool
+	namespace       string
+	group, resource string
+	// verbs are joined with commas. name, if set, is the one object that they apply to.
+	verbs, name string
+}
+
+// grants returns what an account needs in order to manage an object.
+func (o *object) grants() []grant {
+	here := grant{cluster: o.clusterScoped, namespace: o.GetNamespace(), group: o.kind.Group, resource: o.resource, verbs: strings.Join(manageVerbs, ",")}
+	with := func(group, resource, verbs, name string) grant {
+		return grant{here.cluster, here.namespace, group, resource, verbs, name}
+	}
+	switch {
+	case o.beside:
+		return []grant{with(here.group, here.resource, "get", "")}
+	case pdb.AppliesTo(o.kind):
+		all := []grant{here, with(pdb.Kind.Group, "poddisruptionbudgets", here.verbs+",list", "")}
+		if len(mapsAt(o.Object, "spec", "volumeClaimTemplates")) > 0 {
+			all = append(all, with("", "persistentvolumeclaims", "patch", ""))
+		}
+		return all
+	// Without these, the account would itself need every permission that it gives out.
+	case o.kind.Group == rbacv1.GroupName && strings.HasSuffix(o.kind.Kind, "Binding"):
+		return []grant{here, with(rbacv1.GroupName, strings.ToLower(o.text("roleRef", "kind"))+"s", "bind", o.text("roleRef", "name"))}
+	case o.kind.Group == rbacv1.GroupName:
+		return []grant{here, with(here.group, here.resource, "escalate", o.GetName())}
+	}
+	return []grant{here}
+}
+
+// rulesOf merges grants that differ only in their resource, or only in their name.
+func rulesOf(grants []grant) (rules []rbacv1.PolicyRule) {
+	slices.SortFunc(grants, func(a, b grant) int {
+		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.verbs, b.verbs), cmp.Compare(a.resource, b.resource), cmp.Compare(a.name, b.name))
+	})
+	var last grant
+	for _, g := range slices.Compact(grants) {
+		if g.group != last.group || g.verbs != last.verbs || g.name != "" && g.resource != last.resource {
+			rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{g.group}, Verbs: strings.Split(g.verbs, ",")})
+		}
+		rule := &rules[len(rules)-1]
+		rule.Resources, last = slices.Compact(append(rule.Resources, g.resource)), g
+		if g.name != "" {
+			rule.ResourceNames = append(rule.ResourceNames, g.name)
+		}
+	}
+	return rules
+}
+
+// accountObjects returns the service account, with a role and a binding for the cluster and for each namespace that the objects need.
+func (p *packer) accountObjects() ([]runtime.Object, error) {
+	byPlace := map[grant][]grant{}
+	for _, o := range p.objects {
+		place := grant{cluster: o.clusterScoped, namespace: o.GetNamespace()}
+		byPlace[place] = append(byPlace[place], o.grants()...)
+	}
+	account := &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: rbacv1.ServiceAccountKind}, ObjectMeta: metav1.ObjectMeta{Name: p.ServiceAccount, Namespace: p.Namespace}}
+	all := []runtime.Object{account}
+	for _, place := range slices.SortedFunc(maps.Keys(byPlace), func(a, b grant) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) }) {
+		if p.Namespace == "" && place != (grant{}) {
+			return nil, errors.New("the account needs permissions outside the Bundle's namespace, so that must be known; name it with -n")
+		}
+		kind, meta := "Role", metav1.ObjectMeta{Name: path.Join("sheaf:bundle", p.Namespace, p.Name), Namespace: cmp.Or(place.namespace, p.Namespace)}
+		meta.Name = strings.ReplaceAll(meta.Name, "/", ":")
+		if place.cluster {
+			kind, meta.Namespace = "ClusterRole", ""
+		}
+		all = append(all, &rbacv1.ClusterRole{TypeMeta: rbacType(kind), ObjectMeta: meta, Rules: rulesOf(byPlace[place])}, &rbacv1.RoleBinding{
+			TypeMeta: rbacType(kind + "Binding"), ObjectMeta: meta, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: meta.Name},
+			Subjects: []rbacv1.Subject{{Kind: account.Kind, Name: account.Name, Namespace: account.Namespace}},
+		})
+	}
+	return all, nil
+}
+
+func rbacType(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+}
+
+// controllerRole lets the controller watch the kinds of CRDs. It may write them only if the Bundle has no account to do that.
+func (p *packer) controllerRole(crds []*object) runtime.Object {
+	verbs := "list,watch"
+	if p.ServiceAccount == "" {
+		verbs += "," + strings.Join(manageVerbs, ",")
+	}
+	var grants []grant
+	for _, c := range crds {
+		grants = append(grants, grant{group: c.defines().Group, resource: c.text("spec", "names", "plural"), verbs: verbs})
+	}
+	name := strings.ReplaceAll(path.Join("sheaf:kinds", p.Namespace, p.Name), "/", ":")
+	return &rbacv1.ClusterRole{TypeMeta: rbacType("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelAggregate: "true"}}, Rules: rulesOf(grants)}
+}
