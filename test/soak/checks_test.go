@@ -16,9 +16,10 @@ import (
 
 // survey is what the cluster holds. The Bundles are read first, so no object is older than their status.
 type survey struct {
-	bundles               map[string]*v1.Bundle
-	objects               map[string]*unstructured.Unstructured
-	budgets, pods, copies []unstructured.Unstructured
+	bundles                            map[string]*v1.Bundle
+	objects                            map[string]*unstructured.Unstructured
+	budgets, pods, copies, moves, maps []unstructured.Unstructured
+	template                           *v1.BundleTemplate
 }
 
 func (c *cluster) survey() survey {
@@ -27,7 +28,8 @@ func (c *cluster) survey() survey {
 		seen.bundles[b.GetName()] = convert[v1.Bundle](b.Object)
 	}
 	seen.budgets, seen.pods, seen.copies = c.list(budgets), c.list(pods), c.list(copies)
-	for _, live := range slices.Concat(seen.budgets, c.list(configMaps), c.list(secrets), c.list(farMaps), c.list(claims), c.list(deployments), c.list(widgets), c.list(gadgets)) {
+	seen.template, seen.moves, seen.maps = convert[v1.BundleTemplate](c.list(templates)[0].Object), c.list(moves), c.list(configMaps)
+	for _, live := range slices.Concat(seen.budgets, seen.maps, c.list(secrets), c.list(farMaps), c.list(claims), c.list(deployments), c.list(widgets), c.list(gadgets)) {
 		seen.objects[live.GetName()] = &live
 	}
 	return seen
@@ -83,6 +85,8 @@ func (m *model) checkSafety(seen survey) error {
 		}
 	}
 	m.releases.checkSafety(seen, &f)
+	m.protected.checkSafety(seen.pods, &f)
+	checkConcurrency(seen.maps, &f)
 	return errors.Join(f...)
 }
 
@@ -133,6 +137,8 @@ func (m *model) checkConverged(seen survey) error {
 	}
 	f.checkBudgets(m, seen)
 	m.releases.checkConverged(seen, &f)
+	m.fleet.checkConverged(seen, &f)
+	m.protected.checkConverged(seen, &f)
 	return errors.Join(f...)
 }
 

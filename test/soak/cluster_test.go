@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -19,7 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -51,13 +54,17 @@ var (
 	gadgets = kind{apiVersion: group + "/v1", name: "Gadget", home: "spec"}
 	claims  = kind{apiVersion: "v1", name: "PersistentVolumeClaim", home: "metadata.annotations"}
 	// Only a Bundle with a service account can have farMaps. Restored copies of Bundles are in a third namespace.
-	farMaps = kind{apiVersion: "v1", name: "ConfigMap", home: "data", namespace: "far"}
-	copies  = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind, namespace: "restored"}
-	budgets = kind{apiVersion: "policy/v1", name: "PodDisruptionBudget"}
-	secrets = kind{apiVersion: "v1", name: "Secret"}
-	pods    = kind{apiVersion: "v1", name: "Pod"}
-	bundles = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind}
-	crds    = kind{apiVersion: "apiextensions.k8s.io/v1", name: "CustomResourceDefinition"}
+	farMaps   = kind{apiVersion: "v1", name: "ConfigMap", home: "data", namespace: "far"}
+	copies    = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind, namespace: "restored"}
+	budgets   = kind{apiVersion: "policy/v1", name: "PodDisruptionBudget"}
+	secrets   = kind{apiVersion: "v1", name: "Secret"}
+	pods      = kind{apiVersion: "v1", name: "Pod"}
+	bundles   = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleKind.Kind}
+	leases    = kind{apiVersion: "coordination.k8s.io/v1", name: "Lease", namespace: "sheaf-system"}
+	moves     = kind{apiVersion: v1.GroupVersion.String(), name: v1.PodMoveKind.Kind}
+	templates = kind{apiVersion: v1.GroupVersion.String(), name: v1.BundleTemplateKind.Kind}
+	instances = kind{apiVersion: "apps.sheaf.dev/v1", name: "Member"}
+	crds      = kind{apiVersion: "apiextensions.k8s.io/v1", name: "CustomResourceDefinition"}
 )
 
 func (k kind) plural() string { return strings.ToLower(k.name) + "s" }
@@ -77,7 +84,7 @@ func startCluster(t *testing.T) *cluster {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, started.Stop()) })
 	c := &cluster{started, t, dynamic.NewForConfigOrDie(started.Config)}
-	require.NoError(t, crdinstall.Ensure(t.Context(), c.Config, crdinstall.Options{Kinds: []string{bundles.name}}))
+	require.NoError(t, crdinstall.Ensure(t.Context(), c.Config, crdinstall.Options{Kinds: []string{bundles.name, moves.name, templates.name, v1.BundleTemplateRevisionKind.Kind}}))
 	c.prepare()
 	c.define(widgets, true)
 	c.define(gadgets, true)
@@ -104,6 +111,40 @@ func (c *cluster) prepare() {
 	}
 }
 
+// installChart applies the chart's RBAC, and returns the configuration of the controller's service account.
+func (c *cluster) installChart() *rest.Config {
+	run := func(stdin, program string, args ...string) string {
+		var stderr strings.Builder
+		cmd := exec.CommandContext(c.t.Context(), program, args...)
+		cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+		out, err := cmd.Output()
+		require.NoError(c.t, err, stderr.String())
+		return string(out)
+	}
+	run("", "make", "-C", "../..", "bin/tools/helm")
+	roles := run("", "../../bin/tools/helm", "template", "sheaf", "../../deploy/chart", "--namespace", leases.namespace, "--kube-version", "1.34.0",
+		"--set", "templates.enabled=true,surge.enabled=true", "--show-only", "templates/rbac-*.yaml")
+	// The custom kinds need their role. Outside a cluster, the webhook also registers itself.
+	run(`apiVersion: v1
+kind: Namespace
+metadata: {name: `+leases.namespace+`}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: soak, labels: {`+v1.LabelAggregate+`: "true"}}
+rules:
+- {apiGroups: [`+group+`], resources: [widgets, gadgets], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [get, create, update]}
+`+roles, c.Kubectl, "--kubeconfig", c.Kubeconfig, "--cache-dir", c.t.TempDir(), "apply", "-f", "-")
+	_, cfg, err := c.User(serviceaccount.MakeUsername(leases.namespace, "sheaf"))
+	require.NoError(c.t, err)
+	c.await("the controller's roles", func(ctx context.Context) error {
+		_, err := dynamic.NewForConfigOrDie(cfg).Resource(schema.GroupVersionResource{Group: group, Version: "v1", Resource: widgets.plural()}).List(ctx, metav1.ListOptions{})
+		return err
+	})
+	return cfg
+}
+
 func (c *cluster) await(what string, try func(context.Context) error) {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
@@ -113,7 +154,7 @@ func (c *cluster) await(what string, try func(context.Context) error) {
 
 func (c *cluster) client(k kind) dynamic.ResourceInterface {
 	objects := c.dynamic.Resource(schema.FromAPIVersionAndKind(k.apiVersion, k.name).GroupVersion().WithResource(k.plural()))
-	if k == crds {
+	if k == crds || k == templates {
 		return objects
 	}
 	return objects.Namespace(cmp.Or(k.namespace, metav1.NamespaceDefault))

@@ -1,6 +1,9 @@
 package soak
 
 import (
+	"io"
+	"math"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,7 +11,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -23,73 +25,89 @@ func build(t *testing.T) string {
 	return program
 }
 
-// controller runs "sheaf controller", one life at a time.
-type controller struct {
-	t                   *testing.T
-	program, kubeconfig string
-	log                 *os.File
-	life                *life
+// replica runs "sheaf controller", one life at a time.
+type replica struct {
+	t                *testing.T
+	program, webhook string
+	route            *route
+	log              *os.File
+	life             atomic.Pointer[life]
 }
 
 type life struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
 	killed atomic.Bool
+	// logStart is where its lines begin in the log.
+	logStart int64
 }
 
-func newController(t *testing.T, program, kubeconfig string) *controller {
+func newReplica(t *testing.T, program string, p *proxy) *replica {
 	log, err := os.Create(filepath.Join(t.TempDir(), "sheaf.log"))
 	require.NoError(t, err)
-	c := &controller{t: t, program: program, kubeconfig: kubeconfig, log: log}
+	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	r := &replica{t: t, program: program, webhook: "https://" + free.Addr().String(), log: log}
+	r.route = p.route(t, r.kill)
 	t.Cleanup(func() {
-		if c.life != nil {
-			c.stop()
-		}
+		r.kill()
 		require.NoError(t, log.Close())
-		text, err := os.ReadFile(log.Name())
-		require.NoError(t, err)
-		if _, report, found := strings.Cut(string(text), "Observed a panic"); found {
+		text := r.logFrom(0)
+		if _, report, found := strings.Cut(text, "Observed a panic"); found {
 			t.Errorf("The controller recovered from a panic: %.6000s", report)
 		}
 		if t.Failed() {
-			t.Logf("The controller's log ends:\n%s", text[max(0, len(text)-8000):])
+			t.Logf("A replica's log ends:\n%s", text[max(0, len(text)-8000):])
 		}
 	})
-	return c
+	return r
 }
 
-func (c *controller) start() {
-	l := &life{exited: make(chan struct{})}
-	l.cmd = exec.CommandContext(c.t.Context(), c.program, "controller", "--kubeconfig", c.kubeconfig,
-		"--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0")
-	l.cmd.Stdout, l.cmd.Stderr, l.cmd.SysProcAttr = c.log, c.log, childAttributes
-	require.NoError(c.t, l.cmd.Start())
+func (r *replica) logFrom(offset int64) string {
+	file, err := os.Open(r.log.Name())
+	require.NoError(r.t, err)
+	defer file.Close()
+	text, err := io.ReadAll(io.NewSectionReader(file, offset, math.MaxInt32))
+	require.NoError(r.t, err)
+	return string(text)
+}
+
+func (r *replica) start() {
+	info, err := r.log.Stat()
+	require.NoError(r.t, err)
+	l := &life{exited: make(chan struct{}), logStart: info.Size()}
+	l.cmd = exec.CommandContext(r.t.Context(), r.program, "controller", "--kubeconfig", r.route.kubeconfig, "--leader-elect",
+		"--enable-templates", "--enable-surge", "--webhook-url", r.webhook, "--metrics-bind-address=0", "--health-probe-bind-address=0")
+	l.cmd.Stdout, l.cmd.Stderr, l.cmd.SysProcAttr = r.log, r.log, childAttributes
+	require.NoError(r.t, l.cmd.Start())
 	go func() {
 		_ = l.cmd.Wait() // ProcessState has the outcome.
 		close(l.exited)
 	}()
-	c.life = l
+	r.life.Store(l)
 }
 
-// killer returns what kills the present life, from any goroutine.
-func (c *controller) killer() func() {
-	l := c.life
-	return func() {
+// kill may be called from any goroutine.
+func (r *replica) kill() {
+	if l := r.life.Load(); l != nil {
 		l.killed.Store(true)
 		_ = l.cmd.Process.Kill() // It may have exited already.
 		<-l.exited
 	}
 }
 
-func (c *controller) stop() { c.killer()() }
-
-// endsWithin fails the test if the controller ends without being killed.
-func (c *controller) endsWithin(d time.Duration) bool {
-	select {
-	case <-c.life.exited:
-		require.True(c.t, c.life.killed.Load(), "the controller ended by itself: %s", c.life.cmd.ProcessState)
+// down fails the test if the replica has ended for another reason than a kill or the loss of its Lease.
+func (r *replica) down() bool {
+	l := r.life.Load()
+	if l == nil {
 		return true
-	case <-time.After(d):
+	}
+	select {
+	case <-l.exited:
+		require.True(r.t, l.killed.Load() || strings.Contains(r.logFrom(l.logStart), "leader election lost"), "the controller ended by itself: %s", l.cmd.ProcessState)
+		return true
+	default:
 		return false
 	}
 }

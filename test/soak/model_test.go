@@ -15,10 +15,12 @@ import (
 
 // model is what the cluster should hold. No two of its objects or Bundles share a name.
 type model struct {
-	bundles  []*bundle
-	objects  []*object
-	serial   int
-	releases releases
+	bundles   []*bundle
+	objects   []*object
+	serial    int
+	releases  releases
+	fleet     fleet
+	protected protected
 }
 
 type bundle struct {

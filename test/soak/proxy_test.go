@@ -3,7 +3,6 @@ package soak
 import (
 	"bytes"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -18,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"testing"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
@@ -41,33 +42,43 @@ type fate struct {
 	mishap mishap
 	// late says that the server has done the write first.
 	late bool
-	kill func()
+	// kills says that the replica which sent it is killed.
+	kills bool
 }
 
 // proxy stands on loopback between the controller and the server.
 type proxy struct {
-	server     *httptest.Server
-	kubeconfig string
-	forward    http.Handler
-	tally      *tally
+	servers []*httptest.Server
+	forward http.Handler
+	tally   *tally
 
 	// mu guards the rest against requests that are served side by side.
-	mu               sync.Mutex
-	rand             *rand.Rand
-	starting, unkind bool
+	mu     sync.Mutex
+	rand   *rand.Rand
+	unkind bool
 	// The write that brings writesLeft to zero meets doom.
 	writesLeft int
 	doom       fate
 }
 
+// route is one replica's way through the proxy.
+type route struct {
+	*proxy
+	kubeconfig string
+	kill       func()
+	// starting holds the faults back until the replica has registered its webhook, since it rightly exits if its start fails.
+	starting atomic.Bool
+}
+
+var quiet = log.New(io.Discard, "", 0)
+
 func startProxy(c *cluster, r *rand.Rand, counts *tally) *proxy {
-	transport, err := rest.TransportFor(c.Config)
+	transport, err := rest.TransportFor(c.installChart())
 	require.NoError(c.t, err)
 	target, err := url.Parse(c.Config.Host)
 	require.NoError(c.t, err)
 
-	quiet := log.New(io.Discard, "", 0)
-	p := &proxy{rand: r, tally: counts, kubeconfig: filepath.Join(c.t.TempDir(), "kubeconfig")}
+	p := &proxy{rand: r, tally: counts}
 	p.forward = &httputil.ReverseProxy{
 		Transport: transport,
 		ErrorLog:  quiet,
@@ -79,24 +90,36 @@ func startProxy(c *cluster, r *rand.Rand, counts *tally) *proxy {
 			return nil
 		},
 	}
-	p.server = httptest.NewUnstartedServer(p)
-	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, quiet
-	p.server.StartTLS()
-	c.t.Cleanup(p.server.Close)
-
-	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
-	require.NoError(c.t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: p.server.URL, CertificateAuthorityData: authority}},
-		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
-		CurrentContext: "proxy",
-	}, p.kubeconfig))
 	return p
 }
 
-func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	f := p.fateOf(r)
+func (p *proxy) route(t *testing.T, kill func()) *route {
+	r := &route{proxy: p, kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), kill: kill}
+	server := httptest.NewUnstartedServer(r)
+	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	p.servers = append(p.servers, server)
+
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	require.NoError(t, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL, CertificateAuthorityData: authority}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", Namespace: leases.namespace}},
+		CurrentContext: "proxy",
+	}, r.kubeconfig))
+	return r
+}
+
+func (p *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var f fate
+	if !p.starting.Load() {
+		f = p.fateOf(r)
+	}
 	if f.mishap == "" {
 		p.forward.ServeHTTP(w, r)
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/validatingwebhookconfigurations") {
+			p.starting.Store(false)
+		}
 		return
 	}
 	if f.late {
@@ -105,8 +128,8 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		p.tally.add("requests " + string(f.mishap))
 	}
-	if f.kill != nil {
-		f.kill()
+	if f.kills {
+		p.kill()
 	}
 	switch f.mishap {
 	case dropped:
@@ -123,11 +146,9 @@ func (p *proxy) fateOf(r *http.Request) fate {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	resource := path.Base(r.URL.Path)
-	if p.starting && resource == "bundles" {
-		p.starting, p.unkind = false, true
-	}
 	write, odds := r.Method != http.MethodGet, readsPerFault
-	if write && resource != "events" {
+	// Only the leader makes the other writes.
+	if write && resource != "events" && resource != "podmoves" && !strings.Contains(r.URL.Path, "/leases") {
 		if odds, p.writesLeft = writesPerFault, p.writesLeft-1; p.writesLeft == 0 {
 			return p.doom
 		}
@@ -138,33 +159,17 @@ func (p *proxy) fateOf(r *http.Request) fate {
 	return fate{mishap: pick(p.rand, []mishap{dropped, throttled, failed}), late: write && p.rand.IntN(2) == 0}
 }
 
-// expectController holds the faults back until a new controller asks for
-// Bundles, since it rightly exits if its start fails. working tells when it has.
-func (p *proxy) expectController() (working func() error) {
+// killAt kills the leader at the nth write from now: once the server has done it if late, or else in its place.
+func (p *proxy) killAt(n int, late bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.starting, p.unkind = true, false
-	return func() error {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.starting {
-			return errors.New("it has not")
-		}
-		return nil
-	}
+	p.writesLeft, p.doom = n, fate{dropped, late, true}
 }
 
-// killAt calls kill at the nth write from now: once the server has done it if late, or else in its place.
-func (p *proxy) killAt(n int, late bool, kill func()) {
+func (p *proxy) setUnkind(unkind bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.writesLeft, p.doom = n, fate{dropped, late, kill}
-}
-
-func (p *proxy) calm() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.unkind = false
+	p.unkind = unkind
 }
 
 // watchEvents counts the watches that the server ends as expired.

@@ -3,15 +3,19 @@ package soak
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"math/rand/v2"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 var (
@@ -34,8 +38,8 @@ const (
 type soak struct {
 	*cluster
 	model
-	proxy      *proxy
-	controller *controller
+	proxy    *proxy
+	replicas []*replica
 	// Edits and faults draw apart, so that timing does not shift the one by the other.
 	edits, faults *rand.Rand
 	tally         *tally
@@ -50,11 +54,13 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 		edits: rand.New(rand.NewPCG(chosen, 1)), faults: rand.New(rand.NewPCG(chosen, 2)),
 	}
 	s.proxy = startProxy(s.cluster, rand.New(rand.NewPCG(chosen, 3)), s.tally)
-	s.controller = newController(t, program, s.proxy.kubeconfig)
+	s.replicas = []*replica{newReplica(t, program, s.proxy), newReplica(t, program, s.proxy)}
 	defer func() { t.Logf("Seed %d: %s", chosen, s.tally) }()
 	s.populate()
 	s.releases = releases{byGeneration: map[int64]release{}, runs: &runs{map[string]sets.Set[types.UID]{}}}
 	s.releaseNext(nil)
+	s.publishFirst()
+	s.protect()
 
 	for kill := 1; kill <= *kills; kill++ {
 		s.crash()
@@ -67,10 +73,10 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 	}
 }
 
-// crash runs a controller under faults until the proxy kills it at one of its writes.
+// crash runs the replicas under faults until the proxy kills the leader at one of its writes.
 func (s *soak) crash() {
 	s.start()
-	s.proxy.killAt(1+s.faults.IntN(mostWrites), s.faults.IntN(3) > 0, s.controller.killer())
+	s.proxy.killAt(1+s.faults.IntN(mostWrites), s.faults.IntN(3) > 0)
 	switch s.faults.IntN(60) {
 	case 0:
 		s.restartServer(s.faults.IntN(2) == 0)
@@ -79,12 +85,12 @@ func (s *soak) crash() {
 	case 2, 3, 4, 5:
 		s.compact()
 	}
-	for deadline := time.Now().Add(patience); !s.controller.endsWithin(pace); s.edit() {
+	for deadline := time.Now().Add(patience); !s.anyDownWithin(pace); s.edit() {
 		require.True(s.t, time.Now().Before(deadline), "the controller has stopped writing")
 	}
 	s.tally.add("kills")
 
-	// With no controller, the Bundles and their objects hold still and can be compared.
+	// With no leader, the Bundles and their objects hold still and can be compared.
 	seen := s.survey()
 	require.NoError(s.t, s.checkSafety(seen))
 	require.NoError(s.t, s.checkInventory(seen))
@@ -95,39 +101,71 @@ func (s *soak) crash() {
 	s.edit()
 }
 
-// weather has one controller live through every other fault, and then converge.
+// weather has the replicas live through every other fault, and then converge.
 func (s *soak) weather() {
+	s.proxy.killAt(0, false)
 	s.start()
 	for _, fault := range []func(){func() { s.restartServer(false) }, s.recreateKind, s.compact, s.optIn} {
 		for range 5 {
 			s.edit()
-			require.False(s.t, s.controller.endsWithin(pace))
+			s.keepRunning()
 		}
 		fault()
 	}
 	s.deleteCopies(nil)
-	s.proxy.calm()
+	s.proxy.setUnkind(false)
+	s.publish(false)
 
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
 	require.NoError(s.t, s.Await(ctx, "every Bundle to converge", func(context.Context) error {
-		require.False(s.t, s.controller.endsWithin(pace))
+		s.keepRunning()
+		s.letAllFinish()
 		seen := s.survey()
 		require.NoError(s.t, s.checkSafety(seen))
 		s.learn(seen)
 		return s.checkConverged(seen)
 	}))
-	s.controller.stop()
 }
 
-// start returns once a new controller is past its start, and the proxy has turned unkind.
+// start replaces the replicas that are down, and returns once they are past their start and the proxy is unkind.
 func (s *soak) start() {
-	working := s.proxy.expectController()
-	s.controller.start()
-	s.await("the controller to ask for Bundles", func(context.Context) error {
-		require.False(s.t, s.controller.endsWithin(0))
-		return working()
-	})
+	s.proxy.setUnkind(true)
+	s.revive()
+}
+
+// revive frees the Lease of a dead leader, which either replica may then take.
+func (s *soak) revive() {
+	for _, r := range s.replicas {
+		if !r.down() {
+			continue
+		}
+		if l := r.life.Load(); l != nil && strings.Contains(strings.ToLower(r.logFrom(l.logStart)), "acquired lease") {
+			s.set(leases, "sheaf", "", "spec", "holderIdentity")
+		}
+		r.route.starting.Store(true)
+		r.start()
+		s.await("a replica to register its webhook", func(context.Context) error {
+			if r.route.starting.Load() && !r.down() {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+	}
+}
+
+func (s *soak) anyDownWithin(d time.Duration) bool {
+	return wait.PollUntilContextTimeout(s.t.Context(), d/10, d, true, func(context.Context) (bool, error) {
+		return slices.ContainsFunc(s.replicas, (*replica).down), nil
+	}) == nil
+}
+
+// keepRunning lets a moment pass. A leader may lose its Lease while the server restarts, and the kubelet would then restart it.
+func (s *soak) keepRunning() {
+	if s.anyDownWithin(pace) {
+		s.tally.add("Leases lost")
+		s.revive()
+	}
 }
 
 // restartServer can turn the watch cache off, since it hides compaction from watches.
@@ -140,6 +178,8 @@ func (s *soak) restartServer(watchCache bool) {
 // compact also cuts the watches, which then resume from revisions that are gone.
 func (s *soak) compact() {
 	s.await("a compaction", s.Compact)
-	s.proxy.server.CloseClientConnections()
+	for _, server := range s.proxy.servers {
+		server.CloseClientConnections()
+	}
 	s.tally.add("compactions")
 }
