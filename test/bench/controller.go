@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,7 +35,7 @@ func (r *rig) startController(ctx context.Context, flags ...string) error {
 	}
 	defer out.Close()
 	c.cmd = exec.CommandContext(context.WithoutCancel(ctx), r.binary, "controller", "--kubeconfig", r.kubeconfig, "--metrics-bind-address", c.metrics, "--health-probe-bind-address", "0")
-	c.cmd.Args, c.cmd.Stderr = append(c.cmd.Args, flags...), out
+	c.cmd.Args, c.cmd.Stderr = slices.Concat(c.cmd.Args, flags, strings.Fields(r.flags)), out
 	if err := c.cmd.Start(); err != nil {
 		return err
 	}

@@ -36,12 +36,15 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{"floor", floor}, {"bundles", bundles}, {"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
+	{"floor", floor}, {"replay", replay}, {"bundles", bundles}, {"instances", instances}, {"unused", unused}, {"rehearsal", rehearsal},
+	{"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
 }
 
 // report is each measure, with the one that it is a ratio of.
 var report = []struct{ measure, against string }{
-	{floorReady, ""}, {ready, floorReady}, {requestsPerBundle, ""},
+	{floorReady, ""}, {replayReady, floorReady}, {ready, floorReady}, {ready, replayReady}, {requestsPerBundle, ""}, {cpuPerBundle, ""},
+	{instancesReady, ready}, {requestsPerInstance, ""}, {idleWithInstances, ""}, {tenfoldInstances, ""}, {rehearsalTime, tenfoldInstances},
+	{unusedMemory, memory}, {unusedRequests, ""}, {unusedIdle, ""},
 	{floorUndo, ""}, {undo, floorUndo}, {undoRequests, ""},
 	{idleRequests, ""}, {restartReads, ""}, {restartWrites, ""},
 	{memory, ""}, {crowdedMemory, memory},
@@ -56,6 +59,7 @@ func main() {
 	var s settings
 	flag.StringVar(&s.binary, "sheaf", "bin/sheaf", "the controller")
 	flag.IntVar(&s.n, "n", 500, "Bundles")
+	flag.StringVar(&s.flags, "flags", "", "more flags for the controller, such as --pprof-bind-address=127.0.0.1:6060")
 	runs := flag.Int("runs", 3, "runs of each scenario")
 	only := flag.String("only", "", "scenarios to run, separated by commas (default: all)")
 	flag.Parse()
@@ -97,7 +101,7 @@ func run(ctx context.Context, s settings, runs int, only string) error {
 		if samples := results[row.measure]; samples != nil {
 			ratio := ""
 			if base := results[row.against]; base != nil {
-				ratio = fmt.Sprintf("%.2f×", median(samples)/median(base))
+				ratio = fmt.Sprintf("%.3g× of %q", median(samples)/median(base), row.against)
 			}
 			_, _ = fmt.Fprintf(w, "%s\t%.4g\t%.4g to %.4g\t%s\n", row.measure, median(samples), slices.Min(samples), slices.Max(samples), ratio)
 		}

@@ -32,8 +32,8 @@ const (
 )
 
 type settings struct {
-	binary string
-	n      int
+	binary, flags string
+	n             int
 }
 
 // rig is a fresh control plane that has the CRDs of the workload.
@@ -65,21 +65,25 @@ func withRig(ctx context.Context, s settings, results figures, run func(context.
 	if err := crdinstall.Ensure(ctx, cluster.Config, crdinstall.Options{Kinds: []string{v1.BundleKind.Kind}}); err != nil {
 		return err
 	}
-	if err := create(ctx, r.admin, crd("Widget", true)); err != nil {
+	if err := r.define(ctx, widget("Widget", "probe", ""), crd("Widget", true)); err != nil {
 		return err
 	}
-	// For some seconds after a CRD is established, the server delays each create by two.
-	if err := r.Await(ctx, "new kinds to be served at full speed", func(ctx context.Context) error {
-		start, probe := time.Now(), widget("Widget", "probe", "")
+	return run(ctx, r)
+}
+
+// define creates what defines the kind of probe. For some seconds after a CRD is established, the server delays each create by two.
+func (r *rig) define(ctx context.Context, probe, definition *unstructured.Unstructured) error {
+	if err := create(ctx, r.admin, definition); err != nil {
+		return err
+	}
+	return r.Await(ctx, "a new kind to be served at full speed", func(ctx context.Context) error {
+		start := time.Now()
 		_, err := resourceOf(r.admin, probe).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err == nil && time.Since(start) > time.Second {
 			err = errors.New("it is delayed")
 		}
 		return err
-	}); err != nil {
-		return err
-	}
-	return run(ctx, r)
+	})
 }
 
 // each calls do for 0 to n-1, from all the clients at once.

@@ -19,6 +19,8 @@ import (
 // Measures.
 const (
 	floorReady         = "floor: N ready, s"
+	replayReady        = "replay: N ready, s"
+	cpuPerBundle       = "processor time per new Bundle, ms"
 	ready              = "N Bundles ready, s"
 	requestsPerBundle  = "requests per new Bundle"
 	floorUndo          = "floor: an edit undone, ms"
@@ -38,56 +40,6 @@ const (
 )
 
 var writeVerbs = []string{"create", "update", "patch", "delete"}
-
-// floor is a bare client that creates a Bundle, its five objects and a Ready
-// status, and that watches ConfigMaps to undo an edit.
-func floor(ctx context.Context, r *rig) error {
-	seconds, err := r.timed(ctx, usualBundle("any"), r.n, isReady, func(ctx context.Context) error {
-		return each(ctx, r.n, func(ctx context.Context, i int) error { return r.byHand(ctx, bundleName(i)) })
-	})
-	if err != nil {
-		return err
-	}
-	r.add(floorReady, seconds)
-
-	maps := resourceOf(r.measured, configMap("any", ""))
-	list, err := maps.List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return err
-	}
-	events, err := maps.Watch(ctx, metav1.ListOptions{ResourceVersion: list.GetResourceVersion()})
-	if err != nil {
-		return err
-	}
-	defer events.Stop()
-	go func() {
-		for e := range events.ResultChan() {
-			if obj, ok := e.Object.(*unstructured.Unstructured); ok && !isDeclared(obj) {
-				_ = setKey(ctx, maps, obj.GetName(), "declared") // A failure shows as an edit that is never undone.
-			}
-		}
-	}()
-	_, err = r.editAll(ctx, floorUndo)
-	return err
-}
-
-func (r *rig) byHand(ctx context.Context, name string) error {
-	parent := usualBundle(name)
-	if err := create(ctx, r.admin, parent); err != nil {
-		return err
-	}
-	previous := parent
-	for _, build := range fiveObjects {
-		previous = build(name, string(previous.GetUID()))
-		if err := create(ctx, r.measured, previous); err != nil {
-			return err
-		}
-	}
-	parent.Object["status"] = map[string]any{"conditions": []any{map[string]any{
-		"type": "Ready", "status": "True", "reason": "Ready", "message": "ready", "lastTransitionTime": metav1.Now().ToUnstructured()}}}
-	_, err := resourceOf(r.measured, parent).UpdateStatus(ctx, parent, metav1.UpdateOptions{})
-	return err
-}
 
 func isDeclared(obj *unstructured.Unstructured) bool {
 	value, _, _ := unstructured.NestedString(obj.Object, "data", "key")
@@ -123,8 +75,8 @@ func (r *rig) converge(ctx context.Context, n int, build func(i int) *unstructur
 }
 
 // load starts the controller, gives it n usual Bundles, and notes the measures that are named.
-func (r *rig) load(ctx context.Context, n int, timeMeasure, memoryMeasure string) error {
-	if err := r.startController(ctx); err != nil {
+func (r *rig) load(ctx context.Context, n int, timeMeasure, memoryMeasure string, flags ...string) error {
+	if err := r.startController(ctx, flags...); err != nil {
 		return err
 	}
 	seconds, err := r.converge(ctx, n, func(i int) *unstructured.Unstructured { return usualBundle(bundleName(i)) })
@@ -142,23 +94,33 @@ func (r *rig) load(ctx context.Context, n int, timeMeasure, memoryMeasure string
 	return err
 }
 
+// countRequests notes the requests so far for each of N, and then those of a quiet time. It returns all of them.
+func (r *rig) countRequests(ctx context.Context, eachMeasure, idleMeasure string) ([]testcluster.Request, error) {
+	loaded, err := r.quiet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Lists and watches start once, not for each Bundle.
+	perObject := slices.DeleteFunc(slices.Clone(loaded), func(r testcluster.Request) bool { return r.Namespace == "" })
+	r.add(eachMeasure, float64(len(perObject))/float64(r.n))
+	idle, err := r.quiet(ctx)
+	r.add(idleMeasure, float64(len(idle)-len(loaded)))
+	return idle, err
+}
+
 func bundles(ctx context.Context, r *rig) error {
 	if err := r.load(ctx, r.n, ready, memory); err != nil {
 		return err
 	}
-	loaded, err := r.Requests(user)
+	seconds, err := r.controller.cpuSeconds()
 	if err != nil {
 		return err
 	}
-	// Lists and watches start once, not for each Bundle.
-	perObject := slices.DeleteFunc(slices.Clone(loaded), func(r testcluster.Request) bool { return r.Namespace == "" })
-	r.add(requestsPerBundle, float64(len(perObject))/float64(r.n))
-
-	idle, err := r.quiet(ctx)
+	r.add(cpuPerBundle, 1000*seconds/float64(r.n))
+	idle, err := r.countRequests(ctx, requestsPerBundle, idleRequests)
 	if err != nil {
 		return err
 	}
-	r.add(idleRequests, float64(len(idle)-len(loaded)))
 
 	edits, err := r.editAll(ctx, undo)
 	edited, failed := r.quiet(ctx)

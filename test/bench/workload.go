@@ -97,7 +97,7 @@ func crd(kind string, enabled bool) *unstructured.Unstructured {
 
 func resourceOf(client dynamic.Interface, obj *unstructured.Unstructured) dynamic.ResourceInterface {
 	resource, _ := meta.UnsafeGuessKindToResource(obj.GroupVersionKind())
-	if obj.GetKind() == "CustomResourceDefinition" {
+	if obj.GetKind() == "CustomResourceDefinition" || obj.GetKind() == "BundleTemplate" {
 		return client.Resource(resource)
 	}
 	return client.Resource(resource).Namespace(metav1.NamespaceDefault)
