@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-upgrade test-budgets test-matrix test-images test-cluster bench soak fuzz lint generate verify kube
+.PHONY: help build image demo test test-unit test-upgrade test-budgets test-matrix test-images test-cluster bench soak fuzz lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -34,6 +34,9 @@ demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ct
 
 test: kube $(HELM) ## Run every test that needs no real node, with the race detector
 	go test -race -count=1 -timeout=30m ./...
+
+test-unit: ## Run the tests that need no cluster
+	go test -count=1 $$(go list ./internal/... ./pkg/... | grep -v /testcluster)
 
 # The stories mostly wait, so more run at once than there are cores.
 test-upgrade: kube $(HELM) $(TOOLS)/apidiff ## Upgrade from each released commit to the work tree; needs git history

@@ -93,6 +93,7 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "address of /metrics; 0 turns it off")
 	flags.StringVar(&o.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
+	flags.StringVar(&o.PprofAddress, "pprof-bind-address", "", "address of /debug/pprof/ (default: off)")
 	return cmd
 }
 

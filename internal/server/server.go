@@ -46,6 +46,7 @@ type Options struct {
 	InstallCRDs     bool
 	CRDAnnotations  map[string]string
 	MetricsAddress  string
+	PprofAddress    string
 	ProbeAddress    string
 }
 
@@ -101,6 +102,7 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 		LeaderElectionReleaseOnCancel: true,
 		Metrics:                       metricsserver.Options{BindAddress: o.MetricsAddress},
 		HealthProbeBindAddress:        o.ProbeAddress,
+		PprofBindAddress:              o.PprofAddress,
 	}
 	if o.Namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{o.Namespace: {}}

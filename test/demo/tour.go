@@ -21,10 +21,11 @@ var tour = []struct {
 	{"A bad release goes back by itself, and the spec is not edited", rollBack},
 	{"A resource that leaves the Bundle is pruned", removeService},
 	{"kubectl drains a node, and the only pod is replaced before it is evicted", drainNode},
+	{"A template gives developers a kind, and a bad change of it reaches one instance", haltRollout},
 }
 
 func startController(t *terminal) {
-	t.background("bin/sheaf", "controller", "--enable-surge", "--webhook-url", "https://127.0.0.1:19443", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
+	t.background("bin/sheaf", "controller", "--enable-templates", "--enable-surge", "--webhook-url", "https://127.0.0.1:19443", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
 	t.expect("crd/bundles.sheaf.dev", `{.status.conditions[?(@.type=="Established")].status}`, "True")
 	t.kubectl("get", "crd", "bundles.sheaf.dev")
 	t.ok("Bundles are served")

@@ -21,7 +21,7 @@ var history = map[string][]string{
 		"5da666476c8199a1",
 	},
 	"BundleTemplate": {
-		"f3790cf1b76e0816",
+		"c009b39c3601ddef",
 	},
 	"BundleTemplateRevision": {
 		"ac54f0f822dba082",

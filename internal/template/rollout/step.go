@@ -147,7 +147,9 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	stalled := in.is(v1.ConditionStalled)
 	switch {
 	case m.WasUnready:
-		return stalled || s.passed(m.Since.Add(min(s.Settings.Soak, s.Settings.Timeout)))
+		// One that is no worse than before must not hold up the others until its timeout.
+		same := in.ready().Reason == string(m.UnreadyReason) && m.UnreadyReason != v1.ReasonRequestFailed && m.UnreadyReason != v1.ReasonWatchFailed
+		return stalled || same && s.passed(m.Since.Add(s.Settings.Soak)) || s.passed(m.Since.Add(s.Settings.Timeout))
 	case !current:
 		return false
 	case stalled:
@@ -227,7 +229,7 @@ func (s *stepper) advance() {
 			m.Revision, m.Since, m.ReadySince = s.target, nil, nil
 			forTarget++
 		case !listed && len(s.Status.Moving) < most:
-			s.Status.Moving = append(s.Status.Moving, v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: s.target, WasUnready: !in.is(v1.ConditionReady)})
+			s.Status.Moving = append(s.Status.Moving, newMove(in, s.target))
 			forTarget++
 		}
 	}
@@ -235,6 +237,14 @@ func (s *stepper) advance() {
 	if forTarget == 0 && !s.Settings.Paused {
 		s.Status.Moving = slices.DeleteFunc(s.Status.Moving, s.hasFailed)
 	}
+}
+
+func newMove(in Instance, revision int64) v1.InstanceMove {
+	m := v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: revision, WasUnready: !in.is(v1.ConditionReady)}
+	if m.WasUnready {
+		m.UnreadyReason = v1.Reason(in.ready().Reason)
+	}
+	return m
 }
 
 func (s *stepper) hasFailed(m v1.InstanceMove) bool {

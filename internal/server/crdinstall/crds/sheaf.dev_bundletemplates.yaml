@@ -416,6 +416,9 @@ spec:
                           description: Since is when it was first seen at that revision.
                           format: date-time
                           type: string
+                        unreadyReason:
+                          description: UnreadyReason is the reason that it then had.
+                          type: string
                         wasUnready:
                           description: WasUnready says that it was not Ready before,
                             so that it halts nothing.

@@ -97,6 +97,10 @@ type InstanceMove struct {
 	// +optional
 	WasUnready bool `json:"wasUnready,omitempty"`
 
+	// UnreadyReason is the reason that it then had.
+	// +optional
+	UnreadyReason Reason `json:"unreadyReason,omitempty"`
+
 	// Since is when it was first seen at that revision.
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
