@@ -47,7 +47,8 @@ func newControllerCommand() *cobra.Command {
 				return err
 			}
 			var err error
-			if o.BundleSelector, err = labels.Parse(selector); err != nil {
+			o.BundleSelector, err = labels.Parse(selector)
+			if err != nil {
 				return fmt.Errorf("--bundle-selector: %w", err)
 			}
 			if name := o.DefaultServiceAccount; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
@@ -64,7 +65,8 @@ func newControllerCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("finding the cluster: %w", err)
 			}
-			if o.LeaseNamespace, _, err = loader.Namespace(); err != nil {
+			o.LeaseNamespace, _, err = loader.Namespace()
+			if err != nil {
 				return fmt.Errorf("finding the namespace for the Lease: %w", err)
 			}
 			if err := completeSurge(&o, webhookURL); err != nil {

@@ -80,7 +80,8 @@ func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rul
 	}
 	spec.NodeNames = nodes
 	if d.selector != "" {
-		if spec.NodeSelector, err = parseSelector(d.selector); err != nil {
+		spec.NodeSelector, err = parseSelector(d.selector)
+		if err != nil {
 			return drain.Rules{}, fmt.Errorf("--selector: %w", err)
 		}
 	}

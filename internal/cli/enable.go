@@ -125,8 +125,12 @@ func kindsIn(cmd *cobra.Command, files []string) ([]string, error) {
 	}
 	for _, b := range in.bundles {
 		for _, r := range plan.Compile(b).Resources {
-			if name := r.Kind.GroupKind().String(); !kube.BuiltinGroup(r.Kind.Group) && r.Kind.Group != v1.GroupVersion.Group {
-				kinds.Insert(map[bool]string{true: optionalMark}[r.Optional] + name)
+			switch name := r.Kind.GroupKind().String(); {
+			case kube.BuiltinGroup(r.Kind.Group), r.Kind.Group == v1.GroupVersion.Group:
+			case r.Optional:
+				kinds.Insert(optionalMark + name)
+			default:
+				kinds.Insert(name)
 			}
 		}
 	}

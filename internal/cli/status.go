@@ -63,10 +63,12 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 		case timeout < 0, timeout > 0 && !watch:
 			return errors.New("--timeout takes a positive duration, and goes with --watch")
 		}
-		if s.selector, err = labels.Parse(selector); err != nil {
+		s.selector, err = labels.Parse(selector)
+		if err != nil {
 			return fmt.Errorf("--selector: %w", err)
 		}
-		if s.subject, err = conn.subject(strings.Join(args, "")); err != nil {
+		s.subject, err = conn.subject(strings.Join(args, ""))
+		if err != nil {
 			return err
 		}
 		if everywhere {

@@ -30,7 +30,8 @@ type subject struct {
 // subject reads NAME, which is a Bundle's, or KIND/NAME with any name of the kind that kubectl takes.
 func (c connection) subject(argument string) (s subject, err error) {
 	s.kind, s.key.Name = v1.BundleKind, argument
-	if s.key.Namespace, _, err = c.Namespace(); err != nil {
+	s.key.Namespace, _, err = c.Namespace()
+	if err != nil {
 		return s, err
 	}
 	s.cluster, err = c.client()

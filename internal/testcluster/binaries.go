@@ -47,10 +47,12 @@ func Fetch(ctx context.Context, o Options) (Binaries, error) {
 		return Binaries{}, err
 	}
 	var bin Binaries
-	if bin.Dir, err = controlPlane(ctx, cache, strings.TrimPrefix(o.Version, "v")); err != nil {
+	bin.Dir, err = controlPlane(ctx, cache, strings.TrimPrefix(o.Version, "v"))
+	if err != nil {
 		return Binaries{}, err
 	}
-	if bin.Kwok, err = kwok(ctx, cache); err != nil {
+	bin.Kwok, err = kwok(ctx, cache)
+	if err != nil {
 		return Binaries{}, err
 	}
 	return bin, nil

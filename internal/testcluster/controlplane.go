@@ -37,10 +37,12 @@ func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries) error {
 	if err := os.WriteFile(c.path("audit-policy.yaml"), []byte(auditPolicy), 0o600); err != nil {
 		return err
 	}
-	if c.Kubeconfig, c.Config, err = c.superuser(adminUser); err != nil {
+	c.Kubeconfig, c.Config, err = c.superuser(adminUser)
+	if err != nil {
 		return err
 	}
-	if c.client, err = kubernetes.NewForConfig(c.Config); err != nil {
+	c.client, err = kubernetes.NewForConfig(c.Config)
+	if err != nil {
 		return err
 	}
 
@@ -182,7 +184,8 @@ func freePorts(n int) ([]string, error) {
 			return nil, err
 		}
 		defer l.Close() // Held until all are chosen, so that they differ.
-		if _, ports[i], err = net.SplitHostPort(l.Addr().String()); err != nil {
+		_, ports[i], err = net.SplitHostPort(l.Addr().String())
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -61,7 +61,8 @@ func (c *Cluster) writeStages(ctx context.Context) (string, error) {
 			return "", err
 		}
 		if len(s.except) > 0 {
-			if stage, err = excludePods(stage, s.except); err != nil {
+			stage, err = excludePods(stage, s.except)
+			if err != nil {
 				return "", fmt.Errorf("kwok's stage %s: %w", s.file, err)
 			}
 		}

@@ -54,7 +54,8 @@ func (c *Cluster) User(name string, groups ...string) (kubeconfigPath string, cf
 	if err := clientcmd.WriteToFile(kubeconfig, kubeconfigPath); err != nil {
 		return "", nil, err
 	}
-	if cfg, err = clientcmd.NewDefaultClientConfig(kubeconfig, nil).ClientConfig(); err != nil {
+	cfg, err = clientcmd.NewDefaultClientConfig(kubeconfig, nil).ClientConfig()
+	if err != nil {
 		return "", nil, err
 	}
 	cfg.QPS = -1
@@ -68,7 +69,8 @@ func (c *Cluster) superuser(name string) (string, *rest.Config, error) {
 
 // writeCredentials makes the cluster's authority and the servers' keys.
 func (c *Cluster) writeCredentials() (err error) {
-	if c.authority, err = newAuthority(); err != nil {
+	c.authority, err = newAuthority()
+	if err != nil {
 		return err
 	}
 	servingCert, servingKey, err := c.authority.issue(&x509.Certificate{
@@ -128,7 +130,8 @@ func (a *authority) issue(template *x509.Certificate) (certPEM, keyPEM []byte, e
 	if err != nil {
 		return nil, nil, err
 	}
-	if certPEM, err = cert.EncodeCertificates(&x509.Certificate{Raw: der}); err != nil {
+	certPEM, err = cert.EncodeCertificates(&x509.Certificate{Raw: der})
+	if err != nil {
 		return nil, nil, err
 	}
 	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)

@@ -17,8 +17,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// recollection is what a Bundle's memory holds of its history.
-type recollection struct {
+// historyMemory is what a Bundle's memory holds of its history.
+type historyMemory struct {
 	// specs maps the digest of the newest revision to the history.SpecDigest of its spec.
 	specs map[string]string
 	// packed maps the digest of the revision that was read last to its content.
@@ -34,7 +34,7 @@ type recollection struct {
 type archive struct {
 	*controller
 	bundle   *v1.Bundle
-	memory   *recollection
+	memory   *historyMemory
 	requests *execute.Requests
 }
 

@@ -39,7 +39,7 @@ type memory struct {
 	crowded  sets.Set[store.Source]
 	requests execute.Memory
 	results  limit.Results
-	history  recollection
+	history  historyMemory
 	// repairEvents limits the events about repairs. postponed are the messages of those that wait, once they are announced.
 	repairEvents *rate.Limiter
 	postponed    sets.Set[string]

@@ -30,7 +30,8 @@ func (r *rig) startController(ctx context.Context, flags ...string) error {
 	}
 	c := &controller{metrics: l.Addr().String()}
 	out, err := os.Create(filepath.Join(r.Dir, "sheaf.log"))
-	if err = errors.Join(err, l.Close()); err != nil {
+	err = errors.Join(err, l.Close())
+	if err != nil {
 		return err
 	}
 	defer out.Close()
@@ -51,7 +52,8 @@ func (r *rig) startController(ctx context.Context, flags ...string) error {
 
 func (r *rig) stopController() error {
 	c := r.controller
-	if r.controller = nil; c == nil {
+	r.controller = nil
+	if c == nil {
 		return nil
 	}
 	return errors.Join(c.cmd.Process.Signal(syscall.SIGTERM), c.cmd.Wait())

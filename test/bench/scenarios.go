@@ -59,7 +59,8 @@ func (r *rig) editAll(ctx context.Context, measure string) (edits int, err error
 		seconds, err := r.timed(ctx, target, 1, isDeclared, func(ctx context.Context) error {
 			return setKey(ctx, resourceOf(r.admin, target), target.GetName(), "edited")
 		})
-		if samples = append(samples, 1000*seconds); err != nil {
+		samples = append(samples, 1000*seconds)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -254,7 +255,8 @@ func optIn(ctx context.Context, r *rig) error {
 				[]byte(`{"metadata": {"annotations": {"sheaf.dev/enabled": "true"}}}`), metav1.PatchOptions{})
 			return err
 		})
-		if samples = append(samples, seconds); err != nil {
+		samples = append(samples, seconds)
+		if err != nil {
 			return err
 		}
 	}

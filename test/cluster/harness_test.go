@@ -144,7 +144,7 @@ func claimCluster(t *testing.T) {
 	kubectl(t, "label", "namespace", system, "pod-security.kubernetes.io/enforce=restricted")
 }
 
-// liftFinalizers is the cure in docs/install.md for Bundles that have outlived their controller.
+// liftFinalizers is the fix in docs/install.md for Bundles that have outlived their controller.
 func liftFinalizers(t *testing.T) {
 	t.Helper()
 	bundles := kubectl(t, "get", "bundles", "-A", "--no-headers", "-o", "custom-columns=:metadata.namespace,:metadata.name")

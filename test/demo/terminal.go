@@ -36,7 +36,8 @@ func (t *terminal) background(program string, args ...string) {
 	}
 	name := filepath.Base(program)
 	var kubeconfig string
-	if kubeconfig, _, t.err = t.cluster.User(name, user.SystemPrivilegedGroup); t.err != nil {
+	kubeconfig, _, t.err = t.cluster.User(name, user.SystemPrivilegedGroup)
+	if t.err != nil {
 		return
 	}
 	fmt.Printf("\n$ %s &\n", commandLine(program, args))
@@ -50,7 +51,8 @@ func (t *terminal) kubectl(args ...string) {
 	}
 	fmt.Printf("\n$ %s\n", commandLine("kubectl", args))
 	var out string
-	if out, t.err = t.output(t.ctx, args...); t.err == nil {
+	out, t.err = t.output(t.ctx, args...)
+	if t.err == nil {
 		fmt.Println(out)
 	}
 }

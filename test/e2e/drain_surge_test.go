@@ -141,7 +141,7 @@ func givesUpASurge(t *testing.T, p *pool) {
 	p.awaitCounts(map[string]int32{"web": 1})
 	assert.Empty(t, p.scalings())
 
-	// The cure that the blocker names.
+	// The fix that the blocker names.
 	p.addNodes(1)
 	p.patch("Deployment/web", "spec: {replicas: 2}", "scale")
 	p.awaitDrained()

@@ -67,7 +67,7 @@ func TestABadBundleNamesResourceAndCauseDeletesNothingAndHarmsNoOther(t *testing
 			w.bundle("bystander", configMapOf("bystander", name))
 			w.awaitField("ConfigMap/bystander", ".data.key", name)
 
-			w.bundle(name, sound("mended"), dropped)
+			w.bundle(name, sound("fixed"), dropped)
 			w.awaitReady(name)
 		})
 	}
@@ -130,7 +130,7 @@ func TestABundleAtTheLimitIsAcceptedAndReportedOnInFull(t *testing.T) {
 	assert.Len(t, s.Resources, v1.MaxResources)
 }
 
-func TestAMendedBundleIsNeverStalledByTheFaultOfTheGenerationBefore(t *testing.T) {
+func TestAFixedBundleIsNeverStalledByTheErrorOfTheGenerationBefore(t *testing.T) {
 	t.Parallel()
 	w := running(t)
 	w.bundle("app", configMap("first"))
@@ -148,7 +148,7 @@ func TestAMendedBundleIsNeverStalledByTheFaultOfTheGenerationBefore(t *testing.T
 		var b v1.Bundle
 		require.NoError(t, json.Unmarshal([]byte(inline(change.Object)), &b))
 		if s := (status{b.Status}); s.ObservedGeneration == b.Generation && b.Spec.ServiceAccountName != "" {
-			require.NotContains(t, s.ready().Message, "mended")
+			require.NotContains(t, s.ready().Message, "fixed")
 			if s.is(v1.ConditionStalled) {
 				assert.Contains(t, s.ready().Message, "absent")
 				return

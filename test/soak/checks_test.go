@@ -116,7 +116,7 @@ func (seen survey) record(o *object) *v1.ResourceStatus {
 func (m *model) checkConverged(seen survey) error {
 	var f findings
 	for _, b := range m.bundles {
-		// A name that a stranger holds stalls the Bundle, and so its pruning.
+		// A name that an unmanaged object has stalls the Bundle, and so its pruning.
 		stalled := slices.ContainsFunc(m.declaredBy(b), func(o *object) bool { return o.foreign })
 		f.checkBundle(m, b, seen.bundles[b.name], stalled)
 		for _, o := range m.where(func(o *object) bool { return o.bundle == b }) {

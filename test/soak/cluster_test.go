@@ -33,9 +33,9 @@ import (
 
 const (
 	group = "soak.example.com"
-	// stranger is the field manager of the test's own writes.
-	stranger = "stranger"
-	account  = "deployer"
+	// otherClient is the field manager of the test's own writes.
+	otherClient = "other-client"
+	account     = "deployer"
 )
 
 type kind struct {
@@ -162,7 +162,7 @@ func (c *cluster) client(k kind) dynamic.ResourceInterface {
 
 func (c *cluster) apply(k kind, obj *unstructured.Unstructured) (answer *unstructured.Unstructured) {
 	c.await("an apply of "+obj.GetName(), func(ctx context.Context) (err error) {
-		answer, err = c.client(k).Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: stranger, Force: true})
+		answer, err = c.client(k).Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: otherClient, Force: true})
 		return err
 	})
 	return answer
@@ -175,7 +175,7 @@ func (c *cluster) set(k kind, name string, value any, field ...string) (answer *
 	body, err := patch.MarshalJSON()
 	require.NoError(c.t, err)
 	c.await("a patch of "+name, func(ctx context.Context) (err error) {
-		answer, err = c.client(k).Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: stranger})
+		answer, err = c.client(k).Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: otherClient})
 		return client.IgnoreNotFound(err)
 	})
 	return answer

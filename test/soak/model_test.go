@@ -48,7 +48,7 @@ type object struct {
 	// A Deployment's pods are of a tier, and a wide one selects the whole tier.
 	tier int
 	wide bool
-	// unlabelled says that a stranger has at some time taken Sheaf's label off.
+	// unlabelled says that another client has at some time taken Sheaf's label off.
 	unlabelled bool
 
 	// mounted says that a pod uses the claim.

@@ -40,7 +40,8 @@ func main() {
 	flag.StringVar(&o.ldflags, "ldflags", "", "flags for the linker")
 	flag.StringVar(&o.archive, "o", "image.tar", "the archive to write")
 	flag.Parse()
-	if o.command = flag.Arg(0); flag.NArg() != 1 {
+	o.command = flag.Arg(0)
+	if flag.NArg() != 1 {
 		fmt.Fprintln(os.Stderr, "usage: image -name NAME:TAG [flags] PACKAGE")
 		os.Exit(2)
 	}

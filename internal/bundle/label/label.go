@@ -16,7 +16,11 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-const managedBy = "app.kubernetes.io/managed-by"
+// ManagedBy is the label that names the tool which manages an object.
+const ManagedBy = "app.kubernetes.io/managed-by"
+
+// JobGenerated are the labels that the server puts in a Job's selector and pod template.
+var JobGenerated = []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"}
 
 var templates = map[string][]string{
 	"Deployment.apps":       {"spec", "template"},
@@ -47,7 +51,7 @@ func Name(bundle string) string {
 
 // Apply labels obj and its pod template. live is the object in the cluster, or nil.
 func Apply(b *v1.Bundle, obj, live *unstructured.Unstructured) error {
-	defaults := labels.Merge(labels.Set{managedBy: v1.FieldManager}, b.Spec.CommonLabels)
+	defaults := labels.Merge(labels.Set{ManagedBy: v1.FieldManager}, b.Spec.CommonLabels)
 	forced := labels.Set{v1.LabelBundle: Name(b.Name), v1.LabelBundleUID: string(b.UID)}
 	if err := merge(obj, []string{"metadata", "labels"}, defaults, forced); err != nil {
 		return err
@@ -81,7 +85,7 @@ func takesPodLabels(kind schema.GroupKind, obj *unstructured.Unstructured) bool 
 // createdWith returns a Job's pod labels, without those that the server generates.
 func createdWith(job *unstructured.Unstructured, path []string) labels.Set {
 	set, _, _ := unstructured.NestedStringMap(job.Object, path...)
-	for _, generated := range []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"} {
+	for _, generated := range JobGenerated {
 		delete(set, generated)
 	}
 	return set

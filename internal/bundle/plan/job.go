@@ -3,13 +3,13 @@ package plan
 import (
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -34,9 +34,6 @@ func runOf(job map[string]any) string {
 	return drift.Digest(template)
 }
 
-// generatedLabels are what the server puts in a Job's selector and pod template.
-var generatedLabels = []string{batchv1.ControllerUidLabel, "controller-uid", batchv1.JobNameLabel, "job-name"}
-
 // followGeneratedLabels fits a Job that was saved from a cluster to the live Job, which may be nil. The saved labels name an earlier Job's UID.
 func followGeneratedLabels(job, live *unstructured.Unstructured) {
 	selector := drift.Field("spec", "selector")
@@ -48,7 +45,7 @@ func followGeneratedLabels(job, live *unstructured.Unstructured) {
 		source = live.Object
 	}
 	selector.Set(job.Object, runtime.DeepCopyJSONValue(selector.Get(source)))
-	for _, key := range generatedLabels {
+	for _, key := range label.JobGenerated {
 		if path := drift.Field("spec", "template", "metadata", "labels", key); path.Get(job.Object) != nil {
 			path.Set(job.Object, path.Get(source))
 		}

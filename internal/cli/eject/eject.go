@@ -25,6 +25,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -147,7 +148,7 @@ func (e ejection) free(ctx context.Context, obj client.Object) error {
 	live := obj.(*unstructured.Unstructured)
 	freed, labels, annotations := live.DeepCopy(), live.GetLabels(), live.GetAnnotations()
 	maps.DeleteFunc(labels, func(key, value string) bool {
-		return key == v1.LabelBundle || key == v1.LabelBundleUID || key == "app.kubernetes.io/managed-by" && value == v1.FieldManager
+		return key == v1.LabelBundle || key == v1.LabelBundleUID || key == label.ManagedBy && value == v1.FieldManager
 	})
 	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor} {
 		delete(annotations, key)
@@ -198,7 +199,8 @@ func (e ejection) letGo(ctx context.Context, dryRun bool) error {
 			return true, client.IgnoreNotFound(err)
 		}
 		before := b.DeepCopy()
-		if changed := controllerutil.RemoveFinalizer(&b, v1.Finalizer); changed {
+		changed := controllerutil.RemoveFinalizer(&b, v1.Finalizer)
+		if changed {
 			if err := e.Patch(ctx, &b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); !apierrors.IsConflict(err) {
 				return false, client.IgnoreNotFound(err)
 			}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/installer"
+	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/cli/manifest"
 	"sheaf.dev/sheaf/internal/kube"
@@ -87,8 +88,6 @@ func locate(objects []*object) {
 	}
 }
 
-const managedBy = "app.kubernetes.io/managed-by"
-
 // tidy drops what belongs to the server or to the tool that made the object.
 func (o *object) tidy(home string, keepManagedBy bool) {
 	plan.RemoveServerFields(o.Object)
@@ -103,8 +102,8 @@ func (o *object) tidy(home string, keepManagedBy bool) {
 			unstructured.RemoveNestedField(o.Object, "metadata", field, key)
 		}
 	}
-	if o.GetLabels()[managedBy] == "Helm" && !keepManagedBy {
-		unstructured.RemoveNestedField(o.Object, "metadata", "labels", managedBy)
+	if o.GetLabels()[label.ManagedBy] == "Helm" && !keepManagedBy {
+		unstructured.RemoveNestedField(o.Object, "metadata", "labels", label.ManagedBy)
 	}
 	for _, field := range []string{"annotations", "labels"} {
 		if entries, _, err := unstructured.NestedMap(o.Object, "metadata", field); err == nil && len(entries) == 0 {
@@ -121,12 +120,12 @@ func (o *object) selectsByManager() bool {
 func mentionsInSelector(node any, inSelector bool) bool {
 	switch node := node.(type) {
 	case string:
-		return inSelector && strings.Contains(node, managedBy)
+		return inSelector && strings.Contains(node, label.ManagedBy)
 	case []any:
 		return slices.ContainsFunc(node, func(item any) bool { return mentionsInSelector(item, inSelector) })
 	case map[string]any:
 		for key, value := range node {
-			if inSelector && key == managedBy || mentionsInSelector(value, inSelector || strings.Contains(strings.ToLower(key), "selector")) {
+			if inSelector && key == label.ManagedBy || mentionsInSelector(value, inSelector || strings.Contains(strings.ToLower(key), "selector")) {
 				return true
 			}
 		}

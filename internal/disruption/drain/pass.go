@@ -147,7 +147,8 @@ func (p *pass) cancel(ctx context.Context) error {
 
 func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
 	before := p.drain.DeepCopy()
-	if !change(p.drain, v1.Finalizer) {
+	changed := change(p.drain, v1.Finalizer)
+	if !changed {
 		return nil
 	}
 	return p.server.Patch(ctx, p.drain, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))

@@ -150,7 +150,8 @@ func (c *controller) gather(ctx context.Context, move *v1.PodMove) (facts, error
 	}
 	if f.deployment != nil {
 		var err error
-		if f.pods, err = PodsOf(ctx, c.Server, &d); err != nil {
+		f.pods, err = PodsOf(ctx, c.Server, &d)
+		if err != nil {
 			return f, err
 		}
 	}

@@ -61,7 +61,10 @@ func AddWebhook(ctx context.Context, mgr manager.Manager, clients Clients, o Web
 	s := &server{webhook: webhook{clients, clock.RealClock{}, o.Timeout}}
 	if o.URL != nil {
 		s.endpoint = &urlEndpoint{server: clients.Server, url: o.URL, namespace: o.Namespace}
-	} else if s.endpoint, err = newServiceEndpoint(mgr, clients.Server, o.Service); err != nil {
+	} else {
+		s.endpoint, err = newServiceEndpoint(mgr, clients.Server, o.Service)
+	}
+	if err != nil {
 		return err
 	}
 	return errors.Join(mgr.Add(s), mgr.AddReadyzCheck("webhook", func(*http.Request) error {

@@ -117,13 +117,15 @@ func (i *installer) attempt(ctx context.Context) error {
 		// Its Bundles cannot go until a controller removes their finalizers.
 		return nil
 	case !i.satisfiedBy(live):
-		if i.dropsRules, err = i.serverDropsRules(ctx); err != nil {
+		i.dropsRules, err = i.serverDropsRules(ctx)
+		if err != nil {
 			return err
 		}
 	}
 
 	if next, changed := i.merge(live); changed && !i.checkOnly {
-		if live, err = i.write(ctx, next); err != nil {
+		live, err = i.write(ctx, next)
+		if err != nil {
 			return err
 		}
 	}

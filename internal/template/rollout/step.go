@@ -88,12 +88,15 @@ func Next(f Facts) Step {
 }
 
 func (s *stepper) count(in Instance) {
-	for counter, counts := range map[*int32]bool{
-		&s.Counts.Total: true, &s.Counts.Updated: in.Status.TemplateRevision == s.target, &s.Counts.Ready: in.is(v1.ConditionReady), &s.Counts.Pinned: s.Settings.Skips(in),
-	} {
-		if counts {
-			*counter++
-		}
+	s.Counts.Total++
+	if in.Status.TemplateRevision == s.target {
+		s.Counts.Updated++
+	}
+	if in.is(v1.ConditionReady) {
+		s.Counts.Ready++
+	}
+	if s.Settings.Skips(in) {
+		s.Counts.Pinned++
 	}
 }
 
@@ -107,7 +110,8 @@ func (s *stepper) resume() {
 func (s *stepper) settleMoves() {
 	var moving []v1.InstanceMove
 	for _, m := range s.Status.Moving {
-		if over := s.settle(&m); !over {
+		over := s.settle(&m)
+		if !over {
 			moving = append(moving, m)
 		}
 	}

@@ -83,7 +83,8 @@ func (p *templatePass) releaseInstances(ctx context.Context, kind watch.Kind) er
 // setInstanceFinalizer writes an instance's finalizers if change alters them, and returns the instance as it then is.
 func setInstanceFinalizer(ctx context.Context, objects dynamic.NamespaceableResourceInterface, obj *unstructured.Unstructured, change func(client.Object, string) bool) (*unstructured.Unstructured, error) {
 	metadata := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Finalizers: obj.GetFinalizers()}}
-	if changed := change(metadata, v1.Finalizer); !changed {
+	changed := change(metadata, v1.Finalizer)
+	if !changed {
 		return obj, nil
 	}
 	finalizers, _ := json.Marshal(metadata.Finalizers) // Strings marshal.

@@ -188,7 +188,8 @@ func (p *templatePass) report(ctx context.Context, v verdict.Verdict) error {
 
 func (p *templatePass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
 	before := p.template.DeepCopy()
-	if changed := change(p.template, v1.Finalizer); !changed {
+	changed := change(p.template, v1.Finalizer)
+	if !changed {
 		return nil
 	}
 	return p.cached.Patch(ctx, p.template, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
