@@ -148,7 +148,7 @@ func TestAFixedBundleIsNeverStalledByTheErrorOfTheGenerationBefore(t *testing.T)
 		var b v1.Bundle
 		require.NoError(t, json.Unmarshal([]byte(inline(change.Object)), &b))
 		if s := (status{b.Status}); s.ObservedGeneration == b.Generation && b.Spec.ServiceAccountName != "" {
-			require.NotContains(t, s.ready().Message, "fixed")
+			require.NotContains(t, s.ready().Message, "spec is invalid")
 			if s.is(v1.ConditionStalled) {
 				assert.Contains(t, s.ready().Message, "absent")
 				return

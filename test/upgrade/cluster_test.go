@@ -89,15 +89,26 @@ func (c *cluster) installRBAC(t *testing.T, v version) {
 	c.awaitAccess(t, sheafUser, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
 }
 
-// rbacOf returns the namespace and RBAC of deploy/sheaf.yaml, and the drain role, which only the chart has.
+const templatesRole = "templates/rbac-templates.yaml"
+
+func (v version) hasTemplates() bool {
+	_, err := os.Stat(filepath.Join(v.source, "deploy", "chart", templatesRole))
+	return err == nil
+}
+
+// rbacOf returns the namespace and RBAC of deploy/sheaf.yaml, and the optional roles, which only the chart has.
 func rbacOf(t *testing.T, v version) []*unstructured.Unstructured {
 	t.Helper()
 	manifest, err := os.ReadFile(filepath.Join(v.source, "deploy", "sheaf.yaml"))
 	require.NoError(t, err)
-	drain, err := output(v.source, tool(t, "helm"), "template", "sheaf", "deploy/chart", "--namespace", sheafNamespace,
-		"--kube-version", "1.34.0", "--set", "drain.enabled=true", "--show-only", "templates/rbac-drain.yaml")
+	args := []string{"template", "sheaf", "deploy/chart", "--namespace", sheafNamespace, "--kube-version", "1.34.0",
+		"--set", "drain.enabled=true", "--show-only", "templates/rbac-drain.yaml"}
+	if v.hasTemplates() {
+		args = append(args, "--set", "templates.enabled=true", "--show-only", templatesRole)
+	}
+	optional, err := output(v.source, tool(t, "helm"), args...)
 	require.NoError(t, err)
-	return slices.DeleteFunc(parse(t, string(manifest)+"\n---\n"+drain), func(obj *unstructured.Unstructured) bool {
+	return slices.DeleteFunc(parse(t, string(manifest)+"\n---\n"+optional), func(obj *unstructured.Unstructured) bool {
 		return obj.GetKind() != "Namespace" && obj.GroupVersionKind().Group != rbacv1.GroupName
 	})
 }

@@ -44,6 +44,9 @@ func (c *cluster) install(t *testing.T, v version) *controller {
 	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: freeAddress(t)}
 	ctl.cmd = exec.CommandContext(t.Context(), v.binary, "controller", "--kubeconfig", c.sheafKubeconfig, "--leader-elect", "--enable-drain",
 		"--metrics-bind-address", ctl.metricsAddress, "--health-probe-bind-address", "0")
+	if v.hasTemplates() {
+		ctl.cmd.Args = append(ctl.cmd.Args, "--enable-templates")
+	}
 	ctl.cmd.Stdout, ctl.cmd.Stderr, ctl.cmd.SysProcAttr = log, log, childAttributes
 	require.NoError(t, ctl.cmd.Start())
 	go func() {

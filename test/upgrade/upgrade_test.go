@@ -25,7 +25,7 @@ type story struct {
 	finish func(*world)
 }
 
-var allStories = slices.Concat(readyStories, editStories, stalledStories, jobStories, ownershipStories, deletionStories, drainStories)
+var allStories = slices.Concat(readyStories, editStories, stalledStories, jobStories, ownershipStories, deletionStories, drainStories, releaseStories)
 
 func TestUpgrade(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released, current version) {
