@@ -20,8 +20,11 @@ import (
 func (w *world) pipe(chart string, helmFlags []string, packFlags ...string) (notes string) {
 	w.t.Helper()
 	manifests := w.helm(append([]string{"template", "app", filepath.Join("testdata", "charts", chart), "--include-crds", "--set", "group=" + w.group}, helmFlags...)...)
-	packed := w.offline(0, manifests, append([]string{"pack", "app", "-f", "-", "--service-account", "sheaf"}, packFlags...)...)
-	w.runTool(w.Kubectl, packed.stdout, "apply", "--server-side", "-f", "-")
+	packed := w.offline(0, manifests, append([]string{"pack", "app", "-n", w.ns, "-f", "-", "--service-account", "sheaf"}, packFlags...)...)
+	// The output has objects of several namespaces, which kubectl refuses together with --namespace.
+	everywhere := *w
+	everywhere.ns = ""
+	everywhere.runTool(w.Kubectl, packed.stdout, "apply", "--server-side", "-f", "-")
 	return packed.stderr
 }
 
@@ -115,6 +118,7 @@ func TestALiveHelmReleaseIsAdoptedUpgradedEjectedAndTakenBack(t *testing.T) {
 func TestEjectLeavesTheObjectsOfOtherNamespacesAndNoMarker(t *testing.T) {
 	t.Parallel()
 	w, there := overNamespaces(t, "ConfigMap")
+	w.permit(w.account("deployer"), "ConfigMap")
 	w.bundleWith("app", asDeployer, configMapIn(there, "far"), configMap("near"))
 	w.awaitReady("app")
 	marker := "ConfigMap/sheaf-" + string(w.uid("Bundle/app"))

@@ -220,8 +220,11 @@ func TestDiffSeesAChangedObjectBesideTheBundleThatReadsIt(t *testing.T) {
 	w.apply(values("old"))
 	w.apply(bundle)
 	w.awaitReady("app")
-	assertSays(t, w.diff(1, bundle+"\n---\n"+values("new")).stdout, "change ConfigMap web", "+  key: new")
-	w.diff(0, bundle+"\n---\n"+values("old"))
+	list := func(tag string) string {
+		return fmt.Sprintf(`{"apiVersion": "v1", "kind": "List", "items": [%s, %s]}`, w.json(bundle), w.json(values(tag)))
+	}
+	assertSays(t, w.diff(1, list("new")).stdout, "change ConfigMap web", "+  key: new")
+	w.diff(0, list("old"))
 }
 
 func TestDiffOfARenameOfAQuotaAndOfAnotherBundlesObject(t *testing.T) {

@@ -117,7 +117,9 @@ func TestThreeRevisionsOverTwoHundredInstancesWithTheControllerKilledOnTheWay(t 
 	assertSays(t, p.diff(1, same).stdout, "200 unchanged, 0 changed")
 	assert.Empty(t, p.cost(func() {
 		p.apply(same)
-		killAt(4, 50)
+		// The new schema ends the watch of the flight.
+		p.awaitTemplateRevision("App/app-100", 4)
+		p.restart()
 		p.awaitReason("BundleTemplate/app", v1.ReasonReady, "revision 4 has reached 200")
 	}).writes().on("pods", "bundles"))
 
