@@ -9,6 +9,8 @@ SCHEMAS := go run ./hack/schemas internal/server/crdinstall/crds
 # Without a VERSION, `sheaf version` tells what Go reads off the checkout.
 VERSION =
 LDFLAGS = -X sheaf.dev/sheaf/internal/cli.stamp=$(VERSION)
+# As in the image, so that the benchmark measures what users run.
+BUILD = CGO_ENABLED=0 go build -trimpath
 PLATFORMS = linux/amd64,linux/arm64
 TEST_PLATFORMS = linux/$(shell go env GOHOSTARCH)
 IMAGE = sheaf:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' deploy/chart/Chart.yaml)
@@ -23,13 +25,13 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/sheaf
-	go build -ldflags "$(LDFLAGS)" -o bin/sheaf ./cmd/sheaf
+	$(BUILD) -ldflags "$(LDFLAGS)" -o bin/sheaf ./cmd/sheaf
 
 image: $(TOOLS)/image ## Write IMAGE for PLATFORMS to dist/sheaf.tar, an OCI archive
 	$(TOOLS)/image -name "$(IMAGE)" -platforms "$(PLATFORMS)" -ldflags "$(LDFLAGS)" -o dist/sheaf.tar ./cmd/sheaf
 
 demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ctrl-C
-	go build -o bin/ ./test/demo ./examples/webapp/operator
+	$(BUILD) -o bin/ ./test/demo ./examples/webapp/operator
 	bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 test: kube $(HELM) ## Run every test that needs no real node, with the race detector
@@ -75,7 +77,8 @@ test-cluster: $(HELM) ## Install, use and remove the chart on the cluster that K
 		-image "$(IMAGE)" -operator-image "$(OPERATOR_IMAGE)" -web-image "$(WEB_IMAGE)"
 
 bench: build ## Measure bin/sheaf against a bare client; N=500 Bundles, RUNS=3, ONLY=scenarios
-	go run ./test/bench -n $(or $(N),500) -runs $(or $(RUNS),3) -only "$(ONLY)"
+	$(BUILD) -o bin/ ./test/bench
+	bin/bench -n $(or $(N),500) -runs $(or $(RUNS),3) -only "$(ONLY)"
 
 # The linter's cache holds findings with absolute paths, so checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache

@@ -52,11 +52,12 @@ that would stall or a template that would be rejected.`,
 			if out.format == "" && err == nil {
 				_, err = fmt.Fprint(cmd.OutOrStdout(), d.render(terminal.NewScreen(cmd.OutOrStdout())))
 			}
-			if slices.ContainsFunc(d.Changes, func(c diff.Change) bool { return c.Action == diff.Fail }) {
+			switch {
+			case slices.ContainsFunc(d.Changes, func(c diff.Change) bool { return c.Action == diff.Fail }):
 				stalls = errors.Join(stalls, fmt.Errorf("the Bundle %s would stall", d.Name))
-			} else if d.Template != nil && d.Template.Rejected {
+			case d.Template != nil && d.Template.Rejected:
 				stalls = errors.Join(stalls, fmt.Errorf("the change of the template %s would be rejected", d.Name))
-			} else if len(d.Changes) > 0 || d.Template != nil && d.Template.NewRevision {
+			case len(d.Changes) > 0, d.Template != nil && d.Template.NewRevision:
 				changes = errReported
 			}
 		}

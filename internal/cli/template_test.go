@@ -42,7 +42,7 @@ stdin:13: .*not true or false
 stdin:18: .*did you mean "image".*
 stdin:21: .*did you mean "containers".*
 $`, r.stderr)
-	assert.Contains(t, run(t, strings.Replace(faultyTemplate, "type: string", "type: string, defualt: a", 1), "sheaf", "validate", "-f", "-").stderr, "stdin:8: defualt")
+	assert.Contains(t, run(t, strings.Replace(faultyTemplate, "type: string", "type: string, dflt: a", 1), "sheaf", "validate", "-f", "-").stderr, "stdin:8: dflt")
 
 	r = run(t, "{apiVersion: apps.sheaf.dev/v1, kind: WebApp, metadata: {name: a},\nspec: {replcas: 1}}", "sheaf", "validate", "-f", "-", "-f", templates, "-o", "json")
 	assert.Equal(t, 1, r.code)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	goruntime "runtime"
 	"runtime/debug"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,7 @@ import (
 	"sheaf.dev/sheaf/pkg/bundlec"
 )
 
-const gcPercent = 30
+const gcPercent = 25
 
 // Options are the flags of "sheaf controller".
 type Options struct {
@@ -59,6 +60,9 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	// Much of the heap is cache, which the default would let double between collections.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
+	}
+	if o.PprofAddress == "" {
+		goruntime.MemProfileRate = 0 // Nobody could read the samples.
 	}
 	mgr, err := assemble(ctx, cfg, o)
 	if ctx.Err() != nil {

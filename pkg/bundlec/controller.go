@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
@@ -63,6 +64,7 @@ type controller struct {
 	bundles  client.Client // reads from the cache
 	server   client.Reader // reads from the server
 	direct   client.Client // has no cache
+	statuses rest.Interface
 	objects  dynamic.Interface
 	accounts *access.Accounts
 	recorder record.EventRecorder
@@ -150,7 +152,11 @@ func (c *controller) connect(cfg *rest.Config) error {
 	// A warning may quote a secret value.
 	cfg.WarningHandlerWithContext = rest.NoWarnings{}
 
-	var objectsErr, accountsErr, watchesErr error
+	statuses := metadata.ConfigFor(cfg)
+	statuses.APIPath, statuses.GroupVersion = "/apis", &v1.GroupVersion
+
+	var statusesErr, objectsErr, accountsErr, watchesErr error
+	c.statuses, statusesErr = rest.RESTClientFor(statuses)
 	c.objects, objectsErr = dynamic.NewForConfig(cfg)
 	c.accounts, accountsErr = access.NewAccounts(cfg)
 	c.watches, watchesErr = watch.NewManager(cfg, c.store, watch.Options{
@@ -162,7 +168,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 		OnKindChange: func(kind schema.GroupKind) { c.requeue(0, c.index.ForKind(kind)) },
 	})
 	server, err := discovery.NewDiscoveryClientForConfig(cfg)
-	if err := cmp.Or(objectsErr, accountsErr, watchesErr, err); err != nil {
+	if err := cmp.Or(statusesErr, objectsErr, accountsErr, watchesErr, err); err != nil {
 		return err
 	}
 	c.discovery = server

@@ -2,6 +2,7 @@ package bundlec
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -150,19 +152,31 @@ func (w *statusWriter) update(ctx context.Context, next v1.BundleStatus) error {
 	if equality.Semantic.DeepEqual(before, next) {
 		return nil
 	}
-	b := &v1.Bundle{ObjectMeta: *w.bundle.ObjectMeta.DeepCopy(), Status: *next.DeepCopy()}
+	b := &v1.Bundle{ObjectMeta: w.bundle.ObjectMeta, Status: *next.DeepCopy()}
 	// The server ignores the spec here, but before 1.21 it would remove an absent one from its author's managed fields.
 	if !w.serverVersion.AtLeast(version.MajorMinor(1, 21)) {
-		b.Spec = *w.bundle.Spec.DeepCopy()
+		b.Spec = w.bundle.Spec
 	}
-	if err := w.bundles.Status().Update(ctx, b); err != nil {
+	metadata, err := w.putStatus(ctx, b)
+	if err != nil {
 		return err
 	}
-	w.wrote(b)
+	w.wrote(&v1.Bundle{ObjectMeta: metadata, Status: b.Status})
 	w.prior, w.memory.draft, w.memory.base, w.memory.writtenAt = next, nil, nil, w.clock.Now()
 	w.announce(ctx, before, next)
 	w.announceBlockingPDBs(before, next)
 	return nil
+}
+
+// putStatus asks for a response with only the metadata, which is less work for both sides. The typed client cannot.
+func (c *controller) putStatus(ctx context.Context, b *v1.Bundle) (metav1.ObjectMeta, error) {
+	const metadataOnly = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+	b.SetGroupVersionKind(v1.BundleKind)
+	body, _ := json.Marshal(b) // API types marshal.
+	var answer metav1.PartialObjectMetadata
+	err := c.statuses.Put().Namespace(b.Namespace).Resource("bundles").Name(b.Name).SubResource("status").Param("fieldValidation", execute.NoWarnings).
+		SetHeader("Accept", metadataOnly).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Into(&answer)
+	return answer.ObjectMeta, err
 }
 
 // announce records an event if the Bundle has turned Ready, or has a new reason not to be.

@@ -14,6 +14,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"unique"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -59,7 +60,7 @@ type Manager struct {
 	// mu keeps a CRD event and a Want from both starting one source's informer.
 	mu        sync.Mutex
 	ctx       context.Context // nil unless Run is running
-	wants     map[types.NamespacedName]sets.Set[store.Source]
+	wants     map[types.NamespacedName][]unique.Handle[store.Source]
 	kinds     map[schema.GroupKind]map[store.Source]*slot
 	informers sync.WaitGroup
 }
@@ -88,7 +89,7 @@ func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
 		client:    client,
 		connected: make(chan struct{}, 1),
 		synced:    make(chan struct{}),
-		wants:     map[types.NamespacedName]sets.Set[store.Source]{},
+		wants:     map[types.NamespacedName][]unique.Handle[store.Source]{},
 		kinds:     map[schema.GroupKind]map[store.Source]*slot{},
 	}
 	m.crds = newCRDInformer(crds.CustomResourceDefinitions(), m.connected)
@@ -130,14 +131,18 @@ func (m *Manager) Standing(kind Kind) store.Source {
 }
 
 // Want replaces the sources that a user needs. With none, the user is
-// forgotten. The Manager keeps the set: do not change it afterwards.
+// forgotten.
 func (m *Manager) Want(user types.NamespacedName, sources sets.Set[store.Source]) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	before := m.wants[user]
-	m.wants[user] = sources
-	if len(sources) == 0 {
-		delete(m.wants, user)
+	before := sets.New[store.Source]()
+	for _, src := range m.wants[user] {
+		before.Insert(src.Value())
+	}
+	// Most users want the same few sources, so they share one copy of each.
+	delete(m.wants, user)
+	for src := range sources {
+		m.wants[user] = append(m.wants[user], unique.Make(src))
 	}
 	for src := range sources.Difference(before) {
 		m.slot(src).users++

@@ -74,7 +74,7 @@ func (p *pool) guardEvictions(probe string, decide func(*admissionRequest) admis
 	})
 }
 
-func namesTheTrueRefusal(t *testing.T, p *pool) {
+func namesTheTrueRefusal(_ *testing.T, p *pool) {
 	p.deploy("", app{kind: "Deployment", name: "busy", replicas: 3})
 	p.run(app{kind: "StatefulSet", name: "hanging", replicas: 12, spec: "podManagementPolicy: Parallel"})
 	released := make(chan struct{})

@@ -230,7 +230,7 @@ func movesMoreThanTheWebhook(t *testing.T, p *pool) {
 	assert.Empty(t, watcher.take())
 }
 
-func nodeIsDeletedInASurge(t *testing.T, p *pool) {
+func nodeIsDeletedInASurge(_ *testing.T, p *pool) {
 	web := lone("web")
 	web.spec = "minReadySeconds: 5"
 	p.deploy("", web)

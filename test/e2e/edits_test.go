@@ -24,7 +24,7 @@ func TestAnEditThatCollidesWithTheManifestIsRemovedAndOtherEditsStay(t *testing.
 
 	w.kubectl("patch", "service", "front", "--type=json", "-p", `[{"op": "replace", "path": "/spec/ports/0/port", "value": 81}]`)
 	w.awaitField("Service/front", ".spec.ports[*].port", "80")
-	w.awaitWarning("app", v1.ReasonRepaired, "Service front", "kubectl-patch", "spec.ports[81/TCP]")
+	w.awaitWarning(v1.ReasonRepaired, "Service front", "kubectl-patch", "spec.ports[81/TCP]")
 
 	w.kubectl("set", "env", "deployment/web", "DB=hotfix", "EXTRA=1")
 	w.awaitField("Deployment/web", mainContainer+".env[*].value", "1")
@@ -71,7 +71,7 @@ func TestWhatPeopleAddIsNamedUnderKeepAndRemovedUnderRevert(t *testing.T) {
 	w.awaitReady("app")
 
 	w.kubectl("rollout", "undo", "deployment/web")
-	w.awaitWarning("app", v1.ReasonRepaired, "kubectl changed", "image")
+	w.awaitWarning(v1.ReasonRepaired, "kubectl changed", "image")
 	w.kubectl("set", "env", "deployment/web", "EXTRA=1")
 	w.kubectl("rollout", "restart", "deployment/web")
 	w.kubectl("scale", "deployment/web", "--replicas=1")
@@ -104,7 +104,7 @@ func TestAnOrdinaryRepairCostsOneWriteAndOneEvent(t *testing.T) {
 	cost := w.cost(func() { w.kubectl("patch", "configmap", "settings", "-p", `{"data": {"key": "edited"}}`) })
 	assert.Len(t, cost.on("configmaps"), 1, "%s", cost)
 	assert.Len(t, cost, 2, "%s", cost)
-	w.awaitWarning("app", v1.ReasonRepaired, "ConfigMap settings: kubectl-patch changed data.key")
+	w.awaitWarning(v1.ReasonRepaired, "ConfigMap settings: kubectl-patch changed data.key")
 }
 
 func TestAnEditThatCannotBeRevertedIsNamed(t *testing.T) {
@@ -124,5 +124,5 @@ func TestARivalThatWritesThroughStatusIsNamed(t *testing.T) {
 	w.bundle("app", strings.Replace(workload("Deployment", "web"), "{name: web}", "{name: web, annotations: {owner: bundle}}", 1))
 	w.awaitReady("app")
 	w.patch("Deployment/web", "metadata: {annotations: {owner: rival}}", "status")
-	w.awaitWarning("app", v1.ReasonRepaired, tester+" changed metadata.annotations.owner")
+	w.awaitWarning(v1.ReasonRepaired, tester+" changed metadata.annotations.owner")
 }

@@ -176,12 +176,12 @@ func (w *world) awaitPruning(bundle, object string, reason v1.Reason, words ...s
 	})
 }
 
-// awaitWarning waits for an event on a Bundle with the reason, and all the words in its message.
-func (w *world) awaitWarning(bundle string, reason v1.Reason, words ...string) {
+// awaitWarning waits for an event on the Bundle app with the reason, and all the words in its message.
+func (w *world) awaitWarning(reason v1.Reason, words ...string) {
 	w.t.Helper()
 	w.eventually(func(c *assert.CollectT) {
 		var said []string
-		for _, e := range w.events(c, bundle) {
+		for _, e := range w.events(c, "app") {
 			if e.Reason == string(reason) && e.Type == corev1.EventTypeWarning {
 				said = append(said, e.Message)
 			}

@@ -70,7 +70,7 @@ func (w *world) proxy() *proxy {
 				var out *io.PipeWriter
 				resp.Body, out = io.Pipe()
 				go p.relay(resp.Request, events, out)
-			} else if rewrite := p.rewrite.Load(); rewrite != nil {
+			} else if rewrite := p.rewrite.Load(); rewrite != nil { //nolint:bodyclose // The proxy closes it.
 				(*rewrite)(resp)
 			}
 			return nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -38,7 +39,7 @@ func (w *world) tryTool(program, stdin string, env []string, args ...string) (st
 	var stderr strings.Builder
 	cmd := exec.CommandContext(w.t.Context(), program, append(args, "--kubeconfig", w.Kubeconfig, "--namespace", w.ns)...)
 	// Their caches and settings are not the user's.
-	cmd.Env, cmd.Stdin, cmd.Stderr = append(env, "HOME="+w.t.TempDir()), strings.NewReader(stdin), &stderr
+	cmd.Env, cmd.Stdin, cmd.Stderr = slices.Concat(env, []string{"HOME=" + w.t.TempDir()}), strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		err = fmt.Errorf("%w: %s%s", err, out, &stderr)

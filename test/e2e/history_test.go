@@ -63,7 +63,7 @@ func TestABundleIsReadyWithAWarningWhenAQuotaForbidsItsHistory(t *testing.T) {
 	w.awaitField("ResourceQuota/none", ".status.hard.secrets", "0")
 	w.bundleWith("app", keepHistory, configMap("settings"))
 	assert.Empty(t, w.awaitReady("app").History)
-	w.awaitWarning("app", v1.ReasonHistoryNotStored, "quota")
+	w.awaitWarning(v1.ReasonHistoryNotStored, "quota")
 	w.remove("ResourceQuota/none")
 	w.awaitStatus("app", func(c *assert.CollectT, s status) { assert.Len(c, s.History, 1) })
 }

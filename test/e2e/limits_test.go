@@ -131,7 +131,7 @@ func TestTheStatusOfALargeBundleFitsWhateverTheServerSays(t *testing.T) {
 	t.Parallel()
 	w := running(t)
 	var refusing atomic.Bool
-	w.webhook(func(r *admissionRequest) admissionResponse {
+	w.webhook(func(*admissionRequest) admissionResponse {
 		if refusing.Load() {
 			return refuse(http.StatusForbidden, metav1.StatusReasonForbidden, strings.Repeat("<policy> ", 200))
 		}

@@ -67,7 +67,7 @@ func TestANamespaceStaysForAnObjectThatWasRetainedEarlier(t *testing.T) {
 	})
 
 	w.removeBundle("app")
-	w.awaitWarning("app", v1.ReasonInUse, "Namespace "+there.ns+" is retained", "ConfigMap data")
+	w.awaitWarning(v1.ReasonInUse, "Namespace "+there.ns+" is retained", "ConfigMap data")
 	w.assertLetGo("Namespace/" + there.ns)
 	there.assertLetGo("ConfigMap/data")
 }
@@ -94,7 +94,7 @@ func TestABundleNeverDeletesItsOwnNamespace(t *testing.T) {
 	w.bundleWith("app", asDeployer, namespaceOf(w.ns))
 	w.awaitReady("app")
 	w.removeBundle("app")
-	w.awaitWarning("app", v1.ReasonInUse, "it holds this Bundle")
+	w.awaitWarning(v1.ReasonInUse, "it holds this Bundle")
 	w.assertLetGo("Namespace/" + w.ns)
 	assert.True(t, w.exists("ConfigMap/unmanaged"))
 }

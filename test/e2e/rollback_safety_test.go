@@ -68,7 +68,7 @@ func TestAMigrationThatHasNotStartedIsDeletedByTheRollback(t *testing.T) {
 	w.settle()
 	assert.Equal(t, 2, w.runs())
 
-	w.bundleWith("app", autoRollback, job("migrate", ""), configMapOf("web", "3", "migrate"), failing("check", "web"))
+	w.bundleWith("app", autoRollback, job("migrate", ""), configMapOf("web", "3", "migrate"), failingCheck("web"))
 	w.awaitRolledBack("app", 1, `"check"`)
 	assert.Equal(t, 2, w.runs())
 }

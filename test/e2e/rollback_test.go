@@ -27,9 +27,9 @@ func configured(tag string, podLabels ...string) string {
 	return withSpec(web, "progressDeadlineSeconds: 4")
 }
 
-// failing is a resource that reports a failure as soon as it is written.
-func failing(name string, needs ...string) string {
-	return having(configMap(name, needs...), `failedWhen: "true"`)
+// failingCheck is the resource "check", which reports a failure as soon as it is written.
+func failingCheck(needs ...string) string {
+	return having(configMap("check", needs...), `failedWhen: "true"`)
 }
 
 func (w *world) awaitRevision(bundle string, revision int64) status {
@@ -143,7 +143,7 @@ func TestARollbackByHandEndsWithARetryAndCanBeRepeated(t *testing.T) {
 	assert.Regexp(t, `1 .* running, in place of the spec\n2 .* rolled back\n3 .* rolled back`, w.sheaf(0, "history", "app").stdout)
 
 	// The next failure returns to what was running, not to what the user had left.
-	w.bundleWith("app", autoRollback, configMapOf("settings", "4"), failing("check"))
+	w.bundleWith("app", autoRollback, configMapOf("settings", "4"), failingCheck())
 	w.awaitRolledBack("app", 1, "generation 5 failed")
 
 	w.annotate("Bundle/app", v1.AnnotationRollback, "latest")
@@ -235,5 +235,5 @@ func TestTheEventAboutARolloutUndoNamesSheafRollback(t *testing.T) {
 		w.awaitReady("app")
 	}
 	w.kubectl("rollout", "undo", "deployment/web")
-	w.awaitWarning("app", v1.ReasonRepaired, "sheaf rollback app")
+	w.awaitWarning(v1.ReasonRepaired, "sheaf rollback app")
 }

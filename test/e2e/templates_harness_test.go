@@ -80,10 +80,10 @@ func instanceManifest(id, metadata, spec string) string {
 }
 
 // instance applies an instance, and waits until it is Ready.
-func (p *platform) instance(id, spec string) v1.InstanceStatus {
+func (p *platform) instance(id, spec string) {
 	p.t.Helper()
 	p.apply(instanceManifest(id, "", spec))
-	return p.awaitReason(id, v1.ReasonReady)
+	p.awaitReason(id, v1.ReasonReady)
 }
 
 type instance struct {

@@ -205,12 +205,12 @@ func revertsSafely(t *testing.T, p *platform) {
 	}
 	p.publish(release("1", "one"), v1.ReasonReady)
 	p.instance("Stateful/a", "")
-	p.publish(release("1", "two", claim("added", p.lateClass()), failing("check", "main", "added")), v1.ReasonRolloutHalted, "It is reverted")
+	p.publish(release("1", "two", claim("added", p.lateClass()), failingCheck("main", "added")), v1.ReasonRolloutHalted, "It is reverted")
 	p.awaitReason("Stateful/a", v1.ReasonReady)
 	assert.Equal(t, "one", p.field("ConfigMap/a-main", ".data.key"))
 	p.awaitPruning("a", "added", v1.ReasonRolledBack)
 
-	p.publish(release("2", "three", failing("check", "main")), v1.ReasonRolloutHalted, "still runs it (RollbackBlocked)")
+	p.publish(release("2", "three", failingCheck("main")), v1.ReasonRolloutHalted, "still runs it (RollbackBlocked)")
 	p.awaitReason("Stateful/a", v1.ReasonRollbackBlocked, `"migrate" has run`)
 	migration := p.uid("Job/migrate")
 	p.publish(release("2", "four"), v1.ReasonReady)
@@ -245,7 +245,7 @@ func rollsInstancesBack(t *testing.T, p *platform) {
 	p.instance("Careless/a", "text: third")
 	assert.NotContains(t, p.get("Bundle/a").GetAnnotations()[v1.AnnotationRollback], "force")
 
-	p.publish(templateManifest("Careless", appInputs, quickRollout, autoRollback, own("main", "new"), failing("check")), v1.ReasonRolloutHalted, "(RolledBack)")
+	p.publish(templateManifest("Careless", appInputs, quickRollout, autoRollback, own("main", "new"), failingCheck()), v1.ReasonRolloutHalted, "(RolledBack)")
 }
 
 func rendersAsTheController(t *testing.T, p *platform) {

@@ -67,11 +67,12 @@ func (m *model) checkSafety(seen survey) error {
 	var f findings
 	for _, o := range m.objects {
 		standing := "declared"
-		if o.foreign {
+		switch {
+		case o.foreign:
 			standing = "foreign"
-		} else if o.retain {
+		case o.retain:
 			standing = "retained"
-		} else if !o.declared {
+		case !o.declared:
 			standing = "in use"
 		}
 		switch live := seen.objects[o.name]; {

@@ -204,7 +204,8 @@ func Merge(wanted *unstructured.Unstructured, extras, removed []*Extra) *unstruc
 		value := runtime.DeepCopyJSONValue(e.Value)
 		if e.Item {
 			items, _ := e.Path.Get(merged.Object).([]any)
-			value = append(items, value)
+			items = append(items, value)
+			value = items
 		}
 		for i := 1; i < len(e.Path); i++ {
 			if e.Path[:i].Get(merged.Object) == nil {

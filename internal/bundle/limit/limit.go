@@ -19,9 +19,11 @@ const (
 	// OutputBytes bounds the values of a Bundle's outputs.
 	OutputBytes = 32 << 10
 	// Depth bounds the nesting of a manifest, and PathBytes the length of the path to a field.
-	Depth, PathBytes = 100, 8 << 10
+	Depth     = 100
+	PathBytes = 8 << 10
 	// Expressions and ExpressionBytes bound the different CEL expressions of a Bundle.
-	Expressions, ExpressionBytes = 3000, 512 << 10
+	Expressions     = 3000
+	ExpressionBytes = 512 << 10
 )
 
 // ErrExceeded is in each error about a limit. Its text is not part of the message.

@@ -14,7 +14,7 @@ func object(version string) map[string]any {
 
 func TestUnchangedInputsAreNotEvaluatedAgainButCostTheSame(t *testing.T) {
 	runs := 0
-	costly := func(context.Context) (any, uint64, error) { runs++; return "value", Cost / 3, nil }
+	var costly Evaluation = func(context.Context) (any, uint64, error) { runs++; return "value", Cost / 3, nil }
 	pass := func(earlier Results, version string) (_ Results, admitted int) {
 		m := NewMeter(t.Context(), NewLane(), earlier, func() {})
 		for i := range 10 {

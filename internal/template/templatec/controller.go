@@ -126,7 +126,7 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 	type templateQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	type instanceQueue = workqueue.TypedRateLimitingInterface[instanceKey]
 	const syncTimeout = 10 * time.Minute
-	awaitKinds := func(ctx context.Context) error {
+	awaitKinds := func(ctx context.Context) error { //nolint:unparam // A source returns an error.
 		select {
 		case <-s.watches.Synced():
 		case <-ctx.Done():
