@@ -1,14 +1,13 @@
 package server
 
 import (
-	"context"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
+	"sheaf.dev/sheaf/internal/kube/paged"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -25,31 +24,10 @@ func trimBundle(obj any) (any, error) {
 // newInformer makes the informer of Bundles shrink each page of a list before it asks for the next.
 func newInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	if _, isBundle := obj.(*v1.Bundle); isBundle {
-		whole := toolscache.ToListerWatcherWithContext(lw)
-		lw = &toolscache.ListWatch{
-			WatchFuncWithContext: whole.WatchWithContext,
-			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-				return listBundles(ctx, whole)
-			},
-		}
+		lw = paged.Lister(lw, bundlePageSize, func(item runtime.Object) {
+			b := item.(*v1.Bundle)
+			*b = *compact.Shrink(b)
+		})
 	}
 	return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
-}
-
-func listBundles(ctx context.Context, lister toolscache.ListerWithContext) (*v1.BundleList, error) {
-	all := &v1.BundleList{}
-	for {
-		answer, err := lister.ListWithContext(ctx, metav1.ListOptions{Limit: bundlePageSize, Continue: all.Continue})
-		if err != nil {
-			return nil, err
-		}
-		page := answer.(*v1.BundleList)
-		for i := range page.Items {
-			all.Items = append(all.Items, *compact.Shrink(&page.Items[i]))
-		}
-		all.ListMeta = page.ListMeta
-		if all.Continue == "" {
-			return all, nil
-		}
-	}
 }

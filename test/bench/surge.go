@@ -35,11 +35,14 @@ func evictions(ctx context.Context, r *rig) error {
 		_, err := core.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: podName(i)}, Spec: spec}, metav1.CreateOptions{})
 		return err
 	}
+	evictPod := func(ctx context.Context, name string) error {
+		return core.CoreV1().Pods(metav1.NamespaceDefault).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name}})
+	}
 	evict := func(measure string, first int) error {
 		var times []float64
 		for i := first; i < first+samples; i++ {
 			start := time.Now()
-			if err := core.PolicyV1().Evictions(metav1.NamespaceDefault).Evict(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: podName(i)}}); err != nil {
+			if err := evictPod(ctx, podName(i)); err != nil {
 				return err
 			}
 			times = append(times, time.Since(start).Seconds()*1000)
@@ -58,7 +61,7 @@ func evictions(ctx context.Context, r *rig) error {
 			return err
 		}
 		if err := r.Await(ctx, "the server to call the webhook", func(ctx context.Context) error {
-			_ = core.PolicyV1().Evictions(metav1.NamespaceDefault).Evict(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: "absent"}}) // Only the call counts.
+			_ = evictPod(ctx, "absent") // Only the call counts.
 			page, _ := r.controller.scrape(ctx)
 			_, err := numberAfter(page, `sheaf_surge_webhook_duration_seconds_count{answer="allowed"}`)
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +25,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube/events"
+	"sheaf.dev/sheaf/internal/kube/paged"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -47,7 +51,7 @@ func Connect(mgr manager.Manager, namespace string) (c Clients, err error) {
 	shared, err := cluster.New(mgr.GetConfig(), func(o *cluster.Options) {
 		o.Scheme, o.HTTPClient = mgr.GetScheme(), mgr.GetHTTPClient()
 		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mgr.GetRESTMapper(), nil }
-		o.Cache = cache.Options{DefaultTransform: trim, ByObject: map[client.Object]cache.ByObject{&corev1.Namespace{}: {Label: labelled}}}
+		o.Cache = cache.Options{DefaultTransform: trim, NewInformer: newInformer, ByObject: map[client.Object]cache.ByObject{&corev1.Namespace{}: {Label: labelled}}}
 		if namespace != "" {
 			o.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 		}
@@ -79,6 +83,12 @@ func (c Clients) MovesIn(ctx context.Context, namespace string) ([]v1.PodMove, e
 	var list v1.PodMoveList
 	err := c.Cache.List(ctx, &list, client.InNamespace(namespace))
 	return list.Items, err
+}
+
+func newInformer(source toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	const pageSize = 100
+	source = paged.Lister(source, pageSize, func(item runtime.Object) { _, _ = trim(item) }) // It works in place, and never fails.
+	return toolscache.NewSharedIndexInformer(source, obj, resync, indexers)
 }
 
 func trim(obj any) (any, error) {

@@ -1,0 +1,36 @@
+// Package paged makes informers that never hold a whole list as the server sent it.
+package paged
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+)
+
+// Lister returns a source that lists in pages, and lets trim change each object before it asks for the next page.
+// An informer's own transform runs only when the whole list has arrived.
+func Lister(source cache.ListerWatcher, pageSize int64, trim func(runtime.Object)) cache.ListerWatcher {
+	whole := cache.ToListerWatcherWithContext(source)
+	pages := &pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		page, err := whole.ListWithContext(ctx, o)
+		if err != nil {
+			return nil, err
+		}
+		return page, meta.EachListItem(page, func(obj runtime.Object) error {
+			trim(obj)
+			return nil
+		})
+	}}
+	return &cache.ListWatch{
+		WatchFuncWithContext: whole.WatchWithContext,
+		// The reflector's options would ask the server's cache, which ignores the size of a page.
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			list, _, err := pages.List(ctx, metav1.ListOptions{})
+			return list, err
+		},
+	}
+}
