@@ -11,8 +11,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// bundlePageSize bounds how many whole Bundles a list holds in memory at once.
-const bundlePageSize = 25
+// pageSize bounds how many whole Bundles a list holds in memory at once.
+const pageSize = 25
 
 func trimBundle(obj any) (any, error) {
 	if b, ok := obj.(*v1.Bundle); ok {
@@ -21,13 +21,13 @@ func trimBundle(obj any) (any, error) {
 	return obj, nil
 }
 
-// newInformer makes the informer of Bundles shrink each page of a list before it asks for the next.
-func newInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-	if _, isBundle := obj.(*v1.Bundle); isBundle {
-		lw = paged.Lister(lw, bundlePageSize, func(item runtime.Object) {
-			b := item.(*v1.Bundle)
+// newInformer lists with consistent reads, so that a new leader starts from all that the last one has seen.
+// It shrinks each page of Bundles before it asks for the next.
+func newInformer(source toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	source = paged.Lister(source, pageSize, func(item runtime.Object) {
+		if b, isBundle := item.(*v1.Bundle); isBundle {
 			*b = *compact.Shrink(b)
-		})
-	}
-	return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
+		}
+	})
+	return toolscache.NewSharedIndexInformer(source, obj, resync, indexers)
 }

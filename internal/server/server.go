@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	goruntime "runtime"
 	"runtime/debug"
@@ -17,7 +16,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -124,7 +122,7 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	if err == nil && o.EnableTemplates {
 		err = templatec.Add(mgr, templatec.Options{Groups: o.TemplateGroups, Workers: o.Workers})
 	}
-	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr))
+	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr, o))
 }
 
 // addDisruption adds the PodMove controller, and what starts moves: NodeDrains, the webhook, or both.
@@ -144,21 +142,4 @@ func addDisruption(ctx context.Context, mgr manager.Manager, o Options) error {
 		return err
 	}
 	return surge.AddController(mgr, clients, drain.CountEviction)
-}
-
-// addProbes makes the process ready once it has the Bundles. No other kind
-// counts: one that cannot be watched must not take the controller down.
-func addProbes(ctx context.Context, mgr manager.Manager) error {
-	bundles, err := mgr.GetCache().GetInformer(ctx, &v1.Bundle{})
-	if err != nil {
-		return fmt.Errorf("watching Bundles: %w", err)
-	}
-	return errors.Join(
-		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("bundles", func(*http.Request) error {
-			if !bundles.HasSynced() {
-				return errors.New("the Bundles have not been listed yet")
-			}
-			return nil
-		}))
 }

@@ -48,7 +48,7 @@ func drainNode(t *terminal) {
 func showDrain(t *terminal, only corev1.Pod, changes watch.Interface) error {
 	node := only.Spec.NodeName
 	t.sheaf(0, "drain", node, "--dry-run")
-	t.kubectl("drain", node)
+	t.kubectl("drain", node, "--timeout=2m")
 	t.expect("deployment/shop", "{.spec.replicas} {.status.replicas} {.status.availableReplicas}", "1 1 1")
 	t.kubectl("get", "events", "--field-selector", "involvedObject.kind=Deployment,source=sheaf", "-o", "custom-columns=REASON:.reason,MESSAGE:.message")
 	t.kubectl("get", "pods", "-o", podTable)

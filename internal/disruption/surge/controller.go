@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -203,6 +204,11 @@ func (c *controller) evict(ctx context.Context, f facts, s *step) error {
 	}
 	if err == nil || apierrors.IsNotFound(err) {
 		return nil
+	}
+	if apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
+		if err := c.resyncFailedPDB(ctx, f); err != nil {
+			return err
+		}
 	}
 	// A change of a PodDisruptionBudget brings the next try sooner.
 	retry := f.now.Add(min(max(f.now.Sub(f.move.CreationTimestamp.Time)/4, time.Second), time.Minute))
