@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -73,6 +75,8 @@ func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 	leader, standby := w.leaderAndStandby()
 	w.eventually(func(c *assert.CollectT) { assert.Len(c, w.requests().on("configmaps").created(), beforeCrash) })
 	assert.NotContains(t, standby.log(), "Starting workers", "the standby works beside the leader")
+	caches := slices.DeleteFunc(w.requests().on("bundles").only("watch"), func(r testcluster.Request) bool { return strings.Contains(r.URI, "bundle-uid") })
+	assert.Len(t, caches, 1, "a standby's cache could be out of date when it takes over")
 	dead := holderOf(w.awaitLeases(1).Items[0])
 	leader.kill()
 	w.eventually(func(c *assert.CollectT) { assert.NotEqual(c, dead, holderOf(w.awaitLeases(1).Items[0])) })
