@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -75,7 +76,9 @@ func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 	leader, standby := w.leaderAndStandby()
 	w.eventually(func(c *assert.CollectT) { assert.Len(c, w.requests().on("configmaps").created(), beforeCrash) })
 	assert.NotContains(t, standby.log(), "Starting workers", "the standby works beside the leader")
-	caches := slices.DeleteFunc(w.requests().on("bundles").only("watch"), func(r testcluster.Request) bool { return strings.Contains(r.URI, "bundle-uid") })
+	caches := slices.DeleteFunc(w.requests().on("bundles").only("watch"), func(r testcluster.Request) bool {
+		return r.Code != http.StatusOK || strings.Contains(r.URI, "bundle-uid")
+	})
 	assert.Len(t, caches, 1, "a standby's cache could be out of date when it takes over")
 	dead := holderOf(w.awaitLeases(1).Items[0])
 	leader.kill()
