@@ -22,9 +22,10 @@ import (
 const (
 	// RequestTimeout is just over the longest time that a webhook may take.
 	RequestTimeout = 35 * time.Second
-	// FirstRetry and LastRetry bound the backoff of a request that fails.
+	// FirstRetry is the shortest backoff of a request that fails.
 	FirstRetry = 200 * time.Millisecond
-	LastRetry  = time.Minute
+	// LastRetry is the longest.
+	LastRetry = time.Minute
 
 	// retrySpacing, times the number of a Bundle's failing requests, is their shortest backoff.
 	retrySpacing = 100 * time.Millisecond

@@ -18,11 +18,13 @@ const (
 	BundleBytes = 64 << 20
 	// OutputBytes bounds the values of a Bundle's outputs.
 	OutputBytes = 32 << 10
-	// Depth bounds the nesting of a manifest, and PathBytes the length of the path to a field.
-	Depth     = 100
+	// Depth bounds the nesting of a manifest.
+	Depth = 100
+	// PathBytes bounds the length of the path to a field.
 	PathBytes = 8 << 10
-	// Expressions and ExpressionBytes bound the different CEL expressions of a Bundle.
-	Expressions     = 3000
+	// Expressions bounds the number of different CEL expressions of a Bundle.
+	Expressions = 3000
+	// ExpressionBytes bounds their total length.
 	ExpressionBytes = 512 << 10
 )
 
