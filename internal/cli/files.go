@@ -2,12 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/cli/manifest"
 	"sheaf.dev/sheaf/internal/cli/pack"
 	"sheaf.dev/sheaf/internal/cli/validate"
@@ -59,11 +61,23 @@ func readInput(cmd *cobra.Command, files []string, namespace string) *input {
 			}
 		case !isInstance:
 			in.others = append(in.others, doc)
+			in.warnOfTypo(doc)
 		case len(t.Compiled.Errors) == 0:
 			in.add(validate.Instance(cmd.Context(), doc, t.Spec.API, t.Compiled, namespace))
 		}
 	}
 	return in
+}
+
+// warnOfTypo finds a document that is nearly an instance of one of the templates. It may also be of a template in the cluster.
+func (in *input) warnOfTypo(doc manifest.Document) {
+	for _, t := range in.templates {
+		kind := crd.Kind(t.Spec.API)
+		if hint := suggest.Near(doc.GetKind(), slices.Values([]string{kind.Kind})); hint != "" && doc.GroupVersionKind().Group == kind.Group {
+			message := fmt.Sprintf("warning: no template in the files has the kind %q, so it is not checked%s", doc.GetKind(), hint)
+			in.warnings = append(in.warnings, validate.Error{File: doc.File, Line: doc.Line("kind"), Field: "kind", Message: message})
+		}
+	}
 }
 
 func (in *input) add(b *v1.Bundle, mistakes []validate.Error) {

@@ -44,6 +44,8 @@ stdin:21: .*did you mean "containers".*
 $`, r.stderr)
 	assert.Contains(t, run(t, strings.Replace(faultyTemplate, "type: string", "type: string, dflt: a", 1), "sheaf", "validate", "-f", "-").stderr, "stdin:8: dflt")
 
+	assert.Contains(t, run(t, "{apiVersion: apps.sheaf.dev/v1, kind: Webapp, metadata: {name: a}}", "sheaf", "validate", "-f", "-", "-f", templates).stderr, `did you mean "WebApp"?`)
+
 	r = run(t, "{apiVersion: apps.sheaf.dev/v1, kind: WebApp, metadata: {name: a},\nspec: {replcas: 1}}", "sheaf", "validate", "-f", "-", "-f", templates, "-o", "json")
 	assert.Equal(t, 1, r.code)
 	assert.Regexp(t, `(?s)"valid": false.*"line": 2.*replicas.*spec.image: Required`, r.stdout)
