@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -97,7 +98,9 @@ func (r *replica) kill() {
 	}
 }
 
-// down fails the test if the replica has ended for another reason than a kill or the loss of its Lease.
+var rightExit = regexp.MustCompile(`leader election lost|error: registering the webhook: .*(EOF|connection)`)
+
+// down fails the test if the replica has ended for another reason than a kill, the loss of its Lease, or a connection that was cut as it started.
 func (r *replica) down() bool {
 	l := r.life.Load()
 	if l == nil {
@@ -105,7 +108,7 @@ func (r *replica) down() bool {
 	}
 	select {
 	case <-l.exited:
-		require.True(r.t, l.killed.Load() || strings.Contains(r.logFrom(l.logStart), "leader election lost"), "the controller ended by itself: %s", l.cmd.ProcessState)
+		require.True(r.t, l.killed.Load() || rightExit.MatchString(r.logFrom(l.logStart)), "the controller ended by itself: %s", l.cmd.ProcessState)
 		return true
 	default:
 		return false
