@@ -99,6 +99,9 @@ func TestTheClaimsOfAStatefulSetGrowWithNoPodRestartedWhereverTheControllerIsKil
 		}
 		body, _ := io.ReadAll(resp.Body) // A short body is one more crash.
 		answer(resp, resp.StatusCode, body)
+		if strings.Contains(r.URL.Path, "/bundles/") {
+			body = []byte(inline(w.get("Bundle/app"))) // The response has only the metadata.
+		}
 		// A deletion's dry run cannot be told by its URL, but it leaves the resource version.
 		var written metav1.PartialObjectMetadata
 		assert.NoError(t, json.Unmarshal(body, &written))
