@@ -64,6 +64,7 @@ func TestANamespaceStaysForAnObjectThatWasRetainedEarlier(t *testing.T) {
 	w.awaitStatus("app", func(c *assert.CollectT, s status) {
 		assert.Empty(c, s.Pruning)
 		assert.Len(c, s.Retained, 1)
+		assert.Empty(c, s.Resources[0].DeletionPolicy, "while the object is being released, its Namespace is retained outright")
 	})
 
 	w.removeBundle("app")
