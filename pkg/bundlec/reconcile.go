@@ -139,7 +139,8 @@ func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn)
 	prior = history.Refresh(b, prior)
 	revisions := archive{c, b, &m.history, execute.NewRequests(b, &m.requests, c.clock, turn.yieldAll)}
 	running, unreadable := revisions.running(ctx, prior)
-	x := &execute.Executor{Plan: plan.Compile(running), Requests: revisions.requests, Reader: c.server, Accounts: names, Width: width}
+	x := &execute.Executor{Plan: plan.Compile(running), Requests: revisions.requests, Accounts: names, Width: width}
+	x.Reader = denialChecker{c.server, client.ObjectKeyFromObject(b)}
 	x.Meter = limit.NewMeter(turn.current, c.lane, m.results, turn.yieldSlot)
 	// One at a time, the same resources are over a limit in each pass, so the status does not flap.
 	if slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {

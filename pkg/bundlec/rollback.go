@@ -125,7 +125,7 @@ func (p *pass) checkRollback(ctx context.Context, s v1.BundleStatus, request his
 				return err
 			}
 			// This comes last, so that a Job has the least time to start before the rollback deletes it.
-			by, err := execute.Blocker(ctx, p.server, b, r.Generation, history.Any)
+			by, err := execute.Blocker(ctx, p.Reader, b, r.Generation, history.Any)
 			if by.Resource != "" {
 				return blocked(by)
 			}

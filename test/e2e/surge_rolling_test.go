@@ -16,8 +16,8 @@ import (
 	"sheaf.dev/sheaf/internal/testcluster"
 )
 
+// It runs alone: a webhook that other tests starve times out, and then lets evictions through.
 func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
-	t.Parallel()
 	p := newPool(t, privateCluster(t))
 	p.grantDrain()
 	leader := p.startSurge("--leader-elect")
