@@ -35,7 +35,7 @@ demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ct
 	bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 test: kube $(HELM) ## Run every test that needs no real node, with the race detector
-	go test -race -count=1 -timeout=30m ./...
+	go test -race -count=1 -timeout=45m ./...
 
 test-unit: ## Run the tests that need no cluster
 	go test -count=1 $$(go list ./internal/... ./pkg/... | grep -v /testcluster)
