@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +23,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/kube/denial"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -140,7 +140,7 @@ func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn)
 	revisions := archive{c, b, &m.history, execute.NewRequests(b, &m.requests, c.clock, turn.yieldAll)}
 	running, unreadable := revisions.running(ctx, prior)
 	x := &execute.Executor{Plan: plan.Compile(running), Requests: revisions.requests, Accounts: names, Width: width}
-	x.Reader = denialChecker{c.server, client.ObjectKeyFromObject(b)}
+	x.Reader = denial.Reader{Server: c.server, Kind: v1.BundleKind, Key: client.ObjectKeyFromObject(b)}
 	x.Meter = limit.NewMeter(turn.current, c.lane, m.results, turn.yieldSlot)
 	// One at a time, the same resources are over a limit in each pass, so the status does not flap.
 	if slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
@@ -202,9 +202,6 @@ func (p *pass) conclude(ctx context.Context, next v1.BundleStatus, causes ...ver
 // stall reports an invalid spec.
 func (p *pass) stall(ctx context.Context) error {
 	first := p.Plan.Errors[0]
-	first.Message = first.String()
-	if more := len(p.Plan.Errors) - 1; more > 0 {
-		first.Message += fmt.Sprintf(" (and %d more)", more)
-	}
+	first.Message = first.String() + verdict.AndMore(len(p.Plan.Errors)-1)
 	return p.conclude(ctx, p.currentStatus(), first.Verdict)
 }

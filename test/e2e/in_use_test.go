@@ -89,6 +89,25 @@ func TestAnObjectStaysForAWorkloadThatWaitsToBePruned(t *testing.T) {
 	w.awaitGone("ConfigMap/settings")
 }
 
+func TestAnObjectStaysForAWorkloadThatTheAccountMayNoLongerRead(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	deployer := w.account("deployer")
+	for _, kind := range []string{"ConfigMap", "Deployment", "PodDisruptionBudget"} {
+		w.permit(deployer, kind)
+	}
+	idle := strings.Replace(withPodSpec(workload("Deployment", "old"), mounting("settings")), "replicas: 2", "replicas: 0", 1)
+	w.bundleWith("app", asDeployer, idle, configMap("settings", "old"))
+	w.awaitReady("app")
+	w.remove("RoleBinding/" + w.ns + ":" + deployer + ":deployments")
+	w.awaitAccess(deployer, "get", w.kinds["Deployment"].GroupResource(), false)
+	(*w.controllers)[0].stop()
+	w.dropResources("app")
+	w.start() // It has kept no earlier answer about the account's rights.
+	w.awaitPruning("app", "settings", v1.ReasonInUse, "Deployment old")
+	assert.Empty(t, w.deletions())
+}
+
 func TestDeletingABundleDoesNotWaitForUsers(t *testing.T) {
 	t.Parallel()
 	w := running(t)

@@ -114,12 +114,18 @@ func (s *survey) poll(ctx context.Context, t Target, find func(context.Context) 
 	return plan.Usage{User: v.Message}
 }
 
-// readLiveUsers notes what the Bundle's live objects name. It skips those that Sheaf may not read.
+// readLiveUsers notes what the Bundle's live objects name. It skips those that the controller may not list.
 func (s *survey) readLiveUsers(ctx context.Context) (failure verdict.Verdict) {
 	if s.live != nil {
 		return failure
 	}
-	users := map[kube.Key]string{}
+	users, denied := map[kube.Key]string{}, map[kube.Key]schema.GroupVersionKind{}
+	note := func(live *unstructured.Unstructured) {
+		for use := range podspec.Named(live) {
+			key := plan.UseKey(live.GetNamespace(), use)
+			users[key] = cmp.Or(users[key], live.GetKind()+" "+live.GetName())
+		}
+	}
 	for _, r := range s.records {
 		t := s.Kinds.LocateAnyVersion(r)
 		if r.External || r.UID == "" || !t.Unreachable.IsZero() || t.Kind.CRD == "" && !podspec.CanName(t.Key.Kind) || t.Key.Kind == podKind.GroupKind() {
@@ -128,14 +134,21 @@ func (s *survey) readLiveUsers(ctx context.Context) (failure verdict.Verdict) {
 		var f plan.RemovalFacts
 		s.lookUp(ctx, t, &f)
 		switch {
-		case f.Object == nil, f.Object.Failure.Reason == v1.ReasonForbidden:
+		case f.Object == nil:
+		case f.Object.Failure.Reason == v1.ReasonForbidden:
+			denied[kube.Key{Kind: t.Key.Kind, Namespace: t.Key.Namespace}] = t.Kind.GroupVersionKind
 		case !f.Object.Failure.IsZero():
 			return f.Object.Failure
 		case f.Object.Live != nil:
-			for use := range podspec.Named(f.Object.Live) {
-				key := plan.UseKey(t.Key.Namespace, use)
-				users[key] = cmp.Or(users[key], r.Kind+" "+r.ObjectName)
-			}
+			note(f.Object.Live)
+		}
+	}
+	// An object that the Bundle's account may no longer read still uses what it names.
+	for all, kind := range denied {
+		err := s.each(ctx, kind, note, client.InNamespace(all.Namespace), client.MatchingLabels{v1.LabelBundleUID: string(s.Plan.Bundle.UID)})
+		if err != nil && !apierrors.IsForbidden(err) {
+			s.Requests.WakeAt(s.Requests.Now().Add(plan.UnwatchedRecheck))
+			return verdictOf(err)
 		}
 	}
 	s.live = users

@@ -91,3 +91,11 @@ func (v Verdict) Severity() int {
 	}
 	return 0
 }
+
+// AndMore ends a message that leaves out so many other causes.
+func AndMore(count int) string {
+	if count > 0 {
+		return fmt.Sprintf(" (and %d more)", count)
+	}
+	return ""
+}

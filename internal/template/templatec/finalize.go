@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"sheaf.dev/sheaf/internal/kube/denial"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
@@ -26,7 +27,12 @@ import (
 // finalize lets a deleted template go if the server confirms that it has no instance. Its CRD stays.
 func (p *templatePass) finalize(ctx context.Context, kind watch.Kind) (done bool, err error) {
 	if kind.CRD != "" {
-		list, err := p.objects.Resource(kind.GroupVersionResource()).List(ctx, metav1.ListOptions{Limit: 1})
+		var list *unstructured.UnstructuredList
+		reader := denial.Reader{Server: p.server, Kind: v1.BundleTemplateKind, Key: client.ObjectKeyFromObject(p.template)}
+		err := reader.Confirm(ctx, func() (err error) {
+			list, err = p.objects.Resource(kind.GroupVersionResource()).List(ctx, metav1.ListOptions{Limit: 1})
+			return err
+		})
 		switch {
 		// Sheaf has put no finalizer on what it may not list.
 		case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && p.stored.Instances.Total == 0:
@@ -52,7 +58,7 @@ func (p *templatePass) waitingForInstances() verdict.Verdict {
 	for _, in := range p.instances[:min(len(p.instances), named)] {
 		names = append(names, in.Key().String())
 	}
-	return verdict.Deleting("the template serves its instances until they are deleted: %s%s", strings.Join(names, ", "), andMore(len(p.instances)-len(names)+1))
+	return verdict.Deleting("the template serves its instances until they are deleted: %s%s", strings.Join(names, ", "), verdict.AndMore(len(p.instances)-len(names)))
 }
 
 // releaseInstances lets the instances of a deleted CRD go, which no informer watches any more. Their Bundles

@@ -7,6 +7,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/kube/denial"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/expand"
 	"sheaf.dev/sheaf/internal/template/rollout"
@@ -81,7 +82,8 @@ func (p *instancePass) checkGoingBack(ctx context.Context, revision int64, spec 
 		}
 		return expand.Digest(v1.BundleSpec{Resources: []v1.Resource{{Spec: spec.Resources[at].Spec, References: spec.Resources[at].References}}})
 	}
-	by, err := execute.Blocker(ctx, p.server, b, since, func(r v1.ResourceStatus) bool {
+	reader := denial.Reader{Server: p.server, Kind: v1.BundleKind, Key: p.Key()}
+	by, err := execute.Blocker(ctx, reader, b, since, func(r v1.ResourceStatus) bool {
 		return byName(spec, r.Name) == "" || byName(spec, r.Name) != byName(b.Spec, r.Name)
 	})
 	if by.Resource == "" {

@@ -54,7 +54,7 @@ func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdi
 // rehearse tries a revision on every instance, and its CRD on the server. It writes nothing.
 func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision) (verdict.Verdict, error) {
 	if errs := candidate.Errors; len(errs) > 0 {
-		return verdict.Error(limit.Reason(errs[0]), "%v%s", errs[0], andMore(len(errs))), nil
+		return verdict.Error(limit.Reason(errs[0]), "%v%s", errs[0], verdict.AndMore(len(errs)-1)), nil
 	}
 	start := p.clock.Now()
 	earlier, causes := p.memory.rejections, []string{}
@@ -76,7 +76,7 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 	}
 	rehearsals.Observe(p.clock.Since(start).Seconds())
 	if len(causes) > 0 {
-		return verdict.Error(v1.ReasonRejected, "%s%s", causes[0], andMore(len(causes))), ctx.Err()
+		return verdict.Error(v1.ReasonRejected, "%s%s", causes[0], verdict.AndMore(len(causes)-1)), ctx.Err()
 	}
 	_, err := p.writeCRD(ctx, candidate, metav1.DryRunAll)
 	if refusal, refused := errors.AsType[execute.Refusal](err); refused {
@@ -85,13 +85,6 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 		return apierror.Verdict(err), nil
 	}
 	return verdict.Verdict{}, err
-}
-
-func andMore(total int) string {
-	if total > 1 {
-		return fmt.Sprintf(" (and %d more)", total-1)
-	}
-	return ""
 }
 
 // storeRevision stores the candidate, and makes it the one that rolls out.

@@ -1,4 +1,4 @@
-package bundlec
+package denial
 
 import (
 	"context"
@@ -39,7 +39,7 @@ func TestOnlyAConfirmedDenialIsForbidden(t *testing.T) {
 		"a permission that is really absent": {scripted{denied, nil, denied}, true, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := denialChecker{server: &c.answers}.List(t.Context(), &corev1.PodList{})
+			err := Reader{Server: &c.answers}.List(t.Context(), &corev1.PodList{})
 			assert.Equal(t, c.fails, err != nil)
 			assert.Equal(t, c.isForbidden, apierrors.IsForbidden(err))
 			assert.Empty(t, c.answers)
