@@ -1,10 +1,7 @@
 package server
 
 import (
-	"time"
-
 	"k8s.io/apimachinery/pkg/runtime"
-	toolscache "k8s.io/client-go/tools/cache"
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/kube/paged"
@@ -22,12 +19,8 @@ func trimBundle(obj any) (any, error) {
 }
 
 // newInformer lists with consistent reads, so that a new leader starts from all that the last one has seen.
-// It shrinks each page of Bundles before it asks for the next.
-func newInformer(source toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-	source = paged.Lister(source, pageSize, func(item runtime.Object) {
-		if b, isBundle := item.(*v1.Bundle); isBundle {
-			*b = *compact.Shrink(b)
-		}
-	})
-	return toolscache.NewSharedIndexInformer(source, obj, resync, indexers)
-}
+var newInformer = paged.Informers(pageSize, func(item runtime.Object) {
+	if b, isBundle := item.(*v1.Bundle); isBundle {
+		*b = *compact.Shrink(b)
+	}
+})

@@ -17,6 +17,8 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
+
+	"sheaf.dev/sheaf/internal/kube/paged"
 )
 
 type crd = apiextv1.CustomResourceDefinition
@@ -29,9 +31,9 @@ const (
 
 // newCRDInformer sends on connected, unless that would block, each time that its watch starts.
 func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, connected chan<- struct{}) cache.TypedSharedIndexInformer[*crd] {
-	lw := plainListWatch{&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			return listCRDs(ctx, client)
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, o)
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (apiwatch.Interface, error) {
 			w, err := client.Watch(ctx, o)
@@ -43,7 +45,8 @@ func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, conn
 			}
 			return w, err
 		},
-	}}
+	}
+	lw := plainListWatch{paged.Lister(source, crdPageSize, func(item runtime.Object) { trimCRD(item.(*crd)) })}
 	informer := cache.NewSharedIndexInformer(lw, &crd{}, 0, cache.Indexers{
 		byKind: func(obj any) ([]string, error) { return []string{groupKind(obj.(*crd)).String()}, nil },
 	})
@@ -55,25 +58,6 @@ func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, conn
 		return obj, nil
 	})
 	return cache.NewTypedSharedIndexInformer[*crd](informer)
-}
-
-// listCRDs returns all CRDs or an error. It does its own paging: after an expired
-// page, the reflector's pager would take the first page for the whole list.
-func listCRDs(ctx context.Context, client apiextensions.CustomResourceDefinitionInterface) (*apiextv1.CustomResourceDefinitionList, error) {
-	all := &apiextv1.CustomResourceDefinitionList{}
-	for {
-		page, err := client.List(ctx, metav1.ListOptions{Limit: crdPageSize, Continue: all.Continue})
-		if err != nil {
-			return nil, err
-		}
-		for i := range page.Items {
-			trimCRD(&page.Items[i])
-		}
-		all.ListMeta, all.Items = page.ListMeta, append(all.Items, page.Items...)
-		if all.Continue == "" {
-			return all, nil
-		}
-	}
 }
 
 // openSchema replaces any schema whose status has room for conditions.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -85,11 +83,9 @@ func (c Clients) MovesIn(ctx context.Context, namespace string) ([]v1.PodMove, e
 	return list.Items, err
 }
 
-func newInformer(source toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-	const pageSize = 100
-	source = paged.Lister(source, pageSize, func(item runtime.Object) { _, _ = trim(item) }) // It works in place, and never fails.
-	return toolscache.NewSharedIndexInformer(source, obj, resync, indexers)
-}
+const pageSize = 100
+
+var newInformer = paged.Informers(pageSize, func(item runtime.Object) { _, _ = trim(item) }) // It works in place, and never fails.
 
 func trim(obj any) (any, error) {
 	switch obj := obj.(type) {

@@ -3,6 +3,7 @@ package paged
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,9 +12,16 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
+// Informers returns a constructor for the NewInformer option of a controller-runtime cache. Its informers list as Lister does.
+func Informers(pageSize int64, trim func(runtime.Object)) func(cache.ListerWatcher, runtime.Object, time.Duration, cache.Indexers) cache.SharedIndexInformer {
+	return func(source cache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
+		return cache.NewSharedIndexInformer(Lister(source, pageSize, trim), obj, resync, indexers)
+	}
+}
+
 // Lister returns a source that lists in pages, and lets trim change each object before it asks for the next page.
-// An informer's own transform runs only when the whole list has arrived.
-func Lister(source cache.ListerWatcher, pageSize int64, trim func(runtime.Object)) cache.ListerWatcher {
+// An informer's own transform runs only when the whole list has arrived. Each list is a consistent read, and fails if a page has expired.
+func Lister(source cache.ListerWatcher, pageSize int64, trim func(runtime.Object)) *cache.ListWatch {
 	whole := cache.ToListerWatcherWithContext(source)
 	pages := &pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 		page, err := whole.ListWithContext(ctx, o)
