@@ -16,6 +16,11 @@ import (
 	"sheaf.dev/sheaf/internal/testcluster"
 )
 
+// webhookCalls tells an outage that a slow or failed call has allowed from one that Sheaf has decided on.
+func (p *pool) webhookCalls() []string {
+	return regexp.MustCompile(`(?m)^apiserver_admission_webhook_(fail_open_count|request_total)\{.*`).FindAllString(p.kubectl("get", "--raw", "/metrics"), -1)
+}
+
 // It runs alone: a webhook that other tests starve times out, and then lets evictions through.
 func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
 	p := newPool(t, privateCluster(t))
@@ -65,7 +70,7 @@ func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
 			p.setCordon(node, false)
 			p.awaitSettled(declared)
 		}
-		assert.Empty(t, watcher.take(), name)
+		assert.Empty(t, watcher.take(), "%s; the server's calls of the webhooks: %s", name, p.webhookCalls())
 		assert.Equal(t, moved, watcher.pods()-before, "%s: one pod starts for each that moves", name)
 		t.Logf("%s: %d pods moved, and %d started", name, moved, watcher.pods()-before)
 	}
