@@ -25,10 +25,10 @@ func (c *cluster) writes(t require.TestingT) []testcluster.Request {
 }
 
 // allowedAtUpgrade reports whether a new version may send the write with no
-// change to act on. It may reword a status, record an event and upgrade its CRDs.
+// change to act on. It may reword a status, record an event, register its webhook and upgrade its CRDs.
 func allowedAtUpgrade(r testcluster.Request) bool {
 	switch r.Resource {
-	case "events":
+	case "events", "validatingwebhookconfigurations":
 		return true
 	case "customresourcedefinitions":
 		return strings.HasSuffix(r.Name, "."+v1.GroupVersion.Group)

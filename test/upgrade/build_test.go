@@ -21,7 +21,7 @@ const repoRoot = "../.."
 // version is a source tree of Sheaf, and the binary built from it.
 type version struct {
 	source, binary string
-	// commit is empty for the work tree.
+	// commit is unreleased for the work tree.
 	commit string
 }
 
@@ -43,7 +43,7 @@ var buildWorkTree = sync.OnceValues(func() (version, error) {
 	if err != nil {
 		return version{}, err
 	}
-	v := version{source: root, binary: filepath.Join(root, "bin", "upgrade", "sheaf")}
+	v := version{source: root, binary: filepath.Join(root, "bin", "upgrade", "sheaf"), commit: unreleased}
 	return v, v.build()
 })
 

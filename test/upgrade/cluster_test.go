@@ -89,26 +89,35 @@ func (c *cluster) installRBAC(t *testing.T, v version) {
 	c.awaitAccess(t, sheafUser, authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"})
 }
 
-const templatesRole = "templates/rbac-templates.yaml"
-
-func (v version) hasTemplates() bool {
-	_, err := os.Stat(filepath.Join(v.source, "deploy", "chart", templatesRole))
-	return err == nil
+// features returns the optional features of a version. Each has a role in the chart, a value and a flag.
+func (v version) features() []string {
+	return slices.DeleteFunc([]string{"drain", "surge", "templates"}, func(name string) bool {
+		return !exists(filepath.Join(v.source, "deploy", "chart", roleOf(name)))
+	})
 }
+
+func roleOf(feature string) string { return "templates/rbac-" + feature + ".yaml" }
+
+// webhookRole lets a controller outside the cluster register its webhook.
+const webhookRole = `
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: register}, rules: [
+  {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [get, create, update, delete]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: register},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: register}, subjects: [{kind: User, name: "` + sheafUser + `"}]}`
 
 // rbacOf returns the namespace and RBAC of deploy/sheaf.yaml, and the optional roles, which only the chart has.
 func rbacOf(t *testing.T, v version) []*unstructured.Unstructured {
 	t.Helper()
 	manifest, err := os.ReadFile(filepath.Join(v.source, "deploy", "sheaf.yaml"))
 	require.NoError(t, err)
-	args := []string{"template", "sheaf", "deploy/chart", "--namespace", sheafNamespace, "--kube-version", "1.34.0",
-		"--set", "drain.enabled=true", "--show-only", "templates/rbac-drain.yaml"}
-	if v.hasTemplates() {
-		args = append(args, "--set", "templates.enabled=true", "--show-only", templatesRole)
+	args := []string{"template", "sheaf", "deploy/chart", "--namespace", sheafNamespace, "--kube-version", "1.34.0"}
+	for _, feature := range v.features() {
+		args = append(args, "--set", feature+".enabled=true", "--show-only", roleOf(feature))
 	}
 	optional, err := output(v.source, tool(t, "helm"), args...)
 	require.NoError(t, err)
-	return slices.DeleteFunc(parse(t, string(manifest)+"\n---\n"+optional), func(obj *unstructured.Unstructured) bool {
+	return slices.DeleteFunc(parse(t, strings.Join([]string{webhookRole, string(manifest), optional}, "\n---\n")), func(obj *unstructured.Unstructured) bool {
 		return obj.GetKind() != "Namespace" && obj.GroupVersionKind().Group != rbacv1.GroupName
 	})
 }

@@ -7,7 +7,9 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -42,10 +44,13 @@ func (c *cluster) install(t *testing.T, v version) *controller {
 	defer log.Close()
 
 	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: freeAddress(t)}
-	ctl.cmd = exec.CommandContext(t.Context(), v.binary, "controller", "--kubeconfig", c.sheafKubeconfig, "--leader-elect", "--enable-drain",
+	ctl.cmd = exec.CommandContext(t.Context(), v.binary, "controller", "--kubeconfig", c.sheafKubeconfig, "--leader-elect",
 		"--metrics-bind-address", ctl.metricsAddress, "--health-probe-bind-address", "0")
-	if v.hasTemplates() {
-		ctl.cmd.Args = append(ctl.cmd.Args, "--enable-templates")
+	for _, feature := range v.features() {
+		ctl.cmd.Args = append(ctl.cmd.Args, "--enable-"+feature)
+	}
+	if slices.Contains(v.features(), "surge") {
+		ctl.cmd.Args = append(ctl.cmd.Args, "--webhook-url", "https://"+freeAddress(t))
 	}
 	ctl.cmd.Stdout, ctl.cmd.Stderr, ctl.cmd.SysProcAttr = log, log, childAttributes
 	require.NoError(t, ctl.cmd.Start())
@@ -118,13 +123,15 @@ func (c *controller) settle(t *testing.T) {
 	})
 }
 
+var ports atomic.Int32
+
 // freeAddress picks a loopback port below the ephemeral range, where no
 // outgoing connection can take it before the controller binds it.
 func freeAddress(t *testing.T) string {
 	t.Helper()
 	const first, span = 10000, 2000
-	for i := range span {
-		address := fmt.Sprintf("127.0.0.1:%d", first+(os.Getpid()+i)%span)
+	for range span {
+		address := fmt.Sprintf("127.0.0.1:%d", first+(os.Getpid()+int(ports.Add(1)))%span)
 		listener, err := net.Listen("tcp", address)
 		if err == nil {
 			require.NoError(t, listener.Close())

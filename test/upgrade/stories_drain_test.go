@@ -13,8 +13,8 @@ import (
 )
 
 var drainStories = []story{
-	{name: "surge", store: storeSurge, finish: finishSurge},
-	{name: "surge-cancelled", store: storeSurge, finish: finishSurgeCancelled},
+	{name: "surge", until: releases[0], store: storeSurge, finish: finishSurge},
+	{name: "surge-cancelled", until: releases[0], store: storeSurge, finish: finishSurgeCancelled},
 }
 
 // The story has one node, so the extra replica stays Pending. The finished Job's

@@ -14,6 +14,8 @@ import (
 var releaseStories = []story{
 	{name: "rolled-back", since: unreleased, store: storeRollback, finish: finishRollback},
 	{name: "generated", since: unreleased, store: func(w *world) { declarePassword(w, "a") }, finish: finishGenerated},
+	{name: "outputs", since: unreleased, store: func(w *world) { declareOutput(w, "a") }, finish: func(w *world) { declareOutput(w, "b") }},
+	{name: "keep-mark", since: unreleased, store: storeKeepMark, finish: finishKeepMark},
 	{name: "paused-rollout", since: unreleased, store: storePausedRollout, finish: finishPausedRollout},
 }
 
@@ -47,6 +49,24 @@ func finishGenerated(w *world) {
 	assert.NotEmpty(w.t, password)
 	declarePassword(w, "b")
 	w.awaitField(secretKind, "login", "data.password", password)
+}
+
+func declareOutput(w *world, value string) {
+	w.declare("outputs: [{name: value, resource: settings, path: data.key}]", configMap("settings", value))
+	w.awaitField(bundleKind, app, "status.outputs.value", value)
+}
+
+// storeKeepMark adopts an object that its last installer was told not to prune.
+func storeKeepMark(w *world) {
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: marked, annotations: {helm.sh/resource-policy: keep}}}`)
+	w.declare("adopt: true", configMap("marked", "1"))
+	w.awaitReady()
+}
+
+func finishKeepMark(w *world) {
+	w.deleteBundle()
+	w.assertKept(configMapKind, "marked")
+	assert.Empty(w.t, w.get(configMapKind, "marked").GetOwnerReferences())
 }
 
 var instanceKind = schema.GroupVersionKind{Group: "apps.sheaf.dev", Version: "v1", Kind: "App"}

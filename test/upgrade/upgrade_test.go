@@ -3,6 +3,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 
@@ -18,6 +19,8 @@ type story struct {
 	name string
 	// since is the first release that can store it, or unreleased. Empty means every release.
 	since string
+	// until is the last release that can store it. Empty means that the work tree still can.
+	until string
 	// store runs under the release. It returns once the state is reached, and
 	// that state must last until finish changes something.
 	store func(*world)
@@ -25,60 +28,68 @@ type story struct {
 	finish func(*world)
 }
 
-var allStories = slices.Concat(readyStories, editStories, stalledStories, jobStories, ownershipStories, deletionStories, drainStories, releaseStories)
+var allStories = slices.Concat(readyStories, editStories, stalledStories, jobStories, ownershipStories, deletionStories, drainStories, moveStories, releaseStories, storageStories)
 
-func TestUpgrade(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released, current version) {
-		c := startCluster(t)
-		stories := storiesFor(t, released)
+func TestUpgrade(t *testing.T) { forEachRelease(t, upgrade) }
 
-		old := c.install(t, released)
-		require.True(t, play(t, stories, "store", func(t *testing.T, s story) {
-			w := c.world(t, s, nil)
-			w.create()
-			s.store(w)
-		}))
-		old.settle(t)
-		releasedMetrics := old.scrape(t)
-		old.stop(t)
-		stored := c.snapshot(t)
-		storedWrites := len(c.writes(t))
+// The work tree is the next release, so its stories must already hold.
+func TestUpgradeFromTheWorkTree(t *testing.T) {
+	current, err := buildWorkTree()
+	require.NoError(t, err)
+	upgrade(t, current, current)
+}
 
-		upgraded := c.install(t, current)
-		upgraded.settle(t)
-		// If the takeover has changed anything, the stories would only time out.
-		require.True(t, t.Run("takeover", func(t *testing.T) {
-			c.snapshot(t).assertUnchanged(t, stored)
-			for _, r := range c.writes(t)[storedWrites:] {
-				if !allowedAtUpgrade(r) {
-					t.Errorf("the new controller sent %s %s", r.Verb, r.URI)
-				}
+func upgrade(t *testing.T, released, current version) {
+	c := startCluster(t)
+	stories := storiesFor(t, released)
+
+	old := c.install(t, released)
+	require.True(t, play(t, stories, "store", func(t *testing.T, s story) {
+		w := c.world(t, s, nil)
+		w.create()
+		s.store(w)
+	}))
+	old.settle(t)
+	releasedMetrics := old.scrape(t)
+	old.stop(t)
+	stored := c.snapshot(t)
+	storedWrites := len(c.writes(t))
+
+	upgraded := c.install(t, current)
+	upgraded.settle(t)
+	// If the takeover has changed anything, the stories would only time out.
+	require.True(t, t.Run("takeover", func(t *testing.T) {
+		c.snapshot(t).assertUnchanged(t, stored)
+		for _, r := range c.writes(t)[storedWrites:] {
+			if !allowedAtUpgrade(r) {
+				t.Errorf("the new controller sent %s %s", r.Verb, r.URI)
 			}
-			var leases coordinationv1.LeaseList
-			require.NoError(t, c.client.List(t.Context(), &leases, client.InNamespace(sheafNamespace)))
-			assert.Len(t, leases.Items, 1, "with a Lease each, both versions would lead during a rollout")
-		}))
+		}
+		var leases coordinationv1.LeaseList
+		require.NoError(t, c.client.List(t.Context(), &leases, client.InNamespace(sheafNamespace)))
+		assert.Len(t, leases.Items, 1, "with a Lease each, both versions would lead during a rollout")
+	}))
 
-		// Deleting a story's NodeDrain ends its series, so read the metrics on both sides of that.
-		currentMetrics := upgraded.scrape(t).names()
-		play(t, stories, "finish", func(t *testing.T, s story) { s.finish(c.world(t, s, stored)) })
-		t.Run("metrics", func(t *testing.T) {
-			releasedMetrics.assertComplete(t, released)
-			assertNoneGone(t, releasedMetrics.names(), currentMetrics.Union(upgraded.scrape(t).names()))
-		})
-		upgraded.stop(t)
+	// Deleting a story's NodeDrain ends its series, so read the metrics on both sides of that.
+	currentMetrics := upgraded.scrape(t).names()
+	play(t, stories, "finish", func(t *testing.T, s story) { s.finish(c.world(t, s, stored)) })
+	t.Run("metrics", func(t *testing.T) {
+		releasedMetrics.assertComplete(t, released)
+		assertNoneGone(t, releasedMetrics.names(), currentMetrics.Union(upgraded.scrape(t).names()))
 	})
+	upgraded.stop(t)
 }
 
 // storiesFor returns the stories that a release can store.
 func storiesFor(t *testing.T, released version) (stories []story) {
 	t.Helper()
+	position := func(commit string) int {
+		at := slices.Index(slices.Concat(releases, []string{unreleased}), commit)
+		require.GreaterOrEqual(t, at, 0, "%s is not a release", commit)
+		return at
+	}
 	for _, s := range allStories {
-		if s.since == unreleased {
-			continue
-		}
-		require.True(t, s.since == "" || slices.Contains(releases, s.since), "story %s is since %s, which is not a release", s.name, s.since)
-		if slices.Index(releases, s.since) <= slices.Index(releases, released.commit) {
+		if at := position(released.commit); position(cmp.Or(s.since, releases[0])) <= at && at <= position(cmp.Or(s.until, unreleased)) {
 			stories = append(stories, s)
 		}
 	}

@@ -1,0 +1,50 @@
+//go:build upgrade
+
+package upgrade
+
+import (
+	"strings"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var storageStories = []story{
+	{name: "growing", since: unreleased, store: storeGrowingClaims, finish: finishGrowingClaims},
+}
+
+var claimKind = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
+
+func declareDatabase(w *world, size string) {
+	templates := `volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], storageClassName: $NS, resources: {requests: {storage: ` + size + `}}}}], `
+	db := workload{kind: "StatefulSet", name: "db", replicas: 1}
+	w.declare("", resource("db", strings.Replace(db.manifest(), "replicas:", templates+"replicas:", 1), "updatePolicy: Recreate"))
+}
+
+// A finalizer stops the release after it has deleted the StatefulSet, and before it can create it again from its copy.
+func storeGrowingClaims(w *world) {
+	w.apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS}, provisioner: kubernetes.io/no-provisioner, allowVolumeExpansion: true}`)
+	w.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS},
+		spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], storageClassName: $NS, hostPath: {path: /none}}}`)
+	declareDatabase(w, "1Gi")
+	w.awaitReady()
+	w.patch(statefulSetKind, "db", addFinalizer)
+	declareDatabase(w, "2Gi")
+	w.awaitStatus(func(c *assert.CollectT, s v1.BundleStatus) {
+		db := w.get(statefulSetKind, "db")
+		assert.NotEmpty(c, s.Resources[0].Expansion.CopyVersion)
+		assert.NotNil(c, db.GetDeletionTimestamp())
+		assert.Len(c, db.GetFinalizers(), 1, "the garbage collector has orphaned the pod")
+	})
+}
+
+func finishGrowingClaims(w *world) {
+	w.patch(statefulSetKind, "db", removeFinalizers)
+	w.awaitReady()
+	assert.NotEqual(w.t, w.stored(statefulSetKind, "db").GetUID(), w.get(statefulSetKind, "db").GetUID())
+	w.awaitField(claimKind, "data-db-0", "spec.resources.requests.storage", "2Gi")
+	w.assertKept(claimKind, "data-db-0")
+	w.assertPodsKept("db", 1)
+}
