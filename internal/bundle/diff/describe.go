@@ -44,7 +44,7 @@ func (d *dryRun) describe(stored *plan.Plan) (changes []Change, err error) {
 		if c.before == nil && c.after != nil {
 			c.after = d.withoutBookkeeping(c.after)
 		}
-		before, after := essence(c.before), essence(c.after)
+		before, after := forComparison(c.before), forComparison(c.after)
 		if c.Action == "" || c.Action == Update && reflect.DeepEqual(before, after) {
 			continue
 		}
@@ -94,8 +94,8 @@ func (d *dryRun) withoutBookkeeping(obj *unstructured.Unstructured) *unstructure
 	return obj
 }
 
-// essence returns a copy without what changes on every write, or only repeats the rest.
-func essence(obj *unstructured.Unstructured) map[string]any {
+// forComparison returns a copy without what changes on every write, or only repeats the rest.
+func forComparison(obj *unstructured.Unstructured) map[string]any {
 	if obj == nil {
 		return nil
 	}

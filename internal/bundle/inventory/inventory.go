@@ -78,7 +78,7 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 // Render returns the status with this inventory in it.
 func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	s.Resources, s.Pruning, s.DisruptionBudgets = remembered(inv.Resources), remembered(inv.Pruning), nil
-	s.Retained, s.Outputs, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.Outputs, inv.raise(s.Rollback.Barrier)
+	s.Retained, s.Outputs, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.Outputs, inv.nextBarrier(s.Rollback.Barrier)
 	for _, b := range inv.PDBs {
 		if !b.Forgotten {
 			s.DisruptionBudgets = append(s.DisruptionBudgets, b.BudgetStatus)

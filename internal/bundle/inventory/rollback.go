@@ -27,8 +27,8 @@ func ChangedUnrecorded(b *v1.Bundle, r v1.ResourceStatus, live *unstructured.Uns
 		(live.GetUID() != r.UID || !IsJob(r) && drift.AnnotationsOf(live, r.Tracking).Revision != r.Tracking.Revision)
 }
 
-// raise returns the barrier with the blocking changes that the entries no longer show.
-func (inv *Inventory) raise(barrier v1.Barrier) v1.Barrier {
+// nextBarrier returns the barrier with the blocking changes that the entries no longer show.
+func (inv *Inventory) nextBarrier(barrier v1.Barrier) v1.Barrier {
 	for _, e := range slices.Concat(inv.Resources, inv.Pruning) {
 		// ChangedIn is cleared for a Job that never started.
 		if e.changedIn > barrier.Generation && e.ChangedIn != 0 && (e.Forgotten || e.UID != e.uid) && Blocks(e.ResourceStatus) {

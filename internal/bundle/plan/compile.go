@@ -38,8 +38,8 @@ type Plan struct {
 	byName    map[string]*Resource
 	outputs   []*reference.Reference
 	rendering rendering
-	// compiles is false if there are too many expressions to look at.
-	compiles bool
+	// compilesCEL is false if the Bundle exceeds the limits on expressions. None is compiled then.
+	compilesCEL bool
 }
 
 // Resource is one resource of a Plan.
@@ -78,7 +78,7 @@ type SpecError struct {
 func Compile(b *v1.Bundle) *Plan {
 	p := &Plan{Bundle: b, byName: map[string]*Resource{}}
 	p.rendering.uses, p.rendering.sizes = map[valueID]int{}, map[valueID]int{}
-	p.compiles = p.checkExpressions()
+	p.compilesCEL = p.checkExpressions()
 	if n := len(b.Spec.Resources); n > v1.MaxResources {
 		p.invalid(specPath.Child("resources"), "spec.resources holds %d resources, and the limit is %d; split the Bundle", n, v1.MaxResources)
 		return p
@@ -150,7 +150,7 @@ func (r *Resource) link() {
 		if _, twice := declared[spec.Name]; twice {
 			r.invalid(at.Child("name"), "it has two references named %q", spec.Name)
 		}
-		if spec.Expression != "" && !p.compiles {
+		if spec.Expression != "" && !p.compilesCEL {
 			declared[spec.Name] = nil
 			continue
 		}
@@ -270,9 +270,9 @@ func (p *Plan) addError(err SpecError) {
 }
 
 // String names the resource and the cause.
-func (f SpecError) String() string {
-	if f.Resource == "" {
-		return f.Message
+func (e SpecError) String() string {
+	if e.Resource == "" {
+		return e.Message
 	}
-	return fmt.Sprintf("resource %q: %s", f.Resource, f.Message)
+	return fmt.Sprintf("resource %q: %s", e.Resource, e.Message)
 }

@@ -9,15 +9,15 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// watch plans a resource that only reads its object.
-func (r *Resource) watch(f Facts) Outcome {
+// judgeExternal plans a resource that only reads its object.
+func (r *Resource) judgeExternal(f Facts) Outcome {
 	o := Outcome{Record: f.Record}
-	if v, blocked := r.gate(f, &o); blocked {
+	if v, blocked := r.checkDependencies(f, &o); blocked {
 		return o.blocked(v)
 	}
 	if f.Live == nil {
 		o.Record.UID, o.Record.Tracking = "", v1.Tracking{}
-		return r.timed(f, o, verdict.Blocked(v1.ReasonReferenceUnresolved, "waiting for %s %s to exist; the Bundle reads it, and does not create it", r.Kind.Kind, r.ObjectName))
+		return r.withTimeout(f, o, verdict.Blocked(v1.ReasonReferenceUnresolved, "waiting for %s %s to exist; the Bundle reads it, and does not create it", r.Kind.Kind, r.ObjectName))
 	}
 
 	o.Live, o.Current, o.Record.UID, o.Secrets = f.Live, true, f.Live.GetUID(), redact.In(f.Live)
@@ -32,5 +32,5 @@ func (r *Resource) watch(f Facts) Outcome {
 	}
 	t.WasReady = t.Revision == spec
 	o.Open = t.WasReady
-	return r.timed(f, o, j.Verdict)
+	return r.withTimeout(f, o, j.Verdict)
 }

@@ -71,7 +71,7 @@ func (r *Resource) noteGenerated(o *Outcome) {
 }
 
 // preserveGenerated keeps the live values out of the digests, and in each write. It returns the keys that need a value.
-func (r *Resource) preserveGenerated(f Facts, wanted *unstructured.Unstructured, h *preserved) []v1.GeneratedKey {
+func (r *Resource) preserveGenerated(f Facts, wanted *unstructured.Unstructured, p *preserved) []v1.GeneratedKey {
 	kept := r.generatedKeys(f.Record, f.Live)
 	missing := slices.DeleteFunc(slices.Clone(r.Generate), func(g v1.GeneratedKey) bool { return hasValue(f.Live, g.Key) })
 	for _, g := range missing {
@@ -79,14 +79,14 @@ func (r *Resource) preserveGenerated(f Facts, wanted *unstructured.Unstructured,
 	}
 	for _, key := range kept {
 		_ = unstructured.SetNestedField(wanted.Object, "", "data", key) // The server names data that is no map.
-		h.ignored = append(h.ignored, drift.Field("data", key))
+		p.ignored = append(p.ignored, drift.Field("data", key))
 	}
-	h.edited = h.edited || len(missing) > 0
+	p.edited = p.edited || len(missing) > 0
 	return missing
 }
 
-// draw puts new values into a write. It is the one part of a plan that its facts do not decide.
-func (w *Write) draw(keys []v1.GeneratedKey, secrets *redact.Secrets) {
+// fillGenerated puts new values into a write. It is the one part of a plan that its facts do not decide.
+func (w *Write) fillGenerated(keys []v1.GeneratedKey, secrets *redact.Secrets) {
 	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 	for _, g := range keys {
 		value := make([]byte, cmp.Or(g.Length, defaultGeneratedLength))

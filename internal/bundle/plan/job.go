@@ -80,8 +80,8 @@ func (r *Resource) noteRun(o *Outcome, run string, job *unstructured.Unstructure
 	}
 }
 
-// recall returns the outcome of this run, if it has had one and its TTL has removed the Job.
-func (r *Resource) recall(f Facts, o Outcome, run string, wanted *unstructured.Unstructured) (Outcome, bool) {
+// expiredRun returns the outcome of this run, if it has had one and its TTL has removed the Job.
+func (r *Resource) expiredRun(f Facts, o Outcome, run string, wanted *unstructured.Unstructured) (Outcome, bool) {
 	if !r.isJob() || o.Record.Job.Run != run || f.Live != nil && f.Live.GetDeletionTimestamp() == nil {
 		return o, false
 	}

@@ -113,8 +113,8 @@ func (p *Plan) countLiterals() {
 
 var errBundleSize = limit.Errorf("the Bundle's rendered objects would be larger than the limit of %d MiB in all; use large values less often, or split the Bundle", limit.BundleBytes>>20)
 
-// admit adds a value to the size of the resource's object, and fails if that or the Bundle gets too large.
-func (r *Resource) admit(ref *reference.Reference, value any, objectSize *int) error {
+// countValue adds a value to the size of the resource's object, and fails if that or the Bundle gets too large.
+func (r *Resource) countValue(ref *reference.Reference, value any, objectSize *int) error {
 	size, id, c := limit.Size(value), idOf(ref), &r.plan.rendering
 	*objectSize += size * max(r.placeholders[ref.Name], 1)
 	if *objectSize+len(r.Spec.Object.Raw) > limit.ObjectBytes {
@@ -181,7 +181,7 @@ func (r *Resource) rehearse(meter *limit.Meter, objects []map[string]any) (map[s
 			value, err = reference.Literal(ref.Example), nil
 		}
 		if err == nil && value != nil && !r.External() {
-			values[ref.Name], err = value, r.admit(ref, value, &size)
+			values[ref.Name], err = value, r.countValue(ref, value, &size)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("reference %q: %w", ref.Name, err)

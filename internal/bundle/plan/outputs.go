@@ -27,7 +27,7 @@ func (p *Plan) linkOutputs() {
 			p.invalid(at, "each output needs a name of its own")
 		case source == nil:
 			p.invalid(at.Child("resource"), "output %q refers to resource %q, which the Bundle does not have%s", spec.Name, spec.Resource, p.near(spec.Resource, maps.Keys(p.byName)))
-		case p.compiles:
+		case p.compilesCEL:
 			p.linkOutput(at, spec, source)
 		}
 		names.Insert(spec.Name)

@@ -91,7 +91,7 @@ func (r *Resource) NextPDB(f PDBFacts) (PDBStep, error) {
 	others := f.Others
 	switch budget := f.SameName; {
 	case budget == nil:
-	case r.generated(f.Record, budget) && inventory.Owns(r.plan.Bundle, inventory.OfPDB(f.Record), budget):
+	case r.isGeneratedPDB(f.Record, budget) && inventory.Owns(r.plan.Bundle, inventory.OfPDB(f.Record), budget):
 		live, s.Record.Name, s.Record.UID, s.Record.Tracking = budget, budget.GetName(), budget.GetUID(), f.Record.Tracking
 	default:
 		others = append(slices.Clip(others), budget)
@@ -138,8 +138,8 @@ func (r *Resource) NextPDB(f PDBFacts) (PDBStep, error) {
 	return s, nil
 }
 
-// generated reports whether a PDB is the workload's, also if it has lost its annotation.
-func (r *Resource) generated(record v1.BudgetStatus, budget *unstructured.Unstructured) bool {
+// isGeneratedPDB reports whether a PDB is the workload's, also if it has lost its annotation.
+func (r *Resource) isGeneratedPDB(record v1.BudgetStatus, budget *unstructured.Unstructured) bool {
 	return pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName) || record.UID != "" && budget.GetUID() == record.UID && !r.declaredBeside(budget)
 }
 

@@ -30,7 +30,7 @@ func HoldsData(kind schema.GroupKind) bool {
 // parsePolicies checks the fields that say how a resource is treated.
 func (r *Resource) parsePolicies() {
 	for _, rule := range []struct{ field, source string }{{"readyWhen", r.ReadyWhen}, {"failedWhen", r.FailedWhen}} {
-		if rule.source != "" && r.plan.compiles {
+		if rule.source != "" && r.plan.compilesCEL {
 			if _, err := cel.CompileRule(rule.source); err != nil {
 				r.plan.refuse(r.Name, r.field(rule.field), fmt.Errorf("%s: %w", rule.field, err))
 			}

@@ -25,29 +25,29 @@ type preserved struct {
 
 // preserve finds those fields in wanted, and notes the declared count on it.
 func (r *Resource) preserve(f Facts, o Outcome, wanted *unstructured.Unstructured) preserved {
-	var h preserved
+	var p preserved
 	for _, tokens := range r.ignored {
 		if path := drift.Locate(wanted.Object, tokens); path != nil {
-			h.ignored = append(h.ignored, path)
+			p.ignored = append(p.ignored, path)
 		}
 	}
 	path := drift.Locate(wanted.Object, f.Kind.Replicas)
 	if path == nil {
-		return h
+		return p
 	}
-	if path.Get(h.strip(wanted)) == nil {
+	if path.Get(p.strip(wanted)) == nil {
 		// A count is dropped to hand it to an autoscaler, which should not find the default of one.
 		if f.Live != nil && drift.Manages(f.Live, path) {
-			h.ignored = append(h.ignored, path)
+			p.ignored = append(p.ignored, path)
 		}
-		return h
+		return p
 	}
 
-	h.replicas = path
+	p.replicas = path
 	declared := fmt.Sprint(path.Get(wanted.Object))
 	annotate(wanted, v1.AnnotationReplicas, declared)
 	if f.Live == nil {
-		return h
+		return p
 	}
 	last, noted := f.Live.GetAnnotations()[v1.AnnotationReplicas]
 	managed := drift.Manages(f.Live, path)
@@ -59,9 +59,9 @@ func (r *Resource) preserve(f Facts, o Outcome, wanted *unstructured.Unstructure
 	// The annotation is also absent where the last spec had no count, and then the count has changed.
 	unknown := !noted && (o.Record.Tracking.Digest != "" || drift.Fields(f.Live) == "")
 	// An object that is adopted with the annotation comes from a backup, which keeps no trace either.
-	h.scaled = (last == declared || unknown) && traced || last == declared && (untraced || o.Live == nil)
-	h.edited = !h.scaled && !managed
-	return h
+	p.scaled = (last == declared || unknown) && traced || last == declared && (untraced || o.Live == nil)
+	p.edited = !p.scaled && !managed
+	return p
 }
 
 // injectAnnotations ask a controller to write its CA bundle into the object.
@@ -89,30 +89,30 @@ func injectedFields(manifest map[string]any) [][]string {
 }
 
 // strip returns the object without its ignored fields.
-func (h preserved) strip(obj *unstructured.Unstructured) map[string]any {
-	if len(h.ignored) == 0 {
+func (p preserved) strip(obj *unstructured.Unstructured) map[string]any {
+	if len(p.ignored) == 0 {
 		return obj.Object
 	}
 	fields := obj.DeepCopy().Object
-	for _, path := range h.ignored {
+	for _, path := range p.ignored {
 		path.Set(fields, nil)
 	}
 	return fields
 }
 
 // masked are the fields for which a change of manager is not drift in itself.
-func (h preserved) masked() []drift.Path {
-	if h.replicas == nil {
-		return h.ignored
+func (p preserved) masked() []drift.Path {
+	if p.replicas == nil {
+		return p.ignored
 	}
-	return append([]drift.Path{h.replicas}, h.ignored...)
+	return append([]drift.Path{p.replicas}, p.ignored...)
 }
 
 // keep copies the live values into wanted. A list item that is new is created whole.
-func (h preserved) keep(wanted, live *unstructured.Unstructured) {
-	kept := h.ignored
-	if h.scaled {
-		kept = h.masked()
+func (p preserved) keep(wanted, live *unstructured.Unstructured) {
+	kept := p.ignored
+	if p.scaled {
+		kept = p.masked()
 	}
 	for _, path := range kept {
 		if item := path.Item(); item == nil || item.Get(live.Object) != nil {

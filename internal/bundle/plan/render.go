@@ -60,7 +60,7 @@ func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, ve
 		secrets.Merge(source.Secrets)
 		if f.Guess != nil {
 			if value, guessed := f.Guess(ref, source); guessed {
-				if err := r.admit(ref, value, &size); err != nil {
+				if err := r.countValue(ref, value, &size); err != nil {
 					return nil, verdict.Error(v1.ReasonLimitExceeded, "reference %q: %v", ref.Name, err)
 				}
 				values[ref.Name] = value
@@ -69,7 +69,7 @@ func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, ve
 		}
 		value, err := ref.Resolve(f.Meter, source.Live.Object)
 		if err == nil {
-			err = r.admit(ref, value, &size)
+			err = r.countValue(ref, value, &size)
 		}
 		switch {
 		case errors.Is(err, reference.ErrNoValue):

@@ -23,8 +23,8 @@ func (r *Resource) keptInRollback() bool {
 	return IsRollback(r.plan.Bundle) && (r.RollbackPolicy == v1.RollbackKeep || r.RollbackPolicy != v1.RollbackRevert && byDefault)
 }
 
-// keep is the outcome of an object that a rollback leaves. Its dependents go back whatever its state.
-func (r *Resource) keep(f Facts, o Outcome) Outcome {
+// keptOutcome is the outcome of an object that a rollback leaves. Its dependents go back whatever its state.
+func (r *Resource) keptOutcome(f Facts, o Outcome) Outcome {
 	o = r.judge(f, Step{Outcome: o})
 	o.Open = true
 	return o

@@ -48,7 +48,7 @@ func (r *Resource) withExamples() (map[string]any, error) {
 	values, size := map[string]any{}, 0
 	for _, ref := range r.values {
 		if value := reference.Literal(cmp.Or(ref.Example, ref.Default)); value != nil {
-			if err := r.admit(ref, value, &size); err != nil {
+			if err := r.countValue(ref, value, &size); err != nil {
 				return nil, fmt.Errorf("reference %q: %w", ref.Name, err)
 			}
 			values[ref.Name] = value

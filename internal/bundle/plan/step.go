@@ -104,7 +104,7 @@ func (r *Resource) Next(f Facts) Step {
 		return Step{Outcome: Outcome{Record: f.Record}.With(v)}
 	}
 	if r.External() {
-		return Step{Outcome: r.watch(f)}
+		return Step{Outcome: r.judgeExternal(f)}
 	}
 	s := r.next(f)
 	if r.plan.Bundle.Spec.Suspend && (s.Write != nil || s.Release || s.Rerun) {
@@ -124,11 +124,11 @@ func (r *Resource) next(f Facts) Step {
 	if v := r.checkLost(f); !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
-	if v, blocked := r.gate(f, &o); blocked {
+	if v, blocked := r.checkDependencies(f, &o); blocked {
 		return Step{Outcome: o.blocked(v)}
 	}
 	if o.Live != nil && o.Live.GetDeletionTimestamp() == nil && r.keptInRollback() && !r.isJob() {
-		return Step{Outcome: r.keep(f, o)}
+		return Step{Outcome: r.keptOutcome(f, o)}
 	}
 	rendered, v := r.render(f, &o.Secrets)
 	if !v.IsZero() {
@@ -142,7 +142,7 @@ func (r *Resource) next(f Facts) Step {
 	if restored, ok := r.restoreRun(f, o, rendered); ok {
 		return Step{Outcome: restored}
 	}
-	if recalled, ok := r.recall(f, o, s.run, rendered.object); ok {
+	if recalled, ok := r.expiredRun(f, o, s.run, rendered.object); ok {
 		return Step{Outcome: recalled}
 	}
 	switch {
@@ -181,7 +181,7 @@ func (r *Resource) Refused(f Facts, o Outcome, why verdict.Verdict) Outcome {
 	// Dependents can use an object although another client keeps changing it.
 	o.Open = why.Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady
 	if why.State == v1.StateInProgress {
-		return r.timed(f, o, why)
+		return r.withTimeout(f, o, why)
 	}
 	return o.With(why)
 }
@@ -189,7 +189,7 @@ func (r *Resource) Refused(f Facts, o Outcome, why verdict.Verdict) Outcome {
 // Unreachable is the outcome of a resource whose object Sheaf may not touch.
 func (r *Resource) Unreachable(f Facts, why verdict.Verdict) Outcome {
 	o := Outcome{Record: f.Record}
-	if v, _ := r.gate(f, &o); v.State == v1.StateSkipped {
+	if v, _ := r.checkDependencies(f, &o); v.State == v1.StateSkipped {
 		why = v
 	} else if r.Optional && (why.Reason == v1.ReasonKindNotFound || why.Reason == v1.ReasonKindNotEnabled) {
 		why.State = v1.StateSkipped
@@ -197,8 +197,8 @@ func (r *Resource) Unreachable(f Facts, why verdict.Verdict) Outcome {
 	return o.blocked(why)
 }
 
-// gate blocks a resource until each dependency has been Ready at its current spec.
-func (r *Resource) gate(f Facts, o *Outcome) (v verdict.Verdict, blocked bool) {
+// checkDependencies blocks a resource until each dependency has been Ready at its current spec.
+func (r *Resource) checkDependencies(f Facts, o *Outcome) (v verdict.Verdict, blocked bool) {
 	var closed []string
 	for i, need := range r.plan.Graph[r.Index] {
 		switch source := f.Outcomes[need]; {
@@ -239,14 +239,14 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 	}
 
 	t := &o.Record.Tracking
-	j.Verdict, o.Recheck = believe(j, o.Live, t, f.Now)
+	j.Verdict, o.Recheck = trustedVerdict(j, o.Live, t, f.Now)
 	t.WasReady = t.WasReady || j.State == v1.StateReady
 	o.Open = t.WasReady
-	return r.timed(f, o, j.Verdict)
+	return r.withTimeout(f, o, j.Verdict)
 }
 
-// believe returns the verdict that counts, given that the status may be about an earlier spec, and when that changes.
-func believe(j readiness.Judgement, live *unstructured.Unstructured, t *v1.Tracking, now time.Time) (v verdict.Verdict, recheck time.Time) {
+// trustedVerdict returns the verdict that counts, given that the status may be about an earlier spec, and when that changes.
+func trustedVerdict(j readiness.Judgement, live *unstructured.Unstructured, t *v1.Tracking, now time.Time) (v verdict.Verdict, recheck time.Time) {
 	trusted := drift.AnnotationsOf(live, *t).Time().Add(undatedGrace)
 	early := now.Before(trusted)
 	unchanged := t.StaleStatus != "" && t.StaleStatus == drift.Digest(live.Object["status"])
@@ -265,8 +265,8 @@ func believe(j readiness.Judgement, live *unstructured.Unstructured, t *v1.Track
 	return j.Verdict, recheck
 }
 
-// timed turns a wait that has exceeded the resource's timeout into an error.
-func (r *Resource) timed(f Facts, o Outcome, v verdict.Verdict) Outcome {
+// withTimeout turns a wait that has exceeded the resource's timeout into an error.
+func (r *Resource) withTimeout(f Facts, o Outcome, v verdict.Verdict) Outcome {
 	if r.timeout == 0 || v.State == v1.StateReady || v.State == v1.StateError {
 		o.Record.UnreadySince = nil
 		return o.With(v)

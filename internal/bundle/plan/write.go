@@ -66,14 +66,14 @@ func (r *Resource) write(f Facts, o *Outcome, want rendered, edits []*drift.Extr
 	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
 		return r.patchOwnership(f, *o, wanted)
 	}
-	h := r.preserve(f, *o, wanted)
-	missing := r.preserveGenerated(f, wanted, &h)
-	h.edited = h.edited || r.reverts() && len(edits) > 0
-	w := decide(wanted, f.Live, t, h, f.Now)
+	p := r.preserve(f, *o, wanted)
+	missing := r.preserveGenerated(f, wanted, &p)
+	p.edited = p.edited || r.reverts() && len(edits) > 0
+	w := decide(wanted, f.Live, t, p, f.Now)
 	if w == nil {
 		return nil
 	}
-	w.draw(missing, &o.Secrets)
+	w.fillGenerated(missing, &o.Secrets)
 	switch {
 	case f.Live == nil:
 		if e := f.Record.Expansion; e.UID != "" {
@@ -119,8 +119,8 @@ func (r *Resource) patchOwnership(f Facts, o Outcome, wanted *unstructured.Unstr
 }
 
 // decide returns the write that makes live what is wanted, or nil if it is.
-func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h preserved, now time.Time) *Write {
-	w := &Write{Action: Create, Object: wanted, Annotations: drift.NewAnnotations(drift.Digest(h.strip(wanted)), now), masked: h.masked()}
+func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, p preserved, now time.Time) *Write {
+	w := &Write{Action: Create, Object: wanted, Annotations: drift.NewAnnotations(drift.Digest(p.strip(wanted)), now), masked: p.masked()}
 	if live == nil {
 		wanted.SetResourceVersion(absent)
 		w.Annotations.SetOn(wanted)
@@ -131,7 +131,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h preserved,
 	if last := drift.AnnotationsOf(live, t); last.Digest == w.Annotations.Digest && last.Revision != "" {
 		w.Annotations = last
 		if last.Revision == t.Revision {
-			if !h.edited && drift.Fields(live, w.masked...) == t.Fields {
+			if !p.edited && drift.Fields(live, w.masked...) == t.Fields {
 				return nil
 			}
 			w.Action = Repair
@@ -139,7 +139,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, h preserved,
 	} else if t.Revision != "" && (last.Revision == "" || last.Revision != t.Revision && drift.Shared(live, revisionPath)) {
 		w.Action = Repair // Someone has replaced the object's content or rolled it back, including the tracking annotations.
 	}
-	h.keep(wanted, live)
+	p.keep(wanted, live)
 	wanted.SetUID(live.GetUID())
 	wanted.SetResourceVersion(live.GetResourceVersion())
 	w.Annotations.SetOn(wanted)

@@ -25,7 +25,8 @@ func byConditions(s Subject, self map[string]any) verdict.Verdict {
 		return verdict.Error(v1.ReasonFailed, "%s", stalled)
 	}
 	// Crossplane's objects, in any API group, stay Ready while a change cannot be applied.
-	if synced, _ := findCondition(self, "Synced"); synced.status == "False" {
+	synced, syncedIsCurrent := findCondition(self, "Synced")
+	if synced.status == "False" {
 		return verdict.Progressing("%s", synced)
 	}
 	ready, found := findCondition(self, v1.ConditionReady)
@@ -38,10 +39,8 @@ func byConditions(s Subject, self map[string]any) verdict.Verdict {
 		return verdict.Progressing("%s", ready)
 	}
 	// Only Synced says which generation such an object has been applied at.
-	if _, stale := findCondition(s.Object.Object, "Synced"); stale {
-		if _, fresh := findCondition(self, "Synced"); !fresh {
-			return verdict.Progressing("its Synced condition is not about generation %d yet", s.Object.GetGeneration())
-		}
+	if _, hasSynced := findCondition(s.Object.Object, "Synced"); hasSynced && !syncedIsCurrent {
+		return verdict.Progressing("its Synced condition is not about generation %d yet", s.Object.GetGeneration())
 	}
 	return verdict.Ready
 }
