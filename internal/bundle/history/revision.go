@@ -100,7 +100,8 @@ func (p Packed) Spec() (spec v1.BundleSpec, err error) {
 	if err != nil {
 		return spec, err
 	}
-	return spec, json.NewDecoder(in).Decode(&spec)
+	err = json.NewDecoder(in).Decode(&spec)
+	return spec, err
 }
 
 // Latest returns the newest revision, or the zero value.

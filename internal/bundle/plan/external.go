@@ -12,8 +12,8 @@ import (
 // judgeExternal plans a resource that only reads its object.
 func (r *Resource) judgeExternal(f Facts) Outcome {
 	o := Outcome{Record: f.Record}
-	if v, blocked := r.checkDependencies(f, &o); blocked {
-		return o.blocked(v)
+	if v, unknown := r.checkDependencies(f); unknown || !v.IsZero() {
+		return o.blocked(v, unknown)
 	}
 	if f.Live == nil {
 		o.Record.UID, o.Record.Tracking = "", v1.Tracking{}

@@ -46,17 +46,23 @@ func RemoveServerFields(manifest map[string]any) {
 // parseObject reads the manifest and its identity.
 func (r *Resource) parseObject() {
 	at := r.field("spec", "object")
-	switch ref := r.Spec.Reference; {
-	case ref != nil && r.Spec.Object == nil:
+	readable := false
+	switch ref, object := r.Spec.Reference, r.Spec.Object; {
+	case ref != nil && object == nil:
 		at = r.field("spec", "reference")
 		r.template = map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": map[string]any{"name": ref.Name, "namespace": ref.Namespace}}
-	case ref != nil || r.Spec.Object == nil || json.Unmarshal(r.Spec.Object.Raw, &r.template) != nil:
+		readable = true
+	case ref == nil && object != nil:
+		readable = json.Unmarshal(object.Raw, &r.template) == nil
+	}
+	if !readable {
 		r.invalid(r.field("spec"), "it needs a manifest under spec.object, or a spec.reference, and not both")
 		return
 	}
 	RemoveServerFields(r.template)
 	// The identity is still read, so that a late Retain applies.
-	if !r.checkNesting(at, r.template) {
+	withinLimits := r.checkNesting(at, r.template)
+	if !withinLimits {
 		defer func() { r.template = nil }()
 	}
 

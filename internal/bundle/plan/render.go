@@ -190,7 +190,7 @@ func foldStringData(secret map[string]any) error {
 		if !scalar {
 			return fmt.Errorf("stringData.%s must be a string", key)
 		}
-		if unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString([]byte(text)), "data", key) != nil {
+		if err := unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString([]byte(text)), "data", key); err != nil {
 			return errors.New("data must map keys to strings")
 		}
 	}

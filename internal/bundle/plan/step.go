@@ -76,8 +76,10 @@ func (o Outcome) With(v verdict.Verdict) Outcome {
 }
 
 // blocked is With for a resource that is waiting for its dependencies, so its timeout does not run.
-func (o Outcome) blocked(v verdict.Verdict) Outcome {
-	if o.Unknown {
+// While a dependency is unknown, the record keeps its last verdict.
+func (o Outcome) blocked(v verdict.Verdict, unknown bool) Outcome {
+	if unknown {
+		o.Unknown = true
 		return o
 	}
 	o.Record.UnreadySince = nil
@@ -124,8 +126,8 @@ func (r *Resource) next(f Facts) Step {
 	if v := r.checkLost(f); !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
-	if v, blocked := r.checkDependencies(f, &o); blocked {
-		return Step{Outcome: o.blocked(v)}
+	if v, unknown := r.checkDependencies(f); unknown || !v.IsZero() {
+		return Step{Outcome: o.blocked(v, unknown)}
 	}
 	if o.Live != nil && o.Live.GetDeletionTimestamp() == nil && r.keptInRollback() && !r.isJob() {
 		return Step{Outcome: r.keptOutcome(f, o)}
@@ -142,8 +144,9 @@ func (r *Resource) next(f Facts) Step {
 	if restored, ok := r.restoreRun(f, o, rendered); ok {
 		return Step{Outcome: restored}
 	}
-	if recalled, ok := r.expiredRun(f, o, s.run, rendered.object); ok {
-		return Step{Outcome: recalled}
+	expired, ok := r.expiredRun(f, o, s.run, rendered.object)
+	if ok {
+		return Step{Outcome: expired}
 	}
 	switch {
 	case f.Live != nil && f.Live.GetDeletionTimestamp() != nil:
@@ -188,22 +191,23 @@ func (r *Resource) Refused(f Facts, o Outcome, why verdict.Verdict) Outcome {
 
 // Unreachable is the outcome of a resource whose object Sheaf may not touch.
 func (r *Resource) Unreachable(f Facts, why verdict.Verdict) Outcome {
-	o := Outcome{Record: f.Record}
-	if v, _ := r.checkDependencies(f, &o); v.State == v1.StateSkipped {
+	v, unknown := r.checkDependencies(f)
+	if v.State == v1.StateSkipped {
 		why = v
 	} else if r.Optional && (why.Reason == v1.ReasonKindNotFound || why.Reason == v1.ReasonKindNotEnabled) {
 		why.State = v1.StateSkipped
 	}
-	return o.blocked(why)
+	return Outcome{Record: f.Record}.blocked(why, unknown)
 }
 
 // checkDependencies blocks a resource until each dependency has been Ready at its current spec.
-func (r *Resource) checkDependencies(f Facts, o *Outcome) (v verdict.Verdict, blocked bool) {
+// unknown says that the state of a dependency, or of a ConfigMap or Secret that the pods use, is not known yet.
+func (r *Resource) checkDependencies(f Facts) (v verdict.Verdict, unknown bool) {
 	var closed []string
 	for i, need := range r.plan.Graph[r.Index] {
 		switch source := f.Outcomes[need]; {
 		case source.Unknown:
-			o.Unknown = true
+			unknown = true
 		case i >= r.needs:
 		case source.Record.State == v1.StateSkipped:
 			v = verdict.Verdict{State: v1.StateSkipped, Reason: v1.ReasonDependenciesNotReady, Message: "skipped with " + source.Record.Name}
@@ -214,7 +218,7 @@ func (r *Resource) checkDependencies(f Facts, o *Outcome) (v verdict.Verdict, bl
 	if v.IsZero() && len(closed) > 0 {
 		v = verdict.Blocked(v1.ReasonDependenciesNotReady, "waiting for %s", some(closed))
 	}
-	return v, o.Unknown || !v.IsZero()
+	return v, unknown
 }
 
 func (r *Resource) subject(f Facts, live *unstructured.Unstructured) readiness.Subject {

@@ -40,7 +40,7 @@ type Reference struct {
 
 // Compile checks a named reference. fromSecret says that its source is a Secret.
 func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
-	r := &Reference{Reference: spec}
+	r, readsOnlyPublic := &Reference{Reference: spec}, false
 	switch {
 	case spec.Path != "" && spec.Expression != "":
 		return nil, errors.New("give a path or an expression, not both")
@@ -53,7 +53,7 @@ func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 			return nil, fmt.Errorf("%s: %w", r.origin, err)
 		}
 		r.find = path.Search
-		r.public = len(path.fields) >= 2 && path.fields[0] == "metadata" && slices.Contains(publicMetadata, path.fields[1])
+		readsOnlyPublic = len(path.fields) >= 2 && path.fields[0] == "metadata" && slices.Contains(publicMetadata, path.fields[1])
 	case spec.Expression != "":
 		r.origin = fmt.Sprintf("expression %q", spec.Expression)
 		program, err := cel.Compile(spec.Expression)
@@ -61,11 +61,11 @@ func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 			return nil, fmt.Errorf("%s: %w", r.origin, err)
 		}
 		r.find = program.Value
-		r.public = !anySelf.MatchString(publicSelf.ReplaceAllString(spec.Expression, ""))
+		readsOnlyPublic = !anySelf.MatchString(publicSelf.ReplaceAllString(spec.Expression, ""))
 	default:
 		return nil, errors.New("it has a name, so it needs a path or an expression")
 	}
-	r.Secret, r.public = fromSecret && !r.public, fromSecret && r.public
+	r.Secret, r.public = fromSecret && !readsOnlyPublic, fromSecret && readsOnlyPublic
 	return r, nil
 }
 
