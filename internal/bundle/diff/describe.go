@@ -74,7 +74,8 @@ func digestsSecret(at, text string) bool {
 func rolls(c *Change) bool {
 	if gvk := c.after.GroupVersionKind(); gvk.Group != appsv1.GroupName || gvk.Kind == "ReplicaSet" || c.Action == Create {
 		return false
-	} else if c.before == nil {
+	}
+	if c.before == nil {
 		return true
 	}
 	before, _, _ := unstructured.NestedFieldNoCopy(c.before.Object, "spec", "template")

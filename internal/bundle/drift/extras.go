@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/status/verdict"
 )
 
 // personPrefix starts the name of each field manager that stands for a person.
@@ -237,9 +239,5 @@ func DescribeExtras(extras []*Extra) string {
 		}
 		names = append(names, name)
 	}
-	names = slices.Compact(names)
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
+	return verdict.List(slices.Compact(names), most)
 }

@@ -4,7 +4,6 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sheaf.dev/sheaf/internal/bundle/graph"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -118,14 +118,6 @@ func (p *Plan) checkLabels(labels map[string]string, at *field.Path) {
 	for _, err := range errs {
 		p.invalid(at, "%v", err)
 	}
-}
-
-// checkPDB repeats the schema's rule for servers that do not run it.
-func checkPDB(b *v1.DisruptionBudget) error {
-	if b != nil && b.MinAvailable != nil && b.MaxUnavailable != nil {
-		return errors.New("set minAvailable or maxUnavailable, not both")
-	}
-	return nil
 }
 
 // link turns the resource's references into edges and compiled values.
@@ -258,6 +250,14 @@ func (r *Resource) invalid(at *field.Path, format string, args ...any) {
 func (p *Plan) invalid(at *field.Path, format string, args ...any) {
 	p.addError(SpecError{"", at, verdict.Error(v1.ReasonInvalid, format, args...)})
 }
+
+// refuse adds an error whose reason is LimitExceeded if err is about a limit, and Invalid otherwise.
+func (p *Plan) refuse(resource string, at *field.Path, err error) {
+	p.addError(SpecError{resource, at, verdict.Error(limit.Reason(err), "%v", err)})
+}
+
+// mostNames is how many resources or objects one message names.
+const mostNames = 5
 
 // MostErrors is how many errors a Plan keeps.
 const MostErrors = 1000

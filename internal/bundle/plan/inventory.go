@@ -51,6 +51,21 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.In
 	return inventory.Load(id, next)
 }
 
+// checkPruning adds an error if the spec would delete more objects than spec.maxPrune allows.
+func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
+	var deleted []string
+	for _, r := range pruning {
+		// An object that is already due was within the limit of its own change.
+		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil && (!IsRollback(p.Bundle) || sparedByRollback(r, nil) == "") {
+			deleted = append(deleted, r.Kind+" "+r.ObjectName)
+		}
+	}
+	if limit := p.Bundle.Spec.MaxPrune; limit != nil && len(deleted) > int(*limit) {
+		p.Errors = append(p.Errors, SpecError{Field: specPath.Child("maxPrune"), Verdict: verdict.Error(v1.ReasonPruneLimit,
+			"this change would delete %s: %d in all, and spec.maxPrune is %d; undo it, or raise that", verdict.List(deleted, mostNames), len(deleted), *limit)})
+	}
+}
+
 // stalled returns the records of the last valid spec, with the errors of this one.
 func (p *Plan) stalled(records []v1.ResourceStatus, id inventory.Identity) []v1.ResourceStatus {
 	p.retain(records, id)

@@ -200,8 +200,3 @@ func (r *Resource) rehearse(meter *limit.Meter, objects []map[string]any) (map[s
 	}
 	return object, nil
 }
-
-// refuse adds an error whose reason is LimitExceeded if err is about a limit, and Invalid otherwise.
-func (p *Plan) refuse(resource string, at *field.Path, err error) {
-	p.addError(SpecError{resource, at, verdict.Error(limit.Reason(err), "%v", err)})
-}

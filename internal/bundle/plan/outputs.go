@@ -50,7 +50,7 @@ func (p *Plan) linkOutput(at *field.Path, spec v1.Reference, source *Resource) {
 // mayHoldSecret reports whether allowSecret can have let a Secret's value into the resource's object.
 func (r *Resource) mayHoldSecret() bool {
 	for i, needed := range r.plan.Graph.Reach(r.Index) {
-		if (needed || i == r.Index) && slices.ContainsFunc(r.plan.Resources[i].values, func(ref *reference.Reference) bool { return ref.Secret && ref.AllowSecret }) {
+		if needed && slices.ContainsFunc(r.plan.Resources[i].values, func(ref *reference.Reference) bool { return ref.Secret && ref.AllowSecret }) {
 			return true
 		}
 	}

@@ -25,20 +25,19 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 	if r.tracksChanges(f.Record) && inventory.ChangedUnrecorded(r.plan.Bundle, f.Record, f.Live) {
 		o.Record.ChangedIn = r.plan.Bundle.Generation
 	}
-	switch {
-	case f.Live == nil:
+	if f.Live == nil {
+		return o, verdict.Verdict{}
+	}
+	o.Record.UID = ""
+	switch controller := metav1.GetControllerOfNoCopy(f.Live); {
 	case inventory.Owns(r.plan.Bundle, f.Record, f.Live):
 		o.Live, o.Record.UID = f.Live, f.Live.GetUID()
 		o.Record.Released = r.retained() && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
-	case metav1.GetControllerOfNoCopy(f.Live) != nil && (!r.adopts() || !r.plan.isEarlierSelf(*metav1.GetControllerOfNoCopy(f.Live), f.Key)):
-		o.Record.UID = ""
-		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), adviceFor(metav1.GetControllerOfNoCopy(f.Live)))
+	case controller != nil && (!r.adopts() || !r.plan.isEarlierSelf(*controller, f.Key)):
+		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), adviceFor(*controller))
 	// A Secret that has lost a generated key may be restored by hand.
 	case !r.adopts() && len(f.Record.Generated.Keys) == 0:
-		o.Record.UID = ""
 		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), "set adopt: true to take it over")
-	default:
-		o.Record.UID = ""
 	}
 	r.noteKeepMark(f, &o)
 	return o, verdict.Verdict{}
@@ -46,15 +45,18 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 
 func (r *Resource) adopts() bool { return r.Adopt || r.plan.Bundle.Spec.Adopt }
 
+func ownerKind(owner metav1.OwnerReference) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+}
+
 // isEarlierSelf reports whether an owner is a Bundle that had this one's name, as before a restore from a backup.
 func (p *Plan) isEarlierSelf(owner metav1.OwnerReference, object kube.Key) bool {
-	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() == v1.BundleKind.GroupKind() &&
-		owner.Name == p.Bundle.Name && object.Namespace == p.Bundle.Namespace
+	return ownerKind(owner) == v1.BundleKind.GroupKind() && owner.Name == p.Bundle.Name && object.Namespace == p.Bundle.Namespace
 }
 
 // noteKeepMark retains an object that is being adopted, if the tool that installed it was told to keep it.
 func (r *Resource) noteKeepMark(f Facts, o *Outcome) {
-	adopting := f.Live != nil && r.adopts() && o.Record.Tracking.Revision == "" && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
+	adopting := r.adopts() && o.Record.Tracking.Revision == "" && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
 	if adopting && r.DeletionPolicy == "" && !r.recreates() && installer.Keeps(f.Live) {
 		r.markedToKeep, o.Record.MarkedToKeep, o.Record.DeletionPolicy = true, true, v1.DeletionRetain
 	}
@@ -79,8 +81,8 @@ func NotOwned(live *unstructured.Unstructured, owner, advice string) verdict.Ver
 }
 
 // adviceFor says how to get an object from its controller.
-func adviceFor(controller *metav1.OwnerReference) string {
-	if schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind() == v1.BundleKind.GroupKind() {
+func adviceFor(controller metav1.OwnerReference) string {
+	if ownerKind(controller) == v1.BundleKind.GroupKind() {
 		return "to move it, give it deletionPolicy: Retain there, then drop it there and set adopt: true here"
 	}
 	return "remove it there"
@@ -111,7 +113,7 @@ func (r *Resource) owners(f Facts, o Outcome) (owners []metav1.OwnerReference, f
 }
 
 func (p *Plan) declares(owner metav1.OwnerReference) bool {
-	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+	kind := ownerKind(owner)
 	return slices.ContainsFunc(p.Resources, func(r *Resource) bool {
 		return !r.External() && r.Kind.GroupKind() == kind && r.ObjectName == owner.Name
 	})

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -58,6 +59,14 @@ func (r *Resource) GetsPDB() bool { return !r.External() && pdb.AppliesTo(r.Kind
 
 func (r *Resource) pdbSettings() v1.DisruptionBudget {
 	return *cmp.Or(r.DisruptionBudget, r.plan.Bundle.Spec.DisruptionBudget, &v1.DisruptionBudget{})
+}
+
+// checkPDB repeats the schema's rule for servers that do not run it.
+func checkPDB(b *v1.DisruptionBudget) error {
+	if b != nil && b.MinAvailable != nil && b.MaxUnavailable != nil {
+		return errors.New("set minAvailable or maxUnavailable, not both")
+	}
+	return nil
 }
 
 func (r *Resource) checkPDBSettings() {

@@ -120,27 +120,3 @@ func (r *Resource) adviceOnImmutable(f Facts, o Outcome) string {
 	}
 	return "undo the change, rename the object, or set updatePolicy: Recreate"
 }
-
-// checkPruning adds an error if the spec would delete more objects than spec.maxPrune allows.
-func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
-	var deleted []string
-	for _, r := range pruning {
-		// An object that is already due was within the limit of its own change.
-		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil && (!IsRollback(p.Bundle) || sparedByRollback(r, nil) == "") {
-			deleted = append(deleted, r.Kind+" "+r.ObjectName)
-		}
-	}
-	if limit := p.Bundle.Spec.MaxPrune; limit != nil && len(deleted) > int(*limit) {
-		p.Errors = append(p.Errors, SpecError{Field: specPath.Child("maxPrune"), Verdict: verdict.Error(v1.ReasonPruneLimit,
-			"this change would delete %s: %d in all, and spec.maxPrune is %d; undo it, or raise that", some(deleted), len(deleted), *limit)})
-	}
-}
-
-// some lists the first few names.
-func some(names []string) string {
-	const named = 5
-	if len(names) > named {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:named], ", "), len(names)-named)
-	}
-	return strings.Join(names, ", ")
-}

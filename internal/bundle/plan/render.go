@@ -59,7 +59,8 @@ func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, ve
 		source := f.Outcomes[r.plan.byName[ref.Resource].Index]
 		secrets.Merge(source.Secrets)
 		if f.Guess != nil {
-			if value, guessed := f.Guess(ref, source); guessed {
+			value, guessed := f.Guess(ref, source)
+			if guessed {
 				if err := r.countValue(ref, value, &size); err != nil {
 					return nil, verdict.Error(v1.ReasonLimitExceeded, "reference %q: %v", ref.Name, err)
 				}

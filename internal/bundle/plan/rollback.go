@@ -54,7 +54,7 @@ func (r *Resource) limitRollback(wanted, live *unstructured.Unstructured) {
 		replicas := drift.Field("spec", "replicas")
 		declared, _ := replicas.Get(wanted.Object).(int64)
 		count, _ := replicas.Get(live.Object).(int64)
-		if declared < count && replicas.Get(wanted.Object) != nil && deletesClaimsOnScaling(wanted) {
+		if declared < count && replicas.Get(wanted.Object) != nil && deletesClaims(wanted, "whenScaled") {
 			replicas.Set(wanted.Object, count)
 		}
 	}

@@ -216,7 +216,7 @@ func (r *Resource) checkDependencies(f Facts) (v verdict.Verdict, unknown bool) 
 		}
 	}
 	if v.IsZero() && len(closed) > 0 {
-		v = verdict.Blocked(v1.ReasonDependenciesNotReady, "waiting for %s", some(closed))
+		v = verdict.Blocked(v1.ReasonDependenciesNotReady, "waiting for %s", verdict.List(closed, mostNames))
 	}
 	return v, unknown
 }

@@ -134,10 +134,6 @@ func DeletesClaims(statefulSet *unstructured.Unstructured) bool {
 	return deletesClaims(statefulSet, "whenDeleted")
 }
 
-func deletesClaimsOnScaling(statefulSet *unstructured.Unstructured) bool {
-	return deletesClaims(statefulSet, "whenScaled")
-}
-
 func deletesClaims(statefulSet *unstructured.Unstructured, when string) bool {
 	policy, _, _ := unstructured.NestedString(statefulSet.Object, "spec", "persistentVolumeClaimRetentionPolicy", when)
 	return policy == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)

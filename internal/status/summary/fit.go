@@ -61,7 +61,8 @@ func Fit(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
 		}
 		if total <= room {
 			return s
-		} else if most/2 < shortestMessage {
+		}
+		if most/2 < shortestMessage {
 			return WithoutMessages(s)
 		}
 	}

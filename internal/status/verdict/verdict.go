@@ -92,6 +92,14 @@ func (v Verdict) Severity() int {
 	return 0
 }
 
+// List joins the first names for a message, and counts the rest.
+func List(names []string, most int) string {
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
 // AndMore ends a message that leaves out so many other causes.
 func AndMore(count int) string {
 	if count > 0 {
