@@ -156,7 +156,8 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 	return c.Change(ctx, stored, b)
 }
 
-// Change returns what the controller would do if a stored Bundle became b. An execute.Refusal tells whether the error may pass.
+// Change returns what the controller would do if a stored Bundle became b. If the dry run fails,
+// the error is an execute.Refusal, whose verdict says whether a retry can help.
 func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, error) {
 	d := newDryRun(c, plan.Compile(b))
 	d.meter = limit.NewMeter(ctx, limit.NewLane(), nil, func() {})

@@ -35,7 +35,7 @@ type dryRun struct {
 
 	changes []*Change
 	byKey   map[changeKey]*Change
-	// unsettled are the resources whose objects will hold more than can be seen now.
+	// unsettled are the resources whose objects are new or not ready, so that a referenced value may be missing.
 	// tainted are those whose objects hold a secret value.
 	unsettled, tainted sets.Set[string]
 	secrets            redact.Secrets

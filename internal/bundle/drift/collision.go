@@ -74,7 +74,7 @@ type search struct {
 	err     error
 }
 
-// try is false for an empty set, since the server has refused that update already.
+// try asks the server about the update without some extras. It does not ask about an empty set, since the server has refused that update already.
 func (s *search) try(removed []*Extra) (accepted bool) {
 	switch {
 	case s.err != nil, len(removed) == 0:

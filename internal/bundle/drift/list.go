@@ -17,7 +17,7 @@ type list struct {
 	members map[string]string
 }
 
-// listOf learns a list's keys from what its field managers manage in it. It is false for an atomic list.
+// listOf learns a list's keys from what its field managers manage in it. The second result is false for an atomic list.
 func listOf(managed []map[string]any) (list, bool) {
 	l := list{members: map[string]string{}}
 	for _, set := range managed {

@@ -51,7 +51,7 @@ func (g Graph) Reverse() Graph {
 	return reversed
 }
 
-// Reach reports, for each node, whether it is from or a direct or indirect dependency of from.
+// Reach marks the given node, and each node that it needs directly or indirectly.
 func (g Graph) Reach(from int) []bool {
 	reached := make([]bool, len(g))
 	for due := []int{from}; len(due) > 0; due = due[1:] {

@@ -96,7 +96,7 @@ func Previous(b *v1.Bundle, s v1.BundleStatus) v1.Revision {
 // refusals are the reasons with which the server, or Sheaf, refuses a part of a spec.
 var refusals = sets.New(v1.ReasonInvalid, v1.ReasonForbidden, v1.ReasonNotOwned, v1.ReasonLimitExceeded, v1.ReasonSecretExposure, v1.ReasonPruneLimit)
 
-// IsRefusal reports whether a failure is one that may pass by itself, as when a new permission has not arrived yet.
+// IsRefusal reports whether a failure is a refusal of a part of the spec. One may be temporary, as when a new permission has not arrived yet.
 func IsRefusal(v verdict.Verdict) bool { return refusals.Has(v.Reason) }
 
 // Failure returns the first of the causes that calls for an automatic rollback, or the zero verdict.
@@ -130,7 +130,7 @@ func writtenSince(b *v1.Bundle, s v1.BundleStatus, generation int64) bool {
 // Any is the filter that every record passes.
 func Any(v1.ResourceStatus) bool { return true }
 
-// KnownBlocker returns a change since a generation that blocks a rollback, if the status alone shows one. Only the records that concern it count.
+// KnownBlocker returns a change since a generation that blocks a rollback, if the status alone shows one. Only the records that pass the filter concerns count.
 func KnownBlocker(s v1.BundleStatus, since int64, concerns func(v1.ResourceStatus) bool) v1.Barrier {
 	for _, r := range slices.Concat(s.Resources, s.Pruning) {
 		started := !inventory.IsJob(r) || r.Job.Outcome != "" || r.Job.Restored == "" && r.Reason == v1.ReasonFailed

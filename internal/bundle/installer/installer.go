@@ -1,4 +1,4 @@
-// Package installer knows the marks that Flux, Argo CD and Helm leave on the objects they install.
+// Package installer knows the labels and annotations that Flux, Argo CD and Helm leave on the objects they install.
 package installer
 
 import (
@@ -17,7 +17,7 @@ const (
 	instanceLabel = "app.kubernetes.io/instance"
 )
 
-// TrackingLabels and TrackingAnnotations tie an object to the tool that may prune it.
+// TrackingLabels and TrackingAnnotations tell a tool that it installed an object, and so may prune it.
 var (
 	TrackingLabels      = []string{flux + "name", flux + "namespace", "helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace", argo + "instance"}
 	TrackingAnnotations = []string{argo + "tracking-id", argo + "installation-id"}

@@ -26,7 +26,7 @@ func (id Identity) Contains(parent kube.Key, r v1.ResourceStatus) bool {
 	return slices.Contains(id.parentsOf(r), parent)
 }
 
-// NoteRetained remembers a retained object that leaves the inventory, if a Namespace or CRD could take it along.
+// NoteRetained remembers a retained object that leaves the inventory, if a Namespace or CRD could delete it.
 func (inv *Inventory) NoteRetained(r v1.ResourceStatus) {
 	const mostOfAKind = 10
 	key := inv.Key(r)

@@ -10,7 +10,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// JobKind is the kind whose objects are runs rather than state.
+// JobKind is the group and kind of a Job.
 var JobKind = batchv1.SchemeGroupVersion.WithKind("Job").GroupKind()
 
 // IsJob reports whether a record is that of a Job which the Bundle writes.

@@ -1,4 +1,4 @@
-// Package limit holds the limits that keep one Bundle from taking the controller away from the others.
+// Package limit holds the limits that keep one Bundle from starving the others of memory or time.
 // The README states each of them.
 package limit
 

@@ -12,7 +12,7 @@ import (
 const (
 	// Cost bounds all evaluations of one pass, in the units of CEL in Kubernetes. That is about a second.
 	Cost = 2_500_000
-	// costlyTime counts as the whole Cost. It stops what CEL's own count takes for cheap.
+	// An evaluation that runs for costlyTime uses up the whole Cost. That stops one whose cost CEL underestimates.
 	costlyTime = 10 * time.Second
 	// An evaluation that takes longer than quickOne, or comes after quickAll in its pass, waits for the slow lane.
 	quickOne, quickAll = 5 * time.Millisecond, 50 * time.Millisecond

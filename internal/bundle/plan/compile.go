@@ -62,7 +62,7 @@ type Resource struct {
 	configs []*Resource
 	ignored [][]string
 	timeout time.Duration
-	// markedToKeep is the field of that name in the record.
+	// markedToKeep says that the object was adopted from a tool that had been told to keep it.
 	markedToKeep bool
 }
 
@@ -202,7 +202,7 @@ func (p *Plan) near(name string, known iter.Seq[string]) string {
 	return suggest.Near(name, known)
 }
 
-// keepsSecret excludes a Secret's labels, which any resource may read.
+// keepsSecret reports whether a value stays secret in a field: in any of a Secret but its labels, which any resource may read.
 func (r *Resource) keepsSecret(at *field.Path) bool {
 	return r.isSecret() && !strings.HasPrefix(at.String(), "metadata.labels")
 }

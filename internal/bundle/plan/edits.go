@@ -21,7 +21,7 @@ var lastingEdits = [][]string{
 	{"metadata", "annotations", appsv1.DeprecatedTemplateGeneration},
 }
 
-// manualEdits picks the extras that people have added, and that they may not change by some other rule.
+// manualEdits picks the extras that people have added, except those that another rule leaves to them.
 func (r *Resource) manualEdits(f Facts, extras []*drift.Extra) []*drift.Extra {
 	exempt := slices.Concat(lastingEdits, r.ignored)
 	if f.Kind.Replicas != nil {
@@ -34,7 +34,7 @@ func (r *Resource) manualEdits(f Facts, extras []*drift.Extra) []*drift.Extra {
 	})
 }
 
-// findManualEdits is quick for an object that no person has touched.
+// findManualEdits returns the manual edits of a live object, which may be nil. It is quick if no person has touched it.
 func (r *Resource) findManualEdits(f Facts, live, wanted *unstructured.Unstructured) []*drift.Extra {
 	if live == nil || r.UpdatePolicy == v1.UpdateCreateOnly || !drift.EditedByPerson(live) {
 		return nil
@@ -44,7 +44,7 @@ func (r *Resource) findManualEdits(f Facts, live, wanted *unstructured.Unstructu
 
 func (r *Resource) reverts() bool { return r.plan.Bundle.Spec.ManualEdits == v1.ManualEditsRevert }
 
-// noteManualEdits names those outside the metadata in the record.
+// noteManualEdits lists the edits in the record, except those of the metadata.
 func (o *Outcome) noteManualEdits(edits []*drift.Extra) {
 	named := slices.DeleteFunc(slices.Clone(edits), func(e *drift.Extra) bool { return e.Path.Keys()[0] == "metadata" })
 	o.Record.ManualEdits = verdict.Shorten(o.Secrets.Scrub(drift.DescribeExtras(named)), verdict.MaxMessage)

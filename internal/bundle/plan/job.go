@@ -61,7 +61,7 @@ func MayHaveStarted(pod *corev1.Pod) bool {
 
 func (p *Plan) retry() string { return p.Bundle.Annotations[v1.AnnotationRetry] }
 
-// retried reports whether the Bundle asks to rerun a Job that failed under this retry value.
+// retried reports whether the Bundle's retry annotation has a new value since a Job failed or a generated key was lost.
 func (r *Resource) retried(failedUnder string) bool {
 	return r.plan.retry() != "" && r.plan.retry() != failedUnder
 }

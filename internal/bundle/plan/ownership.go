@@ -94,9 +94,8 @@ func (r *Resource) NeedsLiveRead(f Facts) bool {
 	return f.Live == nil && (len(f.Record.Generated.Keys) > 0 || r.adopts() && r.retained() && f.Record.UID == "" && f.Record.Reason == "")
 }
 
-// owners returns the owner references that an object may keep, and whether
-// it has more. That cannot wait for dependencies: through the others, the garbage
-// collector would overrule Retain.
+// owners returns the owner references that an object may keep, and whether it has others.
+// Removing those cannot wait for dependencies: the garbage collector would follow them, and overrule Retain.
 func (r *Resource) owners(f Facts, o Outcome) (owners []metav1.OwnerReference, fewer bool) {
 	switch {
 	case o.Live != nil && r.retained():

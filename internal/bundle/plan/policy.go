@@ -90,7 +90,7 @@ func (r *Resource) recreates() bool {
 	return r.UpdatePolicy == v1.UpdateRecreate || r.UpdatePolicy == "" && r.isJob() && !r.retained()
 }
 
-// unsafeToReplace is the zero verdict unless deleting the live object would lose data.
+// unsafeToReplace is the zero verdict unless the live object is a StatefulSet whose claims would be deleted with it.
 func unsafeToReplace(live *unstructured.Unstructured) (v verdict.Verdict) {
 	if DeletesClaims(live) {
 		return verdict.Error(v1.ReasonInvalid, "an immutable field changes, but it is kept, since its claims would be deleted with it; "+

@@ -23,7 +23,7 @@ type preserved struct {
 	scaled, edited bool
 }
 
-// preserve finds those fields in wanted, and notes the declared count on it.
+// preserve finds the preserved fields of wanted, and annotates it with its declared replica count.
 func (r *Resource) preserve(f Facts, o Outcome, wanted *unstructured.Unstructured) preserved {
 	var p preserved
 	for _, tokens := range r.ignored {

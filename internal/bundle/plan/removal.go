@@ -78,7 +78,7 @@ type RemovalFacts struct {
 	// DeclaresAccess says that the Bundle declares its own service account, or what gives that its permissions.
 	DeclaresAccess bool
 
-	// The rest are nil until they are known. KindGone and NamespaceGone are the server's word.
+	// The pointers below are nil until they are known. KindGone and NamespaceGone come from the server, not from a cache.
 	Usage *Usage
 	// Labelled says that an object of this name may carry the Bundle's label, as the controller's own rights show.
 	Labelled      *bool
@@ -151,7 +151,8 @@ func (f RemovalFacts) missingKind() Removal {
 	return r
 }
 
-// unreachable never lets an object block the Bundle's deletion, and never forgets it otherwise.
+// unreachable decides on an object that Sheaf may not touch. One that may exist keeps its entry until the Bundle is deleted.
+// It is then abandoned, unless it is to be retained and the garbage collector could still delete it.
 func (f RemovalFacts) unreachable() Removal {
 	// Sheaf may have created the object before its kind was opted out, and never stored the UID.
 	mayExist := f.Unreachable.Reason == v1.ReasonKindNotEnabled && (!f.Confined || f.inBundleNamespace())

@@ -28,11 +28,11 @@ var clusterRoleKind = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRo
 // rendered is a complete wanted object.
 type rendered struct {
 	object *unstructured.Unstructured
-	// replacement is the same for creation, if the policy may replace the live object.
+	// replacement is the object as it would be created anew, if the policy may replace the live object.
 	replacement *unstructured.Unstructured
 	// run identifies a Job's run.
 	run string
-	// usedKeys is the new value of that field of the record.
+	// usedKeys is the new value of the record's UsedKeys.
 	usedKeys map[string]string
 }
 

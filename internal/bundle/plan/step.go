@@ -56,7 +56,7 @@ type Outcome struct {
 	Live *unstructured.Unstructured
 	// Current says that Live is as declared.
 	Current bool
-	// Open says that dependents may go on.
+	// Open says that dependents may be written.
 	Open bool
 	// Unknown says that an informer has not synced, so Record is as the last pass left it.
 	Unknown bool
@@ -91,7 +91,7 @@ type Step struct {
 	Outcome
 	// Write is to be applied.
 	Write *Write
-	// Release says to leave the object only Owners, and plan again.
+	// Release says to replace the object's owner references with Owners, and plan again.
 	Release bool
 	Owners  []metav1.OwnerReference
 	// Rerun says to delete the object, and plan again.

@@ -25,7 +25,8 @@ type Usage struct {
 	Failure verdict.Verdict
 }
 
-// unlessInUse deletes an object that nothing needs. A deleted Bundle does not wait for any user.
+// unlessInUse deletes an object that nothing needs. A deleted Bundle waits for no user: it abandons a
+// Namespace or CRD that is in use, and deletes any other object.
 func (f RemovalFacts) unlessInUse(live *unstructured.Unstructured, why string) Removal {
 	const override = "annotate the object " + v1.AnnotationPruneInUse + "=true"
 	deleting := f.Bundle.DeletionTimestamp != nil

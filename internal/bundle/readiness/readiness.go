@@ -119,8 +119,8 @@ func judge(s Subject, self map[string]any, ready, failed *test) verdict.Verdict 
 
 func (t *test) readsStatus() bool { return strings.Contains(t.text, "status") }
 
-// tests stops at the first level that says when the object is ready, so that a
-// later level's idea of failure cannot overrule it.
+// tests looks for rules on the resource, on the CRD and among the shipped ones. It stops at the first
+// of these that has a ready rule, so that a failure rule of a later one cannot overrule it.
 func tests(s Subject) (ready, failed *test) {
 	ready, failed = celTest("readyWhen", s.Rules.Ready), celTest("failedWhen", s.Rules.Failed)
 	if ready != nil || s.Kind.CRD == "" {

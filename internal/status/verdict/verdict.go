@@ -100,7 +100,7 @@ func List(names []string, most int) string {
 	return strings.Join(names, ", ")
 }
 
-// AndMore ends a message that leaves out so many other causes.
+// AndMore returns the end of a message that leaves out count other causes.
 func AndMore(count int) string {
 	if count > 0 {
 		return fmt.Sprintf(" (and %d more)", count)
