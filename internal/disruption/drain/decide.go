@@ -74,7 +74,7 @@ func (r Rules) decide(f podFacts) decision {
 		return waitFor(nil)
 	case r.surge && f.move != nil && f.move.Status.Phase != v1.MoveExpired:
 		return waitFor(blocker(f.Pod, v1.ReasonSurging, "it is evicted when a replacement is available: %s", cmp.Or(f.move.Status.Message, "the move has just begun")))
-	case r.surge && surge.Held(f.Pod):
+	case r.surge && surge.ControlledByMove(f.Pod):
 		return waitFor(blocker(f.Pod, v1.ReasonSurging, "it is being moved"))
 	case f.workload.Deployment == nil:
 		return decision{action: actionEvict, strategy: s}

@@ -135,7 +135,7 @@ func (s *inspector) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, 
 	if err != nil || !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID == pod.UID && surge.Ready(&p) }) {
 		return workload{}, err
 	}
-	pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && surge.Held(&p) })
+	pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && surge.ControlledByMove(&p) })
 	pdbs, err := s.pdbsOf(ctx, pod)
 	if err != nil {
 		return workload{}, err

@@ -43,7 +43,7 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 	var pdb policyv1.PodDisruptionBudget
 	if live != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &pdb) == nil {
 		for _, c := range pdb.Status.Conditions {
-			// Other failures to sync pass, as when a ReplicaSet is not cached yet.
+			// Other failures to sync are temporary, as when a ReplicaSet is not cached yet.
 			if c.Reason == policyv1.SyncFailedReason && strings.Contains(c.Message, "scale subresource") {
 				return BlockingPrefix + "its selector also matches other pods (" + c.Message + ")" + fix
 			}

@@ -18,15 +18,15 @@ func GeneratedFor(pdb *unstructured.Unstructured, kind, name string) bool {
 	return generated && c.Kind == kind && c.Name == name
 }
 
-// originOf does not count a copy of a generated PDB under another name.
+// originOf returns the workload that a PDB was generated for. A copy under another name does not count as generated.
 func originOf(pdb *unstructured.Unstructured) (origin, bool) {
 	var c origin
 	described, _, _ := unstructured.NestedString(pdb.Object, "metadata", "annotations", v1.AnnotationBudgetFor)
 	return c, described != "" && json.Unmarshal([]byte(described), &c) == nil && c.Budget == pdb.GetName()
 }
 
-// WithPodLabels tells the workload the pod labels of others in its namespace: its
-// PDB would cover some of those pods too.
+// WithPodLabels returns the workload with the pod labels of the other workloads in its
+// namespace. It keeps those that its own PDB would select too.
 func (w Workload) WithPodLabels(others []map[string]string) Workload {
 	w.otherPods = slices.DeleteFunc(slices.Clone(others), func(podLabels map[string]string) bool { return !selects(w.selector, podLabels) })
 	return w
@@ -35,7 +35,7 @@ func (w Workload) WithPodLabels(others []map[string]string) Workload {
 // Overlapping returns the PDBs, by name, that the workload's own must give way
 // to: a pod under two cannot be evicted at all. Others' PDBs win over
 // generated ones; among those, the oldest workload wins, then the lowest UID.
-// name is that of the workload's own PDB, which others must not hold.
+// name is that of the workload's own PDB, so another PDB with that name overlaps too.
 func Overlapping(w Workload, name string, others []*unstructured.Unstructured) []*unstructured.Unstructured {
 	var overlapping []*unstructured.Unstructured
 	for _, other := range others {
@@ -79,7 +79,7 @@ func Covers(version string, selector *metav1.LabelSelector, podLabels map[string
 }
 
 func selects(selector *metav1.LabelSelector, podLabels map[string]string) bool {
-	// Most selectors fail here, which spares their validation.
+	// Most selectors fail here, and then need no validation.
 	if selector == nil || !labels.ValidatedSetSelector(selector.MatchLabels).Matches(labels.Set(podLabels)) {
 		return false
 	}

@@ -126,7 +126,7 @@ func (c *controller) afterDeletion(ctx context.Context, name types.NamespacedNam
 	}
 	var pod corev1.Pod
 	err := c.Server.Get(ctx, name, &pod)
-	if err == nil && Held(&pod) {
+	if err == nil && ControlledByMove(&pod) {
 		err = c.setController(ctx, &pod, nil)
 	}
 	if client.IgnoreNotFound(err) != nil {
@@ -176,10 +176,10 @@ func (c *controller) carryOut(ctx context.Context, f facts, s *step) error {
 	c.watchPods(f, s.action != actionEnd && s.status.Phase != v1.MoveExpired)
 	switch {
 	case starts:
-		c.announce(f, corev1.EventTypeNormal, v1.ReasonMoving, "pod %s is replaced before it is evicted from node %s", f.pod.Name, f.pod.Spec.NodeName)
+		c.announce(f.pod, f.deployment, corev1.EventTypeNormal, v1.ReasonMoving, "pod %s is replaced before it is evicted from node %s", f.pod.Name, f.pod.Spec.NodeName)
 	case s.result == resultExpired:
 		moves.WithLabelValues(string(s.result)).Inc()
-		c.announce(f, corev1.EventTypeWarning, v1.ReasonMoveExpired, "%s; pod %s stays, and its next eviction is left to its PodDisruptionBudget", s.status.Message, f.pod.Name)
+		c.announce(f.pod, f.deployment, corev1.EventTypeWarning, v1.ReasonMoveExpired, "%s; pod %s stays, and its next eviction is left to its PodDisruptionBudget", s.status.Message, f.pod.Name)
 	}
 
 	switch s.action {
@@ -200,7 +200,7 @@ func (c *controller) evict(ctx context.Context, f facts, s *step) error {
 	err := c.Evictor.Evict(ctx, f.pod)
 	if err == nil {
 		c.onEviction(f.move)
-		c.announce(f, corev1.EventTypeNormal, v1.ReasonMoved, "pod %s is evicted, since it is no longer needed", f.pod.Name)
+		c.announce(f.pod, f.deployment, corev1.EventTypeNormal, v1.ReasonMoved, "pod %s is evicted, since it is no longer needed", f.pod.Name)
 	}
 	if err == nil || apierrors.IsNotFound(err) {
 		return nil
@@ -218,7 +218,7 @@ func (c *controller) evict(ctx context.Context, f facts, s *step) error {
 }
 
 func (c *controller) end(ctx context.Context, f facts, r result) error {
-	if f.pod != nil && Held(f.pod) {
+	if f.pod != nil && ControlledByMove(f.pod) {
 		if err := c.setController(ctx, f.pod, nil); client.IgnoreNotFound(err) != nil {
 			return err
 		}
@@ -283,7 +283,7 @@ func (c *controller) watchPods(f facts, wanted bool) {
 }
 
 // announce records an event on the pod and on its Deployment.
-func (c Clients) announce(f facts, kind string, reason v1.Reason, format string, args ...any) {
-	c.Recorder.Eventf(f.pod, kind, string(reason), format, args...)
-	c.Recorder.Eventf(f.deployment, kind, string(reason), format, args...)
+func (c Clients) announce(pod *corev1.Pod, d *appsv1.Deployment, kind string, reason v1.Reason, format string, args ...any) {
+	c.Recorder.Eventf(pod, kind, string(reason), format, args...)
+	c.Recorder.Eventf(d, kind, string(reason), format, args...)
 }

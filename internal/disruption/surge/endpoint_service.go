@@ -74,7 +74,7 @@ func (e *serviceEndpoint) register(ctx context.Context, path string, done func()
 		return err
 	}
 	patch := client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, `{"webhooks":[{"name":%q,"clientConfig":{"service":{"path":%q}}}]}`, webhookName, path))
-	// A replica with another path is from before the Secret was replaced, or after. Patching that too would never end.
+	// After the first patch, only a missing path is set. Replicas have different paths while the Secret is replaced, and would overwrite each other for ever.
 	first := true
 	changed := func(obj any) {
 		config := obj.(*registrationv1.ValidatingWebhookConfiguration).DeepCopy()

@@ -50,7 +50,7 @@ func timeoutOf(move *v1.PodMove) time.Duration {
 	return cmp.Or(time.Duration(move.Spec.TimeoutSeconds)*time.Second, DefaultTimeout)
 }
 
-// deadline allows for the creation time's being rounded down.
+// deadline adds a second, because the creation time is rounded down.
 func deadline(move *v1.PodMove) time.Time {
 	return move.CreationTimestamp.Add(timeoutOf(move) + time.Second)
 }
@@ -100,7 +100,7 @@ type step struct {
 	recheck time.Time
 }
 
-// next makes no request.
+// next decides the next step of a move. It makes no request.
 func next(f facts) step {
 	status, due := f.move.Status, deadline(f.move)
 	switch {
@@ -108,7 +108,7 @@ func next(f facts) step {
 		return f.afterExpiry()
 	case f.pod == nil && status.Phase == v1.MoveEvicting:
 		return step{action: actionEnd, status: status, result: resultMoved}
-	case f.pod == nil, f.deployment == nil, Replicas(f.deployment) == 0, !Held(f.pod) && DeploymentOf(f.pod).Name != f.deployment.Name:
+	case f.pod == nil, f.deployment == nil, Replicas(f.deployment) == 0, !ControlledByMove(f.pod) && DeploymentOf(f.pod).Name != f.deployment.Name:
 		return step{action: actionEnd, status: status, result: resultCancelled}
 	case f.pod.DeletionTimestamp != nil:
 		return step{action: actionWait, status: v1.PodMoveStatus{Phase: v1.MoveEvicting, Message: terminating, Serving: status.Serving}}
@@ -124,11 +124,11 @@ func next(f facts) step {
 	}
 	status.Serving = cmp.Or(status.Serving, available+moving+status.Replicas)
 	needed := min(status.Serving, Replicas(f.deployment))
-	// The Deployment's own count shows that it has no more use for the pod. Alone, it might still include the pod.
+	// The Deployment's status shows that its controller has seen the replacement. It is not enough alone, because it may still count the pod that is moved.
 	replaced := available > 0 && min(available, f.deployment.Status.AvailableReplicas)+moving >= needed
 	s := step{action: actionWait, status: status, recheck: due}
 	switch {
-	case !Held(f.pod):
+	case !ControlledByMove(f.pod):
 		s.action, s.status.Phase, s.status.Message = actionTake, v1.MoveReplacing, "waiting for the ReplicaSet to create a replacement"
 	case !replaced && Ready(f.pod):
 		s.status.Phase, s.status.Message = v1.MoveReplacing, f.whyNotReplaced()
@@ -143,14 +143,14 @@ func next(f facts) step {
 	return s
 }
 
-// afterExpiry keeps the move for as long again, so that the pod's next eviction starts no other.
+// afterExpiry keeps the move for a second timeout period, so that the pod's next eviction starts no new move.
 func (f facts) afterExpiry() step {
 	s := step{action: actionWait, status: f.move.Status, recheck: deadline(f.move).Add(timeoutOf(f.move))}
 	available, _ := f.count()
 	switch {
 	case f.pod == nil, f.deployment == nil, !f.now.Before(s.recheck):
 		s.action = actionEnd
-	case Held(f.pod):
+	case ControlledByMove(f.pod):
 		s.action = actionGiveBack
 	case !Ready(f.pod), f.deployment.Status.AvailableReplicas > available && f.deployment.Status.Replicas <= Replicas(f.deployment):
 		s.status.Replicas = 0
@@ -163,7 +163,7 @@ func (f facts) count() (available, moving int32) {
 	for _, pod := range f.pods {
 		switch {
 		case pod.UID == f.move.Spec.Pod.UID, !Ready(&pod):
-		case Held(&pod):
+		case ControlledByMove(&pod):
 			moving++
 		case f.deployment.Spec.MinReadySeconds == 0, f.now.Sub(readySince(&pod)) >= time.Duration(f.deployment.Spec.MinReadySeconds)*time.Second:
 			available++
@@ -178,7 +178,7 @@ func (f facts) whyNotReplaced() string {
 			return verdict.Shorten("the replacement cannot be created: "+c.Message, verdict.MaxMessage)
 		}
 	}
-	starting := slices.DeleteFunc(slices.Clone(f.pods), func(pod corev1.Pod) bool { return Held(&pod) || Ready(&pod) })
+	starting := slices.DeleteFunc(slices.Clone(f.pods), func(pod corev1.Pod) bool { return ControlledByMove(&pod) || Ready(&pod) })
 	if len(starting) == 0 {
 		return "waiting for a replacement to be available"
 	}

@@ -84,7 +84,7 @@ func TestEveryStepOfAMove(t *testing.T) {
 
 func TestAPodThatIsGivenBackIsAsItWas(t *testing.T) {
 	held := testPod("old", "held")
-	assert.True(t, Held(&held))
+	assert.True(t, ControlledByMove(&held))
 	assert.Equal(t, "web", DeploymentOf(&held).Name)
 	assert.Equal(t, testPod("old").OwnerReferences, withController(&held, nil))
 }
@@ -107,6 +107,6 @@ func TestABudgetSparesAPodOnlyIfAnotherOfItsDeploymentMustRemain(t *testing.T) {
 			ExpectedPods: c.expected, CurrentHealthy: c.healthy, DesiredHealthy: c.desired, DisruptionsAllowed: c.healthy - c.desired,
 		}}
 		d := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: &c.replicas}, Status: appsv1.DeploymentStatus{ReadyReplicas: min(c.replicas, c.healthy)}}
-		assert.Equal(t, c.want, spares(b, d), name)
+		assert.Equal(t, c.want, allowsSafeEviction(b, d), name)
 	}
 }

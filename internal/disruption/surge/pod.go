@@ -3,23 +3,16 @@ package surge
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -45,8 +38,8 @@ func isMove(owner metav1.OwnerReference) bool {
 	return owner.Kind == v1.PodMoveKind.Kind && owner.APIVersion == v1.GroupVersion.String()
 }
 
-// Held reports whether a PodMove is the pod's controller.
-func Held(pod *corev1.Pod) bool {
+// ControlledByMove reports whether a PodMove is the pod's controller.
+func ControlledByMove(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && isMove(*owner)
 }
@@ -55,7 +48,7 @@ func Held(pod *corev1.Pod) bool {
 func DeploymentOf(pod *corev1.Pod) types.NamespacedName {
 	for _, owner := range pod.OwnerReferences {
 		name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-		if hashed && isReplicaSet(owner) && (ptr.Deref(owner.Controller, false) || Held(pod)) {
+		if hashed && isReplicaSet(owner) && (ptr.Deref(owner.Controller, false) || ControlledByMove(pod)) {
 			return types.NamespacedName{Namespace: pod.Namespace, Name: name}
 		}
 	}
@@ -89,49 +82,4 @@ func withController(pod *corev1.Pod, move *v1.PodMove) []metav1.OwnerReference {
 		owners = append(owners, metav1.OwnerReference{APIVersion: v1.GroupVersion.String(), Kind: v1.PodMoveKind.Kind, Name: move.Name, UID: move.UID, Controller: new(true)})
 	}
 	return owners
-}
-
-// Evictor evicts pods past Sheaf's own webhook. Its callers have decided that the pod needs no move, or has had one.
-type Evictor struct {
-	Core coreclient.CoreV1Interface
-	// version is the policy version in which the server accepts evictions.
-	version string
-}
-
-// NewEvictor finds the version of the eviction API.
-func NewEvictor(mgr manager.Manager) (Evictor, error) {
-	// The whole clientset would make every API group's client part of the binary.
-	core, err := coreclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return Evictor{}, err
-	}
-	served, err := discovery.NewDiscoveryClient(core.RESTClient()).ServerResourcesForGroupVersion(corev1.SchemeGroupVersion.Version)
-	if err != nil {
-		return Evictor{}, fmt.Errorf("discovering the version of the eviction API: %w", err)
-	}
-	e := Evictor{Core: core}
-	for _, r := range served.APIResources {
-		if r.Name == "pods/eviction" {
-			e.version = r.Version
-		}
-	}
-	return e, nil
-}
-
-// evictionTimeout is just over the longest time that a webhook may take.
-const evictionTimeout = 35 * time.Second
-
-// Evict names the pod's UID, because a StatefulSet's pod is recreated with the same name.
-func (e Evictor) Evict(ctx context.Context, pod *corev1.Pod) error {
-	body, err := json.Marshal(policyv1.Eviction{
-		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.GroupName + "/" + e.version, Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Annotations: map[string]string{v1.AnnotationSurge: string(OptedOut)}},
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-	})
-	if err != nil {
-		return err
-	}
-	// By default, client-go would block the worker for the server's Retry-After, up to ten times.
-	return e.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0).Timeout(evictionTimeout).Body(body).Do(ctx).Error()
 }

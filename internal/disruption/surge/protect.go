@@ -38,11 +38,11 @@ func (m Mode) Moves() bool { return m == WhenNeeded || m == Always }
 // Protection is a Deployment's mode.
 type Protection struct {
 	Mode
-	// ByBundle says that nothing chose the mode but the Deployment's being in a Bundle.
+	// ByBundle says that the Deployment has the mode only because it is in a Bundle.
 	ByBundle bool
 }
 
-// ProtectionOf takes the Deployment's own choice, then its namespace's. namespaces need only have those with the label.
+// ProtectionOf takes the Deployment's own choice, then its namespace's. namespaces may be a cache of only the labelled ones.
 func ProtectionOf(ctx context.Context, namespaces client.Reader, d *appsv1.Deployment) (Protection, error) {
 	chosen := func(mode Mode) bool { return mode.Moves() || mode == OptedOut }
 	if mode := Mode(d.Annotations[v1.AnnotationSurge]); chosen(mode) {

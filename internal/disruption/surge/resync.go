@@ -30,7 +30,7 @@ func (c *controller) resyncFailedPDB(ctx context.Context, f facts) error {
 	if meta.IsNoMatchError(err) {
 		return nil // Before Kubernetes 1.21, a PodDisruptionBudget has no conditions.
 	}
-	if !slices.ContainsFunc(selecting(all.Items, f.pod.Labels), failedToSync) {
+	if err != nil || !slices.ContainsFunc(pdbsSelecting(all.Items, f.pod.Labels), failedToSync) {
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, annotationResync, f.now.UTC().Format(time.RFC3339Nano))

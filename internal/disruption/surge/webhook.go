@@ -33,7 +33,7 @@ const (
 	evacuation = "Eviction triggered evacuation"
 	// webhookTimeout is the timeoutSeconds of the webhook, as in the chart.
 	webhookTimeout = 5
-	// generatedPrefix is how much of its ReplicaSet's name a pod's name can hold.
+	// generatedPrefix is how many characters of its ReplicaSet's name a pod's name can contain.
 	generatedPrefix = 58
 )
 
@@ -42,14 +42,14 @@ var latency = promauto.With(metrics.Registry).NewHistogramVec(prometheus.Histogr
 }, []string{"answer"})
 
 // webhook delays the evictions of pods that need a move. For any other pod it reads only caches,
-// apart from the pod itself where no budget protects a protected Deployment.
+// apart from the pod itself if its Deployment is protected and no PodDisruptionBudget is known to make the eviction safe.
 type webhook struct {
 	Clients
 	clock   clock.PassiveClock
 	timeout time.Duration
 }
 
-// Handle allows an eviction on any error: Sheaf must never hold up a cluster.
+// Handle allows an eviction on any error: Sheaf must never block the evictions of a cluster.
 func (w webhook) Handle(ctx context.Context, req admission.Request) admission.Response {
 	start := w.clock.Now()
 	ctx, cancel := context.WithTimeout(ctx, (webhookTimeout-1)*time.Second)
@@ -88,12 +88,12 @@ func (w webhook) review(ctx context.Context, req admission.Request) (admission.R
 		return delayed(name, move.Status.Message), nil
 	}
 
-	var budgets policyv1.PodDisruptionBudgetList
+	var pdbs policyv1.PodDisruptionBudgetList
 	candidates, err := w.candidates(ctx, name)
 	if err == nil && len(candidates) > 0 {
-		err = w.Cache.List(ctx, &budgets, client.InNamespace(name.Namespace), client.UnsafeDisableDeepCopy)
+		err = w.Cache.List(ctx, &pdbs, client.InNamespace(name.Namespace), client.UnsafeDisableDeepCopy)
 	}
-	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.Mode != Always && sparesAnyPod(budgets.Items, c.Deployment) })
+	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.Mode != Always && allowsAnySafeEviction(pdbs.Items, c.Deployment) })
 	if err != nil || len(candidates) == 0 {
 		return allowed, err
 	}
@@ -106,7 +106,7 @@ func (w webhook) review(ctx context.Context, req admission.Request) (admission.R
 	if at < 0 || !Ready(&pod) || options.Preconditions != nil && ptr.Deref(options.Preconditions.UID, pod.UID) != pod.UID {
 		return allowed, nil
 	}
-	return w.move(ctx, &pod, candidates[at], selecting(budgets.Items, pod.Labels))
+	return w.move(ctx, &pod, candidates[at], pdbsSelecting(pdbs.Items, pod.Labels))
 }
 
 // candidate is a protected Deployment.
@@ -143,9 +143,9 @@ func (w webhook) candidates(ctx context.Context, pod client.ObjectKey) (found []
 }
 
 // move starts the move of a ready pod, unless it needs none or cannot have one.
-func (w webhook) move(ctx context.Context, pod *corev1.Pod, c candidate, budgets []policyv1.PodDisruptionBudget) (admission.Response, error) {
+func (w webhook) move(ctx context.Context, pod *corev1.Pod, c candidate, pdbs []policyv1.PodDisruptionBudget) (admission.Response, error) {
 	allowed := admission.Allowed("")
-	if c.Mode != Always && len(budgets) == 1 && spares(budgets[0], c.Deployment) {
+	if c.Mode != Always && len(pdbs) == 1 && allowsSafeEviction(pdbs[0], c.Deployment) {
 		return allowed, nil
 	}
 	obstacle, err := c.Obstacle(ctx, w.Server, c.Deployment)
@@ -155,13 +155,13 @@ func (w webhook) move(ctx context.Context, pod *corev1.Pod, c candidate, budgets
 	if obstacle == "" && forbidsSurge(c.Deployment) {
 		obstacle = "has maxSurge 0"
 	}
-	why := whyFutile(budgets, c.Deployment)
+	why := whyBlocking(pdbs, c.Deployment)
 	if why == "" && obstacle != "" {
 		why = "Deployment " + c.Name + " " + obstacle
 	}
 	if why != "" {
 		message := fmt.Sprintf("pod %s is not replaced before its eviction: %s", pod.Name, why)
-		w.announce(facts{pod: pod, deployment: c.Deployment}, corev1.EventTypeWarning, v1.ReasonNotMoved, "%s", message)
+		w.announce(pod, c.Deployment, corev1.EventTypeWarning, v1.ReasonNotMoved, "%s", message)
 		return allowed.WithWarnings(message), nil
 	}
 	err = w.Server.Create(ctx, NewMove(pod, c.Deployment, w.timeout))
