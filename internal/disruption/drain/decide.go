@@ -156,5 +156,9 @@ func refusal(c candidate, err error) *v1.Blocker {
 	if len(c.pdbs) > 1 && strings.Contains(err.Error(), "more than one PodDisruptionBudget") || len(c.pdbs) == 1 && byPDB {
 		return refusedByPDB(c)
 	}
-	return blocker(c.Pod, v1.ReasonRequestFailed, "%v; trying again", err)
+	return requestFailed(c.Pod, err)
+}
+
+func requestFailed(pod *corev1.Pod, err error) *v1.Blocker {
+	return blocker(pod, v1.ReasonRequestFailed, "%v; trying again", err)
 }

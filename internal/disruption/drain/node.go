@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/disruption/surge"
@@ -52,7 +49,7 @@ func (p *pass) advance(ctx context.Context, n *v1.NodeStatus) error {
 	case node == nil:
 		n.State = v1.NodeCompleted
 	case isCordonedBy(node, p.drain.UID):
-		return p.empty(ctx, n)
+		return p.drainPods(ctx, n)
 	default:
 		if err := p.release(ctx, *n); err != nil {
 			return fmt.Errorf("releasing the cordon of node %s: %w", n.Name, err)
@@ -67,14 +64,14 @@ func (p *pass) advance(ctx context.Context, n *v1.NodeStatus) error {
 	return nil
 }
 
-// empty acts on each pod that must leave. A Drained node is still watched, because a pod may come back.
-func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
+// drainPods acts on each pod that must leave. A Drained node is still watched, because a pod may come back.
+func (p *pass) drainPods(ctx context.Context, n *v1.NodeStatus) error {
 	watch := p.watch(n.Name)
 	pods, synced := watch.pods()
 	candidates := p.inspector.candidates(pods)
 	// Users shut a node down once it is Drained, so confirm with the API server that it is empty.
 	// If the watch does not start, the same request shows why.
-	if synced && len(candidates) == 0 && n.State != v1.NodeDrained || !synced && p.now.Sub(watch.started) > patience {
+	if synced && len(candidates) == 0 && n.State != v1.NodeDrained || !synced && p.now.Sub(watch.started) > answerTimeout {
 		live, err := p.inspector.liveCandidates(ctx, n.Name)
 		if err != nil {
 			p.uncertain = true
@@ -99,7 +96,7 @@ func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 			removed: watch.removed.Has(c.UID), returned: watch.returned(c.Pod, n.StartedAt.Time), ordinaryRemain: ordinaryRemain,
 		}
 		f.move, f.siblingMoving = p.movesFor(c.Pod)
-		b := p.moveOrRecall(ctx, n, watch, &f)
+		b := p.decideOrReuse(ctx, n, watch, &f)
 		candidates[i] = f.candidate
 		if b != nil && len(n.Blockers) < maxBlockers {
 			n.Blockers = append(n.Blockers, *b)
@@ -116,8 +113,8 @@ func (p *pass) empty(ctx context.Context, n *v1.NodeStatus) error {
 	return nil
 }
 
-// move carries out the decision about a pod. It returns what blocks the pod, if anything, and when time alone changes that.
-func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f podFacts) (_ *v1.Blocker, until time.Time) {
+// decideAndAct decides about a pod, and carries that out. It returns what blocks the pod, if anything, and when time alone changes that.
+func (p *pass) decideAndAct(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f podFacts) (_ *v1.Blocker, until time.Time) {
 	c, started := f.candidate, n.StartedAt.Time
 	if p.awaitsAnswer(c.Pod) {
 		return refusal(c, errNoAnswer), p.now
@@ -127,14 +124,15 @@ func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f p
 		err = p.startMove(ctx, c.Pod, d.deployment)
 	}
 	if err != nil {
-		return blocker(c.Pod, v1.ReasonRequestFailed, "%v; trying again", err), until
+		return requestFailed(c.Pod, err), until
 	}
 	if d.action == actionWait || d.action == actionSurge {
 		return d.blocker, f.workload.startingUntil
 	}
 
 	s := d.strategy
-	switch err := p.send(s, c.Pod); {
+	err = p.send(s, c.Pod)
+	switch {
 	case podGone(err):
 		return nil, p.now
 	case errors.Is(err, errNoAnswer):
@@ -156,39 +154,6 @@ func (p *pass) move(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f p
 	return nil, until
 }
 
-// cordonedBy returns the UIDs of the drains that have cordoned a node. They are written on the node in the same
-// request as the cordon, so a crash cannot lose them, and the last drain knows whether to uncordon.
-func cordonedBy(node *corev1.Node) []string {
-	return strings.FieldsFunc(node.Annotations[v1.AnnotationDrains], func(r rune) bool { return r == ',' })
-}
-
-func isCordonedBy(node *corev1.Node, drain types.UID) bool {
-	return node.Spec.Unschedulable && slices.Contains(cordonedBy(node), string(drain))
-}
-
-func cordon(node *corev1.Node, drain types.UID) {
-	others := slices.DeleteFunc(cordonedBy(node), func(uid string) bool { return uid == string(drain) })
-	if !node.Spec.Unschedulable {
-		// If other drains are listed, someone has uncordoned the node since, so they no longer count.
-		node.Spec.Unschedulable, others = true, nil
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1.AnnotationCordoned, "true")
-	}
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1.AnnotationDrains, strings.Join(append(others, string(drain)), ","))
-}
-
-func release(node *corev1.Node, drain types.UID) {
-	all := cordonedBy(node)
-	switch others := slices.DeleteFunc(slices.Clone(all), func(uid string) bool { return uid == string(drain) }); {
-	case len(others) == len(all):
-	case len(others) > 0:
-		node.Annotations[v1.AnnotationDrains] = strings.Join(others, ",")
-	default:
-		node.Spec.Unschedulable = node.Spec.Unschedulable && node.Annotations[v1.AnnotationCordoned] == ""
-		delete(node.Annotations, v1.AnnotationDrains)
-		delete(node.Annotations, v1.AnnotationCordoned)
-	}
-}
-
 func nodeReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
@@ -202,21 +167,4 @@ func readNode(ctx context.Context, reader client.Reader, n v1.NodeStatus) (*core
 		return nil, client.IgnoreNotFound(err)
 	}
 	return &node, nil
-}
-
-// changeNode applies cordon or release, and returns the node as readNode does.
-func (p *pass) changeNode(ctx context.Context, n v1.NodeStatus, change func(*corev1.Node, types.UID)) (node *corev1.Node, err error) {
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, err = readNode(ctx, p.server, n)
-		if node == nil {
-			return err
-		}
-		before := node.DeepCopy()
-		change(node, p.drain.UID)
-		if node.Spec.Unschedulable == before.Spec.Unschedulable && slices.Equal(cordonedBy(node), cordonedBy(before)) {
-			return nil
-		}
-		return p.server.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-	})
-	return node, err
 }

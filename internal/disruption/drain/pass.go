@@ -71,7 +71,8 @@ func (p *pass) run(ctx context.Context) error {
 		p.failure = verdict.Error(v1.ReasonInvalid, "%v", invalid)
 		return errors.Join(p.syncSurges(ctx), p.save(ctx))
 	case len(p.status.Nodes) == 0:
-		if err := p.resolve(ctx); err != nil || !p.failure.IsZero() {
+		err := p.resolve(ctx)
+		if err != nil || !p.failure.IsZero() {
 			return errors.Join(err, p.save(ctx))
 		}
 	}

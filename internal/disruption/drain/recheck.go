@@ -25,8 +25,8 @@ const plainCost, deploymentCost = 2, 6
 // newRecheckLimiter allows one request a second, however many pods are blocked.
 func newRecheckLimiter() *rate.Limiter { return rate.NewLimiter(1, deploymentCost+plainCost) }
 
-// blocked is the last decision about a pod that stays. It stands, at no cost, until what it rests on changes.
-// No watch shows some causes, such as another webhook's refusal, so the decisions also take turns to be made again.
+// blocked is the last decision about a pod that stays. It is reused, with no request, until its inputs change.
+// Some causes show in no watch, such as another webhook's refusal, so the decisions are also made again, oldest first.
 type blocked struct {
 	inputs  string
 	pdbs    []policyv1.PodDisruptionBudget
@@ -34,11 +34,11 @@ type blocked struct {
 	cost    int
 	// at is when the decision was made, and until, if set, is when time alone changes it.
 	at, until time.Time
-	// due says that it has its turn, and seen that the last pass met its pod.
+	// due says that this pass makes it again, and seen that the last pass found its pod.
 	due, seen bool
 }
 
-// pickRechecks gives the oldest decisions their turn, and forgets those whose pods are gone.
+// pickRechecks marks the oldest decisions as due, as far as the rate limit allows, and forgets those whose pods are gone.
 func (m *memory) pickRechecks(now time.Time) {
 	maps.DeleteFunc(m.blocked, func(_ types.UID, b *blocked) bool { return !b.seen })
 	allowed := true
@@ -48,7 +48,7 @@ func (m *memory) pickRechecks(now time.Time) {
 	}
 }
 
-// inputs sums up, from caches, all that a decision about a pod rests on.
+// inputs returns a text that changes when the cached inputs of a decision about a pod do.
 func (p *pass) inputs(ctx context.Context, f podFacts) string {
 	var d appsv1.Deployment
 	if name := surge.DeploymentOf(f.Pod); name.Name != "" {
@@ -70,8 +70,8 @@ func (p *pass) inputs(ctx context.Context, f podFacts) string {
 		f.siblingMoving, f.overdue, f.removed, f.returned, f.ordinaryRemain, ptr.Deref(p.rules.choose(f.candidate, f.elapsed), strategy{}).name)
 }
 
-// moveOrRecall is move, unless the last decision about the pod still stands. It completes the candidate.
-func (p *pass) moveOrRecall(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f *podFacts) *v1.Blocker {
+// decideOrReuse calls decideAndAct, unless the last decision about the pod is still valid. Either way, it sets the pod's PDBs in f.
+func (p *pass) decideOrReuse(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f *podFacts) *v1.Blocker {
 	last, unchanged := p.memory.blocked[f.UID], false
 	if last != nil {
 		f.setPDBs(last.pdbs, nil)
@@ -86,12 +86,12 @@ func (p *pass) moveOrRecall(ctx context.Context, n *v1.NodeStatus, watch *nodeWa
 	if surge.DeploymentOf(f.Pod).Name != "" {
 		next.cost = deploymentCost
 	}
-	next.blocker, next.until = p.move(ctx, n, watch, *f)
+	next.blocker, next.until = p.decideAndAct(ctx, n, watch, *f)
 	if unchanged && last.blocker != nil && last.blocker.Reason == v1.ReasonRequestFailed && next.blocker == nil {
-		clear(p.memory.blocked) // A hidden cause has passed, and may have held up the other pods too.
+		clear(p.memory.blocked) // A cause that no watch shows is gone, and may have blocked the other pods too.
 	}
 	p.memory.blocked[f.UID] = next
-	// The budgets were read before the cache, which may be newer. A decision on unknown or outdated ones does not stand.
+	// The PDBs were read before the cache, which may be newer. A decision on unknown or outdated PDBs is not reused.
 	if f.pdbErr != nil || slices.ContainsFunc(f.pdbs, func(b policyv1.PodDisruptionBudget) bool { return p.isOutdated(ctx, b) }) {
 		next.until = p.now
 	}

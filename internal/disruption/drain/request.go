@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// patience is how long the worker waits for an answer before it goes on with other pods.
-	patience = 2 * time.Second
+	// answerTimeout is how long the worker waits for an answer before it goes on with other pods.
+	answerTimeout = 2 * time.Second
 	// requestLifetime is longer than any request takes.
 	requestLifetime = 2 * time.Minute
 )
@@ -23,7 +23,7 @@ const (
 // errNoAnswer is the result of a request that is still in flight.
 var errNoAnswer = errors.New("the API server has not answered yet, as when an admission webhook on evictions or deletions hangs")
 
-// request is an eviction or a forced action. It runs beside the worker, so that those which hang do not hold up the status.
+// request is an eviction or a forced action. It runs beside the worker, so that one which hangs does not delay the status.
 type request struct {
 	deployment types.NamespacedName
 	started    time.Time
@@ -52,7 +52,7 @@ func (p *pass) awaitsAnswer(pod *corev1.Pod) bool {
 	return false
 }
 
-// send applies a strategy to a pod. If the last request for it failed after the worker had gone on, send returns that error instead.
+// send applies a strategy to a pod. If the worker stopped waiting for an earlier request for it, send returns that request's result instead.
 func (p *pass) send(s *strategy, pod *corev1.Pod) error {
 	r := p.requests[pod.UID]
 	if r == nil {
@@ -70,7 +70,7 @@ func (p *pass) send(s *strategy, pod *corev1.Pod) error {
 			close(r.done)
 		}()
 	}
-	wait := patience
+	wait := answerTimeout
 	if slices.ContainsFunc(slices.Collect(maps.Values(p.requests)), (*request).inFlight) {
 		wait /= 20
 	}

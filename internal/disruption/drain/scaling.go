@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/disruption/surge"
@@ -54,7 +53,7 @@ func (p *pass) syncScaling(ctx context.Context, s *v1.Surge, needed bool) (over 
 	if err := p.server.Get(ctx, types.NamespacedName{Namespace: s.Namespace, Name: s.Name}, &d); client.IgnoreNotFound(err) != nil {
 		return false, err
 	}
-	count := ptr.Deref(d.Spec.Replicas, 1)
+	count := surge.Replicas(&d)
 	unscaled := s.State == v1.SurgePlanned && count == s.From
 	age := p.now.Sub(s.StartedAt.Time)
 	switch {
@@ -83,12 +82,12 @@ func (p *pass) syncScaling(ctx context.Context, s *v1.Surge, needed bool) (over 
 // counts it. Until then, scaling down would delete the new, ready pod.
 func (p *pass) caughtUp(ctx context.Context, d *appsv1.Deployment) (bool, error) {
 	pods, err := surge.PodsOf(ctx, p.server, d)
-	return len(pods) >= int(min(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas)), err
+	return len(pods) >= int(min(surge.Replicas(d), d.Status.Replicas)), err
 }
 
 // scale uses the scale subresource, so that the Bundle controller does not revert the replica count.
 func (p *pass) scale(ctx context.Context, d *appsv1.Deployment, count int32) error {
-	if ptr.Deref(d.Spec.Replicas, 1) == count {
+	if surge.Replicas(d) == count {
 		return nil
 	}
 	scale := &autoscalingv1.Scale{

@@ -32,7 +32,7 @@ func (c *candidate) setPDBs(pdbs []policyv1.PodDisruptionBudget, err error) {
 	c.pdbs, c.pdbErr, c.budgeted = pdbs, err, err != nil || len(pdbs) > 0
 }
 
-// systemCritical is the priority of system-cluster-critical. No class of a user's is as high.
+// systemCritical is the priority of system-cluster-critical. No user-defined PriorityClass is as high.
 const systemCritical = 2_000_000_000
 
 // critical says that the other pods may need this one, as they need a storage driver, in order to stop.

@@ -42,7 +42,7 @@ func (p *pass) movesFor(pod *corev1.Pod) (own *v1.PodMove, sibling bool) {
 	return own, sibling
 }
 
-// syncSurges lists the moves from the nodes that are being drained in the status.
+// syncSurges sets the surges in the status: the unfinished scalings, then the moves from the nodes that are being drained.
 func (p *pass) syncSurges(ctx context.Context) error {
 	before := p.status.Surges
 	errs := []error{p.syncScalings(ctx)}
@@ -50,10 +50,13 @@ func (p *pass) syncSurges(ctx context.Context) error {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})
 	for _, move := range p.moves {
-		var d appsv1.Deployment
 		if !slices.ContainsFunc(p.status.Nodes, func(n v1.NodeStatus) bool {
 			return n.Name == move.Spec.NodeName && (n.State == v1.NodeDraining || n.State == v1.NodeFailed)
-		}) || p.shared.Cache.Get(ctx, client.ObjectKey{Namespace: move.Namespace, Name: surge.Owner(&move).Name}, &d) != nil {
+		}) {
+			continue
+		}
+		var d appsv1.Deployment
+		if err := p.shared.Cache.Get(ctx, client.ObjectKey{Namespace: move.Namespace, Name: surge.Owner(&move).Name}, &d); err != nil {
 			continue
 		}
 		s := v1.Surge{
@@ -82,10 +85,10 @@ func (p *pass) followTimeout(ctx context.Context, move *v1.PodMove) error {
 	return client.IgnoreNotFound(p.server.Patch(ctx, changed, client.MergeFrom(move)))
 }
 
-// release takes the drain's cordon off a node. If no drain holds the node any more, it cancels the moves that
+// release takes the drain's cordon off a node. If no other drain has cordoned the node, it cancels the moves that
 // drains started there. The moves from a deleted node go on, since cancelling one would delete the healthy new pod.
 func (p *pass) release(ctx context.Context, n v1.NodeStatus) error {
-	node, err := p.changeNode(ctx, n, release)
+	node, err := p.changeNode(ctx, n, uncordon)
 	if err != nil || node == nil || n.State == v1.NodeDrained || n.State == v1.NodeCompleted || node.Spec.Unschedulable && len(cordonedBy(node)) > 0 {
 		return err
 	}
