@@ -98,17 +98,20 @@ func (in *Inputs) check(raw *runtime.RawExtension, at *field.Path) field.ErrorLi
 	return errs
 }
 
-var keywords = sets.KeySet(kube.FieldsOf(reflect.TypeFor[apiextv1.JSONSchemaProps]()))
+var (
+	keywords  = sets.KeySet(kube.FieldsOf(reflect.TypeFor[apiextv1.JSONSchemaProps]()))
+	typeNames = []string{"object", "array", "string", "integer", "number", "boolean"}
+)
 
 // unknownKeywords finds the typos that a decoder would drop.
 func unknownKeywords(node any, at *field.Path) (errs field.ErrorList) {
 	schema, _ := node.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(schema)) {
-		switch {
+		switch text, _ := schema[key].(string); {
 		case !keywords.Has(key):
 			errs = append(errs, field.Forbidden(at.Child(key), "a schema has no such keyword"+suggest.Near(key, maps.Keys(keywords))))
-		case key == "type" && !slices.Contains([]any{"object", "array", "string", "integer", "number", "boolean"}, schema[key]):
-			errs = append(errs, field.NotSupported(at.Child(key), schema[key], []string{"object", "array", "string", "integer", "number", "boolean"}))
+		case key == "type" && !slices.Contains(typeNames, text):
+			errs = append(errs, field.NotSupported(at.Child(key), schema[key], typeNames))
 		case key == "items", key == "additionalProperties":
 			errs = append(errs, unknownKeywords(schema[key], at.Child(key))...)
 		case key == "properties":

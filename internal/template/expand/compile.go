@@ -33,7 +33,7 @@ type Template struct {
 	Inputs *crd.Inputs
 	// Errors are the mistakes in the template. If there is any, it must not be expanded.
 	Errors []Error
-	// Warnings name the inputs that give an instance's author much power.
+	// Warnings name the inputs with which an instance's author can choose any Secret, service account or namespace.
 	Warnings []Error
 
 	variables map[string]*cel.Expression
@@ -267,7 +267,7 @@ func (c compiler) compileResource(r *resource, at *field.Path) {
 		delete(body, key)
 	}
 	r.body = c.node(body, at, inResource)
-	c.warnOfNames(r.source["spec"], at.Child("spec"))
+	c.warnOfFreeNames(r.source["spec"], at.Child("spec"))
 }
 
 func (c compiler) link(source map[string]any, at *field.Path) link {

@@ -47,10 +47,10 @@ type expansion struct {
 	// values holds what expressions read. A variable is added when the first one needs it.
 	values map[string]any
 	size   int
-	// members are the resources of the Bundle. left holds the names of those that when has excluded.
-	members []member
-	byName  map[string]member
-	left    sets.Set[string]
+	// members are the resources of the Bundle. excluded holds the names of those whose when is false.
+	members  []member
+	byName   map[string]member
+	excluded sets.Set[string]
 	// defaults stand in for the current resource's references to excluded resources.
 	defaults map[string]any
 }
@@ -67,7 +67,7 @@ func (t *Template) Expand(in Instance, meter *limit.Meter) (v1.BundleSpec, error
 	if len(t.Errors) > 0 {
 		return v1.BundleSpec{}, t.Errors[0]
 	}
-	x := &expansion{Template: t, meter: meter, byName: map[string]member{}, left: sets.New[string](), values: map[string]any{
+	x := &expansion{Template: t, meter: meter, byName: map[string]member{}, excluded: sets.New[string](), values: map[string]any{
 		"inputs":   t.Inputs.Values(in.Inputs),
 		"instance": map[string]any{"metadata": map[string]any{"name": in.Name, "namespace": in.Namespace, "labels": in.Labels, "annotations": in.Annotations}},
 	}}
@@ -116,19 +116,20 @@ func (x *expansion) include(r *resource) error {
 	// A condition that needs no item guards the loops too.
 	early := r.when != nil && !slices.ContainsFunc(r.when.Uses, func(name string) bool { return strings.HasPrefix(name, "each.") })
 	if early {
-		if holds, err := x.holds(member{resource: r}); err != nil || !holds {
+		included, err := x.evaluateWhen(member{resource: r})
+		if err != nil || !included {
 			return err
 		}
 	}
 	combinations, err := x.combine(r.loops)
 	first := len(x.members)
 	for _, items := range combinations {
-		m, holds := member{resource: r, items: items}, true
+		m, included := member{resource: r, items: items}, true
 		x.enter(m)
 		if r.when != nil && !early {
-			holds, err = x.holds(m)
+			included, err = x.evaluateWhen(m)
 		}
-		if err == nil && holds {
+		if err == nil && included {
 			err = x.add(m)
 		}
 		if err != nil {
@@ -139,20 +140,20 @@ func (x *expansion) include(r *resource) error {
 	return err
 }
 
-// holds evaluates when. It notes the name of an excluded member, as far as that can be known.
-func (x *expansion) holds(m member) (bool, error) {
+// evaluateWhen reports whether a member is included. It records the name of an excluded member, as far as that can be known.
+func (x *expansion) evaluateWhen(m member) (bool, error) {
 	value, err := x.evaluate(m.when)
-	holds, isBool := value.(bool)
+	included, isBool := value.(bool)
 	if err != nil || value != nil && !isBool {
 		return false, fmt.Errorf("when: %w", cmp.Or(err, errors.New("it does not give true or false")))
 	}
-	if !holds {
-		x.left.Insert(m.written)
+	if !included {
+		x.excluded.Insert(m.written)
 		if name, err := m.resource.name.render(x); err == nil && len(m.items) == len(m.loops) {
-			x.left.Insert(fmt.Sprint(name))
+			x.excluded.Insert(fmt.Sprint(name))
 		}
 	}
-	return holds, nil
+	return included, nil
 }
 
 func (x *expansion) add(m member) error {
@@ -209,7 +210,7 @@ func (x *expansion) combine(loops []loop) ([][]any, error) {
 	return combinations, nil
 }
 
-// enter makes a member's items what expressions read as each.
+// enter sets the variables each.NAME to a member's items.
 func (x *expansion) enter(m member) {
 	for i, item := range m.items {
 		x.values[m.loops[i].variable] = item
@@ -238,11 +239,11 @@ func (x *expansion) renderMember(m member) (map[string]any, error) {
 	return rendered, nil
 }
 
-// renderLinks calls excluded for each link to a resource that is not in the Bundle, and leaves it out.
-func (x *expansion) renderLinks(links []link, excluded func(link, map[string]any) error) (refs []any, _ error) {
+// renderLinks calls onExcluded for each link to a resource that is not in the Bundle, and leaves it out.
+func (x *expansion) renderLinks(links []link, onExcluded func(link, map[string]any) error) (refs []any, _ error) {
 	seen := sets.New[string]()
 	for _, l := range links {
-		if l.name != "" && strings.HasPrefix(l.name, "resources.") && seen.Has(l.name) {
+		if strings.HasPrefix(l.name, "resources.") && seen.Has(l.name) {
 			continue
 		}
 		seen.Insert(l.name)
@@ -260,9 +261,9 @@ func (x *expansion) renderLinks(links []link, excluded func(link, map[string]any
 		}
 		ref := value.(map[string]any)
 		target := fmt.Sprint(ref["resource"])
-		if _, present := x.byName[target]; present || !x.left.HasAny(target, l.written) && ref["resource"] != nil {
+		if _, present := x.byName[target]; present || !x.excluded.HasAny(target, l.written) && ref["resource"] != nil {
 			refs = append(refs, ref)
-		} else if err := excluded(l, ref); err != nil {
+		} else if err := onExcluded(l, ref); err != nil {
 			return nil, err
 		}
 	}

@@ -26,7 +26,7 @@ type Instance struct {
 	Pin      string
 	Deleting bool
 	Status   v1.InstanceStatus
-	// Version changes when an expansion of the instance may.
+	// Version changes whenever the instance's expansion may change.
 	Version string
 }
 
@@ -35,7 +35,7 @@ func InstanceOf(obj *unstructured.Unstructured) Instance {
 	in := Instance{Instance: expand.InstanceOf(obj), Generation: obj.GetGeneration(), Deleting: obj.GetDeletionTimestamp() != nil, Pin: obj.GetAnnotations()[v1.AnnotationTemplateRevision]}
 	in.Version = fmt.Sprint(obj.GetUID(), in.Generation, in.Labels, in.Annotations)
 	status, _ := obj.Object["status"].(map[string]any)
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(status, &in.Status) != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(status, &in.Status); err != nil {
 		in.Status = v1.InstanceStatus{}
 	}
 	return in

@@ -59,13 +59,35 @@ func Rehearse(ctx context.Context, in Instance, from, to *Revision, meter Meters
 		e.Invalid, e.Broken = errs[0], e.Broken || len(from.Inputs.Validate(ctx, in.Inputs)) > 0
 		return e
 	}
-	if defaulted := in.Instance; !e.Broken && !equality.Semantic.DeepEqual(read, in.Inputs) {
+	if !e.Broken && !equality.Semantic.DeepEqual(read, in.Inputs) {
+		defaulted := in.Instance
 		defaulted.Inputs = read
 		if spec, err := from.Expand(defaulted, meter()); err != nil || !reflect.DeepEqual(spec, e.Before) {
 			e.Invalid = errors.New("a new default would change it at once, outside the rollout; leave the default out of the schema, and use .orValue(...) in the expression")
 		}
 	}
 	return e
+}
+
+// Change says in short what the newest revision would do to an instance that does not run it.
+type Change int
+
+// Changes.
+const (
+	Unchanged Change = iota + 1
+	Changed
+	Invalid
+)
+
+// Change returns the effect in short.
+func (e Effect) Change() Change {
+	switch {
+	case e.Invalid != nil:
+		return Invalid
+	case e.Changed:
+		return Changed
+	}
+	return Unchanged
 }
 
 // Rejects reports whether the effect rejects the revision.

@@ -15,8 +15,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// mostConcurrent bounds the instances that a template's status lists.
-const mostConcurrent = 500
+// concurrencyLimit bounds the instances that a template's status lists.
+const concurrencyLimit = 500
 
 // Settings are a template's rollout, parsed and with its defaults.
 type Settings struct {
@@ -56,7 +56,7 @@ func ParseSettings(r v1.Rollout) (Settings, []expand.Error) {
 	return s, errs
 }
 
-// Waves counts the waves, with the last one of all the other instances.
+// Waves counts the waves, including a last one for the instances that match no selector.
 func (s Settings) Waves() int32 { return int32(min(len(s.waves), math.MaxInt16)) + 1 }
 
 // Wave returns the number of an instance's wave, from 0.
@@ -78,5 +78,5 @@ func (s Settings) Skips(in Instance) bool {
 // MaxConcurrent returns how many of so many instances may change at once.
 func (s Settings) MaxConcurrent(total int) int {
 	count, _ := intstr.GetScaledValueFromIntOrPercent(&s.maxConcurrent, total, false) // The schema has checked it.
-	return min(max(count, 1), mostConcurrent)
+	return min(max(count, 1), concurrencyLimit)
 }

@@ -13,27 +13,6 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Change says in short what the newest revision would do to an instance that does not run it.
-type Change int
-
-// Changes.
-const (
-	Unchanged Change = iota + 1
-	Changed
-	Invalid
-)
-
-// Change returns the effect in short.
-func (e Effect) Change() Change {
-	switch {
-	case e.Invalid != nil:
-		return Invalid
-	case e.Changed:
-		return Changed
-	}
-	return Unchanged
-}
-
 // Facts are all that a step of a rollout depends on.
 type Facts struct {
 	Template  *v1.BundleTemplate
@@ -139,7 +118,7 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	}
 	m.Since = cmp.Or(m.Since, s.now())
 	if in.is(v1.ConditionReady) && in.Status.TemplateRevision == m.Revision {
-		// The transition shows a lapse that no step has seen.
+		// A later transition means that the instance was not Ready for a time between two steps.
 		if m.ReadySince == nil || in.ready().LastTransitionTime.After(m.ReadySince.Time) {
 			m.ReadySince = s.now()
 		}
@@ -151,7 +130,7 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	stalled := in.is(v1.ConditionStalled)
 	switch {
 	case m.WasUnready:
-		// One that is no worse than before must not hold up the others until its timeout.
+		// One that is no worse than before must not block the others until its timeout.
 		same := in.ready().Reason == string(m.UnreadyReason) && m.UnreadyReason != v1.ReasonRequestFailed && m.UnreadyReason != v1.ReasonWatchFailed
 		return stalled || same && s.passed(m.Since.Add(s.Settings.Soak)) || s.passed(m.Since.Add(s.Settings.Timeout))
 	case !current:
@@ -255,7 +234,7 @@ func (s *stepper) hasFailed(m v1.InstanceMove) bool {
 	return m.Since != nil && m.ReadySince == nil && (s.byKey[keyOf(m)].is(v1.ConditionStalled) || s.passed(m.Since.Add(s.Settings.Timeout)))
 }
 
-// behind sorts the instances that are still to reach the revision by what it would do to them.
+// behind groups the instances that are still to reach the revision by what it would do to them.
 func (s *stepper) behind() (pending []Instance, unchanged int, invalid []string) {
 	for _, in := range s.Instances {
 		if at := in.Status.TemplateRevision; at == s.target || at == 0 || in.Deleting || s.Settings.Skips(in) {
