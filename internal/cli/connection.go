@@ -29,8 +29,8 @@ import (
 // silenceLog runs once, since SetLogger is not safe for concurrent use.
 var silenceLog = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) })
 
-// connection is kubectl's connection flags. They come from clientcmd, since
-// cli-runtime's link all of kustomize into the controller, and so into its memory.
+// connection is kubectl's connection flags. They come from clientcmd, because
+// cli-runtime would link all of kustomize into the controller, which costs memory.
 type connection struct {
 	clientcmd.ClientConfig
 	overrides *clientcmd.ConfigOverrides

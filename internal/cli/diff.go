@@ -79,7 +79,8 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(expandFromCluster(cmd.Context(), reader, in, namespace), errors.Join(in.problems(files)...)); err != nil {
+	err = expandFromCluster(cmd.Context(), reader, in, namespace)
+	if err := errors.Join(err, errors.Join(in.problems(files)...)); err != nil {
 		return nil, err
 	}
 	for _, t := range in.templates {

@@ -53,7 +53,7 @@ func readInput(cmd *cobra.Command, files []string, namespace string) *input {
 	}
 	for _, doc := range docs {
 		switch t, isInstance := byKind[doc.GroupVersionKind().GroupKind()]; {
-		case validate.Concerns(doc):
+		case validate.MeantAsBundle(doc):
 			b, mistakes := validate.Bundle(cmd.Context(), doc, namespace)
 			in.add(b, mistakes)
 			if note := pack.SizeNote(b); note != "" && len(mistakes) == 0 {

@@ -26,7 +26,7 @@ type frame struct {
 
 // follow shows frames until one is Ready or Stalled, or the timeout, if there
 // is one, has passed. Only Ready is no error. It polls, since a frame may be
-// made of many objects, and outlasts a server that is briefly away.
+// made of many objects, and goes on while the server is unavailable.
 func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context, terminal.Screen) (frame, error)) error {
 	ctx := cmd.Context()
 	if timeout > 0 {
@@ -36,7 +36,7 @@ func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context
 	}
 	live := &terminal.Live{Screen: terminal.NewScreen(cmd.OutOrStdout())}
 	var last frame
-	var passing error
+	var lastErr error
 	err := wait.PollUntilContextCancel(ctx, followInterval, true, func(ctx context.Context) (bool, error) {
 		f, err := look(ctx, live.Screen)
 		switch {
@@ -44,11 +44,11 @@ func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context
 			return false, err
 		case err != nil:
 			if ctx.Err() == nil {
-				passing = err
+				lastErr = err
 			}
 			return false, nil
 		}
-		last, passing = f, nil
+		last, lastErr = f, nil
 		if f.state != v1.ConditionReconciling {
 			return true, nil
 		}
@@ -62,7 +62,7 @@ func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context
 	live.Finish(last.full)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return errors.Join(fmt.Errorf("not ready after %s", timeout), passing)
+		return errors.Join(fmt.Errorf("not ready after %s", timeout), lastErr)
 	case err == nil && last.state == v1.ConditionStalled, errors.Is(err, context.Canceled):
 		return errReported
 	}

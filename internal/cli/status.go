@@ -149,7 +149,7 @@ func (s statusCommand) list(ctx context.Context, screen terminal.Screen) (frame,
 	return frame{state, brief + causes.String(), brief}, nil
 }
 
-// encoded has nothing brief, so that a pipe gets one document, at the end.
+// encoded returns a frame with no brief text, so that a pipe gets one document, at the end.
 func encoded[T any](state, format string, value T) (frame, error) {
 	var out strings.Builder
 	err := encode(&out, format, value)

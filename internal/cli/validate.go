@@ -23,8 +23,9 @@ func newValidateCommand() *cobra.Command {
 	namespace := cmd.Flags().StringP("namespace", "n", "", "namespace of Bundles that name none")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		in := readInput(cmd, *files, *namespace)
-		found := findings{Valid: len(in.problems(*files)) == 0, Errors: []validate.Error{}, Warnings: in.warnings}
-		for _, err := range in.problems(*files) {
+		problems := in.problems(*files)
+		found := findings{Valid: len(problems) == 0, Errors: []validate.Error{}, Warnings: in.warnings}
+		for _, err := range problems {
 			located, _ := errors.AsType[validate.Error](err)
 			found.Errors = append(found.Errors, cmp.Or(located, validate.Error{Message: err.Error()}))
 		}

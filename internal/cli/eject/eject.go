@@ -33,8 +33,8 @@ import (
 const (
 	// annotationEjected is the one field that keeps a manager. With none, the server would give every field to a made-up one, and the next apply would conflict.
 	annotationEjected = "sheaf.dev/ejected-from"
-	// patience is how long the controller may take to stop writing. It may not be running at all.
-	patience = 15 * time.Second
+	// suspendTimeout is how long the controller may take to stop writing. It may not be running at all.
+	suspendTimeout = 15 * time.Second
 )
 
 type ejection struct {
@@ -43,7 +43,7 @@ type ejection struct {
 	report func(object, action string)
 }
 
-// Eject frees a Bundle's objects, and deletes the Bundle with what Sheaf made for it. Each step can be repeated.
+// Eject releases a Bundle's objects, and deletes the Bundle with what Sheaf made for it. Each step can be repeated.
 func Eject(ctx context.Context, cluster client.Client, b *v1.Bundle, dryRun bool, report func(object, action string)) error {
 	e := ejection{cluster, b, report}
 	if dryRun {
@@ -57,17 +57,17 @@ func Eject(ctx context.Context, cluster client.Client, b *v1.Bundle, dryRun bool
 			return err
 		}
 	}
-	if err := errors.Join(e.freeObjects(ctx), e.deleteHistory(ctx)); err != nil {
+	if err := errors.Join(e.releaseObjects(ctx), e.deleteHistory(ctx)); err != nil {
 		return fmt.Errorf("%w\nthe Bundle stays, suspended; fix that, and run the command again", err)
 	}
 	if err := e.Delete(ctx, b, client.Preconditions{UID: &b.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan)); err != nil {
 		return err
 	}
-	if err := e.letGo(ctx, dryRun); err != nil {
+	if err := e.finishDeletion(ctx, dryRun); err != nil {
 		return err
 	}
 	report("Bundle "+b.Name, "deleted")
-	// Until now the marker was what told the controller to leave the objects of other namespaces.
+	// The marker goes last: while the Bundle exists, it tells the controller not to delete the objects in other namespaces.
 	return e.remove(ctx, &corev1.ConfigMap{}, "sheaf-"+string(b.UID))
 }
 
@@ -84,12 +84,12 @@ func (e ejection) check() error {
 	return nil
 }
 
-// suspend returns when the status lists all that the controller has written.
+// suspend suspends the Bundle, and waits until its status lists all that the controller has written, or for suspendTimeout.
 func (e ejection) suspend(ctx context.Context) error {
 	if err := e.Patch(ctx, e.bundle, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`))); err != nil {
 		return err
 	}
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, suspendTimeout, true, func(context.Context) (bool, error) {
 		var b v1.Bundle
 		err := e.Get(ctx, client.ObjectKeyFromObject(e.bundle), &b)
 		if err == nil {
@@ -103,16 +103,16 @@ func (e ejection) suspend(ctx context.Context) error {
 	return cmp.Or(err, e.check())
 }
 
-func (e ejection) freeObjects(ctx context.Context) error {
+func (e ejection) releaseObjects(ctx context.Context) error {
 	var errs []error
 	s := e.bundle.Status
 	for _, r := range slices.Concat(s.Resources, s.Pruning) {
-		errs = append(errs, e.withObject(ctx, r, e.free))
+		errs = append(errs, e.withObject(ctx, r, e.release))
 	}
 	for _, b := range s.DisruptionBudgets {
 		act := e.delete
 		if _, workload, _ := strings.Cut(b.Workload, "/"); b.Name != pdb.Name(workload) {
-			act = e.free // It was adopted.
+			act = e.release // It was adopted.
 		}
 		if b.UID != "" {
 			errs = append(errs, e.withObject(ctx, inventory.OfPDB(b), act))
@@ -143,25 +143,25 @@ func (e ejection) withObject(ctx context.Context, r v1.ResourceStatus, act func(
 	}))
 }
 
-// free takes Sheaf's marks off an object's metadata, and leaves its fields with no manager. The pod template stays as it is.
-func (e ejection) free(ctx context.Context, obj client.Object) error {
+// release removes Sheaf's labels, annotations and owner reference from an object, and leaves its fields with no manager. The pod template stays as it is.
+func (e ejection) release(ctx context.Context, obj client.Object) error {
 	live := obj.(*unstructured.Unstructured)
-	freed, labels, annotations := live.DeepCopy(), live.GetLabels(), live.GetAnnotations()
+	released, labels, annotations := live.DeepCopy(), live.GetLabels(), live.GetAnnotations()
 	maps.DeleteFunc(labels, func(key, value string) bool {
 		return key == v1.LabelBundle || key == v1.LabelBundleUID || key == label.ManagedBy && value == v1.FieldManager
 	})
 	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor} {
 		delete(annotations, key)
 	}
-	freed.SetLabels(labels)
-	freed.SetAnnotations(k8slabels.Merge(annotations, k8slabels.Set{annotationEjected: e.bundle.Name}))
-	freed.SetOwnerReferences(inventory.OtherOwners(e.bundle, live))
+	released.SetLabels(labels)
+	released.SetAnnotations(k8slabels.Merge(annotations, k8slabels.Set{annotationEjected: e.bundle.Name}))
+	released.SetOwnerReferences(inventory.OtherOwners(e.bundle, live))
 	managers := slices.DeleteFunc(live.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return strings.HasPrefix(m.Manager, v1.FieldManager) })
-	freed.SetManagedFields(append(managers, metav1.ManagedFieldsEntry{
+	released.SetManagedFields(append(managers, metav1.ManagedFieldsEntry{
 		Manager: "sheaf-eject", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1",
 		FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:` + annotationEjected + `":{}}}}`),
 	}))
-	err := e.Patch(ctx, freed, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}))
+	err := e.Patch(ctx, released, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}))
 	if err == nil {
 		e.report(live.GetKind()+" "+live.GetName(), "released")
 	}
@@ -191,8 +191,8 @@ func (e ejection) deleteHistory(ctx context.Context) (err error) {
 	return err
 }
 
-// letGo removes Sheaf's finalizer, since its cleanup has nothing to do and may not be running, and waits until the Bundle is gone.
-func (e ejection) letGo(ctx context.Context, dryRun bool) error {
+// finishDeletion removes Sheaf's finalizer, since its cleanup has nothing to do and may not be running, and waits until the Bundle is gone.
+func (e ejection) finishDeletion(ctx context.Context, dryRun bool) error {
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
 		var b v1.Bundle
 		if err := e.Get(ctx, client.ObjectKeyFromObject(e.bundle), &b); err != nil || dryRun || b.UID != e.bundle.UID {

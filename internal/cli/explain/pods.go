@@ -19,8 +19,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// schedulersAside is what the scheduler appends, after the cause, on remedies that it tried in vain.
-var schedulersAside = regexp.MustCompile(` (no new claims to deallocate|preemption:).*`)
+// schedulerSuffix matches what the scheduler appends after the cause: the remedies that did not help.
+var schedulerSuffix = regexp.MustCompile(` (no new claims to deallocate|preemption:).*`)
 
 // PodProblem is why a pod is not ready.
 type PodProblem struct {
@@ -29,15 +29,18 @@ type PodProblem struct {
 	Fix     string `json:"cure"`
 }
 
-// podTrouble is nil also if the user may not look: the Bundle's own message then stands.
-func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.ResourceStatus) *PodProblem {
-	kind, namespace := inventory.KindOf(r), cmp.Or(r.Namespace, home)
+// findPodProblem returns nil also if the user may not read the pods. The Bundle's own message is then shown alone.
+func findPodProblem(ctx context.Context, cluster client.Reader, bundleNamespace string, r v1.ResourceStatus) *PodProblem {
+	kind, namespace := inventory.KindOf(r), cmp.Or(r.Namespace, bundleNamespace)
 	var selection client.ListOption = client.MatchingFields{metav1.ObjectNameField: r.ObjectName}
 	var revision string // of a StatefulSet's current template
 	if kind.GroupKind().String() != "Pod" {
+		if r.UID == "" || label.Template(kind.GroupKind()) == nil {
+			return nil
+		}
 		workload := &unstructured.Unstructured{}
 		workload.SetGroupVersionKind(kind)
-		if r.UID == "" || label.Template(kind.GroupKind()) == nil || cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: r.ObjectName}, workload) != nil {
+		if err := cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: r.ObjectName}, workload); err != nil {
 			return nil
 		}
 		selector, err := pdb.Selector(workload)
@@ -49,7 +52,7 @@ func podTrouble(ctx context.Context, cluster client.Reader, home string, r v1.Re
 	}
 
 	var pods corev1.PodList
-	if cluster.List(ctx, &pods, client.InNamespace(namespace), selection) != nil {
+	if err := cluster.List(ctx, &pods, client.InNamespace(namespace), selection); err != nil {
 		return nil
 	}
 	// The newest pods are those of the current spec.
@@ -86,7 +89,7 @@ func schedulingFix(pod *corev1.Pod, cause string) string {
 func diagnose(pod *corev1.Pod) (message, fix string) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			cause := schedulersAside.ReplaceAllString(c.Message, "")
+			cause := schedulerSuffix.ReplaceAllString(c.Message, "")
 			return "it cannot be scheduled: " + cause, schedulingFix(pod, cause)
 		}
 	}

@@ -83,7 +83,7 @@ func Summarise(b *v1.Bundle) Report {
 	r.Cause = &Cause{Reason: ready.Reason, Message: ready.Message}
 	switch {
 	case b.DeletionTimestamp != nil && !slices.Contains(b.Finalizers, v1.Finalizer):
-		// Sheaf has let go of it, so its status is of the past.
+		// Sheaf has removed its finalizer, so the status is out of date.
 		r.Status = v1.BundleStatus{}
 		r.Cause = &Cause{Reason: string(v1.ReasonDeleting), Message: "Sheaf has no more to do; it waits for the finalizers " + strings.Join(b.Finalizers, ", ")}
 	case b.Status.ObservedGeneration != b.Generation && summary.Room(b) < 0:
@@ -116,9 +116,9 @@ func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Repor
 		r.Cause.Resource = suspects[0].Name
 	}
 	// Of several that are all just unready, one whose pod has a problem is the cause.
-	const mostSuspects = 10
-	for _, s := range suspects[:min(len(suspects), mostSuspects)] {
-		if pod := podTrouble(ctx, cluster, b.Namespace, s); pod != nil {
+	const maxSuspects = 10
+	for _, s := range suspects[:min(len(suspects), maxSuspects)] {
+		if pod := findPodProblem(ctx, cluster, b.Namespace, s); pod != nil {
 			r.Cause.Resource, r.Cause.Pod = s.Name, pod
 			if !aboutRollback {
 				r.Cause.Message = fmt.Sprintf("resource %q: %s", s.Name, s.Message)

@@ -12,10 +12,10 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// deepest is where the tree stops indenting, so that a long chain fits the screen.
-const deepest = 8
+// maxIndent is where the tree stops indenting, so that a long chain fits the screen.
+const maxIndent = 8
 
-var looks = map[string]struct {
+var styles = map[string]struct {
 	mark   string
 	colour terminal.Colour
 }{
@@ -31,7 +31,7 @@ var looks = map[string]struct {
 
 // Headline gives the Bundle's state, then the root cause and its fix.
 func (r Report) Headline(s terminal.Screen) string {
-	out := fmt.Sprintf("%s %s is %s", cmp.Or(r.Kind, v1.BundleKind.Kind), terminal.Plain(path.Join(r.Namespace, r.Name)), s.Paint(looks[r.State].colour, r.State))
+	out := fmt.Sprintf("%s %s is %s", cmp.Or(r.Kind, v1.BundleKind.Kind), terminal.Plain(path.Join(r.Namespace, r.Name)), s.Paint(styles[r.State].colour, r.State))
 	if r.TemplateRevision != 0 {
 		out += fmt.Sprintf(" at revision %d of its template", r.TemplateRevision)
 	}
@@ -128,7 +128,7 @@ func (t *tree) branch(r v1.ResourceStatus, lead, indent string, depth int) {
 		if i == len(r.DependsOn)-1 {
 			fork, rail = "└─", "  "
 		}
-		if depth >= deepest {
+		if depth >= maxIndent {
 			rail = ""
 		}
 		if need, ok := t.byName[name]; ok {
@@ -138,13 +138,13 @@ func (t *tree) branch(r v1.ResourceStatus, lead, indent string, depth int) {
 }
 
 func (t *tree) line(r v1.ResourceStatus, lead, suffix string) {
-	look := looks[string(r.State)]
+	style := styles[string(r.State)]
 	object := ""
 	if r.Kind != "" {
 		object = "  " + t.screen.Paint(terminal.Faint, terminal.Plain(r.Kind+"/"+r.ObjectName))
 	}
-	fmt.Fprintf(&t.out, "%s%s %s%s  %s%s\n", lead, t.screen.Paint(look.colour, look.mark), t.screen.Paint(terminal.Bold, terminal.Plain(r.Name)),
-		object, t.screen.Paint(look.colour, terminal.Plain(string(r.State))), suffix)
+	fmt.Fprintf(&t.out, "%s%s %s%s  %s%s\n", lead, t.screen.Paint(style.colour, style.mark), t.screen.Paint(terminal.Bold, terminal.Plain(r.Name)),
+		object, t.screen.Paint(style.colour, terminal.Plain(string(r.State))), suffix)
 }
 
 func (t *tree) note(indent, message string) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"sheaf.dev/sheaf/internal/bundle/graph"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/podspec"
 )
@@ -171,7 +172,7 @@ func (o *object) guards(matches func(group, resource string) bool) bool {
 	return false
 }
 
-// serves reports whether a Service or a workload is the backend of a webhook. With no packed Service to tell, any lasting workload may be.
+// serves reports whether a Service or a workload is the backend of a webhook. With no packed Service to tell, any workload of the apps group may be.
 func (d orderer) serves(backend, webhook *object) bool {
 	known := false
 	for _, hook := range mapsAt(webhook.Object, "webhooks") {
@@ -182,9 +183,8 @@ func (d orderer) serves(backend, webhook *object) bool {
 				continue
 			}
 			selector, _, _ := unstructured.NestedStringMap(service.Object, "spec", "selector")
-			podLabels, _, _ := unstructured.NestedStringMap(backend.Object, "spec", "template", "metadata", "labels")
 			known = known || len(selector) > 0
-			if backend == service || len(selector) > 0 && backend.GetNamespace() == service.GetNamespace() && labels.SelectorFromSet(selector).Matches(labels.Set(podLabels)) {
+			if backend == service || len(selector) > 0 && backend.GetNamespace() == service.GetNamespace() && labels.SelectorFromSet(selector).Matches(labels.Set(pdb.PodLabels(&backend.Unstructured))) {
 				return true
 			}
 		}

@@ -72,8 +72,8 @@ func (o *object) readStage() (leftOut string, err error) {
 // runs reports whether the object is a hook that runs to its end.
 func (o *object) runs() bool { return o.hook && o.is("Job.batch", "Pod") }
 
-// shapeRun gives a hook that runs the policies that make it behave as it did.
-func (o *object) shapeRun(r *v1.Resource) {
+// setHookPolicies makes a Job or Pod that was a hook behave as it did.
+func (o *object) setHookPolicies(r *v1.Resource) {
 	if !o.runs() {
 		return
 	}

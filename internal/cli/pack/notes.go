@@ -50,8 +50,8 @@ func (n note) String() string {
 	return text
 }
 
-// assess notes what an object in the Bundle needs.
-func (p *packer) assess(o *object, optedIn sets.Set[schema.GroupKind]) {
+// noteNeeds notes what an object in the Bundle needs.
+func (p *packer) noteNeeds(o *object, optedIn sets.Set[schema.GroupKind]) {
 	builtin := kube.BuiltinGroup(o.kind.Group)
 	allowed := !builtin || access.Allowed.Has(schema.GroupResource{Group: o.kind.Group, Resource: o.resource})
 	if p.ServiceAccount == "" && (!allowed || o.clusterScoped || o.GetNamespace() != "") {

@@ -74,12 +74,13 @@ func Pack(docs []manifest.Document, o Options) (Result, error) {
 	return r, err
 }
 
-// read picks the objects that go on, and tidies them.
+// read picks the objects that can be packed, and tidies them.
 func (p *packer) read(docs []manifest.Document) error {
 	hooks := sets.New[id]()
 	for _, doc := range docs {
 		o := &object{Document: doc, kind: doc.GroupVersionKind().GroupKind()}
-		switch hook, err := o.readStage(); {
+		hook, err := o.readStage()
+		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %s %s: %w", o.At(""), o.GetKind(), o.GetName(), err)
 		case hook != "":
@@ -148,7 +149,7 @@ func (p *packer) separate() (beside []runtime.Object, err error) {
 	}
 	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.beside && o.isCRD() })
 	for _, o := range p.objects {
-		p.assess(o, optedIn)
+		p.noteNeeds(o, optedIn)
 		if o.is("Namespace") && p.early.Has(o.GetName()) {
 			beside = append(beside, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}})
 		}
@@ -204,7 +205,7 @@ func (p *packer) resource(o *object) v1.Resource {
 	if installer.Keeps(&o.Unstructured) && !o.runs() || plan.HoldsData(o.kind) || r.Adopt && inventory.DeletesContents(o.kind) {
 		r.DeletionPolicy = v1.DeletionRetain
 	}
-	o.shapeRun(&r)
+	o.setHookPolicies(&r)
 	data, _ := json.Marshal(reference.Escape(o.Object)) // What was decoded from JSON encodes.
 	r.Spec.Object = &runtime.RawExtension{Raw: data}
 	return r

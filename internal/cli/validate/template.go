@@ -71,7 +71,7 @@ var (
 	lastField = regexp.MustCompile(`[^.]*$`)
 )
 
-// checkLiterals holds what the template's Bundle and its built-in objects have apart from expressions against their types.
+// checkLiterals checks the template's Bundle and its built-in objects against their Go types. It skips values with an expression.
 func (c *checker) checkLiterals() {
 	at := field.NewPath("spec", "bundle")
 	written, _, _ := unstructured.NestedFieldNoCopy(c.doc.Object, "spec", "bundle")

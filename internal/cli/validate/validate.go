@@ -45,8 +45,8 @@ func (f Error) Error() string {
 
 var otherKinds = []string{v1.NodeDrainKind.Kind, v1.PodMoveKind.Kind, v1.BundleTemplateKind.Kind, v1.BundleTemplateRevisionKind.Kind}
 
-// Concerns reports whether a document is meant to be a Bundle, even if it says so wrongly.
-func Concerns(doc manifest.Document) bool {
+// MeantAsBundle reports whether a document is meant to be a Bundle, even if it says so wrongly.
+func MeantAsBundle(doc manifest.Document) bool {
 	gvk := doc.GroupVersionKind()
 	return gvk.Group == v1.GroupVersion.Group && !slices.Contains(otherKinds, gvk.Kind) ||
 		gvk.Kind == v1.BundleKind.Kind && (gvk.Group == "" || gvk.Group == "smith.atlassian.com")
@@ -132,7 +132,7 @@ func (c *checker) checkObject(r *plan.Resource) {
 	c.checkKind(sample, at, prefix)
 }
 
-// checkKind holds an object of a built-in kind against its Go type, and the metadata of any other.
+// checkKind checks an object of a built-in kind against its Go type, and the metadata of any other.
 func (c *checker) checkKind(sample map[string]any, at *field.Path, prefix string) {
 	kind := (&unstructured.Unstructured{Object: sample}).GroupVersionKind()
 	types := scheme.Scheme.KnownTypes(kind.GroupVersion())
