@@ -19,6 +19,7 @@ func WithMovingPods(live *unstructured.Unstructured, moving int64) *unstructured
 		return live
 	}
 	adjusted := live.DeepCopy()
+	adjusted.SetResourceVersion("") // The result of a rule on this status must not be remembered for the real one.
 	status, _ := adjusted.Object["status"].(map[string]any) // It has a generation.
 	for _, field := range []string{"replicas", "updatedReplicas", "readyReplicas", "availableReplicas"} {
 		status[field] = wanted
