@@ -45,11 +45,13 @@ func TestAnEditThatCollidesWithTheManifestIsRemovedAndOtherEditsStay(t *testing.
 func TestACollisionWithAControllersFieldIsAConflict(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	w.bundle("app", serviceOf("front", "ports: [{name: http, port: 80}]"))
+	w.bundle("app", serviceOf("front", "ports: [{name: http, port: 80}]"), configMapOf("scraper", "80", "front"))
 	w.awaitReady("app")
 	w.kubectl("patch", "service", "front", "--field-manager=mesh", "-p", `{"spec": {"ports": [{"name": "metrics", "port": 15090}]}}`)
-	w.bundle("app", serviceOf("front", "ports: [{name: http, port: 80}, {name: metrics, port: 9090}]"))
+	w.bundle("app", serviceOf("front", "ports: [{name: http, port: 80}, {name: metrics, port: 9090}]"), configMapOf("scraper", "9090", "front"))
 	w.awaitStalled("app", v1.ReasonFieldConflict, "mesh", "spec.ports[15090/TCP]", "remove that field")
+	w.awaitState("app", "scraper", v1.StateBlocked, v1.ReasonDependenciesNotReady, "waiting for front")
+	assert.Equal(t, "80", w.field("ConfigMap/scraper", ".data.key"))
 	w.kubectl("patch", "service", "front", "-p", `{"spec": {"ports": [{"$patch": "delete", "port": 15090}]}}`)
 	w.awaitReady("app")
 

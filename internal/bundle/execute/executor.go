@@ -169,6 +169,7 @@ func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target
 // takeSteps plans a resource and acts, until the plan has nothing more to do or a request fails.
 func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, facts plan.Facts) plan.Outcome {
 	o := plan.Outcome{Record: facts.Record}
+	var write *plan.Write
 	err := x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (again bool, err error) {
 		if !x.Plan.Bundle.Spec.Suspend {
 			live, err = x.restore(ctx, t, &facts.Record, live)
@@ -178,7 +179,7 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 		}
 		facts.Live, facts.Now = live, x.Requests.Now()
 		step := r.Next(facts)
-		o, facts.Record.ChangedIn = step.Outcome, step.Record.ChangedIn
+		o, write, facts.Record.ChangedIn = step.Outcome, step.Write, step.Record.ChangedIn
 		switch {
 		case step.Release:
 			return true, x.release(ctx, t, live, step.Owners)
@@ -211,9 +212,9 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 	case err == nil:
 		return x.Requests.reportConflict(t.Key, o)
 	case facts.Live == nil:
-		return r.Refused(facts, o, x.suggestReplaces(r, verdictOf(err)))
+		return r.Refused(facts, o, write, x.suggestReplaces(r, verdictOf(err)))
 	}
-	return r.Refused(facts, o, verdictOf(err))
+	return r.Refused(facts, o, write, verdictOf(err))
 }
 
 func (x *Executor) authorize(ctx context.Context, t Target) error {

@@ -179,10 +179,10 @@ func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) O
 	return r.judge(f, s)
 }
 
-// Refused completes a step whose write has not happened. A wait counts against the resource's timeout.
-func (r *Resource) Refused(f Facts, o Outcome, why verdict.Verdict) Outcome {
-	// Dependents can use an object although another client keeps changing it.
-	o.Open = why.Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady
+// Refused completes a step whose write, which may be nil, has not happened. A wait counts against the resource's timeout.
+func (r *Resource) Refused(f Facts, o Outcome, w *Write, why verdict.Verdict) Outcome {
+	// Dependents can use an object although another client keeps changing it, but not one that has never had its new spec.
+	o.Open = why.Reason == v1.ReasonFieldConflict && o.Record.Tracking.WasReady && w != nil && w.Action == Repair
 	if why.State == v1.StateInProgress {
 		return r.withTimeout(f, o, why)
 	}
