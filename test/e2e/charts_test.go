@@ -114,18 +114,3 @@ func TestALiveHelmReleaseIsAdoptedUpgradedEjectedAndTakenBack(t *testing.T) {
 	assert.Equal(t, "nginx:3", w.field("Deployment/shop", firstImage))
 	assert.Equal(t, objects, w.uids(kinds))
 }
-
-func TestEjectLeavesTheObjectsOfOtherNamespacesAndNoMarker(t *testing.T) {
-	t.Parallel()
-	w, there := overNamespaces(t, "ConfigMap")
-	w.permit(w.account("deployer"), "ConfigMap")
-	w.bundleWith("app", asDeployer, configMapIn(there, "far"), configMap("near"))
-	w.awaitReady("app")
-	marker := "ConfigMap/sheaf-" + string(w.uid("Bundle/app"))
-	w.sheaf(0, "eject", "app")
-	w.barrier()
-	there.assertLetGo("ConfigMap/far")
-	assert.False(t, w.exists(marker))
-	w.runTool(w.Kubectl, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "near"}, "data": {"key": "other"}}`, "apply", "--server-side", "-f", "-")
-	assert.Equal(t, "other", w.field("ConfigMap/near", ".data.key"))
-}

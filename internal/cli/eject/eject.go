@@ -37,22 +37,41 @@ const (
 	suspendTimeout = 15 * time.Second
 )
 
+var errDeleted = errors.New("the Bundle is being deleted")
+
 type ejection struct {
 	client.Client
 	bundle *v1.Bundle
+	dryRun bool
 	report func(object, action string)
 }
 
 // Eject releases a Bundle's objects, and deletes the Bundle with what Sheaf made for it. Each step can be repeated.
 func Eject(ctx context.Context, cluster client.Client, b *v1.Bundle, dryRun bool, report func(object, action string)) error {
-	e := ejection{cluster, b, report}
+	e := ejection{cluster, b, dryRun, report}
 	if dryRun {
 		e.Client = client.NewDryRunClient(cluster)
 	}
+	begin := e.releaseAndDelete
+	if b.DeletionTimestamp != nil {
+		begin = e.checkReleased
+	}
+	if err := begin(ctx); err != nil {
+		return err
+	}
+	if err := e.finishDeletion(ctx); err != nil {
+		return err
+	}
+	report("Bundle "+b.Name, "deleted")
+	// The marker goes last: while the Bundle exists, it tells the controller not to delete the objects in other namespaces.
+	return e.remove(ctx, &corev1.ConfigMap{}, "sheaf-"+string(b.UID))
+}
+
+func (e ejection) releaseAndDelete(ctx context.Context) error {
 	if err := e.check(); err != nil {
 		return err
 	}
-	if !dryRun {
+	if !e.dryRun {
 		if err := e.suspend(ctx); err != nil {
 			return err
 		}
@@ -60,15 +79,26 @@ func Eject(ctx context.Context, cluster client.Client, b *v1.Bundle, dryRun bool
 	if err := errors.Join(e.releaseObjects(ctx), e.deleteHistory(ctx)); err != nil {
 		return fmt.Errorf("%w\nthe Bundle stays, suspended; fix that, and run the command again", err)
 	}
-	if err := e.Delete(ctx, b, client.Preconditions{UID: &b.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan)); err != nil {
-		return err
+	return e.Delete(ctx, e.bundle, client.Preconditions{UID: &e.bundle.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+}
+
+// checkReleased lets the command go on with a deleted Bundle only if an earlier run has released all its objects.
+func (e ejection) checkReleased(ctx context.Context) error {
+	released := func(_ context.Context, obj client.Object) error {
+		if obj.GetAnnotations()[annotationEjected] != e.bundle.Name || obj.GetLabels()[v1.LabelBundleUID] != "" {
+			return errDeleted
+		}
+		return nil
 	}
-	if err := e.finishDeletion(ctx, dryRun); err != nil {
-		return err
+	if !e.bundle.Spec.Suspend {
+		return errDeleted
 	}
-	report("Bundle "+b.Name, "deleted")
-	// The marker goes last: while the Bundle exists, it tells the controller not to delete the objects in other namespaces.
-	return e.remove(ctx, &corev1.ConfigMap{}, "sheaf-"+string(b.UID))
+	for _, r := range inventory.Records(e.bundle.Status) {
+		if err := e.withObject(ctx, r, released); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e ejection) check() error {
@@ -77,7 +107,7 @@ func (e ejection) check() error {
 	case owner != nil:
 		return fmt.Errorf("the Bundle belongs to %s %s, which would create it again; first delete that with --cascade=orphan, or eject it", owner.Kind, owner.Name)
 	case b.DeletionTimestamp != nil:
-		return errors.New("the Bundle is being deleted")
+		return errDeleted
 	case slices.ContainsFunc(b.Status.Resources, func(r v1.ResourceStatus) bool { return r.Expansion.UID != "" }):
 		return errors.New("a StatefulSet is being replaced while its claims grow; wait until that has finished")
 	}
@@ -111,14 +141,25 @@ func (e ejection) releaseObjects(ctx context.Context) error {
 	}
 	for _, b := range s.DisruptionBudgets {
 		act := e.delete
-		if _, workload, _ := strings.Cut(b.Workload, "/"); b.Name != pdb.Name(workload) {
-			act = e.release // It was adopted.
+		if e.mayBeAdopted(b) {
+			act = e.release
 		}
 		if b.UID != "" {
 			errs = append(errs, e.withObject(ctx, inventory.OfPDB(b), act))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// mayBeAdopted reports whether a PodDisruptionBudget may have been the user's own. Such a one can have the generated name.
+func (e ejection) mayBeAdopted(b v1.BudgetStatus) bool {
+	spec := e.bundle.Spec
+	settings := spec.DisruptionBudget
+	if at := slices.IndexFunc(spec.Resources, func(r v1.Resource) bool { return r.Name == b.Resource }); at >= 0 {
+		settings = cmp.Or(spec.Resources[at].DisruptionBudget, settings)
+	}
+	_, workload, _ := strings.Cut(b.Workload, "/")
+	return b.Name != pdb.Name(workload) || settings != nil && settings.Adopt
 }
 
 // withObject calls act with a record's object, if that exists and is the Bundle's.
@@ -192,10 +233,10 @@ func (e ejection) deleteHistory(ctx context.Context) (err error) {
 }
 
 // finishDeletion removes Sheaf's finalizer, since its cleanup has nothing to do and may not be running, and waits until the Bundle is gone.
-func (e ejection) finishDeletion(ctx context.Context, dryRun bool) error {
+func (e ejection) finishDeletion(ctx context.Context) error {
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
 		var b v1.Bundle
-		if err := e.Get(ctx, client.ObjectKeyFromObject(e.bundle), &b); err != nil || dryRun || b.UID != e.bundle.UID {
+		if err := e.Get(ctx, client.ObjectKeyFromObject(e.bundle), &b); err != nil || e.dryRun || b.UID != e.bundle.UID {
 			return true, client.IgnoreNotFound(err)
 		}
 		before := b.DeepCopy()
