@@ -18,7 +18,7 @@ var generated embed.FS
 var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
-		"5da666476c8199a1",
+		"fe7d77cfcc71c783",
 	},
 	"BundleTemplate": {
 		"c009b39c3601ddef",
@@ -31,7 +31,7 @@ var history = map[string][]string{
 	},
 	"NodeDrain": {
 		"280168870b0cb458",
-		"6987819f385eabb5",
+		"8b5153d559b89afd",
 	},
 }
 

@@ -298,7 +298,7 @@ spec:
                         and digits, once. A key that has a value keeps it.
                       items:
                         description: GeneratedKey is a key of a Secret whose value
-                          Sheaf draws.
+                          Sheaf generates.
                         properties:
                           key:
                             description: Key is its name in the Secret's data.

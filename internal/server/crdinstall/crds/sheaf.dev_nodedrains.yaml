@@ -327,9 +327,9 @@ spec:
                 description: Surges are the Deployments that have, or had, an extra
                   pod.
                 items:
-                  description: Surge reports on the move of a pod. One with no Pod
-                    is an earlier release's, which scaled the Deployment and must
-                    restore its count.
+                  description: |-
+                    Surge reports on the move of a pod. An entry with no Pod was stored by a version of Sheaf that
+                    scaled the Deployment instead, and Sheaf restores that Deployment's replica count.
                   properties:
                     declared:
                       description: Declared is the count that the Bundle declared.

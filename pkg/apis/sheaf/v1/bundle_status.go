@@ -278,11 +278,11 @@ type BudgetState string
 
 // States of a PodDisruptionBudget.
 const (
-	// BudgetManaged means that Sheaf keeps a budget for the workload.
+	// BudgetManaged means that Sheaf keeps a PodDisruptionBudget for the workload.
 	BudgetManaged BudgetState = "Managed"
-	// BudgetDeferred means that another budget covers the pods, or has the name.
+	// BudgetDeferred means that another PodDisruptionBudget covers the pods, or has the name.
 	BudgetDeferred BudgetState = "Deferred"
-	// BudgetDisabled means that the spec turns the budget off.
+	// BudgetDisabled means that the spec turns the PodDisruptionBudget off.
 	BudgetDisabled BudgetState = "Disabled"
 )
 

@@ -217,7 +217,8 @@ const (
 	SurgeExpired SurgeState = "Expired"
 )
 
-// Surge reports on the move of a pod. One with no Pod is an earlier release's, which scaled the Deployment and must restore its count.
+// Surge reports on the move of a pod. An entry with no Pod was stored by a version of Sheaf that
+// scaled the Deployment instead, and Sheaf restores that Deployment's replica count.
 type Surge struct {
 	// Namespace is the Deployment's namespace.
 	Namespace string `json:"namespace"`

@@ -95,7 +95,7 @@ type Resource struct {
 	Spec ResourceSpec `json:"spec"`
 }
 
-// GeneratedKey is a key of a Secret whose value Sheaf draws.
+// GeneratedKey is a key of a Secret whose value Sheaf generates.
 type GeneratedKey struct {
 	// Key is its name in the Secret's data.
 	// +kubebuilder:validation:MaxLength=253
