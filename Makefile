@@ -34,8 +34,9 @@ demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ct
 	$(BUILD) -o bin/ ./test/demo ./examples/webapp/operator
 	bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
+# -race would also check every use of package unsafe, which slows the libraries. Sheaf does not use that package.
 test: kube $(HELM) ## Run every test that needs no real node, with the race detector
-	go test -race -count=1 -timeout=45m ./...
+	go test -race -gcflags=all=-d=checkptr=0 -count=1 -timeout=45m ./...
 
 test-unit: ## Run the tests that need no cluster
 	go test -count=1 $$(go list ./internal/... ./pkg/... | grep -v /testcluster)

@@ -44,6 +44,7 @@ func (p *pool) awaitEmptied(node int) {
 func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, privateCluster(t))
+	p.large = true
 	p.grantDrain()
 	p.controller = p.start(drainFlags...)
 	p.addNodes(10)

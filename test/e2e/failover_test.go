@@ -47,6 +47,7 @@ func (w *world) leaderAndStandby() (leader, standby *controller) {
 func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 	const bundles, beforeCrash = 100, 75
 	w := newWorld(t)
+	w.large = true
 
 	// The leader gets so many objects through, and hangs on the rest. The gate stays shut
 	// until the takeover: a write that outlives its client is stored, but not logged as a 201.

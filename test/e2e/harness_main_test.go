@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,7 +26,10 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-const repoRoot = "../.."
+const (
+	repoRoot  = "../.."
+	gcPercent = 300
+)
 
 var (
 	// shared is the cluster of every test that does not start its own.
@@ -39,6 +44,11 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	flag.Parse()
+	// The tests and every program that they start trade memory for time.
+	debug.SetGCPercent(gcPercent)
+	if err := os.Setenv("GOGC", strconv.Itoa(gcPercent)); err != nil {
+		log.Fatal(err)
+	}
 	if err := run(m); err != nil {
 		log.Fatal(err)
 	}
@@ -71,9 +81,10 @@ func run(m *testing.M) (err error) {
 	return nil
 }
 
-// build compiles a program of this module into binDir, with the race detector.
+// build compiles a program of this module into binDir, with the race detector. The flags are
+// those of "make test", so that the two share their compiled packages.
 func build(ctx context.Context, pkg string) error {
-	cmd := exec.CommandContext(ctx, "go", "build", "-race", "-o", filepath.Join(binDir, filepath.Base(pkg)), pkg)
+	cmd := exec.CommandContext(ctx, "go", "build", "-race", "-gcflags=all=-d=checkptr=0", "-o", filepath.Join(binDir, filepath.Base(pkg)), pkg)
 	cmd.Dir = repoRoot
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
@@ -105,7 +116,7 @@ func startCluster(ctx context.Context, nodes int) (_ *cluster, err error) {
 		return nil, err
 	}
 	cfg := rest.CopyConfig(started.Config)
-	cfg.WarningHandler = rest.NoWarnings{}
+	cfg.WarningHandler, cfg.DisableCompression = rest.NoWarnings{}, true
 	c := &cluster{Cluster: started, client: kubernetes.NewForConfigOrDie(cfg), dynamic: dynamic.NewForConfigOrDie(cfg)}
 	if err := errors.Join(c.discover(), c.installRoles(ctx)); err != nil {
 		return nil, errors.Join(err, c.Stop())

@@ -44,7 +44,7 @@ func (w *world) spawn(program string, args ...string) *process {
 
 	p := &process{w: w, cmd: exec.CommandContext(w.ctx, filepath.Join(binDir, program), args...), logPath: out.Name(), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = out, out, childAttributes
-	p.cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "KUBE_CACHE_MUTATION_DETECTOR=true")
+	p.cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", fmt.Sprint("KUBE_CACHE_MUTATION_DETECTOR=", !w.large))
 	require.NoError(w.t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // ProcessState has the outcome.

@@ -67,6 +67,7 @@ func (w *world) admit() {
 	config, err := clientcmd.LoadFromFile(w.kubeconfig)
 	require.NoError(w.t, err)
 	config.Contexts[config.CurrentContext].Namespace = w.ns
+	config.Clusters[config.Contexts[config.CurrentContext].Cluster].DisableCompression = true
 	require.NoError(w.t, clientcmd.WriteToFile(*config, w.kubeconfig))
 
 	for _, o := range w.grants {

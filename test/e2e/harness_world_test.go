@@ -50,6 +50,9 @@ type world struct {
 	kinds            map[string]kind
 	barriers         int
 	deniesKinds      bool
+	// large turns the cache mutation detector off. Every second it compares each version of each
+	// cached object with a copy, which takes a whole core if those are many or large.
+	large bool
 	// controllers are all that were launched. Copies of the world share the list.
 	controllers *[]*controller
 }
@@ -64,6 +67,15 @@ func newWorld(t *testing.T) *world {
 func running(t *testing.T) *world {
 	t.Helper()
 	w := newWorld(t)
+	w.start()
+	return w
+}
+
+// runningLarge is running for a test of many or large objects.
+func runningLarge(t *testing.T) *world {
+	t.Helper()
+	w := newWorld(t)
+	w.large = true
 	w.start()
 	return w
 }
@@ -208,10 +220,15 @@ func printPath(t require.TestingT, obj *unstructured.Unstructured, path string) 
 	return out.String()
 }
 
-// eventually repeats check until its assertions hold.
+// eventually repeats check until its assertions hold. It checks less often in a
+// long wait, to leave the processor to what it is waiting for.
 func (w *world) eventually(check func(*assert.CollectT)) {
 	w.t.Helper()
-	require.EventuallyWithT(w.t, check, patience, tick)
+	start := time.Now()
+	require.EventuallyWithT(w.t, func(c *assert.CollectT) {
+		time.Sleep(min(time.Since(start)/5, 5*tick))
+		check(c)
+	}, patience, tick)
 }
 
 func (w *world) awaitObject(id string) (obj *unstructured.Unstructured) {

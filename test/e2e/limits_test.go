@@ -45,7 +45,7 @@ func (w *world) createRaw(kindName, body string) {
 
 func TestValuesThatMultiplyAreRefusedBeforeTheyAreBuilt(t *testing.T) {
 	t.Parallel()
-	w := running(t)
+	w := runningLarge(t)
 	start := []string{configMapOf("small", strings.Repeat("x", 1000)), repeater("large", "small", 900)}
 	copies := slices.Clone(start)
 	for i := range 100 {
@@ -106,7 +106,7 @@ func TestCostlyExpressionsStallOnlyTheirBundle(t *testing.T) {
 
 func TestLargeBundlesOfOrdinaryShapeMeetNoLimit(t *testing.T) {
 	t.Parallel()
-	w := running(t)
+	w := runningLarge(t)
 	resources := []string{configMap("source")}
 	for i := range 50 {
 		references := make([]v1.Reference, 20)
@@ -129,7 +129,7 @@ func TestLargeBundlesOfOrdinaryShapeMeetNoLimit(t *testing.T) {
 
 func TestTheStatusOfALargeBundleFitsWhateverTheServerSays(t *testing.T) {
 	t.Parallel()
-	w := running(t)
+	w := runningLarge(t)
 	var refusing atomic.Bool
 	w.webhook(func(*admissionRequest) admissionResponse {
 		if refusing.Load() {
@@ -153,7 +153,7 @@ func TestTheStatusOfALargeBundleFitsWhateverTheServerSays(t *testing.T) {
 
 func TestABundleWhoseInventoryCannotBeStoredSaysSoAndWritesNothing(t *testing.T) {
 	t.Parallel()
-	w := running(t)
+	w := runningLarge(t)
 	var bulky, dense, names []string
 	for i := range 500 {
 		bulky = append(bulky, configMapOf(fmt.Sprint("c", i), strings.Repeat("x", 2900)))
@@ -173,7 +173,7 @@ func TestABundleWhoseInventoryCannotBeStoredSaysSoAndWritesNothing(t *testing.T)
 
 func TestAReadyBundleThatGrowsToTheBrimStopsSayingReady(t *testing.T) {
 	t.Parallel()
-	w := running(t)
+	w := runningLarge(t)
 	w.bundle("app", configMap("first"))
 	w.awaitReady("app")
 	// The largest spec that the server takes leaves no room for a longer status.

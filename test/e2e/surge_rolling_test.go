@@ -24,6 +24,7 @@ func (p *pool) webhookCalls() []string {
 // It runs alone: a webhook that other tests starve times out, and then lets evictions through.
 func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
 	p := newPool(t, privateCluster(t))
+	p.large = true
 	p.grantDrain()
 	leader := p.startSurge("--leader-elect")
 	p.addNodes(10)

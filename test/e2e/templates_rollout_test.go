@@ -64,6 +64,8 @@ func TestThreeRevisionsOverTwoHundredInstancesWithTheControllerKilledOnTheWay(t 
 	t.Parallel()
 	const instances, maxConcurrent = 200, 25
 	p := newPlatform(t, 3)
+	p.large = true
+	p.restart()
 	// A bare pod for each instance is the least that has an image, and a readiness that the cluster reports.
 	release := func(tag, inputs string) string {
 		pod := resource("pod", fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: "!{instance.metadata.name}"}, spec: {%s}}`, podSpec))
