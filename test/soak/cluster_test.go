@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"sheaf.dev/sheaf/internal/server/crdinstall"
@@ -94,6 +96,7 @@ func startCluster(t *testing.T) *cluster {
 
 // prepare creates the namespaces, the service accounts and the StorageClass.
 func (c *cluster) prepare() {
+	log.SetLogger(logr.Discard()) // Without a logger, the client prints a stack trace.
 	admin, err := client.New(c.Config, client.Options{})
 	require.NoError(c.t, err)
 	binding := &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: account}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"}}

@@ -36,6 +36,9 @@ func finishRollback(w *world) {
 	w.awaitField(configMapKind, "settings", "data.key", "good")
 	releaseWithHistory(w, "fixed")
 	assert.Len(w.t, w.awaitReady().History, 2)
+	releaseWithHistory(w, "bad")
+	w.awaitCondition(v1.ConditionStalled, v1.ReasonRolledBack)
+	w.awaitField(configMapKind, "settings", "data.key", "fixed")
 	w.assertKept(configMapKind, "settings")
 }
 
