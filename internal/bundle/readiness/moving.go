@@ -19,7 +19,8 @@ func WithMovingPods(live *unstructured.Unstructured, moving int64) *unstructured
 		return live
 	}
 	adjusted := live.DeepCopy()
-	adjusted.SetResourceVersion("") // The result of a rule on this status must not be remembered for the real one.
+	// The result of a rule on this status must not be remembered for the real one.
+	adjusted.SetResourceVersion("")
 	status, _ := adjusted.Object["status"].(map[string]any) // It has a generation.
 	for _, field := range []string{"replicas", "updatedReplicas", "readyReplicas", "availableReplicas"} {
 		status[field] = wanted
