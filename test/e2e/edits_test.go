@@ -98,6 +98,29 @@ func TestWhatPeopleAddIsNamedUnderKeepAndRemovedUnderRevert(t *testing.T) {
 	assert.Empty(t, w.cost(func() { w.nudge("app") }))
 }
 
+func TestAServerSideApplyOfStringDataIsAnEdit(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	login := resource("login", `{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: app, host: db}}`)
+	login = having(login, "generate: [{key: password}]", "ignoreFields: [/stringData/host]")
+	w.bundle("app", login)
+	w.awaitReady("app")
+
+	edit := func(stringData string) {
+		w.runTool(w.Kubectl, `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": `+stringData+`}`, "apply", "--server-side", "-f", "-")
+	}
+	edit(`{"user": "root", "host": "a", "password": "b", "debug": "c"}`)
+	w.awaitField("Secret/login", ".data.user", "YXBw")
+	w.awaitWarning(v1.ReasonRepaired, "Secret login: kubectl changed data.user")
+	w.awaitSheaf([]string{"status", "app"}, "data.debug (kubectl)", "is Ready")
+	assert.JSONEq(t, `{"user": "YXBw", "host": "YQ==", "password": "Yg==", "debug": "Yw=="}`, w.field("Secret/login", ".data"))
+
+	w.bundleWith("app", revert, login)
+	w.awaitReady("app")
+	assert.JSONEq(t, `{"user": "YXBw", "host": "YQ==", "password": "Yg=="}`, w.field("Secret/login", ".data"))
+	assert.Empty(t, w.cost(func() { w.nudge("app") }))
+}
+
 func TestAnOrdinaryRepairCostsOneWriteAndOneEvent(t *testing.T) {
 	t.Parallel()
 	w := running(t)

@@ -21,7 +21,11 @@ func entries(obj *unstructured.Unstructured) []entry {
 	items, _ := field.([]any)
 	out := make([]entry, 0, len(items))
 	for _, item := range items {
-		if e, ok := item.(map[string]any); ok {
+		e, ok := item.(map[string]any)
+		switch {
+		case ok && isSecret(obj):
+			out = append(out, entry(e).foldStringData())
+		case ok:
 			out = append(out, e)
 		}
 	}

@@ -27,6 +27,9 @@ func (r *Resource) manualEdits(f Facts, extras []*drift.Extra) []*drift.Extra {
 	if f.Kind.Replicas != nil {
 		exempt = append(exempt, f.Kind.Replicas)
 	}
+	for _, key := range r.generatedKeys(f.Record, f.Live) {
+		exempt = append(exempt, []string{"data", key})
+	}
 	return slices.DeleteFunc(slices.Clone(extras), func(e *drift.Extra) bool {
 		keys := e.Path.Keys()
 		ours := keys[0] == "metadata" && strings.HasPrefix(keys[len(keys)-1], v1.GroupVersion.Group+"/")

@@ -120,7 +120,8 @@ func (r *Resource) patchOwnership(f Facts, o Outcome, wanted *unstructured.Unstr
 
 // decide returns the write that makes live what is wanted, or nil if it is.
 func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, p preserved, now time.Time) *Write {
-	w := &Write{Action: Create, Object: wanted, Annotations: drift.NewAnnotations(drift.Digest(p.strip(wanted)), now), masked: p.masked()}
+	declared := p.strip(wanted)
+	w := &Write{Action: Create, Object: wanted, Annotations: drift.NewAnnotations(drift.Digest(declared), now), masked: p.masked()}
 	if live == nil {
 		wanted.SetResourceVersion(absent)
 		w.Annotations.SetOn(wanted)
@@ -131,7 +132,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, p preserved,
 	if last := drift.AnnotationsOf(live, t); last.Digest == w.Annotations.Digest && last.Revision != "" {
 		w.Annotations = last
 		if last.Revision == t.Revision {
-			if !p.edited && drift.Fields(live, w.masked...) == t.Fields {
+			if !p.edited && drift.Fields(live, w.masked...) == t.Fields && !drift.SecretOverwritten(live, declared) {
 				return nil
 			}
 			w.Action = Repair

@@ -1,0 +1,53 @@
+package drift
+
+import (
+	"bytes"
+	"encoding/base64"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// A server-side apply of a Secret's stringData changes its data, but the server records only
+// that the client manages stringData. The field managers of data stay as they were.
+
+func isSecret(obj *unstructured.Unstructured) bool {
+	return obj.GetKind() == "Secret" && obj.GetAPIVersion() == "v1"
+}
+
+// foldStringData returns a Secret's entry as it would be if its manager had applied data.
+func (e entry) foldStringData() entry {
+	plain, found := e.fields()["f:stringData"].(map[string]any)
+	if !found {
+		return e
+	}
+	data, fields, folded := maps.Clone(plain), maps.Clone(e.fields()), maps.Clone(e)
+	encoded, _ := fields["f:data"].(map[string]any)
+	maps.Copy(data, encoded)
+	delete(fields, "f:stringData")
+	fields["f:data"], folded["fieldsV1"] = data, fields
+	return folded
+}
+
+// SecretOverwritten reports whether live is a Secret in which another client has given a wanted key another value.
+// A key that no other client has set is not compared, since a webhook may change what Sheaf sends.
+func SecretOverwritten(live *unstructured.Unstructured, wanted map[string]any) bool {
+	if !isSecret(live) {
+		return false
+	}
+	data, _ := wanted["data"].(map[string]any)
+	for key, value := range data {
+		path := Field("data", key)
+		if Shared(live, path) && !bytes.Equal(decoded(value), decoded(path.Get(live.Object))) {
+			return true
+		}
+	}
+	return false
+}
+
+// decoded is needed because the server accepts base64 with line breaks, and returns it without.
+func decoded(value any) []byte {
+	text, _ := value.(string)
+	data, _ := base64.StdEncoding.DecodeString(text) // The server names a value that is not base64.
+	return data
+}
