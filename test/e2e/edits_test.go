@@ -106,10 +106,8 @@ func TestAServerSideApplyOfStringDataIsAnEdit(t *testing.T) {
 	w.bundle("app", login)
 	w.awaitReady("app")
 
-	edit := func(stringData string) {
-		w.runTool(w.Kubectl, `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": `+stringData+`}`, "apply", "--server-side", "-f", "-")
-	}
-	edit(`{"user": "root", "host": "a", "password": "b", "debug": "c"}`)
+	edit := w.json(`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: root, host: a, password: b, debug: c}}`)
+	w.runTool(w.Kubectl, string(edit), "apply", "--server-side", "-f", "-")
 	w.awaitField("Secret/login", ".data.user", "YXBw")
 	w.awaitWarning(v1.ReasonRepaired, "Secret login: kubectl changed data.user")
 	w.awaitSheaf([]string{"status", "app"}, "data.debug (kubectl)", "is Ready")

@@ -21,12 +21,13 @@ func entries(obj *unstructured.Unstructured) []entry {
 	items, _ := field.([]any)
 	out := make([]entry, 0, len(items))
 	for _, item := range items {
-		e, ok := item.(map[string]any)
-		switch {
-		case ok && isSecret(obj):
-			out = append(out, entry(e).foldStringData())
-		case ok:
+		if e, ok := item.(map[string]any); ok {
 			out = append(out, e)
+		}
+	}
+	if isSecret(obj) {
+		for i, e := range out {
+			out[i] = e.foldStringData()
 		}
 	}
 	return out

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -36,9 +37,11 @@ func SecretOverwritten(live *unstructured.Unstructured, wanted map[string]any) b
 		return false
 	}
 	data, _ := wanted["data"].(map[string]any)
+	others := slices.DeleteFunc(entries(live), entry.ours)
 	for key, value := range data {
 		path := Field("data", key)
-		if Shared(live, path) && !bytes.Equal(decoded(value), decoded(path.Get(live.Object))) {
+		shared := slices.ContainsFunc(others, func(e entry) bool { return path.within(e.fields(), live.Object) })
+		if shared && !bytes.Equal(decoded(value), decoded(path.Get(live.Object))) {
 			return true
 		}
 	}
