@@ -192,7 +192,11 @@ func TestAPassingFailureIsRetriedUnprompted(t *testing.T) {
 
 func TestIndependentResourcesAreAppliedSideBySide(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := running(t)
+	// A watch that syncs in the middle of a pass would leave one of the two for the next pass.
+	w.bundle("earlier", configMap("earlier"))
+	w.awaitReady("earlier")
+
 	// Neither write is admitted until the other has arrived.
 	meet := make(chan struct{})
 	w.webhook(func(*admissionRequest) admissionResponse {
@@ -203,8 +207,7 @@ func TestIndependentResourcesAreAppliedSideBySide(t *testing.T) {
 		}
 		return allow()
 	})
-	w.start()
 	w.bundle("app", configMap("a"), configMap("b"))
 	w.awaitReady("app")
-	assert.Len(t, w.requests().on("configmaps").writes(), 2)
+	assert.ElementsMatch(t, []string{"earlier", "a", "b"}, w.requests().on("configmaps").writes().names())
 }
