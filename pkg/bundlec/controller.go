@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -20,17 +19,14 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/drift"
@@ -38,6 +34,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube/events"
+	"sheaf.dev/sheaf/internal/kube/queue"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -127,25 +124,14 @@ func Add(mgr manager.Manager, o Options) error {
 		return err
 	}
 
-	// The queue is made here because informers may report before the workers start.
-	c.queue = priorityqueue.New("bundle", func(o *priorityqueue.Opts[reconcile.Request]) {
-		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](execute.FirstRetry, execute.LastRetry)
-	})
+	c.queue = queue.New[reconcile.Request]("bundle", execute.FirstRetry, execute.LastRetry)
 	return builder.ControllerManagedBy(mgr).
 		For(&v1.Bundle{}, builder.WithPredicates(c.cancelOutdated())).
-		WatchesRawSource(source.Func(c.awaitKinds)).
-		WithOptions(ctrlcontroller.Options{
-			MaxConcurrentReconciles: passesPerSlot * cap(c.slots),
-			CacheSyncTimeout:        10 * time.Minute,
-			NewQueue:                func(string, rateLimiter) queue { return c.queue },
-		}).
+		// Until the CRDs are listed, a kind that seems to be missing may only be one not yet seen.
+		WatchesRawSource(queue.After[reconcile.Request](c.watches.Synced())).
+		WithOptions(queue.Options(c.queue, passesPerSlot*cap(c.slots))).
 		Complete(c)
 }
-
-type (
-	rateLimiter = workqueue.TypedRateLimiter[reconcile.Request]
-	queue       = workqueue.TypedRateLimitingInterface[reconcile.Request]
-)
 
 func (c *controller) connect(cfg *rest.Config) error {
 	cfg = rest.CopyConfig(cfg)
@@ -174,13 +160,4 @@ func (c *controller) connect(cfg *rest.Config) error {
 	c.discovery = server
 	c.serverVersion, err = pdb.ServerVersion(server)
 	return err
-}
-
-// awaitKinds keeps the workers from starting while a missing CRD could be one not yet seen.
-func (c *controller) awaitKinds(ctx context.Context, _ queue) error {
-	select {
-	case <-c.watches.Synced():
-	case <-ctx.Done():
-	}
-	return nil
 }

@@ -15,13 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -205,17 +205,15 @@ func (w *statusWriter) announceBlockingPDBs(before, after v1.BundleStatus) {
 }
 
 // setFinalizer writes the Bundle's finalizers if change alters them.
-func (w *statusWriter) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
+func (w *statusWriter) setFinalizer(ctx context.Context, change finalizer.Change) error {
 	// A response with only the metadata is less work for both sides.
 	b := &metav1.PartialObjectMetadata{ObjectMeta: *w.bundle.ObjectMeta.DeepCopy()}
 	b.SetGroupVersionKind(v1.BundleKind)
-	before := b.DeepCopy()
-	changed := change(b, v1.Finalizer)
-	if !changed {
-		return nil
-	}
-	if err := w.bundles.Patch(ctx, b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := finalizer.Set(ctx, w.bundles, b, change); err != nil {
 		return fmt.Errorf("writing the finalizers: %w", err)
+	}
+	if b.ResourceVersion == w.bundle.ResourceVersion {
+		return nil
 	}
 	log.FromContext(ctx).V(1).Info("Wrote the finalizers", "finalizers", b.Finalizers)
 	w.wrote(&v1.Bundle{ObjectMeta: b.ObjectMeta, Status: w.bundle.Status})

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -25,7 +26,7 @@ func entries(obj *unstructured.Unstructured) []entry {
 			out = append(out, e)
 		}
 	}
-	if isSecret(obj) {
+	if kube.IsSecret(obj) {
 		for i, e := range out {
 			out[i] = e.foldStringData()
 		}

@@ -7,14 +7,12 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/kube"
 )
 
 // A server-side apply of a Secret's stringData changes its data, but the server records only
 // that the client manages stringData. The field managers of data stay as they were.
-
-func isSecret(obj *unstructured.Unstructured) bool {
-	return obj.GetKind() == "Secret" && obj.GetAPIVersion() == "v1"
-}
 
 // foldStringData returns a Secret's entry as it would be if its manager had applied data.
 func (e entry) foldStringData() entry {
@@ -33,7 +31,7 @@ func (e entry) foldStringData() entry {
 // SecretOverwritten reports whether live is a Secret in which another client has given a wanted key another value.
 // A key that no other client has set is not compared, since a webhook may change what Sheaf sends.
 func SecretOverwritten(live *unstructured.Unstructured, wanted map[string]any) bool {
-	if !isSecret(live) {
+	if !kube.IsSecret(live) {
 		return false
 	}
 	data, _ := wanted["data"].(map[string]any)

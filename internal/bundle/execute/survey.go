@@ -21,6 +21,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/paged"
 	"sheaf.dev/sheaf/internal/kube/podspec"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -218,9 +219,8 @@ func (s *survey) contents(ctx context.Context, parent kube.Key, live *unstructur
 
 // bundleIn describes the first other Bundle of a namespace that has something in a Namespace or CRD, or returns "".
 func (s *survey) bundleIn(ctx context.Context, parent kube.Key, id inventory.Identity, namespace string) (string, error) {
-	for next := ""; ; {
-		var page v1.BundleList
-		if err := s.Reader.List(ctx, &page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
+	for page, err := range paged.List(ctx, s.Reader, &v1.BundleList{}, pageSize, client.InNamespace(namespace)) {
+		if err != nil {
 			return "", err
 		}
 		for _, other := range page.Items {
@@ -228,11 +228,8 @@ func (s *survey) bundleIn(ctx context.Context, parent kube.Key, id inventory.Ide
 				return user, nil
 			}
 		}
-		next = page.Continue
-		if next == "" {
-			return "", nil
-		}
 	}
+	return "", nil
 }
 
 // mayExist is false only if the server says that a record's object is absent.
@@ -250,18 +247,15 @@ func (s *survey) mayExist(ctx context.Context, r v1.ResourceStatus) bool {
 
 // each visits the objects of a kind, a page at a time.
 func (s *survey) each(ctx context.Context, kind schema.GroupVersionKind, visit func(*unstructured.Unstructured), options ...client.ListOption) error {
-	for next := ""; ; {
-		var page unstructured.UnstructuredList
-		page.SetGroupVersionKind(kind)
-		if err := s.Reader.List(ctx, &page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {
+	empty := &unstructured.UnstructuredList{}
+	empty.SetGroupVersionKind(kind)
+	for page, err := range paged.List(ctx, s.Reader, empty, pageSize, options...) {
+		if err != nil {
 			return err
 		}
 		for i := range page.Items {
 			visit(&page.Items[i])
 		}
-		next = page.GetContinue()
-		if next == "" {
-			return nil
-		}
 	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/kube"
 )
 
 // mask stands in for a secret value.
@@ -36,7 +37,7 @@ type group struct {
 
 // In returns the data of an object, which may be nil, if it is a Secret.
 func In(obj *unstructured.Unstructured) (s Secrets) {
-	if obj != nil && obj.GetAPIVersion() == "v1" && obj.GetKind() == "Secret" {
+	if kube.IsSecret(obj) {
 		s.Add(obj.Object["data"])
 	}
 	return s

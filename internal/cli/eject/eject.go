@@ -27,6 +27,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube/finalizer"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -239,12 +240,8 @@ func (e ejection) finishDeletion(ctx context.Context) error {
 		if err := e.Get(ctx, client.ObjectKeyFromObject(e.bundle), &b); err != nil || e.dryRun || b.UID != e.bundle.UID {
 			return true, client.IgnoreNotFound(err)
 		}
-		before := b.DeepCopy()
-		changed := controllerutil.RemoveFinalizer(&b, v1.Finalizer)
-		if changed {
-			if err := e.Patch(ctx, &b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); !apierrors.IsConflict(err) {
-				return false, client.IgnoreNotFound(err)
-			}
+		if err := finalizer.Set(ctx, e, &b, controllerutil.RemoveFinalizer); !apierrors.IsConflict(err) {
+			return false, client.IgnoreNotFound(err)
 		}
 		return false, nil
 	})

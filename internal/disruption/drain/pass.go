@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -76,7 +76,7 @@ func (p *pass) run(ctx context.Context) error {
 			return errors.Join(err, p.save(ctx))
 		}
 	}
-	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
+	if err := finalizer.Set(ctx, p.server, p.drain, controllerutil.AddFinalizer); err != nil {
 		return err
 	}
 
@@ -143,16 +143,7 @@ func (p *pass) cancel(ctx context.Context) error {
 	if err := errors.Join(errs...); err != nil || len(p.status.Surges) > 0 {
 		return errors.Join(err, p.save(ctx))
 	}
-	return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
-}
-
-func (p *pass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
-	before := p.drain.DeepCopy()
-	changed := change(p.drain, v1.Finalizer)
-	if !changed {
-		return nil
-	}
-	return p.server.Patch(ctx, p.drain, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return finalizer.Set(ctx, p.server, p.drain, controllerutil.RemoveFinalizer)
 }
 
 // watch returns the watch on a node's pods, which lasts as long as each pass asks for it.

@@ -1,8 +1,9 @@
-// Package paged makes informers that never hold a whole list as the server sent it.
+// Package paged reads lists in pages, so that no whole list is in memory as the server sent it.
 package paged
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Informers returns a constructor for the NewInformer option of a controller-runtime cache. Its informers list as Lister does.
@@ -40,5 +42,19 @@ func Lister(source cache.ListerWatcher, pageSize int64, trim func(runtime.Object
 			list, _, err := pages.List(ctx, metav1.ListOptions{})
 			return list, err
 		},
+	}
+}
+
+// List yields the pages of a list, each in a new copy of empty. An error ends the sequence.
+func List[L client.ObjectList](ctx context.Context, r client.Reader, empty L, pageSize int64, options ...client.ListOption) iter.Seq2[L, error] {
+	return func(yield func(L, error) bool) {
+		for next := ""; ; {
+			page := empty.DeepCopyObject().(L)
+			err := r.List(ctx, page, append(options, client.Limit(pageSize), client.Continue(next))...)
+			next = page.GetContinue()
+			if !yield(page, err) || err != nil || next == "" {
+				return
+			}
+		}
 	}
 }

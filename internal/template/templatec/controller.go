@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,19 +24,18 @@ import (
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/events"
+	"sheaf.dev/sheaf/internal/kube/queue"
 	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/rollout"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -90,7 +88,8 @@ func Add(mgr manager.Manager, o Options) error {
 	s := &shared{
 		options: o, cached: client.WithFieldValidation(client.WithFieldOwner(mgr.GetClient(), v1.FieldManager), execute.NoWarnings), server: mgr.GetAPIReader(),
 		clock: clock.RealClock{}, lane: limit.NewLane(), compiled: lru.New(4096),
-		instanceQueue: newQueue[instanceKey]("instance"), templateQueue: newQueue[reconcile.Request]("template"),
+		instanceQueue: queue.New[instanceKey]("instance", execute.FirstRetry, execute.LastRetry),
+		templateQueue: queue.New[reconcile.Request]("template", execute.FirstRetry, execute.LastRetry),
 	}
 	s.store = store.New(s.instanceChanged)
 	extensions, err := apiextensions.NewForConfig(cfg)
@@ -115,31 +114,15 @@ func Add(mgr manager.Manager, o Options) error {
 	})))
 }
 
-// newQueue is called early, because informers may report before the workers start.
-func newQueue[T comparable](name string) priorityqueue.PriorityQueue[T] {
-	return priorityqueue.New(name, func(o *priorityqueue.Opts[T]) {
-		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[T](execute.FirstRetry, execute.LastRetry)
-	})
-}
-
 func (s *shared) addControllers(mgr manager.Manager) error {
-	type templateQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	type instanceQueue = workqueue.TypedRateLimitingInterface[instanceKey]
-	const syncTimeout = 10 * time.Minute
-	awaitKinds := func(ctx context.Context) error { //nolint:unparam // A source returns an error.
-		select {
-		case <-s.watches.Synced():
-		case <-ctx.Done():
-		}
-		return nil
-	}
 	// One worker, so that two templates cannot both take one kind.
 	templates := builder.ControllerManagedBy(mgr).For(&v1.BundleTemplate{}).
 		Watches(&v1.BundleTemplateRevision{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, r client.Object) []reconcile.Request {
 			return []reconcile.Request{requestFor(r.(*v1.BundleTemplateRevision).Template)}
 		})).
-		WatchesRawSource(source.Func(func(ctx context.Context, _ templateQueue) error { return awaitKinds(ctx) })).
-		WithOptions(ctrlcontroller.Options{CacheSyncTimeout: syncTimeout, NewQueue: func(string, workqueue.TypedRateLimiter[reconcile.Request]) templateQueue { return s.templateQueue }})
+		WatchesRawSource(queue.After[reconcile.Request](s.watches.Synced())).
+		WithOptions(queue.Options(s.templateQueue, 1))
 	instances := builder.TypedControllerManagedBy[instanceKey](mgr).Named("instance").
 		Watches(&v1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(s.instancesOfBundle)).
 		Watches(&v1.BundleTemplate{}, handler.TypedFuncs[client.Object, instanceKey]{
@@ -153,11 +136,8 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 		Watches(&v1.BundleTemplateRevision{}, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, r client.Object) []instanceKey {
 			return s.keysOf(crd.Kind(r.(*v1.BundleTemplateRevision).API).GroupKind())
 		})).
-		WatchesRawSource(source.TypedFunc[instanceKey](func(ctx context.Context, _ instanceQueue) error { return awaitKinds(ctx) })).
-		WithOptions(ctrlcontroller.TypedOptions[instanceKey]{
-			MaxConcurrentReconciles: s.options.Workers, CacheSyncTimeout: syncTimeout,
-			NewQueue: func(string, workqueue.TypedRateLimiter[instanceKey]) instanceQueue { return s.instanceQueue },
-		})
+		WatchesRawSource(queue.After[instanceKey](s.watches.Synced())).
+		WithOptions(queue.Options(s.instanceQueue, s.options.Workers))
 	return errors.Join(templates.Complete(&templateController{shared: s, memories: map[string]*memory{}}), instances.Complete(&instanceController{shared: s}))
 }
 

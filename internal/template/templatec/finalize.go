@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"sheaf.dev/sheaf/internal/kube/denial"
+	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
@@ -49,7 +50,7 @@ func (p *templatePass) finalize(ctx context.Context, kind watch.Kind) (done bool
 	if err != nil {
 		return false, err
 	}
-	return true, p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+	return true, finalizer.Set(ctx, p.cached, p.template, controllerutil.RemoveFinalizer)
 }
 
 func (p *templatePass) waitingForInstances() verdict.Verdict {
@@ -87,7 +88,7 @@ func (p *templatePass) releaseInstances(ctx context.Context, kind watch.Kind) er
 }
 
 // setInstanceFinalizer writes an instance's finalizers if change alters them, and returns the instance as it then is.
-func setInstanceFinalizer(ctx context.Context, objects dynamic.NamespaceableResourceInterface, obj *unstructured.Unstructured, change func(client.Object, string) bool) (*unstructured.Unstructured, error) {
+func setInstanceFinalizer(ctx context.Context, objects dynamic.NamespaceableResourceInterface, obj *unstructured.Unstructured, change finalizer.Change) (*unstructured.Unstructured, error) {
 	metadata := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Finalizers: obj.GetFinalizers()}}
 	changed := change(metadata, v1.Finalizer)
 	if !changed {

@@ -23,6 +23,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
@@ -234,7 +235,7 @@ func (p *instancePass) report(ctx context.Context, v verdict.Verdict) error {
 	return nil
 }
 
-func (p *instancePass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
+func (p *instancePass) setFinalizer(ctx context.Context, change finalizer.Change) error {
 	answer, err := setInstanceFinalizer(ctx, p.objects.Resource(p.kind.GroupVersionResource()), p.object, change)
 	if err == nil && answer != p.object && !p.Deleting {
 		p.assume(answer)

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/kube/apierror"
+	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/rollout"
@@ -88,7 +89,7 @@ func (p *templatePass) run(ctx context.Context) error {
 		return p.report(ctx, problem)
 	}
 	if t.DeletionTimestamp == nil {
-		if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
+		if err := finalizer.Set(ctx, p.cached, t, controllerutil.AddFinalizer); err != nil {
 			return err
 		}
 	}
@@ -184,13 +185,4 @@ func (p *templatePass) report(ctx context.Context, v verdict.Verdict) error {
 	}
 	p.stored = *t.Status.DeepCopy()
 	return nil
-}
-
-func (p *templatePass) setFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
-	before := p.template.DeepCopy()
-	changed := change(p.template, v1.Finalizer)
-	if !changed {
-		return nil
-	}
-	return p.cached.Patch(ctx, p.template, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
