@@ -117,10 +117,11 @@ func (s *shop) rotation() {
 func (s *shop) autoscaling() {
 	s.edit("minReplicas: 2", "minReplicas: 3")
 	s.awaitField("Deployment/shop", ".spec.replicas", "3")
+	s.awaitRevision("shop", 4)
 	scaled := s.get("Deployment/shop").GetGeneration()
 
 	s.edit("shop-migrate:3", "shop-migrate:4", "shop:3", "shop:4", ", "+fate(testcluster.PodRunning), "")
-	s.awaitReady("shop")
+	s.awaitRevision("shop", 5)
 	web := readInto[appsv1.Deployment](s.t, s.world, "Deployment/shop")
 	assert.EqualValues(s.t, 3, web.Status.UpdatedReplicas)
 	assert.Equal(s.t, scaled+1, web.Generation, "the autoscaler had nothing to put right")
