@@ -87,7 +87,8 @@ func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	return s
 }
 
-func remembered(entries []*Entry) (records []v1.ResourceStatus) {
+func remembered(entries []*Entry) []v1.ResourceStatus {
+	records := slices.Grow([]v1.ResourceStatus(nil), len(entries))
 	for _, e := range entries {
 		if !e.Forgotten {
 			records = append(records, e.ResourceStatus)

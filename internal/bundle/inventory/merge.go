@@ -21,10 +21,10 @@ type entryKey struct {
 
 func (id Identity) entryKey(r v1.ResourceStatus) entryKey { return entryKey{id.Key(r), r.External} }
 
-func (id Identity) index(records []v1.ResourceStatus) map[entryKey]v1.ResourceStatus {
-	byKey := make(map[entryKey]v1.ResourceStatus, len(records))
-	for _, r := range records {
-		byKey[id.entryKey(r)] = r
+func (id Identity) index(records []v1.ResourceStatus) map[entryKey]*v1.ResourceStatus {
+	byKey := make(map[entryKey]*v1.ResourceStatus, len(records))
+	for i := range records {
+		byKey[id.entryKey(records[i])] = &records[i]
 	}
 	return byKey
 }
@@ -34,6 +34,7 @@ func (id Identity) index(records []v1.ResourceStatus) map[entryKey]v1.ResourceSt
 func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (resources, pruning []v1.ResourceStatus) {
 	all := slices.Concat(prior.Pruning, prior.Resources)
 	known, wasPruning := id.index(all), sets.KeySet(id.index(prior.Pruning))
+	resources = slices.Grow(resources, len(declared))
 	for _, r := range declared {
 		if old, ok := known[id.entryKey(r)]; ok {
 			r.UID, r.Tracking, r.Job = old.UID, old.Tracking, old.Job
@@ -42,7 +43,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 			r.Released = old.Released && r.DeletionPolicy == v1.DeletionRetain
 			if !wasPruning.Has(id.entryKey(r)) {
 				r.UnreadySince = old.UnreadySince
-				r = verdict.Of(old).Into(r)
+				r = verdict.Of(*old).Into(r)
 			}
 		}
 		resources = append(resources, r)

@@ -10,6 +10,7 @@ import (
 
 // Declared returns new records of the resources and their PodDisruptionBudgets.
 func (p *Plan) Declared() (s v1.BundleStatus) {
+	s.Resources = slices.Grow(s.Resources, len(p.Resources))
 	for _, r := range p.Resources {
 		s.Resources = append(s.Resources, r.Record())
 		if r.GetsPDB() {
