@@ -42,6 +42,10 @@ func TestObjectsOfKubectlAndHelmAreAdoptedAndADroppedFieldGoes(t *testing.T) {
 				resources, uids[kind] = append(resources, having(resource(strings.ToLower(kind), manifest), adopt)), w.uid(kind+"/app")
 			}
 
+			preview := w.diff(1, bundleManifest("app", "", resources...)).stdout
+			assertSays(t, preview, "the existing object is adopted")
+			assert.NotContains(t, preview, "added by hand", "the defaults that the installer manages are nobody's edit")
+
 			w.bundle("app", resources...)
 			w.awaitReady("app")
 			assert.Equal(t, "2", w.field("Deployment/app", rolloutsPath), "the new pod labels roll the pods once")

@@ -182,6 +182,9 @@ func (d *dryRun) PatchMetadata(_ context.Context, t execute.Target, live *unstru
 	if patch.OwnerReferences != nil {
 		c.after.SetOwnerReferences(*patch.OwnerReferences)
 	}
+	if patch.ManagedFields != nil {
+		c.after.SetManagedFields(patch.ManagedFields)
+	}
 	for field, changes := range map[string]map[string]*string{"labels": patch.Labels, "annotations": patch.Annotations} {
 		for key, value := range changes {
 			unstructured.RemoveNestedField(c.after.Object, "metadata", field, key)
