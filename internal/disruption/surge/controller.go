@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -40,6 +41,8 @@ const (
 	workers = 8
 	// batchTime lets a burst of events share one pass.
 	batchTime = 50 * time.Millisecond
+	// staleRetry is the wait after a conflict, unless an event brings the next pass sooner.
+	staleRetry = time.Second
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -97,6 +100,16 @@ func (c *controller) enqueueMoves(concerns func(*v1.PodMove, client.Object) bool
 
 // Reconcile takes one step of a move.
 func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	result, err := c.takeStep(ctx, req)
+	// Pods change and moves are deleted all the time, so that is no error.
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		log.FromContext(ctx).V(1).Info("An object has changed during the pass", "cause", err.Error())
+		return reconcile.Result{RequeueAfter: staleRetry}, nil
+	}
+	return result, err
+}
+
+func (c *controller) takeStep(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	var move v1.PodMove
 	if err := c.Server.Get(ctx, req.NamespacedName, &move); apierrors.IsNotFound(err) {
 		return reconcile.Result{}, c.afterDeletion(ctx, req.NamespacedName)
