@@ -25,7 +25,7 @@ var tour = []struct {
 }
 
 func startController(t *terminal) {
-	t.background("bin/sheaf", "controller", "--enable-templates", "--enable-surge", "--webhook-url", "https://127.0.0.1:19443", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
+	t.background("bin/sheaf", "controller", "--enable-templates", "--enable-drain", "--enable-surge", "--webhook-url", "https://127.0.0.1:19443", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
 	t.expect("crd/bundles.sheaf.dev", `{.status.conditions[?(@.type=="Established")].status}`, "True")
 	t.kubectl("get", "crd", "bundles.sheaf.dev")
 	t.ok("Bundles are served")
