@@ -36,7 +36,7 @@ The exit code is 0 for no changes, 1 for changes, and 2 for an error, a Bundle
 that would stall or a template that would be rejected.`,
 		Example: `  sheaf diff -f shop.yaml -n prod
   sheaf diff -f bundles/ -o json`,
-		Args: cobra.NoArgs,
+		Args: onlyFileFlags,
 	}
 	conn, files, out := addConnection(cmd), addFiles(cmd, true), addOutput(cmd, "", "json", "yaml")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

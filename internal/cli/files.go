@@ -26,6 +26,14 @@ func addFiles(cmd *cobra.Command, required bool) *[]string {
 	return files
 }
 
+// onlyFileFlags refuses arguments, which mostly are files that lack their flag.
+func onlyFileFlags(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no argument; to read a file, write -f %s", cmd.CommandPath(), args[0])
+	}
+	return nil
+}
+
 // input is what files hold, as far as it can be read.
 type input struct {
 	// bundles include those of the instances whose template is known.

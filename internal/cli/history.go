@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -87,6 +88,12 @@ func revisionTable(b *v1.Bundle) string {
 			state = "running"
 		}
 		rows = append(rows, []string{fmt.Sprint(r.Revision), r.ReadyAt.UTC().Format(time.RFC3339), fmt.Sprint(r.Generation), state})
+	}
+	// An instance's status does not say which of its generations made an earlier revision.
+	if b.Kind != v1.BundleKind.Kind {
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], 2, 3)
+		}
 	}
 	return table(rows)
 }

@@ -17,7 +17,7 @@ func newValidateCommand() *cobra.Command {
 		Long:  "Check Bundles, templates and instances, with no cluster. Each mistake is printed as file:line: cause, and the exit code is then 1.",
 		Example: `  sheaf validate -f shop.yaml
   kustomize build | sheaf validate -f -`,
-		Args: cobra.NoArgs,
+		Args: onlyFileFlags,
 	}
 	files, out := addFiles(cmd, true), addOutput(cmd, "", "json", "yaml")
 	namespace := cmd.Flags().StringP("namespace", "n", "", "namespace of Bundles that name none")

@@ -97,6 +97,7 @@ func TestThreeRevisionsOverTwoHundredInstancesWithTheControllerKilledOnTheWay(t 
 	p.apply(bad)
 	killAt(2, 1)
 	p.awaitReason("BundleTemplate/app", v1.ReasonRolloutHalted, "app-190", "It is reverted")
+	assertSays(t, p.trySheaf(p.Kubeconfig, "", "status", "bundletemplate/app").stdout, "app-190 is reverted from revision")
 	awaitCounts("0 updated, 200 ready")
 	assertSays(t, p.sheaf(1, "status", "bundletemplate/app", "--watch").stdout, "RolloutHalted", "200 in all")
 	assert.Equal(t, "example.invalid/app:1", p.field("Pod/app-190", ".spec.containers[0].image"))

@@ -237,7 +237,10 @@ func rollsInstancesBack(t *testing.T, p *platform) {
 	p.sheaf(0, "rollback", "careless/a")
 	p.awaitReason("Careless/a", v1.ReasonRolledBack, "Revision 1 is running")
 	assert.Equal(t, "first", p.field("ConfigMap/a-main", ".data.key"))
-	assertSays(t, p.sheaf(0, "history", "careless/a").stdout, "in place of the spec")
+	revisions := p.sheaf(0, "history", "careless/a").stdout
+	assertSays(t, revisions, "in place of the spec")
+	assert.NotContains(t, revisions, "GENERATION")
+	assertSays(t, p.sheaf(1, "eject", "careless/a").stderr, "--cascade=orphan", "sheaf eject a")
 	p.annotate("Careless/a", v1.AnnotationRetry, "1")
 	p.awaitReason("Careless/a", v1.ReasonReady)
 	p.annotate("Careless/a", v1.AnnotationRollback, "2:1:force")

@@ -3,6 +3,7 @@ package execute
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -122,6 +124,10 @@ func adviceOnBuiltin(gvk schema.GroupVersionKind) string {
 		if version.Version == "v1" && version.Group != gvk.Group && scheme.Scheme.Recognizes(version.WithKind(gvk.Kind)) {
 			return fmt.Sprintf("Kubernetes has this kind in %s, so declare that apiVersion", version)
 		}
+	}
+	types := scheme.Scheme.KnownTypes(gvk.GroupVersion())
+	if hint := suggest.Near(gvk.Kind, maps.Keys(types)); hint != "" && types[gvk.Kind] == nil {
+		return "correct the kind" + hint
 	}
 	return "correct the apiVersion and kind, since this version of Kubernetes has removed it or does not have it yet"
 }

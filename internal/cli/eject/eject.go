@@ -105,8 +105,10 @@ func (e ejection) checkReleased(ctx context.Context) error {
 func (e ejection) check() error {
 	b := e.bundle
 	switch owner := metav1.GetControllerOfNoCopy(b); {
+	case owner != nil && owner.Kind == v1.BundleKind.Kind:
+		return fmt.Errorf("the Bundle belongs to Bundle %s, which would create it again; eject that one first", owner.Name)
 	case owner != nil:
-		return fmt.Errorf("the Bundle belongs to %s %s, which would create it again; first delete that with --cascade=orphan, or eject it", owner.Kind, owner.Name)
+		return fmt.Errorf("the Bundle belongs to %s %s, which would create it again; first delete that with --cascade=orphan, and then run \"sheaf eject %s\"", owner.Kind, owner.Name, b.Name)
 	case b.DeletionTimestamp != nil:
 		return errDeleted
 	case slices.ContainsFunc(b.Status.Resources, func(r v1.ResourceStatus) bool { return r.Expansion.UID != "" }):

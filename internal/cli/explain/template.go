@@ -43,9 +43,12 @@ func describeRollout(s *v1.BundleTemplateStatus) string {
 	out := fmt.Sprintf("Revision %d. Instances: %d in all, %d updated, %d ready, %d pinned\n", s.Revision, counts.Total, counts.Updated, counts.Ready, counts.Pinned)
 	for _, m := range s.Rollout.Moving[:min(len(s.Rollout.Moving), listed)] {
 		state := "is moving to"
-		if s.Rollout.Halted != "" {
+		switch {
+		case s.Rollout.Reverted:
+			state = "is reverted from"
+		case s.Rollout.Halted != "":
 			state = "was moved to"
-		} else if m.ReadySince != nil {
+		case m.ReadySince != nil:
 			state = "is Ready, and soaks at"
 		}
 		out += fmt.Sprintf("  %s %s revision %d\n", terminal.Plain(m.Namespace+"/"+m.Name), state, m.Revision)

@@ -3,6 +3,7 @@ package expand
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/history"
@@ -50,7 +52,15 @@ func Check(in Instance, spec v1.BundleSpec) error {
 	}
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(b)
 	if errs := crdinstall.Validate(v1.BundleKind.Kind, object); len(errs) > 0 {
-		return slices.MinFunc(errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+		return withName(slices.MinFunc(errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) }))
+	}
+	return err
+}
+
+// withName adds the value to the schema's error about a name. The instance's author cannot look it up, since no Bundle has it.
+func withName(err error) error {
+	if failure, ok := errors.AsType[*openapierrors.Validation](err); ok && strings.HasSuffix(failure.Name, ".name") {
+		return fmt.Errorf("the name %.80q is invalid: %w", fmt.Sprint(failure.Value), err)
 	}
 	return err
 }

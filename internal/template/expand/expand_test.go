@@ -142,6 +142,13 @@ func TestExcludedAndLoopedResources(t *testing.T) {
 	assert.Equal(t, `"!{port}"`, specOf(t, withDatabase.Resources[1]))
 }
 
+func TestAnInvalidResourceNameIsQuoted(t *testing.T) {
+	template := compile(t, "", `{resources: [{name: "w-!{inputs.text}", spec: {object: {apiVersion: x.io/v1, kind: X, metadata: {name: x}}}}]}`)
+	spec, err := expand(t, template, `{text: World Peace}`)
+	require.NoError(t, err)
+	assert.ErrorContains(t, Check(Instance{Name: "shop"}, spec), `"w-World Peace"`)
+}
+
 func TestAnInputThatIsAWholeNameIsWarnedOf(t *testing.T) {
 	for written, warned := range map[string]bool{
 		`{secretName: "!{inputs.text}"}`: true, `{serviceAccountName: "!{variables.same}"}`: true, `{secretRef: {name: "!{inputs.?text.orValue('a')}"}}`: true,
