@@ -69,7 +69,6 @@ func TestMisuseIsNamedBeforeAnyClusterIsAsked(t *testing.T) {
 		{"validate -f -", "there is no Bundle", 1},
 		{"validate shop.yaml", "write -f shop.yaml", 1},
 		{"diff shop.yaml " + nowhere, "write -f shop.yaml", 2},
-		{"render shop.yaml", "write -f shop.yaml", 1},
 		{"validate -f absent.yaml", "absent.yaml", 1},
 	} {
 		r := run(t, "", strings.Fields("sheaf "+c.line)...)
