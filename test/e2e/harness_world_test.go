@@ -224,9 +224,13 @@ func printPath(t require.TestingT, obj *unstructured.Unstructured, path string) 
 // long wait, to leave the processor to what it is waiting for.
 func (w *world) eventually(check func(*assert.CollectT)) {
 	w.t.Helper()
-	start := time.Now()
+	start, rest := time.Now(), time.Duration(0)
 	require.EventuallyWithT(w.t, func(c *assert.CollectT) {
-		time.Sleep(min(time.Since(start)/5, 5*tick))
+		time.Sleep(max(min(time.Since(start)/5, 5*tick), rest))
+		// Reading a large object without a rest would take a whole core.
+		if w.large {
+			defer func(began time.Time) { rest = min(2*time.Since(began), 30*tick) }(time.Now())
+		}
 		check(c)
 	}, patience, tick)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sort"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -178,16 +179,16 @@ func TestAReadyBundleThatGrowsToTheBrimStopsSayingReady(t *testing.T) {
 	w.awaitReady("app")
 	// The largest spec that the server takes leaves no room for a longer status.
 	bundles, _ := w.locate("Bundle")
-	grow := func(size int) error {
-		spec := w.parse(bundleManifest("app", "", configMap("first"), configMapOf("second", strings.Repeat("x", size)))).Object["spec"]
-		_, err := bundles.Patch(w.ctx, "app", types.MergePatchType, []byte(`{"spec": `+inline(spec)+`}`), metav1.PatchOptions{})
-		return err
-	}
+	spec := inline(w.parse(bundleManifest("app", "", configMap("first"), configMapOf("second", "FILLER"))).Object["spec"])
 	(*w.controllers)[0].stop()
-	size := limit.StoredBytes
-	for ; grow(size) != nil; size -= 64 {
-		require.Greater(t, size, limit.StoredBytes-8192)
-	}
+	// Each size that the search stores is larger than the last.
+	const step, steps = 64, 128
+	refused := sort.Search(steps, func(i int) bool {
+		grown := strings.Replace(spec, "FILLER", strings.Repeat("x", limit.StoredBytes-(steps-1-i)*step), 1)
+		_, err := bundles.Patch(w.ctx, "app", types.MergePatchType, []byte(`{"spec": `+grown+`}`), metav1.PatchOptions{})
+		return err != nil
+	})
+	require.Positive(t, refused, "the server takes none of the sizes")
 	w.start()
 	w.awaitField("Bundle/app", `.status.conditions[?(@.type=="Ready")].reason`, string(v1.ReasonLimitExceeded))
 	assert.False(t, w.exists("ConfigMap/second"))
