@@ -13,9 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/keymutex"
@@ -259,40 +257,6 @@ func (c *controller) setController(ctx context.Context, pod *corev1.Pod, move *v
 		return nil
 	}
 	return c.Server.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
-}
-
-// watchPods starts or stops the watch that gives a move a pass when a pod of its Deployment changes.
-func (c *controller) watchPods(f facts, wanted bool) {
-	name := client.ObjectKeyFromObject(f.move)
-	stop, running := c.watches.Load(name)
-	if running && !wanted {
-		stop.(context.CancelFunc)()
-		c.watches.Delete(name)
-	}
-	if running || !wanted {
-		return
-	}
-	changed := func(any) { c.queue.AddAfter(reconcile.Request{NamespacedName: name}, batchTime) }
-	_, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
-		ListerWatcher: toolscache.NewFilteredListWatchFromClient(c.Evictor.Core.RESTClient(), "pods", name.Namespace, func(o *metav1.ListOptions) {
-			o.LabelSelector = metav1.FormatLabelSelector(f.deployment.Spec.Selector)
-		}),
-		ObjectType: &corev1.Pod{},
-		Transform: func(obj any) (any, error) {
-			pod := obj.(*corev1.Pod)
-			return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}}, nil
-		},
-		Handler: toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, pod any) { changed(pod) }},
-	})
-	ctx, cancel := context.WithCancel(c.lifetime)
-	c.watches.Store(name, cancel)
-	go func() {
-		go informer.RunWithContext(ctx)
-		// The pod may have gone before the watch began.
-		if toolscache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-			changed(nil)
-		}
-	}()
 }
 
 // announce records an event on the pod and on its Deployment.
