@@ -55,9 +55,10 @@ func overNamespaces(t *testing.T, kinds ...string) (w, there *world) {
 	return w, there
 }
 
-func TestANamespaceStaysForAnObjectThatWasRetainedEarlier(t *testing.T) {
-	t.Parallel()
-	w, there := overNamespaces(t, "ConfigMap")
+// afterRetaining returns the worlds of a Bundle that declares a Namespace, and has retained and dropped the ConfigMap "data" in it.
+func afterRetaining(t *testing.T) (w, there *world) {
+	t.Helper()
+	w, there = overNamespaces(t, "ConfigMap")
 	w.bundleWith("app", asDeployer, namespaceOf(there.ns), having(configMapIn(there, "data"), retain))
 	w.awaitReady("app")
 	w.bundleWith("app", asDeployer, namespaceOf(there.ns))
@@ -66,7 +67,12 @@ func TestANamespaceStaysForAnObjectThatWasRetainedEarlier(t *testing.T) {
 		assert.Len(c, s.Retained, 1)
 		assert.Empty(c, s.Resources[0].DeletionPolicy, "while the object is being released, its Namespace is retained outright")
 	})
+	return w, there
+}
 
+func TestANamespaceStaysForAnObjectThatWasRetainedEarlier(t *testing.T) {
+	t.Parallel()
+	w, there := afterRetaining(t)
 	w.removeBundle("app")
 	w.awaitWarning(v1.ReasonInUse, "Namespace "+there.ns+" is retained", "ConfigMap data")
 	w.assertLetGo("Namespace/" + there.ns)
@@ -75,11 +81,7 @@ func TestANamespaceStaysForAnObjectThatWasRetainedEarlier(t *testing.T) {
 
 func TestANamespaceIsPrunedOnceTheRetainedObjectInItIsGone(t *testing.T) {
 	t.Parallel()
-	w, there := overNamespaces(t, "ConfigMap")
-	w.bundleWith("app", asDeployer, namespaceOf(there.ns), having(configMapIn(there, "data"), retain))
-	w.awaitReady("app")
-	w.bundleWith("app", asDeployer, namespaceOf(there.ns))
-	w.awaitStatus("app", func(c *assert.CollectT, s status) { assert.Empty(c, s.Pruning) })
+	w, there := afterRetaining(t)
 	w.dropResources("app")
 	w.awaitPruning("app", there.ns, v1.ReasonInUse, "ConfigMap data")
 	w.awaitReady("app")
