@@ -133,8 +133,10 @@ func TestEventsMarkTransitionsAndNotWrites(t *testing.T) {
 	w.awaitReady("app")
 	w.patch("ConfigMap/a", "data: {key: edited}")
 	w.awaitField("ConfigMap/a", ".data.key", "declared")
+	w.awaitWarning(v1.ReasonRepaired) // A pass that also saw the failure would announce that first.
 	w.report("Widget/db", "{broken: true}")
 	w.awaitStalled("app", v1.ReasonFailed)
+	w.awaitWarning(v1.ReasonFailed)
 	w.nudge("app")
 	w.settle()
 

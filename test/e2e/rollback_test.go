@@ -21,10 +21,10 @@ const (
 	autoRollback = "history: {onFailure: Rollback}"
 )
 
-// configured is a Deployment that reads the ConfigMap "settings", and gives up after a few seconds.
-func configured(tag string, podLabels ...string) string {
+// configured is a Deployment that reads the ConfigMap "settings", and gives up on a rollout after some seconds.
+func configured(tag string, seconds int, podLabels ...string) string {
 	web := withContainer(released(workload("Deployment", "web", podLabels...), tag), "envFrom: [{configMapRef: {name: settings}}]")
-	return withSpec(web, "progressDeadlineSeconds: 4")
+	return withSpec(web, fmt.Sprint("progressDeadlineSeconds: ", seconds))
 }
 
 // failingCheck is the resource "check", which reports a failure as soon as it is written.
@@ -72,11 +72,11 @@ func TestABadReleaseGoesBackByItselfAndGitOpsDoesNotUndoThat(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	c := w.start()
-	w.bundleWith("app", autoRollback, configMapOf("settings", "old"), configMap("dropped"), configured("1"))
+	w.bundleWith("app", autoRollback, configMapOf("settings", "old"), configMap("dropped"), configured("1", 600))
 	w.awaitRevision("app", 1)
 	dropped, fewest := w.uid("ConfigMap/dropped"), w.watchAvailability("web")
 
-	bad := bundleManifest("app", autoRollback, configMapOf("settings", "new"), configMap("added"), configured("2", fate(testcluster.PodCrashLoop)))
+	bad := bundleManifest("app", autoRollback, configMapOf("settings", "new"), configMap("added"), configured("2", 4, fate(testcluster.PodCrashLoop)))
 	applied := w.apply(bad)
 	w.awaitRolledBack("app", 1, "generation 2 failed", `"web"`, "apply a new spec")
 	w.awaitGone("ConfigMap/added")
@@ -107,7 +107,7 @@ func TestABadReleaseGoesBackByItselfAndGitOpsDoesNotUndoThat(t *testing.T) {
 		w.awaitRolledBack("app", 1)
 	}
 
-	w.bundleWith("app", autoRollback, configMapOf("settings", "fixed"), configured("3"))
+	w.bundleWith("app", autoRollback, configMapOf("settings", "fixed"), configured("3", 600))
 	assert.Zero(t, w.awaitRevision("app", 2).RolledBackTo)
 	assert.Equal(t, "example.invalid/app:3", w.field("Deployment/web", firstImage))
 	assert.False(t, w.exists("ConfigMap/dropped"))

@@ -69,7 +69,7 @@ func TestThreeRevisionsOverTwoHundredInstancesWithTheControllerKilledOnTheWay(t 
 	// A bare pod for each instance is the least that has an image, and a readiness that the cluster reports.
 	release := func(tag, inputs string) string {
 		pod := resource("pod", fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: "!{instance.metadata.name}"}, spec: {%s}}`, podSpec))
-		return templateManifest("App", inputs, fmt.Sprintf("waves: [{matchLabels: {env: dev}}], maxConcurrent: %d, soak: 200ms, timeout: 40s, onFailure: Revert", maxConcurrent),
+		return templateManifest("App", inputs, fmt.Sprintf("waves: [{matchLabels: {env: dev}}], maxConcurrent: %d, soak: 200ms, timeout: 5m, onFailure: Revert", maxConcurrent),
 			"", having(released(pod, tag), `readyWhen: "self.status.phase == 'Running' && !self.spec.containers[0].image.endsWith('bad')"`,
 				`failedWhen: "self.spec.containers[0].image.endsWith('bad')"`))
 	}

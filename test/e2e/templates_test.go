@@ -50,6 +50,7 @@ func servesWebApps(t *testing.T, p *platform) {
 	database := &crd{}
 	require.NoError(t, json.Unmarshal(p.json(example(t, "webapp", "crd.yaml")), database))
 	p.annotate(p.install(database), v1.AnnotationEnabled, "true")
+	p.awaitServed("Database")
 	p.publish(example(t, "templates", "webapp.yaml"), v1.ReasonReady)
 	kubeconfig, _, err := p.User("developer")
 	require.NoError(t, err)
@@ -63,6 +64,7 @@ func servesWebApps(t *testing.T, p *platform) {
 	assertSays(t, p.diff(1, blog).stdout, "create Deployment blog-mail")
 	developer.runTool(p.Kubectl, blog, "apply", "-f", "-")
 	p.awaitReason("WebApp/blog", v1.ReasonProgressing, `"db"`)
+	p.awaitObject("Database/blog")
 	p.report("Database/blog", `{host: db.internal, conditions: [{type: Ready, status: "True"}]}`)
 	developer.kubectl("wait", "--for=condition=Ready", "webapp/blog", "--timeout=1m")
 	assert.Regexp(t, `blog +True +Ready +1 `, developer.kubectl("get", "webapps"))
@@ -125,6 +127,7 @@ func ownsOneBundle(t *testing.T, p *platform) {
 	p.awaitField("Bundle/a", ".spec.suspend", "")
 	p.awaitReady("a")
 	object := p.uid("ConfigMap/a-main")
+	p.awaitCollector()
 	p.kubectl("delete", "owner/a", "--cascade=orphan")
 	p.assertLetGo("Bundle/a")
 	p.instance("Owner/a", "text: again")
@@ -245,6 +248,7 @@ func rollsInstancesBack(t *testing.T, p *platform) {
 	p.awaitReason("Careless/a", v1.ReasonReady)
 	p.annotate("Careless/a", v1.AnnotationRollback, "2:1:force")
 	p.awaitField("Bundle/a", `.metadata.annotations.sheaf\.dev/retry`, "1")
+	p.awaitField("Bundle/a", `.metadata.annotations.sheaf\.dev/passed`, `{"retry":"1","rollback":"2:1:force"}`)
 	p.instance("Careless/a", "text: third")
 	assert.NotContains(t, p.get("Bundle/a").GetAnnotations()[v1.AnnotationRollback], "force")
 

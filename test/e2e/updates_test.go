@@ -144,12 +144,17 @@ func TestAFixToTheObjectIsNoticedWithoutWaitingForTheBackoff(t *testing.T) {
 		return allow()
 	})
 	w.bundle("app", configMap("settings"))
+	w.bundle("witness", configMap("witness"))
 	w.awaitReady("app")
+	w.awaitReady("witness")
 	w.patch("ConfigMap/settings", `data: {frozen: "yes"}`)
 	w.bundle("app", configMapOf("settings", "second"))
 	// After the seventh refusal, the next try is more than ten seconds away.
 	w.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, refusals.Load(), int32(7)) })
 	w.patch("ConfigMap/settings", `data: {frozen: null}`)
+	// One watch carries both changes, so the fix has arrived once this edit is undone.
+	w.patch("ConfigMap/witness", "data: {key: edited}")
+	w.awaitField("ConfigMap/witness", ".data.key", "declared")
 	w.settle()
 	assert.Equal(t, "second", w.field("ConfigMap/settings", ".data.key"))
 }
