@@ -35,6 +35,7 @@ func TestObjectsOfKubectlAndHelmAreAdoptedAndADroppedFieldGoes(t *testing.T) {
 			t.Parallel()
 			w := running(t)
 			install(w, w.writeChart())
+			w.awaitField("Deployment/app", rolloutsPath, "1")
 			w.patch("ConfigMap/app", `data: {other: "someone's"}`)
 			var resources []string
 			uids := map[string]types.UID{}

@@ -227,6 +227,17 @@ func TestDiffSeesAChangedObjectBesideTheBundleThatReadsIt(t *testing.T) {
 	w.diff(0, list("old"))
 }
 
+// awaitOverQuota waits until a quota refuses an object, since admission reads quotas from a cache.
+func (w *world) awaitOverQuota(manifest string) {
+	w.t.Helper()
+	obj := w.parse(manifest)
+	client, _ := w.locate(obj.GetKind())
+	w.eventually(func(c *assert.CollectT) {
+		_, err := client.Create(w.ctx, obj, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		assert.ErrorContains(c, err, "exceeded quota")
+	})
+}
+
 func TestDiffOfARenameOfAQuotaAndOfAnotherBundlesObject(t *testing.T) {
 	t.Parallel()
 	w := running(t)
@@ -239,6 +250,7 @@ func TestDiffOfARenameOfAQuotaAndOfAnotherBundlesObject(t *testing.T) {
 
 	w.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {services: "0"}}}`)
 	w.awaitField("ResourceQuota/none", ".status.hard.services", "0")
+	w.awaitOverQuota(`{apiVersion: v1, kind: Service, metadata: {name: probe}, spec: {ports: [{port: 80}]}}`)
 	assertSays(t, w.diff(2, bundleManifest("new", adopt, service, configMap("theirs"), configMap("fine"))).stdout,
 		"fail Service web", "exceeded quota", "fail ConfigMap theirs", "belongs to Bundle", "create ConfigMap fine")
 }

@@ -70,7 +70,9 @@ func TestARivalIsNamedCostsOneWriteARoundAndLosesWhenItStops(t *testing.T) {
 func TestTheRulesOfAnAggregatedClusterRoleAreLeftToTheControlPlane(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	w.bind("ClusterRoleBinding", w.ns, "ClusterRole", "cluster-admin", w.account("deployer"))
+	deployer := w.account("deployer")
+	w.bind("ClusterRoleBinding", w.ns, "ClusterRole", "cluster-admin", deployer)
+	w.awaitAccess(deployer, "patch", w.kinds["ClusterRole"].GroupResource(), true)
 	w.bundleWith("app", asDeployer, resource("role", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [],
 		aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}}`))
 	w.awaitReady("app")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -120,6 +121,7 @@ func TestDeletionEndsThoughAReferencedObjectAndItsCRDHaveGone(t *testing.T) {
 	w.awaitReady("app")
 	w.remove(definition)
 	w.awaitGone(definition)
+	w.awaitState("app", "db", v1.StateBlocked, v1.ReasonKindNotFound, "no CustomResourceDefinition")
 
 	w.remove("Bundle/app")
 	w.awaitGone("Bundle/app")
@@ -221,6 +223,7 @@ func TestAnOrphaningDeletionDeletesNothing(t *testing.T) {
 			w.awaitCollector()
 			w.bundle("app", append(chain(), workload("Deployment", "web"))...)
 			w.awaitReady("app")
+			w.awaitDependentsSeen()
 
 			orphan(w, c, p)
 			w.awaitGone("Bundle/app")
@@ -231,6 +234,25 @@ func TestAnOrphaningDeletionDeletesNothing(t *testing.T) {
 				assert.Empty(t, obj.GetOwnerReferences(), id)
 			}
 		})
+	}
+}
+
+// awaitDependentsSeen waits until the garbage collector has seen the ConfigMaps, Deployments and budgets that exist.
+// It orphans only the dependents that it has seen, and deletes the others later. Each of its watches
+// is in order, so it has caught up when it takes a new object whose owner does not exist.
+func (w *world) awaitDependentsSeen() {
+	w.t.Helper()
+	bodies := map[string]string{
+		"ConfigMap":           "data: {}",
+		"Deployment":          "spec: {replicas: 0, selector: {matchLabels: {app: stray}}, template: {metadata: {labels: {app: stray}}, spec: {" + podSpec + "}}}",
+		"PodDisruptionBudget": "spec: {maxUnavailable: 1, selector: {matchLabels: {app: stray}}}",
+	}
+	for kindName, body := range bodies {
+		w.apply(fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: stray,
+			ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: absent, uid: absent-$NS}]}, %s}`, w.kinds[kindName].GroupVersion(), kindName, body))
+	}
+	for kindName := range bodies {
+		w.awaitGone(kindName + "/stray")
 	}
 }
 

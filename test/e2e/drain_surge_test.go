@@ -193,6 +193,7 @@ func twoDrainsSurgeOnce(t *testing.T, p *pool) {
 	watcher := p.watchOutages()
 	p.drainFirst()
 	p.awaitSurge()
+	p.awaitBlocker("web", v1.ReasonSurging, "cannot be scheduled") // A surge is Active before its pod exists.
 	second := "NodeDrain/" + p.ns + "-second"
 	p.apply(drainManifest(p.ns+"-second", "nodeNames: "+inline(p.nodes)))
 	p.awaitField(second, ".status.nodes[*].blockers[*].reason", "Surging")
@@ -253,6 +254,7 @@ func quotaBlocksASurge(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
 	p.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one-pod}, spec: {hard: {pods: 1}}}`)
 	p.awaitField("ResourceQuota/one-pod", ".status.used.pods", "1")
+	p.awaitOverQuota(`{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {` + podSpec + `}}`)
 	p.addNodes(1)
 	p.drainFirst("expectedDrainTime: 4s")
 	p.awaitBlocker("web", v1.ReasonOnlyReadyPod, "exceeded quota: one-pod")

@@ -124,10 +124,12 @@ func TestAnOrdinaryRepairCostsOneWriteAndOneEvent(t *testing.T) {
 	w := running(t)
 	w.bundleWith("app", revert, configMap("settings"))
 	w.awaitReady("app")
-	cost := w.cost(func() { w.kubectl("patch", "configmap", "settings", "-p", `{"data": {"key": "edited"}}`) })
+	cost := w.cost(func() {
+		w.kubectl("patch", "configmap", "settings", "-p", `{"data": {"key": "edited"}}`)
+		w.awaitWarning(v1.ReasonRepaired, "ConfigMap settings: kubectl-patch changed data.key")
+	})
 	assert.Len(t, cost.on("configmaps"), 1, "%s", cost)
 	assert.Len(t, cost, 2, "%s", cost)
-	w.awaitWarning(v1.ReasonRepaired, "ConfigMap settings: kubectl-patch changed data.key")
 }
 
 func TestAnEditThatCannotBeRevertedIsNamed(t *testing.T) {
