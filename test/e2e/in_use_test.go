@@ -140,6 +140,7 @@ func TestDroppingAServiceAccountRollsThePodsAndThenPrunesIt(t *testing.T) {
 				w.awaitReady("app")
 				assert.Equal(t, name, w.field("Deployment/web", account))
 			}
+			w.awaitGone("ServiceAccount/first") // The Bundle is Ready while the first pods still terminate.
 			w.bundle("app", workload("Deployment", "web"))
 			w.awaitGone("ServiceAccount/second")
 			w.awaitReady("app")

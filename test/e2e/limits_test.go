@@ -211,10 +211,14 @@ func TestNoWatchStartsBeforeItsReaderIsAuthorised(t *testing.T) {
 	there.apply(`{apiVersion: v1, kind: Secret, metadata: {name: s7}}`)
 	w.annotate("Bundle/app", v1.AnnotationRetry, "now")
 	w.awaitState("app", "s7", v1.StateReady, "")
-	// A pass in which the permission arrives may start a few watches by name first.
+	// A pass in which the permission arrives may start a few watches by name first, and s7 may be among them.
+	byName := func(r testcluster.Request) bool { return strings.Contains(r.URI, "fieldSelector") }
+	w.eventually(func(c *assert.CollectT) {
+		assert.NotEmpty(c, slices.DeleteFunc(w.requests().on("secrets").only("list"), byName), "lists of the whole namespace")
+	})
 	lists := w.requests().on("secrets").only("list")
 	assert.LessOrEqual(t, len(lists), 33)
-	assert.Len(t, slices.DeleteFunc(lists, func(r testcluster.Request) bool { return strings.Contains(r.URI, "fieldSelector") }), 1, "one watch serves them all")
+	assert.Len(t, slices.DeleteFunc(lists, byName), 1, "one watch serves them all")
 }
 
 func TestAWebhookThatAlwaysAnswersConflictGetsABackoff(t *testing.T) {

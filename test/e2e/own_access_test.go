@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,7 +55,8 @@ func TestABundleThatDeclaresItsOwnAccessIsDeletedWhole(t *testing.T) {
 			w.remove("Bundle/app")
 			w.awaitState("app", "deployer", v1.StateDeleting, v1.ReasonDependenciesNotReady, "deleted last")
 			there.awaitGone("ConfigMap/far")
-			assert.ElementsMatch(t, []string{"slow", "far"}, w.deletions())
+			// While the watch lags, the held object's deletion meets a conflict, before or after the other's.
+			assert.Equal(t, []string{"far", "slow"}, slices.Compact(slices.Sorted(slices.Values(w.deletions()))))
 			release()
 			w.awaitGone("Bundle/app")
 			w.awaitGone("ServiceAccount/deployer")

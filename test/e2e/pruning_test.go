@@ -47,18 +47,21 @@ func TestADeletionDelayRunsOnATimerAcrossARestartAndIsCancelledByPuttingBack(t *
 	}
 	long := delayed("long", "smith.atlassian.com/deletionDelay", "1h")
 	w.bundle("long", long)
-	w.bundle("short", delayed("short", v1.AnnotationDeletionDelay, "8s"))
+	w.bundle("short", delayed("short", v1.AnnotationDeletionDelay, "1h"))
 	w.awaitReady("long")
 	w.awaitReady("short")
 	uid := w.uid("ConfigMap/long")
 
 	w.dropResources("long")
 	w.dropResources("short")
-	longDeadline, shortDeadline := awaitDeadline("long"), awaitDeadline("short")
+	// The delay is shortened only once its start has been read, since the status shows that only while it lasts.
+	const shortDelay = 8 * time.Second
+	longDeadline, shortDeadline := awaitDeadline("long"), awaitDeadline("short").Add(shortDelay-time.Hour)
 	c.kill()
+	w.annotate("ConfigMap/short", v1.AnnotationDeletionDelay, shortDelay.String())
 	w.start()
 	w.awaitGone("ConfigMap/short")
-	assert.False(t, time.Now().Before(shortDeadline.Time), "it went early")
+	assert.False(t, time.Now().Before(shortDeadline), "it went early")
 	assert.Equal(t, longDeadline, awaitDeadline("long"), "the count goes on from where it was")
 
 	w.bundle("long", long)
