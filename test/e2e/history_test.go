@@ -5,8 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -63,12 +61,7 @@ func TestABundleIsReadyWithAWarningWhenAQuotaForbidsItsHistory(t *testing.T) {
 	w := running(t)
 	w.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {secrets: "0"}}}`)
 	w.awaitField("ResourceQuota/none", ".status.hard.secrets", "0")
-	// Admission reads quotas from a cache.
-	w.eventually(func(c *assert.CollectT) {
-		probe := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
-		_, err := w.client.CoreV1().Secrets(w.ns).Create(w.ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		assert.ErrorContains(c, err, "quota")
-	})
+	w.awaitOverQuota(`{apiVersion: v1, kind: Secret, metadata: {name: probe}}`)
 	w.bundleWith("app", keepHistory, configMap("settings"))
 	assert.Empty(t, w.awaitReady("app").History)
 	w.awaitWarning(v1.ReasonHistoryNotStored, "quota")

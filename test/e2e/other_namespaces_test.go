@@ -41,14 +41,6 @@ func (e expat) assertAbroad(exist bool) {
 	assert.Equal(e.t, exist, e.exists(e.global), "whether the cluster-scoped object exists")
 }
 
-// awaitConfigMapsTracked waits until the garbage collector has seen every ConfigMap so far.
-// It orphans only the dependents that it has seen, and deletes the others later.
-func (e expat) awaitConfigMapsTracked() {
-	e.t.Helper()
-	e.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: garbage, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: absent, uid: $NS-absent}]}}`)
-	e.awaitGone("ConfigMap/garbage")
-}
-
 func TestObjectsInOtherNamespacesCarryNoOwnerReferenceYetAreRepairedAndPruned(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)
@@ -94,7 +86,7 @@ func TestObjectsInOtherNamespacesGoWithTheirBundleUnlessItOrphansThem(t *testing
 			e := newExpat(t)
 			orphaned := tc.policy == metav1.DeletePropagationOrphan
 			if orphaned {
-				e.awaitConfigMapsTracked()
+				e.awaitDependentsSeen()
 			}
 			if tc.down {
 				e.controller.stop()
@@ -127,7 +119,7 @@ func TestAnObjectInAnotherNamespaceThatWaitsToBePrunedKeepsTheMarkerAndCanBeOrph
 	e.awaitObject(e.marker)
 
 	e.awaitCollector()
-	e.awaitConfigMapsTracked()
+	e.awaitDependentsSeen()
 	e.controller.stop()
 	e.orphanAndAwaitCollector()
 	e.start()
