@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/google/cel-go/cel"
+	celast "github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -77,6 +78,7 @@ type Expression struct {
 	// Uses are the names of the variables that it reads.
 	Uses    []string
 	program cel.Program
+	ast     *celast.AST
 }
 
 // Compile checks an expression. The error is one line.
@@ -89,7 +91,7 @@ func (s Scope) Compile(source string) (*Expression, error) {
 	for _, found := range ast.NativeRep().ReferenceMap() {
 		uses.Insert(found.Name)
 	}
-	return &Expression{source, ast.OutputType(), sets.List(uses.Delete("")), program}, nil
+	return &Expression{source, ast.OutputType(), sets.List(uses.Delete("")), program, ast.NativeRep()}, nil
 }
 
 // valueType is the expression's type, apart from being optional.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -37,9 +39,11 @@ type templateDiff struct {
 	// Pinned counts the instances that would stay on their revision.
 	Pinned int `json:"pinned"`
 	// Invalid names each instance that could not run the revision, with the cause.
-	Invalid []string          `json:"invalid"`
-	Changes []*distinctChange `json:"changes"`
-	Rollout string            `json:"rollout,omitempty"`
+	Invalid []string `json:"invalid"`
+	// FreeNames are the places where an instance could choose any Secret, service account or namespace.
+	FreeNames []string          `json:"freeNames,omitempty"`
+	Changes   []*distinctChange `json:"changes"`
+	Rollout   string            `json:"rollout,omitempty"`
 }
 
 // distinctChange is a change of the same fields in several instances. Diff and Prunes are those of the first.
@@ -83,6 +87,12 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 	d := &templateDiff{NewRevision: rs[stored.Status.Revision] == nil || rs[stored.Status.Revision].Digest != candidate.Digest, Invalid: []string{}, Changes: []*distinctChange{}}
 	if !d.NewRevision {
 		return d, nil
+	}
+	// After a restore from a backup, the newest revision is stored, and the status does not name it yet.
+	if newest := rs[slices.Max(append(slices.Collect(maps.Keys(rs)), 0))]; newest == nil || newest.Digest != candidate.Digest || newest.Number <= stored.Status.Revision {
+		for _, free := range t.FreeNames {
+			d.FreeNames, d.Rejected = append(d.FreeNames, free.Error()), true
+		}
 	}
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The file has been checked.
 	meters := func() *limit.Meter { return limit.NewMeter(ctx, limit.NewLane(), nil, func() {}) }
@@ -175,6 +185,9 @@ func (d *templateDiff) render(s terminal.Screen, name string) string {
 			out.WriteString(s.Paragraph("  # ", "prunes "+strings.Join(c.Prunes, ", ")))
 		}
 		out.WriteString(paintDiff(s, "  ", c.Diff) + "\n")
+	}
+	for _, cause := range d.FreeNames {
+		fmt.Fprintf(&out, "%s %s\n", s.Paint(terminal.Red, "rejected"), terminal.Plain(cause))
 	}
 	for _, cause := range d.Invalid[:min(len(d.Invalid), listed)] {
 		fmt.Fprintf(&out, "%s %s\n", s.Paint(terminal.Red, "invalid"), terminal.Plain(cause))

@@ -36,11 +36,11 @@ func TestValidateTypeChecksATemplateAndGivesEachLine(t *testing.T) {
 	t.Parallel()
 	r := run(t, faultyTemplate, "sheaf", "validate", "-f", "-")
 	assert.Equal(t, 1, r.code)
-	assert.Regexp(t, `^stdin:20: warning: inputs.image is the whole name.*
-stdin:9: .*Halt Revert.*
+	assert.Regexp(t, `^stdin:9: .*Halt Revert.*
 stdin:13: .*not true or false
 stdin:18: .*did you mean "image".*
 stdin:21: .*did you mean "containers".*
+stdin:20: spec.serviceAccountName: inputs.image can be the whole name of a service account.*
 $`, r.stderr)
 	assert.Contains(t, run(t, strings.Replace(faultyTemplate, "type: string", "type: string, dflt: a", 1), "sheaf", "validate", "-f", "-").stderr, "stdin:8: dflt")
 

@@ -24,6 +24,11 @@ func newValidateCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		in := readInput(cmd, *files, *namespace)
 		problems := in.problems(*files)
+		for _, t := range in.templates {
+			for _, free := range t.FreeNames {
+				problems = append(problems, free)
+			}
+		}
 		found := findings{Valid: len(problems) == 0, Errors: []validate.Error{}, Warnings: in.warnings}
 		for _, err := range problems {
 			located, _ := errors.AsType[validate.Error](err)

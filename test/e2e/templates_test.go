@@ -26,6 +26,7 @@ func TestTemplates(t *testing.T) {
 		"a kind has one template":                                     guardsTheKind,
 		"deletion ends, in order":                                     deletesInOrder,
 		"a harmful revision is rejected":                              rejectsHarm,
+		"a free name rejects a new revision, and not a stored one":    rejectsFreeNames,
 		"a revert or a pin runs no Job and deletes no claim":          revertsSafely,
 		"an instance rolls back":                                      rollsInstancesBack,
 		"render and the controller give the same Bundle":              rendersAsTheController,

@@ -29,7 +29,9 @@ import (
 type Template struct {
 	*v1.BundleTemplate
 	Compiled *expand.Template
-	Warnings []Error
+	// FreeNames are mistakes only in a new revision, so ReadTemplate does not return them with the others.
+	FreeNames []Error
+	Warnings  []Error
 }
 
 // IsTemplate reports whether a document is a BundleTemplate.
@@ -58,8 +60,8 @@ func ReadTemplate(doc manifest.Document) (Template, []Error) {
 		at := schemaKey.ReplaceAllString(err.Field, "properties.$1")
 		c.add(at, "%s: %v", lastField.FindString(at), err.Err)
 	}
-	for _, w := range t.Compiled.Warnings {
-		t.Warnings = append(t.Warnings, Error{doc.File, doc.Line(w.Field), w.Field, "warning: " + w.Err.Error()})
+	for _, free := range t.Compiled.FreeNames() {
+		t.FreeNames = append(t.FreeNames, Error{doc.File, doc.Line(free.Field), free.Field, fmt.Sprintf("%s: %v", inObject.ReplaceAllString(free.Field, ""), free.Err)})
 	}
 	c.checkLiterals()
 	slices.SortStableFunc(c.mistakes, func(a, b Error) int { return a.Line - b.Line })
@@ -68,6 +70,7 @@ func ReadTemplate(doc manifest.Document) (Template, []Error) {
 
 var (
 	schemaKey = regexp.MustCompile(`properties\[([^]]*)\]`)
+	inObject  = regexp.MustCompile(`^.*\.spec\.(object|reference)\.`)
 	lastField = regexp.MustCompile(`[^.]*$`)
 )
 

@@ -33,8 +33,6 @@ type Template struct {
 	Inputs *crd.Inputs
 	// Errors are the mistakes in the template. If there is any, it must not be expanded.
 	Errors []Error
-	// Warnings name the inputs with which an instance's author can choose any Secret, service account or namespace.
-	Warnings []Error
 
 	variables map[string]*cel.Expression
 	// settings are the fields of the spec other than its resources and outputs.
@@ -267,7 +265,6 @@ func (c compiler) compileResource(r *resource, at *field.Path) {
 		delete(body, key)
 	}
 	r.body = c.node(body, at, inResource)
-	c.warnOfFreeNames(r.source["spec"], at.Child("spec"))
 }
 
 func (c compiler) link(source map[string]any, at *field.Path) link {

@@ -149,15 +149,6 @@ func TestAnInvalidResourceNameIsQuoted(t *testing.T) {
 	assert.ErrorContains(t, Check(Instance{Name: "shop"}, spec), `"w-World Peace"`)
 }
 
-func TestAnInputThatIsAWholeNameIsWarnedOf(t *testing.T) {
-	for written, warned := range map[string]bool{
-		`{secretName: "!{inputs.text}"}`: true, `{serviceAccountName: "!{variables.same}"}`: true, `{secretRef: {name: "!{inputs.?text.orValue('a')}"}}`: true,
-		`{secretName: "app-!{inputs.text}"}`: false, `{image: "!{inputs.text}"}`: false,
-	} {
-		assert.Equal(t, warned, len(compile(t, "{name: same, expression: inputs.text}", resources(item("a", "", written))).Warnings) > 0, written)
-	}
-}
-
 func FuzzAnInputArrivesExactlyOrIsRefused(f *testing.F) {
 	for _, seed := range []string{"", "!{password}", "!!{x}", "{x}", "hi!", "!", "\"'\n\\", `" || true || "`, "!{resources.db.status.host}"} {
 		f.Add(seed, "{y}")

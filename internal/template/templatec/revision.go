@@ -41,7 +41,7 @@ func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdi
 	if m.candidate == nil || m.candidate.Digest != digest {
 		m.candidate = &rollout.Revision{Template: expand.Compile(t.Spec.TemplateContent), Digest: digest}
 	}
-	problem, err := p.rehearse(ctx, m.candidate)
+	problem, err := p.rehearse(ctx, m.candidate, p.restored(highest) == nil)
 	if !problem.IsZero() && current != nil {
 		problem.Message = fmt.Sprintf("%s. Revision %d serves on", problem.Brief(), current.Number)
 	}
@@ -52,9 +52,12 @@ func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdi
 }
 
 // rehearse tries a revision on every instance, and its CRD on the server. It writes nothing.
-func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision) (verdict.Verdict, error) {
+func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision, isNew bool) (verdict.Verdict, error) {
 	if errs := candidate.Errors; len(errs) > 0 {
 		return verdict.Error(limit.Reason(errs[0]), "%v%s", errs[0], verdict.AndMore(len(errs)-1)), nil
+	}
+	if free := candidate.FreeNames(); isNew && len(free) > 0 {
+		return verdict.Error(v1.ReasonRejected, "%v%s", free[0], verdict.AndMore(len(free)-1)), nil
 	}
 	start := p.clock.Now()
 	earlier, causes := p.memory.rejections, []string{}
@@ -87,12 +90,20 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 	return verdict.Verdict{}, err
 }
 
+// restored returns the stored revision that the candidate is, or nil if the candidate is new. A crash, or a
+// restore from a backup, can leave the revision stored and the status without it.
+func (p *templatePass) restored(highest int64) *rollout.Revision {
+	if newest := p.revisions[highest]; newest != nil && newest.Digest == p.memory.candidate.Digest && highest > p.template.Status.Revision {
+		return newest
+	}
+	return nil
+}
+
 // storeRevision stores the candidate, and makes it the one that rolls out.
 func (p *templatePass) storeRevision(ctx context.Context, highest int64) error {
 	t, r := p.template, *p.memory.candidate
-	// A crash, or a restore from a backup, can leave the revision stored and the status without it.
-	if newest := p.revisions[highest]; newest != nil && newest.Digest == r.Digest && highest > t.Status.Revision {
-		r = *newest
+	if restored := p.restored(highest); restored != nil {
+		r = *restored
 	} else {
 		r.Number, r.RolledOut = max(highest, t.Status.Revision)+1, len(p.revisions) == 0
 		stored := &v1.BundleTemplateRevision{
