@@ -185,6 +185,7 @@ rules:
   resources: [priorityclasses]
   verbs: [list, watch]
 ---
+# A Bundle may declare Secrets, which the view role must not read.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -196,7 +197,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [sheaf.dev]
-  resources: [bundles, bundles/status, podmoves]
+  resources: [podmoves]
   verbs: [get, list, watch]
 ---
 # No user writes bundles/status: it lists what the controller will delete.
@@ -214,6 +215,9 @@ rules:
 - apiGroups: [sheaf.dev]
   resources: [bundles]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [sheaf.dev]
+  resources: [bundles/status]
+  verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

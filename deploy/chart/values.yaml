@@ -15,6 +15,7 @@ watchNamespace: ""
 # Reconcile only the Bundles that match this label selector. Use this for sharding.
 bundleSelector: ""
 # The service account for Bundles that do not set one. It is looked up in each Bundle's namespace.
+# A Bundle can then name another account only if that has the annotation sheaf.dev/allow-bundles: "true".
 defaultServiceAccount: ""
 # The number of Bundles that are reconciled at the same time.
 workers: 16
@@ -37,7 +38,7 @@ templates:
   # It cannot be combined with watchNamespace or bundleSelector.
   enabled: false
   # The API groups that templates may use. Use them for nothing else: the controller, and
-  # the standard edit and view roles, get permissions for every kind in them.
+  # the standard edit role, get permissions for every kind in them.
   groups: [apps.sheaf.dev]
 
 crds:
@@ -49,10 +50,10 @@ rbac:
   # If false, the controller lacks the permissions that Bundles with a service account
   # need: to impersonate, and to watch the built-in kinds that only those Bundles can use.
   impersonate: true
-  # Add permissions for Bundles to the standard view, edit and admin roles.
+  # Add permissions for Bundles and instances to the standard edit and admin roles, and let view read PodMoves.
   userRoles: true
-  # If false, the view role cannot read Bundles, which may hold Secrets.
-  viewBundles: true
+  # If true, the view role can read Bundles and instances, and so any Secret that is written in them.
+  viewBundles: false
 
 # The ServiceMonitor and the PrometheusRule need the Prometheus operator.
 # Set the labels that your Prometheus uses to select them.

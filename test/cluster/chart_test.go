@@ -79,8 +79,10 @@ func aggregatesUserRoles(t *testing.T) {
 	for _, role := range []string{"view", "edit", "admin"} {
 		kubectl(t, "-n", apps, "create", "rolebinding", role, "--clusterrole", role, "--user", role)
 		eventually(t, func(c *assert.CollectT) {
-			assert.True(c, may(c, role, apps, "list", "bundles"), role)
+			assert.True(c, may(c, role, apps, "list", "pods"), role)
+			assert.Equal(c, role != "view", may(c, role, apps, "list", "bundles"), role)
 			assert.Equal(c, role != "view", may(c, role, apps, "create", "bundles"), role)
+			assert.Equal(c, role != "view", may(c, role, apps, "create", "databases.db.example.com"), role)
 		})
 		for _, verb := range []string{"update", "patch"} {
 			assert.False(t, may(t, role, apps, verb, "bundles", "--subresource=status"), role)

@@ -107,28 +107,34 @@ func TestImpersonationCanBeWithheld(t *testing.T) {
 	assert.Equal(t, named("storageclasses.storage.k8s.io"), may["list"].Difference(may["get"]))
 }
 
-func TestUsersWriteBundlesButNeverTheirStatus(t *testing.T) {
+// ofUsers returns what the chart adds to each standard role, apart from what that gets from the one below it.
+func ofUsers(t *testing.T, values string) map[string]rights {
 	users := map[string]rights{"view": {}, "edit": {}, "admin": {}}
-	for _, role := range ofKind[rbacv1.ClusterRole](t, withValues("").render(t), "ClusterRole") {
+	for _, role := range ofKind[rbacv1.ClusterRole](t, withValues(values).render(t), "ClusterRole") {
 		for name, may := range users {
 			if role.Labels["rbac.authorization.k8s.io/aggregate-to-"+name] == "true" {
 				may.add(role.Rules)
 			}
 		}
 	}
-	assert.ElementsMatch(t, []string{"get", "list", "watch"}, sets.KeySet(users["view"]).UnsortedList())
+	return users
+}
+
+func TestUsersWriteBundlesButNeverTheirStatus(t *testing.T) {
+	users := ofUsers(t, "")
 	for _, verb := range []string{"create", "update", "patch", "delete"} {
 		assert.Equal(t, named("bundles.sheaf.dev"), users["edit"][verb], verb)
 		assert.Equal(t, named("bundles.sheaf.dev"), users["admin"][verb], verb)
 	}
 }
 
-func TestBundlesCanBeKeptOutOfView(t *testing.T) {
-	for _, role := range ofKind[rbacv1.ClusterRole](t, withValues("rbac: {viewBundles: false}").render(t), "ClusterRole") {
-		if role.Labels["rbac.authorization.k8s.io/aggregate-to-view"] == "true" {
-			assert.Equal(t, []string{"podmoves"}, role.Rules[0].Resources)
-			return
-		}
-	}
-	t.Error("there is no role for view")
+func TestViewReadsBundlesAndInstancesOnlyIfAsked(t *testing.T) {
+	reads := func(r resources) rights { return rights{"get": r, "list": r, "watch": r} }
+	moves, private := named("podmoves.sheaf.dev"), named("bundles.sheaf.dev", "bundles/status.sheaf.dev", "*.apps.sheaf.dev")
+
+	users := ofUsers(t, "templates: {enabled: true}")
+	assert.Equal(t, reads(moves), users["view"])
+	assert.Subset(t, users["edit"], reads(private))
+	assert.Subset(t, users["admin"], reads(private))
+	assert.Equal(t, reads(moves.Union(private)), ofUsers(t, "{templates: {enabled: true}, rbac: {viewBundles: true}}")["view"])
 }

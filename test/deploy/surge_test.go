@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheWebhookNeverHoldsUpAClusterAndSkipsSheafsOwnNamespace(t *testing.T) {
-	text, err := withValues("surge: null").template()
+	text, err := withValues("").template()
 	require.NoError(t, err)
 	assert.NotContains(t, text, "surge")
 

@@ -9,7 +9,7 @@ import (
 )
 
 func TestTemplatesAreOffByDefaultAndReachOnlyTheirGroups(t *testing.T) {
-	text, err := withValues("templates: null").template()
+	text, err := withValues("").template()
 	require.NoError(t, err)
 	assert.NotContains(t, text, "bundletemplates")
 

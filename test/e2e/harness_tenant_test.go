@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/dynamic"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // asDeployer is the setting of a Bundle that acts as the account "deployer".
@@ -18,7 +20,11 @@ func (w *world) as(role string) *world {
 	w.t.Helper()
 	user := role + "-" + w.ns
 	w.bind("RoleBinding", role, "ClusterRole", role, user)
-	w.awaitAccess(user, "get", w.kinds["Bundle"].GroupResource(), true)
+	// The chart's rules reach the role by aggregation.
+	w.awaitAccess(user, "get", v1.GroupVersion.WithResource("podmoves").GroupResource(), true)
+	if role != "view" {
+		w.awaitAccess(user, "get", w.kinds["Bundle"].GroupResource(), true)
+	}
 	_, cfg, err := w.User(user)
 	require.NoError(w.t, err)
 

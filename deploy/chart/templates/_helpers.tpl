@@ -54,18 +54,7 @@ subjects:
   namespace: {{ $root.Release.Namespace | quote }}
 {{- end }}
 
-{{/* "true" if surge is enabled. The value is absent after "helm upgrade --reuse-values" from a chart that lacked it. */}}
-{{- define "sheaf.surge" -}}
-{{ if dig "enabled" false (default dict .Values.surge) }}true{{ end }}
-{{- end }}
-
 {{/* The name of the webhook's Service and Secret. */}}
 {{- define "sheaf.surgeName" -}}
 {{ include "sheaf.name" . | trunc 57 | trimSuffix "-" }}-surge
-{{- end }}
-
-{{/* The groups of templates, joined with commas, or nothing if templates are not enabled. */}}
-{{- define "sheaf.templateGroups" -}}
-{{- $values := default dict .Values.templates -}}
-{{ if $values.enabled }}{{ default (list "apps.sheaf.dev") $values.groups | join "," }}{{ end }}
 {{- end }}

@@ -38,14 +38,14 @@ spec:
         {{- if .Values.drain.enabled }}
         - --enable-drain
         {{- end }}
-        {{- if include "sheaf.surge" . }}
+        {{- if .Values.surge.enabled }}
         - --enable-surge
         - --webhook-service={{ include "sheaf.surgeName" . }}
-        - --surge-timeout={{ default "10m" .Values.surge.timeout }}
+        - --surge-timeout={{ .Values.surge.timeout }}
         {{- end }}
-        {{- with include "sheaf.templateGroups" . }}
+        {{- if .Values.templates.enabled }}
         - --enable-templates
-        - --template-groups={{ . }}
+        - --template-groups={{ join "," .Values.templates.groups }}
         {{- end }}
         {{- with .Values.watchNamespace }}
         - --namespace={{ . }}
@@ -62,7 +62,7 @@ spec:
         {{- if contains "=" $value }}{{ $pair = print `"` (replace `"` `""` $pair) `"` }}{{ end }}
         - {{ print "--crd-annotation=" $pair | quote }}
         {{- end }}
-        {{- if dig "limits" "memory" "" (default dict .Values.resources) }}
+        {{- if ((.Values.resources).limits).memory }}
         env:
         - name: GOMEMLIMIT
           valueFrom:
@@ -71,7 +71,7 @@ spec:
         ports:
         - {name: metrics, containerPort: 8080}
         - {name: probes, containerPort: 8081}
-        {{- if include "sheaf.surge" . }}
+        {{- if .Values.surge.enabled }}
         - {name: webhook, containerPort: 9443}
         volumeMounts:
         - {name: certificate, mountPath: /var/run/sheaf/webhook, readOnly: true}
@@ -97,7 +97,7 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
         terminationMessagePolicy: FallbackToLogsOnError
-      {{- if include "sheaf.surge" . }}
+      {{- if .Values.surge.enabled }}
       volumes:
       - name: certificate
         secret: {secretName: {{ include "sheaf.surgeName" . }}}

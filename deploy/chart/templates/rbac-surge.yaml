@@ -1,4 +1,4 @@
-{{- if include "sheaf.surge" . -}}
+{{- if .Values.surge.enabled -}}
 {{- $served := .Values.watchNamespace }}
 {{- $kind := empty $served | ternary "ClusterRole" "Role" }}
 {{- $name := include "sheaf.surgeName" . -}}

@@ -1,5 +1,5 @@
-{{- if include "sheaf.templateGroups" . -}}
-{{- $groups := include "sheaf.templateGroups" . | splitList "," }}
+{{- if .Values.templates.enabled -}}
+{{- $groups := .Values.templates.groups }}
 {{- if or .Values.watchNamespace .Values.bundleSelector }}
 {{- fail "templates.enabled cannot be combined with watchNamespace or bundleSelector, because a rollout must see every instance and its Bundle" }}
 {{- end }}
@@ -31,6 +31,7 @@ rules:
 ---
 {{ include "sheaf.binding" (list . "templates" "" "ClusterRole") }}
 {{- if .Values.rbac.userRoles }}
+{{- if .Values.rbac.viewBundles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -41,6 +42,7 @@ rules:
 - apiGroups: {{ toJson $groups }}
   resources: ["*"]
   verbs: [get, list, watch]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -52,5 +54,37 @@ rules:
 - apiGroups: {{ toJson $groups }}
   resources: ["*"]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- $policy := printf "%s.%s.instance-status" (include "sheaf.name" .) .Release.Namespace }}
+---
+# The "*" above includes the status, which says what revision an instance runs. RBAC cannot leave that out.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $policy }}
+  labels:
+    {{- include "sheaf.labels" . | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups: {{ toJson $groups }}
+      apiVersions: ["*"]
+      resources: ["*/status"]
+      operations: [UPDATE]
+  validations:
+  - expression: authorizer.group("sheaf.dev").resource("bundletemplates").subresource("status").check("update").allowed()
+    reason: Forbidden
+    message: only Sheaf writes the status of an instance; to choose a revision, use the annotation sheaf.dev/template-revision
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $policy }}
+  labels:
+    {{- include "sheaf.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $policy }}
+  validationActions: [Deny]
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- if .Values.rbac.userRoles -}}
+# A Bundle may declare Secrets, which the view role must not read.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -6,11 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [sheaf.dev]
-  {{- if dig "viewBundles" true .Values.rbac }}
-  resources: [bundles, bundles/status, podmoves]
-  {{- else }}
-  resources: [podmoves]
-  {{- end }}
+  resources: [{{ if .Values.rbac.viewBundles }}bundles, bundles/status, {{ end }}podmoves]
   verbs: [get, list, watch]
 ---
 # No user writes bundles/status: it lists what the controller will delete.
@@ -24,4 +21,7 @@ rules:
 - apiGroups: [sheaf.dev]
   resources: [bundles]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [sheaf.dev]
+  resources: [bundles/status]
+  verbs: [get, list, watch]
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if include "sheaf.surge" . -}}
+{{- if .Values.surge.enabled -}}
 {{- if eq .Values.watchNamespace .Release.Namespace }}
 {{- fail "surge.enabled needs a release namespace other than watchNamespace, because the webhook is never asked about Sheaf's own namespace" }}
 {{- end }}
