@@ -19,6 +19,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/server"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/bundlec"
 )
 
@@ -81,7 +82,7 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "serve only the Bundles of this namespace (default: all)")
 	flags.StringVar(&selector, "bundle-selector", "", "serve only the Bundles that match this label selector, as one shard")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "work only while holding the shard's Lease, in the pod's or the kubeconfig's namespace")
-	flags.StringVar(&o.DefaultServiceAccount, "default-service-account", "", "service account, in the Bundle's namespace, for Bundles that name none")
+	flags.StringVar(&o.DefaultServiceAccount, "default-service-account", "", "service account, in the Bundle's namespace, for Bundles that name none; any other then needs the annotation "+v1.AnnotationAllowBundles+"=true")
 	flags.BoolVar(&o.EnableDrain, "enable-drain", false, "serve NodeDrains; turn it on for one shard only")
 	flags.BoolVar(&o.EnableSurge, "enable-surge", false, "replace a protected Deployment's pod before any eviction of it; turn it on for one shard only")
 	flags.DurationVar(&o.Webhook.Timeout, "surge-timeout", surge.DefaultTimeout, "how long an eviction waits for a replacement")

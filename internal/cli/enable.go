@@ -11,9 +11,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	rbacconfig "k8s.io/client-go/applyconfigurations/rbac/v1"
@@ -22,6 +24,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/cel"
+	"sheaf.dev/sheaf/internal/cli/roles"
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -30,34 +33,44 @@ const cliManager = "sheaf-cli"
 
 var crdKind = apiextv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
 
-func roleName(crd string) string { return "sheaf:kind:" + crd }
-
 func newEnableCommand() *cobra.Command {
 	var (
-		dryRun                bool
-		readyWhen, failedWhen string
+		dryRun, forEditors, watchOnly bool
+		readyWhen, failedWhen         string
 	)
 	cmd := &cobra.Command{
 		Use:   "enable (CRD... | -f FILE)",
 		Short: "Let Bundles use a custom kind",
 		Long: `Let Bundles use a custom kind: annotate its CRD, and create the ClusterRole that
-gives the controller rights on it. Everyone who may create a Bundle can then
-manage that kind in their namespace.`,
-		Example: `  sheaf enable databases.db.example.com
-  sheaf enable Database --ready-when 'self.status.phase == "Running"'
+gives the controller rights on it. An editor can use those rights through a
+Bundle, so if the edit role lacks the kind, choose --for-editors or --watch-only.
+A cluster-scoped kind is always watch-only. No role that exists is narrowed.`,
+		Example: `  sheaf enable databases.db.example.com --for-editors
+  sheaf enable Database --watch-only --ready-when 'self.status.phase == "Running"'
 
   # Enable every custom kind that a Bundle or a template uses
-  sheaf enable -f shop.yaml
+  sheaf enable -f shop.yaml --for-editors
 
   # Print the same, to keep in git
-  sheaf enable databases.db.example.com --dry-run -o yaml`,
+  sheaf enable databases.db.example.com --for-editors --dry-run -o yaml`,
 	}
 	conn, files, out := addConnection(cmd), addFiles(cmd, false), addOutput(cmd, "", "yaml", "json")
 	cmd.ValidArgsFunction = conn.complete(crdKind)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "change nothing")
+	cmd.Flags().BoolVar(&forEditors, "for-editors", false, "add the kind to the edit role, so that any Bundle can use it")
+	cmd.Flags().BoolVar(&watchOnly, "watch-only", false, "leave the kind to Bundles whose service account may use it")
 	cmd.Flags().StringVar(&readyWhen, "ready-when", "", "CEL over self that says when an object is ready")
 	cmd.Flags().StringVar(&failedWhen, "failed-when", "", "CEL over self that says when an object has failed")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var choice roles.Access
+		switch {
+		case forEditors && watchOnly:
+			return errors.New("choose --for-editors or --watch-only, and not both")
+		case forEditors:
+			choice = roles.ForEditors
+		case watchOnly:
+			choice = roles.WatchOnly
+		}
 		annotations := map[string]string{v1.AnnotationReadyWhen: readyWhen, v1.AnnotationFailedWhen: failedWhen}
 		maps.DeleteFunc(annotations, func(_, rule string) bool { return rule == "" })
 		for _, rule := range annotations {
@@ -77,36 +90,75 @@ manage that kind in their namespace.`,
 		if err != nil {
 			return err
 		}
-		var done []enabled
-		for _, crd := range crds {
-			e := enabled{rbacconfig.ClusterRole(roleName(crd.Name)).WithLabels(map[string]string{v1.LabelAggregate: "true"}).WithRules(
-				rbacconfig.PolicyRule().WithAPIGroups(crd.Spec.Group).WithResources(crd.Spec.Names.Plural).WithVerbs("get", "list", "watch", "create", "patch", "delete")),
-				annotated(crd.Name, annotations)}
+		existing, err := roles.Read(cmd.Context(), cluster)
+		if err != nil {
+			return err
+		}
+		all, err := planEnabling(existing, crds, choice, annotations)
+		if err != nil {
+			return err
+		}
+		for i, e := range all {
 			if !dryRun {
 				err = e.apply(cmd.Context(), cluster)
 			}
 			if err != nil {
+				all = all[:i]
 				break
 			}
-			done = append(done, e)
 		}
-		return errors.Join(reportEnabled(cmd, out.format, dryRun, done), err)
+		return errors.Join(reportEnabled(cmd, out.format, dryRun, all), err)
 	}
 	return cmd
 }
 
 // enabled is what opts one kind in.
 type enabled struct {
-	role  *rbacconfig.ClusterRoleApplyConfiguration
-	optIn *metav1.PartialObjectMetadata
+	// roles are in the order in which they are applied, so that the controller never has more than the editors.
+	roles  []*rbacv1.ClusterRole
+	optIn  *metav1.PartialObjectMetadata
+	access roles.Access
+	// staysOpen says that the kind was to be watch-only, but a role that exists gives it to every Bundle.
+	staysOpen bool
+}
+
+// planEnabling fails unless every kind can be enabled. The choice is "" if the user has made none.
+func planEnabling(existing roles.Cluster, crds []*apiextv1.CustomResourceDefinition, choice roles.Access, annotations map[string]string) (all []enabled, _ error) {
+	var undecided []string
+	for _, crd := range crds {
+		kind, e := resourceOf(crd), enabled{optIn: annotated(crd.Name, annotations), access: cmp.Or(choice, roles.ForEditors)}
+		switch {
+		case crd.Spec.Scope == apiextv1.ClusterScoped:
+			e.access = roles.WatchOnly // A Bundle with no account cannot reach it in any case.
+		case choice == roles.ForEditors:
+			e.roles = append(e.roles, roles.Editors(kind))
+		case choice == roles.WatchOnly:
+			e.staysOpen = existing.AccessTo(kind) == roles.ForEditors || len(existing.Loans(kind)) > 0
+		case len(existing.EditLacks(kind)) > 0:
+			undecided = append(undecided, crd.Name)
+		}
+		e.roles = append(e.roles, existing.Controller(kind, e.access))
+		all = append(all, e)
+	}
+	if len(undecided) > 0 {
+		return nil, fmt.Errorf("the edit role cannot manage %s, but every editor could through a Bundle; "+
+			"choose --for-editors to add that to the edit role, or --watch-only to leave it to Bundles with a service account", strings.Join(undecided, ", "))
+	}
+	return all, nil
+}
+
+func resourceOf(crd *apiextv1.CustomResourceDefinition) schema.GroupResource {
+	return schema.GroupResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
 }
 
 // apply grants the rights first, so that the watch does not start by failing.
 func (e enabled) apply(ctx context.Context, cluster client.Client) error {
-	var role rbacconfig.ClusterRoleApplyConfiguration
-	_ = json.Unmarshal(raw(e.role).Raw, &role) // A copy takes the server's answer.
-	if err := cluster.Apply(ctx, &role, client.FieldOwner(cliManager), client.ForceOwnership); err != nil {
-		return err
+	for _, wanted := range e.roles {
+		var role rbacconfig.ClusterRoleApplyConfiguration
+		_ = json.Unmarshal(raw(wanted).Raw, &role) // The two types have the same fields.
+		if err := cluster.Apply(ctx, &role, client.FieldOwner(cliManager), client.ForceOwnership); err != nil {
+			return err
+		}
 	}
 	return annotate(ctx, cluster, e.optIn)
 }
@@ -144,21 +196,32 @@ func reportEnabled(cmd *cobra.Command, format string, dryRun bool, done []enable
 	w := cmd.OutOrStdout()
 	list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
 	for i, e := range done {
-		list.Items = append(list.Items, raw(e.role), raw(e.optIn))
+		access := ", " + string(e.access)
+		if e.staysOpen {
+			access = ""
+			say(cmd.ErrOrStderr(), "warning: %s stays open to every Bundle, because the controller has a role for that and no role is narrowed; "+
+				"to make it watch-only, run sheaf disable first, and remove the kind from the controller's other roles", e.optIn.Name)
+		}
+		for _, role := range e.roles {
+			list.Items = append(list.Items, raw(role))
+		}
+		list.Items = append(list.Items, raw(e.optIn))
 		switch format {
 		case "yaml":
 			if i > 0 {
 				say(w, "---")
 			}
-			err := encode(w, format, e.role)
+			err := encodeAll(w, format, e.roles)
 			say(w, "---")
 			say(w, "# Only the annotations: merge them into the CRD that you keep, or use this as a patch on it.")
 			if err := errors.Join(err, encode(w, format, e.optIn)); err != nil {
 				return err
 			}
 		case "":
-			say(w, "clusterrole/%s applied%s", *e.role.Name, dryRunNote(dryRun))
-			say(w, "customresourcedefinition/%s enabled%s", e.optIn.Name, dryRunNote(dryRun))
+			for _, role := range e.roles {
+				say(w, "clusterrole/%s applied%s", role.Name, dryRunNote(dryRun))
+			}
+			say(w, "customresourcedefinition/%s enabled%s%s", e.optIn.Name, access, dryRunNote(dryRun))
 		}
 	}
 	if format == "json" {

@@ -9,12 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
+	"sheaf.dev/sheaf/internal/cli/roles"
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -27,6 +29,21 @@ type kindRow struct {
 	Enabled bool   `json:"enabled"`
 	readiness.Description
 	Bundles []string `json:"bundles"`
+	// Access is empty unless the kind is enabled, and the user can read the ClusterRoles that give it to the controller.
+	Access roles.Access `json:"access,omitempty"`
+	// Lends are the roles with which an editor can do more through a Bundle than without one.
+	Lends []roles.Loan `json:"lends,omitempty"`
+}
+
+func (k kindRow) describeAccess() string {
+	var lenders []string
+	for _, loan := range k.Lends {
+		lenders = append(lenders, loan.Role)
+	}
+	if len(lenders) > 0 {
+		return "lends more than edit has: " + strings.Join(lenders, ",")
+	}
+	return cmp.Or(string(k.Access), "-")
 }
 
 func newKindsCommand() *cobra.Command {
@@ -42,20 +59,26 @@ func newKindsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		kinds, err := listKinds(cmd.Context(), cluster, conn.overrides.Context.Namespace)
+		existing, err := roles.Read(cmd.Context(), cluster)
+		if apierrors.IsForbidden(err) {
+			say(cmd.ErrOrStderr(), "warning: the access to each kind is not shown, because you may not list ClusterRoles")
+		} else if err != nil {
+			return err
+		}
+		kinds, err := listKinds(cmd.Context(), cluster, existing, conn.overrides.Context.Namespace)
 		if err != nil {
 			return err
 		} else if out.format != "" {
 			return encode(cmd.OutOrStdout(), out.format, kinds)
 		}
 
-		rows := [][]string{{"CRD", "ENABLED", "USED BY", "READY WHEN", "RULE"}}
+		rows := [][]string{{"CRD", "ENABLED", "USED BY", "READY WHEN", "RULE", "ACCESS"}}
 		for _, k := range kinds {
 			users := cmp.Or(strings.Join(k.Bundles, ","), "-")
 			if len(k.Bundles) > 2 {
 				users = count(len(k.Bundles), "Bundle")
 			}
-			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen, k.Rule})
+			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen, k.Rule, k.describeAccess()})
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), table(rows))
 		return err
@@ -63,7 +86,7 @@ func newKindsCommand() *cobra.Command {
 	return cmd
 }
 
-func listKinds(ctx context.Context, cluster client.Reader, namespace string) ([]kindRow, error) {
+func listKinds(ctx context.Context, cluster client.Reader, existing roles.Cluster, namespace string) ([]kindRow, error) {
 	var crds apiextv1.CustomResourceDefinitionList
 	if err := cluster.List(ctx, &crds); err != nil {
 		return nil, err
@@ -75,12 +98,31 @@ func listKinds(ctx context.Context, cluster client.Reader, namespace string) ([]
 	rows := []kindRow{}
 	for _, crd := range crds.Items {
 		kind, _ := watch.KindOf(&crd, "") // One that is not served is still listed.
-		row := kindRow{crd.Name, kind.Kind, kube.OptedIn(crd.Name, crd.Annotations), readiness.Describe(kube.Kind(kind)), append([]string{}, users[kind.GroupKind()]...)}
+		row := kindRow{
+			CRD: crd.Name, Kind: kind.Kind, Enabled: kube.OptedIn(crd.Name, crd.Annotations),
+			Description: readiness.Describe(kube.Kind(kind)), Bundles: append([]string{}, users[kind.GroupKind()]...),
+		}
+		if row.Enabled {
+			row.Access, row.Lends = accessTo(existing, &crd)
+		}
 		if (row.Enabled || len(row.Bundles) > 0) && crd.Spec.Group != v1.GroupVersion.Group {
 			rows = append(rows, row)
 		}
 	}
 	return rows, nil
+}
+
+// accessTo returns which Bundles can use an enabled kind, and the roles that lend it.
+func accessTo(existing roles.Cluster, crd *apiextv1.CustomResourceDefinition) (roles.Access, []roles.Loan) {
+	access := existing.AccessTo(resourceOf(crd))
+	if crd.Spec.Scope == apiextv1.NamespaceScoped {
+		return access, existing.Loans(resourceOf(crd))
+	}
+	// A Bundle with no account reaches no cluster-scoped object, whatever the controller may do.
+	if access != "" {
+		access = roles.WatchOnly
+	}
+	return access, nil
 }
 
 // usersOfKinds returns the Bundles, as namespace/name, that declare or still own objects of each kind.

@@ -15,6 +15,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -74,12 +75,56 @@ func (l liveCluster) authorizeAs(ctx context.Context, a account, t execute.Targe
 		if v := access.Confine(l.bundle.Namespace, t.Kind, t.Key.Namespace); !v.IsZero() {
 			return execute.NoAccount{Refusal: execute.Refusal{Verdict: v}}
 		}
-		return nil
+		if needed, err := l.needsReview(t); !needed {
+			return err
+		}
+		return l.requests.Do(ctx, t, "authorize", func(ctx context.Context) error { return l.checkOwnRead(ctx, t) })
 	}
-	if err := a.checkExists(l.store); err != nil {
+	if err := l.checkUsable(a, t); err != nil {
 		return err
 	}
 	return l.requests.Do(ctx, t, "authorize "+a.Name, func(ctx context.Context) error { return a.checkRead(ctx, t) })
+}
+
+// needsReview reports whether a Bundle with no account must ask before it reads the target from the cache, which
+// also holds kinds that the controller may only watch. What the Bundle creates with the controller's rights costs no request.
+func (l liveCluster) needsReview(t execute.Target) (bool, error) {
+	if t.Kind.CRD == "" || t.Key.Kind == v1.BundleKind.GroupKind() {
+		return false, nil
+	}
+	live, err := l.store.Get(l.sourceOf(t), t.Key.Namespace, t.Key.Name)
+	switch b := l.bundle; {
+	case err != nil && t.External:
+		return false, watchFailure(t, err)
+	case err != nil:
+		return false, nil // Observe reports it, and a removal asks the server instead.
+	case t.External:
+		return true, nil
+	case live != nil:
+		// If the status names an account, then that one wrote the object.
+		return b.Status.ServiceAccountName != "" || !inventory.Owns(b, v1.ResourceStatus{}, live), nil
+	}
+	// The server guards the write. Its refusal does not name the cure, and that of a review does.
+	return mayBeRefused(l.bundle, t.Resource), nil
+}
+
+// mayBeRefused reports whether a resource is to adopt its object, or was Forbidden in the last pass.
+func mayBeRefused(b *v1.Bundle, resource string) bool {
+	return b.Spec.Adopt || slices.ContainsFunc(b.Spec.Resources, func(r v1.Resource) bool { return r.Adopt && r.Name == resource }) ||
+		slices.ContainsFunc(b.Status.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonForbidden && r.Name == resource })
+}
+
+// checkOwnRead asks whether the controller may get the target.
+func (c *controller) checkOwnRead(ctx context.Context, t execute.Target) error {
+	self, err := c.accounts.Controller()
+	if err != nil {
+		return err
+	}
+	if allowed, err := self.MayRead(ctx, t.Kind.GroupVersionResource().GroupResource(), t.Key.Namespace, t.Key.Name); allowed || err != nil {
+		return err
+	}
+	return execute.Refusal{Verdict: verdict.Error(v1.ReasonForbidden, "the controller may not get %s, so only a Bundle with a service account can use that kind; "+
+		`set spec.serviceAccountName to an account that may, or ask an administrator to run "sheaf enable %[1]s --for-editors"`, t.Kind.CRD)}
 }
 
 // objectsAs returns the client of an account.
@@ -94,9 +139,11 @@ func (a account) source() store.Source {
 	return store.Source{Kind: corev1.SchemeGroupVersion.WithKind("ServiceAccount"), Namespace: a.Namespace, Name: a.Name}
 }
 
-// checkExists is needed because the server lets Sheaf impersonate a deleted account, with the roles that it left behind.
-func (a account) checkExists(s *store.Store) error {
-	switch found, err := s.Get(a.source(), a.Namespace, a.Name); {
+// checkUsable checks that an account exists, because the server lets Sheaf impersonate a deleted one with the
+// roles that it left behind. With a default account, any other must allow Bundles, also in order to delete their objects.
+func (c *controller) checkUsable(a account, t execute.Target) error {
+	usual := c.options.DefaultServiceAccount
+	switch found, err := c.store.Get(a.source(), a.Namespace, a.Name); {
 	case errors.Is(err, store.ErrUnknown):
 		return err
 	case err != nil:
@@ -104,6 +151,14 @@ func (a account) checkExists(s *store.Store) error {
 	case found == nil:
 		return execute.NoAccount{Refusal: execute.Refusal{Verdict: verdict.Error(v1.ReasonForbidden,
 			"service account %s does not exist; create it, or name another in spec.serviceAccountName", a.Name)}}
+	case usual != "" && a.Name != usual && found.GetAnnotations()[v1.AnnotationAllowBundles] != "true":
+		refusal := execute.Refusal{Verdict: verdict.Error(v1.ReasonForbidden,
+			"service account %s does not allow Bundles; ask an administrator to annotate it %s=true, or remove spec.serviceAccountName to use %s", a.Name, v1.AnnotationAllowBundles, usual)}
+		// A deleted Bundle waits for the annotation only where the garbage collector cannot clean up.
+		if t.Key.Namespace != a.Namespace {
+			return refusal
+		}
+		return execute.NoAccount{Refusal: refusal}
 	}
 	return nil
 }

@@ -51,7 +51,8 @@ type Options struct {
 	// Workers is how many Bundles are reconciled at once. Default: DefaultWorkers.
 	Workers int
 	// DefaultServiceAccount is the account, in the Bundle's namespace, that a
-	// Bundle acts as if it names none. Default: none, which confines such a
+	// Bundle acts as if it names none. Any other account then needs
+	// v1.AnnotationAllowBundles. Default: none, which confines such a
 	// Bundle to its namespace and there to an allow-list of kinds.
 	DefaultServiceAccount string
 }

@@ -14,7 +14,7 @@ var tour = []struct {
 	{"The Bundle is checked and previewed, and nothing is written", previewBundle},
 	{"A Bundle waits for a CRD that is not there", applyBundle},
 	{"The CRD arrives, and Sheaf leaves it alone until it is opted in", applyCRD},
-	{"The opt-in starts a watch, with no restart", optIn},
+	{"The opt-in asks who may use the kind, and starts a watch with no restart", optIn},
 	{"The database comes up, its address reaches the Deployment, and the Bundle turns Ready", startDatabase},
 	{"The Deployment has a disruption budget, and everything has labels", showBudgetAndLabels},
 	{"A manual edit is undone", editByHand},
@@ -56,7 +56,8 @@ func applyCRD(t *terminal) {
 }
 
 func optIn(t *terminal) {
-	t.sheaf(0, "enable", "databases.db.example.com")
+	t.sheaf(1, "enable", "databases.db.example.com")
+	t.sheaf(0, "enable", "databases.db.example.com", "--for-editors")
 	t.expectWatch("databases", true)
 	t.expect("bundle/shop", `{.status.resources[?(@.name=="db")].state}`, "InProgress")
 	t.sheaf(0, "status", "shop")

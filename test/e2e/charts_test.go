@@ -17,15 +17,14 @@ import (
 )
 
 // pipe is "helm template | sheaf pack --service-account | kubectl apply --server-side" for a chart of testdata/charts.
-func (w *world) pipe(chart string, helmFlags []string, packFlags ...string) (notes string) {
+// It returns the world of the Bundle's namespace.
+func (w *world) pipe(chart string, helmFlags []string, packFlags ...string) (admins *world, notes string) {
 	w.t.Helper()
+	admins = newWorldOn(w.t, w.cluster)
 	manifests := w.helm(append([]string{"template", "app", filepath.Join("testdata", "charts", chart), "--include-crds", "--set", "group=" + w.group}, helmFlags...)...)
-	packed := w.offline(0, manifests, append([]string{"pack", "app", "-n", w.ns, "-f", "-", "--service-account", "sheaf"}, packFlags...)...)
-	// The output has objects of several namespaces, which kubectl refuses together with --namespace.
-	everywhere := *w
-	everywhere.ns = ""
-	everywhere.runTool(w.Kubectl, packed.stdout, "apply", "--server-side", "-f", "-")
-	return packed.stderr
+	packed := w.offline(0, manifests, append([]string{"pack", "app", "-n", w.ns, "-f", "-", "--service-account", "sheaf", "--bundle-namespace", admins.ns}, packFlags...)...)
+	w.applyAnywhere(packed.stdout)
+	return admins, packed.stderr
 }
 
 // backendOf serves a chart's webhook on loopback. It refuses everything until the Deployment is available, as a backend that is not up does.
@@ -60,17 +59,18 @@ func TestChartsOfRealShapesTurnReadyFromOnePipe(t *testing.T) {
 
 	t.Run("hooks that make a certificate", func(t *testing.T) {
 		w := newTenant(t)
-		assertSays(t, w.pipe("ingress", w.backendOf("controller")), "Job cleanup is left out", "pre-delete")
-		w.awaitReady("app")
+		admins, notes := w.pipe("ingress", w.backendOf("controller"))
+		assertSays(t, notes, "Job cleanup is left out", "pre-delete")
+		admins.awaitReady("app")
 		assert.Equal(t, []string{"create-certificate", "controller", "patch-webhook"}, createdIn(w, "jobs", "deployments"))
 		assert.Equal(t, []string{"create-certificate", w.ns, "patch-webhook"}, createdIn(w, "jobs", "validatingwebhookconfigurations"))
 	})
 	t.Run("a webhook before its backend", func(t *testing.T) {
 		w := newTenant(t)
-		w.pipe("certificates", w.backendOf("webhook"), "--secrets=separate")
-		w.awaitReady("app")
-		assert.NotContains(t, inline(w.get("Bundle/app")), "not-a-real-token")
-		w.removeBundle("app")
+		admins, _ := w.pipe("certificates", w.backendOf("webhook"), "--secrets=separate")
+		admins.awaitReady("app")
+		assert.NotContains(t, inline(admins.get("Bundle/app")), "not-a-real-token")
+		admins.removeBundle("app")
 		assert.True(t, w.exists("Secret/token"))
 	})
 	t.Run("3 MB of CRDs beside their objects", func(t *testing.T) {
@@ -78,8 +78,9 @@ func TestChartsOfRealShapesTurnReadyFromOnePipe(t *testing.T) {
 		manifests := w.helm("template", "app", filepath.Join("testdata", "charts", "monitoring"), "--set", "group="+w.group)
 		assert.Greater(t, len(manifests), 3<<20)
 		assertSays(t, w.offline(1, manifests, "pack", "app", "-f", "-").stderr, "--crds=separate", "The largest are customresourcedefinition-")
-		assert.Empty(t, w.pipe("monitoring", nil, "--crds=separate"))
-		assert.Equal(t, "9/9", w.awaitReady("app").Ready)
+		admins, notes := w.pipe("monitoring", nil, "--crds=separate")
+		assert.Empty(t, notes)
+		assert.Equal(t, "9/9", admins.awaitReady("app").Ready)
 	})
 }
 

@@ -81,7 +81,7 @@ func TestNoUserRoleWritesABundlesStatus(t *testing.T) {
 	for _, role := range []string{"view", "edit", "admin"} {
 		user := w.as(role)
 		bundles, name := user.locate("Bundle/app")
-		_, err := bundles.UpdateStatus(w.ctx, user.get("Bundle/app"), metav1.UpdateOptions{})
+		_, err := bundles.UpdateStatus(w.ctx, w.get("Bundle/app"), metav1.UpdateOptions{})
 		assert.True(t, apierrors.IsForbidden(err), "an update by %s: %v", role, err)
 		_, err = bundles.Patch(w.ctx, name, types.MergePatchType, w.json(forged), metav1.PatchOptions{}, "status")
 		assert.True(t, apierrors.IsForbidden(err), "a patch by %s: %v", role, err)
@@ -210,6 +210,7 @@ func TestTheDefaultAccountServesBundlesThatNameNoneOnceItArrives(t *testing.T) {
 	w.account("tenant")
 	w.awaitState("app", "a", v1.StateReady, "")
 	w.awaitState("app", "secret", v1.StateError, v1.ReasonForbidden, "tenant may not get")
+	w.annotate("ServiceAccount/deployer", v1.AnnotationAllowBundles, "true")
 	w.bundleWith("named", asDeployer, secret)
 	w.awaitReady("named")
 }

@@ -40,7 +40,7 @@ func NewAccounts(cfg *rest.Config) (*Accounts, error) {
 	return &Accounts{config: cfg, client: client, answers: cache.NewLRUExpireCache(16384)}, err
 }
 
-// Account is a service account that a Bundle acts as.
+// Account is a service account that a Bundle acts as or, with no name, the controller itself.
 type Account struct {
 	types.NamespacedName
 	// Objects makes every request as the account.
@@ -53,7 +53,13 @@ type Account struct {
 // As returns the account of that name. It makes no request.
 func (a *Accounts) As(name types.NamespacedName) (*Account, error) {
 	user := transport.ImpersonationConfig{UserName: serviceaccount.MakeUsername(name.Namespace, name.Name)}
-	client := &http.Client{Transport: transport.NewImpersonatingRoundTripper(user, a.client.Transport)}
+	return a.with(name, &http.Client{Transport: transport.NewImpersonatingRoundTripper(user, a.client.Transport)})
+}
+
+// Controller returns the controller's own identity. It makes no request.
+func (a *Accounts) Controller() (*Account, error) { return a.with(types.NamespacedName{}, a.client) }
+
+func (a *Accounts) with(name types.NamespacedName, client *http.Client) (*Account, error) {
 	objects, err := dynamic.NewForConfigAndClient(a.config, client)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -52,16 +51,23 @@ func (n note) String() string {
 
 // noteNeeds notes what an object in the Bundle needs.
 func (p *packer) noteNeeds(o *object, optedIn sets.Set[schema.GroupKind]) {
-	builtin := kube.BuiltinGroup(o.kind.Group)
-	allowed := !builtin || access.Allowed.Has(schema.GroupResource{Group: o.kind.Group, Resource: o.resource})
-	if p.ServiceAccount == "" && (!allowed || o.clusterScoped || o.GetNamespace() != "") {
+	custom := !kube.BuiltinGroup(o.kind.Group) && o.kind != v1.BundleKind.GroupKind()
+	if p.ServiceAccount == "" && o.beyondEdit() != "" {
 		p.note(o, "needs spec.serviceAccountName, naming an account that may manage it; --service-account prints one")
 	}
-	if !builtin && o.kind != v1.BundleKind.GroupKind() && !optedIn.Has(o.kind) {
-		p.note(o, "needs its kind opted in: run sheaf enable -f on the Bundle")
+	if custom && !optedIn.Has(o.kind) {
+		choice := "--watch-only"
+		if p.ServiceAccount == "" {
+			choice = "--for-editors unless the edit role has the kind"
+		}
+		p.note(o, "needs its kind opted in: run sheaf enable -f on the Bundle, with %s", choice)
+	}
+	sharesNamespace := p.ServiceAccount != "" && p.bundleNamespace() == p.Namespace
+	if sharesNamespace && (o.beyondEdit() != "" && p.BundleNamespace != "" || custom && o.beyondEdit() == "" && !p.ForEditors) {
+		p.note(o, "is managed by an account that the editors of the Bundle's namespace can use; if they must not, set --bundle-namespace to another namespace")
 	}
 	if o.is("Secret") && !o.beside && (o.Object["data"] != nil || o.Object["stringData"] != nil) {
-		p.note(o, "is in the Bundle, which the view role can read; use --secrets=separate. If the chart draws a new password at each render, use generate on the resource instead")
+		p.note(o, "has its values in the Bundle, so keep that out of git, or use --secrets=separate. If the chart draws a new password at each render, use generate on the resource instead")
 	}
 	if o.runs() && p.Adopt {
 		p.note(o, "was a hook, and runs when the Bundle is applied unless it still exists; remove its resource if it must not")

@@ -39,6 +39,10 @@ func (o *object) isCRD() bool             { return o.is("CustomResourceDefinitio
 
 func (o *object) text(path ...string) string { return stringAt(o.Object, path...) }
 
+func (o *object) groupResource() schema.GroupResource {
+	return schema.GroupResource{Group: o.kind.Group, Resource: o.resource}
+}
+
 // defines returns the kind that a CRD defines.
 func (o *object) defines() schema.GroupKind {
 	return schema.GroupKind{Group: o.text("spec", "group"), Kind: o.text("spec", "names", "kind")}

@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/reference"
@@ -29,11 +28,15 @@ import (
 // Options shape the Bundle.
 type Options struct {
 	Name string
-	// Namespace defaults to the one that the manifests agree on, if they do.
+	// Namespace is that of the objects. It defaults to the one that the manifests agree on, if they do.
 	Namespace string
 	Adopt     bool
 	// ServiceAccount, if set, is the Bundle's, and is printed with its permissions.
 	ServiceAccount string
+	// BundleNamespace, if set, holds the Bundle and its ServiceAccount in place of Namespace.
+	BundleNamespace string
+	// ForEditors gives the kinds that are opted in to the edit role, and to Bundles with no service account.
+	ForEditors bool
 	// SeparateSecrets and SeparateCRDs print those objects beside the Bundle.
 	SeparateSecrets, SeparateCRDs bool
 }
@@ -60,10 +63,11 @@ func Pack(docs []manifest.Document, o Options) (Result, error) {
 	p, r := &packer{Options: o, early: sets.New[string]()}, Result{}
 	err := p.read(docs)
 	if err == nil {
-		r.Beside, err = p.separate()
-	}
-	if err == nil {
+		kindsErr := p.checkKinds()
+		r.Beside = p.separate()
+		accountErr := p.checkAccount()
 		r.Bundle, err = p.bundle()
+		err = errors.Join(kindsErr, accountErr, err)
 	}
 	for _, n := range p.notes {
 		r.Notes = append(r.Notes, n.String())
@@ -124,16 +128,14 @@ func (p *packer) commonNamespace() string {
 }
 
 // separate returns what is printed beside the Bundle. A Secret among those stays in it as a reference.
-func (p *packer) separate() (beside []runtime.Object, err error) {
-	var crds []*object
-	var secrets []runtime.Object
+func (p *packer) separate() (beside []runtime.Object) {
+	var kindRoles, secrets []runtime.Object
 	optedIn := sets.New[schema.GroupKind]()
 	for _, o := range p.objects {
-		used := func(other *object) bool { return other.kind == o.defines() }
 		switch {
-		case o.isCRD() && (p.SeparateCRDs || p.ServiceAccount != "" && slices.ContainsFunc(p.objects, used)):
+		case p.optsIn(o):
 			o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{v1.AnnotationEnabled: "true"}))
-			o.beside, crds = p.SeparateCRDs, append(crds, o)
+			o.beside, kindRoles = p.SeparateCRDs, append(kindRoles, p.kindRoles(o)...)
 			optedIn.Insert(o.defines())
 			if o.beside {
 				beside = append(beside, &o.Unstructured)
@@ -144,8 +146,15 @@ func (p *packer) separate() (beside []runtime.Object, err error) {
 			o.beside, secrets = true, append(secrets, secret)
 			p.early.Insert(secret.GetNamespace())
 		case p.ServiceAccount != "" && !o.clusterScoped:
-			p.early.Insert(cmp.Or(o.GetNamespace(), p.Namespace), p.Namespace)
+			p.early.Insert(cmp.Or(o.GetNamespace(), p.Namespace))
 		}
+		// Adoption would otherwise remove the annotation that the printed account has.
+		if p.isAccount(o) {
+			o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{v1.AnnotationAllowBundles: "true"}))
+		}
+	}
+	if p.ServiceAccount != "" {
+		p.early.Insert(p.bundleNamespace())
 	}
 	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.beside && o.isCRD() })
 	for _, o := range p.objects {
@@ -154,18 +163,11 @@ func (p *packer) separate() (beside []runtime.Object, err error) {
 			beside = append(beside, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}})
 		}
 	}
-	if len(crds) > 0 {
-		beside = append(beside, p.controllerRole(crds))
-	}
-	var account []runtime.Object
-	if p.ServiceAccount != "" {
-		account, err = p.accountObjects()
-	}
-	return slices.Concat(beside, account, secrets), err
+	return slices.Concat(beside, kindRoles, p.accountObjects(), secrets)
 }
 
 func (p *packer) bundle() (*v1.Bundle, error) {
-	b := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: p.Name, Namespace: p.Namespace}, Spec: v1.BundleSpec{ServiceAccountName: p.ServiceAccount, Resources: []v1.Resource{}}}
+	b := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: p.Name, Namespace: p.bundleNamespace()}, Spec: v1.BundleSpec{ServiceAccountName: p.ServiceAccount, Resources: []v1.Resource{}}}
 	b.SetGroupVersionKind(v1.BundleKind)
 	if len(p.objects) > v1.MaxResources {
 		return nil, fmt.Errorf("there are %d objects, and a Bundle holds at most %d; pack them into several", len(p.objects), v1.MaxResources)
@@ -198,15 +200,14 @@ func (p *packer) bundle() (*v1.Bundle, error) {
 
 func (p *packer) resource(o *object) v1.Resource {
 	if o.beside {
-		return v1.Resource{Spec: v1.ResourceSpec{Reference: &v1.ObjectReference{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), Namespace: o.GetNamespace()}}}
+		return v1.Resource{Spec: v1.ResourceSpec{Reference: &v1.ObjectReference{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), Namespace: p.namespaceInBundle(o)}}}
 	}
-	existsFirst := o.is("Namespace") && (o.GetName() == p.Namespace || p.early.Has(o.GetName())) || o.is("ServiceAccount") && o.id() == id{"ServiceAccount", "", p.ServiceAccount}
+	existsFirst := o.is("Namespace") && (o.GetName() == p.Namespace || p.early.Has(o.GetName())) || p.isAccount(o)
 	r := v1.Resource{Adopt: p.Adopt || existsFirst}
-	if installer.Keeps(&o.Unstructured) && !o.runs() || plan.HoldsData(o.kind) || r.Adopt && inventory.DeletesContents(o.kind) {
-		r.DeletionPolicy = v1.DeletionRetain
-	}
 	o.setHookPolicies(&r)
-	data, _ := json.Marshal(reference.Escape(o.Object)) // What was decoded from JSON encodes.
+	declared := o.DeepCopy()
+	declared.SetNamespace(p.namespaceInBundle(o))
+	data, _ := json.Marshal(reference.Escape(declared.Object)) // What was decoded from JSON encodes.
 	r.Spec.Object = &runtime.RawExtension{Raw: data}
 	return r
 }

@@ -85,7 +85,7 @@ func TestAHookThatNamesALaterObjectMakesNoCycle(t *testing.T) {
 	assert.Equal(t, map[string][]string{"job-migrate": {"serviceaccount-app"}, "service-web": {"job-migrate"}}, needsOf(b))
 }
 
-func TestAJobWaitsForItsBindingAndWhatHoldsDataIsRetained(t *testing.T) {
+func TestAJobWaitsForItsBindingAndNoResourceNeedsADeletionPolicy(t *testing.T) {
 	t.Parallel()
 	b, _ := packed(t, pack.Options{}, core("Namespace", "own"), core("PersistentVolumeClaim", "data"),
 		annotated("ConfigMap", "flux", "kustomize.toolkit.fluxcd.io/prune: disabled"), annotated("ConfigMap", "argo", `argocd.argoproj.io/sync-options: "Validate=false,Prune=false"`),
@@ -93,9 +93,11 @@ func TestAJobWaitsForItsBindingAndWhatHoldsDataIsRetained(t *testing.T) {
 		`{apiVersion: batch/v1, kind: Job, metadata: {name: setup, namespace: own}, spec: {template: {spec: {serviceAccountName: setup}}}}`)
 	assert.Contains(t, needsOf(b)["job-setup"], "rolebinding-setup")
 	assert.True(t, b.Spec.Resources[0].Adopt)
-	for i, r := range b.Spec.Resources {
-		assert.Equal(t, i < 4, r.DeletionPolicy == v1.DeletionRetain, r.Name)
+	for _, r := range b.Spec.Resources {
+		assert.Empty(t, r.DeletionPolicy, r.Name)
 	}
+	assert.Contains(t, string(b.Spec.Resources[2].Spec.Object.Raw), "prune")
+	assert.Contains(t, string(b.Spec.Resources[3].Spec.Object.Raw), "Prune=false")
 }
 
 func TestALabelThatAPackedSelectorUsesStays(t *testing.T) {
@@ -134,7 +136,7 @@ func TestWhatCannotBeCarriedOverIsNamed(t *testing.T) {
 	assert.Equal(t, "role-app-read", b.Spec.Resources[0].Name)
 	db := b.Spec.Resources[1]
 	assert.True(t, db.Adopt)
-	assert.Equal(t, v1.DeletionRetain, db.DeletionPolicy)
+	assert.Contains(t, string(db.Spec.Object.Raw), "helm.sh/resource-policy")
 	assert.NotRegexp(t, "uid|status|labels", string(db.Spec.Object.Raw))
 }
 

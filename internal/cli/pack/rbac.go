@@ -2,7 +2,6 @@ package pack
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -73,19 +72,21 @@ func rulesOf(grants []grant) (rules []rbacv1.PolicyRule) {
 }
 
 // accountObjects returns the service account, with a role and a binding for the cluster and for each namespace that the objects need.
-func (p *packer) accountObjects() ([]runtime.Object, error) {
+func (p *packer) accountObjects() []runtime.Object {
+	if p.ServiceAccount == "" {
+		return nil
+	}
 	byPlace := map[grant][]grant{}
 	for _, o := range p.objects {
 		place := grant{cluster: o.clusterScoped, namespace: o.GetNamespace()}
 		byPlace[place] = append(byPlace[place], o.grants()...)
 	}
-	account := &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: rbacv1.ServiceAccountKind}, ObjectMeta: metav1.ObjectMeta{Name: p.ServiceAccount, Namespace: p.Namespace}}
+	account := &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: rbacv1.ServiceAccountKind}, ObjectMeta: metav1.ObjectMeta{
+		Name: p.ServiceAccount, Namespace: p.bundleNamespace(), Annotations: map[string]string{v1.AnnotationAllowBundles: "true"},
+	}}
 	all := []runtime.Object{account}
 	for _, place := range slices.SortedFunc(maps.Keys(byPlace), func(a, b grant) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) }) {
-		if p.Namespace == "" && place != (grant{}) {
-			return nil, errors.New("the account needs permissions outside the Bundle's namespace, so that must be known; name it with -n")
-		}
-		kind, meta := "Role", metav1.ObjectMeta{Name: path.Join("sheaf:bundle", p.Namespace, p.Name), Namespace: cmp.Or(place.namespace, p.Namespace)}
+		kind, meta := "Role", metav1.ObjectMeta{Name: path.Join("sheaf:bundle", account.Namespace, p.Name), Namespace: cmp.Or(place.namespace, p.Namespace)}
 		meta.Name = strings.ReplaceAll(meta.Name, "/", ":")
 		if place.cluster {
 			kind, meta.Namespace = "ClusterRole", ""
@@ -95,23 +96,9 @@ func (p *packer) accountObjects() ([]runtime.Object, error) {
 			Subjects: []rbacv1.Subject{{Kind: account.Kind, Name: account.Name, Namespace: account.Namespace}},
 		})
 	}
-	return all, nil
+	return all
 }
 
 func rbacType(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
-}
-
-// controllerRole lets the controller watch the kinds of CRDs. It may write them only if the Bundle has no account to do that.
-func (p *packer) controllerRole(crds []*object) runtime.Object {
-	verbs := "list,watch"
-	if p.ServiceAccount == "" {
-		verbs += "," + strings.Join(manageVerbs, ",")
-	}
-	var grants []grant
-	for _, c := range crds {
-		grants = append(grants, grant{group: c.defines().Group, resource: c.text("spec", "names", "plural"), verbs: verbs})
-	}
-	name := strings.ReplaceAll(path.Join("sheaf:kinds", p.Namespace, p.Name), "/", ":")
-	return &rbacv1.ClusterRole{TypeMeta: rbacType("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelAggregate: "true"}}, Rules: rulesOf(grants)}
 }
