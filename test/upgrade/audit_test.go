@@ -33,5 +33,5 @@ func allowedAtUpgrade(r testcluster.Request) bool {
 	case "customresourcedefinitions":
 		return strings.HasSuffix(r.Name, "."+v1.GroupVersion.Group)
 	}
-	return r.Group == v1.GroupVersion.Group && r.Subresource == "status"
+	return (r.Group == v1.GroupVersion.Group || r.Group == instanceGroup) && r.Subresource == "status"
 }

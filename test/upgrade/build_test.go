@@ -81,8 +81,9 @@ func releaseIn(dir, commit string) version {
 	return version{source: dir, binary: filepath.Join(dir, "bin", "sheaf"), commit: commit}
 }
 
+// build has the settings of "make build". With -trimpath, all versions share the packages that are the same.
 func (v version) build() error {
-	_, err := output(v.source, "go", "build", "-buildvcs=false", "-o", v.binary, "./cmd/sheaf")
+	_, err := output(v.source, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-o", v.binary, "./cmd/sheaf")
 	return err
 }
 

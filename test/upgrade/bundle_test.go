@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -31,7 +29,7 @@ func (w *world) awaitStatus(check func(*assert.CollectT, v1.BundleStatus)) (s v1
 	eventually(w.t, func(c *assert.CollectT) {
 		obj, err := w.read(bundleKind, app)
 		require.NoError(c, err)
-		s = bundleStatus(c, obj)
+		s = statusOf[v1.BundleStatus](c, obj)
 		require.Equal(c, obj.GetGeneration(), s.ObservedGeneration, "the observed generation")
 		check(c, s)
 	})
@@ -68,12 +66,6 @@ func (w *world) deleteBundle() {
 	w.t.Helper()
 	w.delete(bundleKind, app)
 	w.awaitGone(bundleKind, app)
-}
-
-func bundleStatus(t require.TestingT, obj *unstructured.Unstructured) v1.BundleStatus {
-	var b v1.Bundle
-	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &b))
-	return b.Status
 }
 
 // resource returns an entry of spec.resources. Fields are further fields of the entry.

@@ -16,6 +16,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 const (
@@ -33,6 +35,7 @@ type controller struct {
 	cmd            *exec.Cmd
 	exited         chan struct{}
 	metricsAddress string
+	features       []string
 }
 
 // install applies the RBAC of a version, starts its controller, and waits until that has installed its CRDs.
@@ -43,13 +46,13 @@ func (c *cluster) install(t *testing.T, v version) *controller {
 	require.NoError(t, err)
 	defer log.Close()
 
-	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: freeAddress(t)}
+	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: freeAddress(t), features: v.features()}
 	ctl.cmd = exec.CommandContext(t.Context(), v.binary, "controller", "--kubeconfig", c.sheafKubeconfig, "--leader-elect",
 		"--metrics-bind-address", ctl.metricsAddress, "--health-probe-bind-address", "0")
-	for _, feature := range v.features() {
+	for _, feature := range ctl.features {
 		ctl.cmd.Args = append(ctl.cmd.Args, "--enable-"+feature)
 	}
-	if slices.Contains(v.features(), "surge") {
+	if slices.Contains(ctl.features, "surge") {
 		ctl.cmd.Args = append(ctl.cmd.Args, "--webhook-url", "https://"+freeAddress(t))
 	}
 	ctl.cmd.Stdout, ctl.cmd.Stderr, ctl.cmd.SysProcAttr = log, log, childAttributes
@@ -94,7 +97,7 @@ func (c *controller) stop(t *testing.T) {
 	require.Zero(t, c.cmd.ProcessState.ExitCode(), "the exit code after SIGTERM")
 }
 
-// settle waits until the controller has reconciled every Bundle and NodeDrain,
+// settle waits until the controller has reconciled every Bundle, NodeDrain and template,
 // has nothing queued, and has sent no write for a lull. Without the first of
 // these, a controller that had not begun would pass for one that changes nothing.
 func (c *controller) settle(t *testing.T) {
@@ -102,7 +105,11 @@ func (c *controller) settle(t *testing.T) {
 	bundles := len(c.cluster.list(t, bundleKind))
 	nodes := 0
 	for _, obj := range c.cluster.list(t, nodeDrainKind) {
-		nodes += len(drainStatus(t, &obj).Nodes)
+		nodes += len(statusOf[v1.NodeDrainStatus](t, &obj).Nodes)
+	}
+	templates := 0
+	if slices.Contains(c.features, "templates") {
+		templates = len(c.cluster.list(t, v1.BundleTemplateKind))
 	}
 
 	writes, quietSince := -1, time.Now()
@@ -112,6 +119,7 @@ func (c *controller) settle(t *testing.T) {
 		page := c.scrape(collect)
 		require.Equal(collect, bundles, page.sum("sheaf_bundles"), "Bundles reconciled")
 		require.Equal(collect, nodes, page.sum("sheaf_drain_nodes"), "nodes of the NodeDrains reconciled")
+		require.Equal(collect, templates, page["sheaf_template_stalled"].series, "templates reconciled")
 		require.Zero(collect, page.sum("workqueue_depth"), "items queued")
 
 		all := c.cluster.writes(collect)

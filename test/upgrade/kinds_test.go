@@ -29,8 +29,13 @@ spec:
   scope: Namespaced
   versions:
   - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`)
+	w.awaitServed(w.widgetKind())
+}
+
+func (w *world) awaitServed(kind schema.GroupVersionKind) {
+	w.t.Helper()
 	eventually(w.t, func(c *assert.CollectT) {
-		_, err := w.cluster.client.RESTMapper().RESTMapping(w.widgetKind().GroupKind(), "v1")
+		_, err := w.cluster.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 		assert.NoError(c, err)
 	})
 }

@@ -22,6 +22,7 @@ import (
 type metric struct {
 	kind   string
 	labels sets.Set[string]
+	series int
 	// sum adds up the series of a gauge.
 	sum float64
 }
@@ -42,7 +43,7 @@ func (c *controller) scrape(t require.TestingT) metrics {
 
 	page := metrics{}
 	for name, family := range families {
-		m := metric{kind: family.GetType().String(), labels: sets.New[string]()}
+		m := metric{kind: family.GetType().String(), labels: sets.New[string](), series: len(family.GetMetric())}
 		for _, series := range family.GetMetric() {
 			m.sum += series.GetGauge().GetValue()
 			for _, label := range series.GetLabel() {

@@ -62,9 +62,9 @@ func (c *cluster) list(t *testing.T, kind schema.GroupVersionKind) []unstructure
 	return list.Items
 }
 
-// assertUnchanged fails for each object that was created, deleted, replaced or
-// given a new spec since the earlier snapshot, and for each Bundle whose state
-// differs. Pods and Jobs are among the objects, so a rollout or a rerun shows.
+// assertUnchanged fails for each object that was created, deleted, replaced, or
+// given a new spec or new data since the earlier snapshot, and for each Bundle, template
+// or instance whose state differs. Pods and Jobs are among the objects, so a rollout or a rerun shows.
 func (s snapshot) assertUnchanged(t *testing.T, earlier snapshot) {
 	t.Helper()
 	for k := range s {
@@ -81,9 +81,8 @@ func (s snapshot) assertUnchanged(t *testing.T, earlier snapshot) {
 		if identityOf(before) != identityOf(after) {
 			t.Errorf("%s changed from %+v to %+v", k, identityOf(before), identityOf(after))
 		}
-		if k.kind == bundleKind.GroupKind() {
-			assert.Equal(t, statesOf(bundleStatus(t, before)), statesOf(bundleStatus(t, after)), "the status of %s", k)
-		}
+		assert.Equal(t, before.Object["data"], after.Object["data"], "the data of %s", k)
+		assert.Equal(t, statesOf(t, before), statesOf(t, after), "the status of %s", k)
 	}
 }
 
@@ -97,12 +96,28 @@ func identityOf(obj metav1.Object) identity {
 	return identity{obj.GetUID(), obj.GetGeneration(), obj.GetDeletionTimestamp() != nil}
 }
 
-// statesOf describes a status without its messages, which a release may reword.
-func statesOf(s v1.BundleStatus) map[string]string {
-	states := map[string]string{}
-	for _, c := range s.Conditions {
+// statesOf describes the status of a Bundle, a template or an instance without its messages, which a release may reword.
+func statesOf(t *testing.T, obj *unstructured.Unstructured) map[string]string {
+	var states map[string]string
+	switch kind := obj.GroupVersionKind(); {
+	case kind == bundleKind:
+		states = bundleStates(statusOf[v1.BundleStatus](t, obj))
+	case kind == v1.BundleTemplateKind:
+		states = templateStates(statusOf[v1.BundleTemplateStatus](t, obj))
+	case kind.Group == instanceGroup:
+		states = map[string]string{"revision": field(obj, "status.templateRevision")}
+	default:
+		return nil
+	}
+	states["outputs"] = field(obj, "status.outputs")
+	for _, c := range statusOf[commonStatus](t, obj).Conditions {
 		states["condition "+c.Type] = fmt.Sprintln(c.Status, c.Reason)
 	}
+	return states
+}
+
+func bundleStates(s v1.BundleStatus) map[string]string {
+	states := map[string]string{"rolled back to": fmt.Sprint(s.RolledBackTo)}
 	for _, r := range s.Resources {
 		states["resource "+r.Name] = fmt.Sprintln(r.State, r.Reason, r.UID)
 	}
@@ -111,6 +126,21 @@ func statesOf(s v1.BundleStatus) map[string]string {
 	}
 	for _, b := range s.DisruptionBudgets {
 		states["PodDisruptionBudget "+b.Name] = fmt.Sprintln(b.State, b.UID)
+	}
+	for _, r := range s.History {
+		states[fmt.Sprint("revision ", r.Revision)] = fmt.Sprintln(r.ReadyAt, r.RolledBack)
+	}
+	return states
+}
+
+func templateStates(s v1.BundleTemplateStatus) map[string]string {
+	states := map[string]string{
+		"revision":  fmt.Sprint(s.Revision),
+		"instances": fmt.Sprintf("%+v", s.Instances),
+		"rollout":   fmt.Sprintln(s.Rollout.Wave, s.Rollout.Halted != "", s.Rollout.Reverted),
+	}
+	for _, m := range s.Rollout.Moving {
+		states["moving "+m.Namespace+"/"+m.Name] = fmt.Sprintln(m.Revision, m.Since, m.ReadySince)
 	}
 	return states
 }

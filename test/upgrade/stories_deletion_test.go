@@ -15,7 +15,7 @@ var deletionStories = []story{
 	{name: "deletion-delay", store: storeDeletionDelay, finish: finishDeletionDelay},
 	{name: "half-deleted", store: storeHalfDeleted, finish: finishHalfDeleted},
 	{name: "typo-after-upgrade", store: storeMountedConfig, finish: finishTypo},
-	{name: "in-use", since: unreleased, store: func(w *world) { storeMountedConfig(w); mistypeConfig(w) }, finish: undoTypo},
+	{name: "in-use", since: release2, store: func(w *world) { storeMountedConfig(w); mistypeConfig(w) }, finish: undoTypo},
 }
 
 // delayed is a ConfigMap whose deletion delay outlasts the test.

@@ -6,15 +6,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 var drainStories = []story{
-	{name: "surge", until: releases[0], store: storeSurge, finish: finishSurge},
-	{name: "surge-cancelled", until: releases[0], store: storeSurge, finish: finishSurgeCancelled},
+	{name: "surge", until: release1, store: storeSurge, finish: finishSurge},
+	{name: "surge-cancelled", until: release1, store: storeSurge, finish: finishSurgeCancelled},
 }
 
 // The story has one node, so the extra replica stays Pending. The finished Job's
@@ -33,8 +31,8 @@ func storeSurge(w *world) {
 }
 
 func finishSurge(w *world) {
-	stored := drainStatus(w.t, w.stored(nodeDrainKind, w.ns))
-	assert.Equal(w.t, stored.Surges, drainStatus(w.t, w.get(nodeDrainKind, w.ns)).Surges)
+	stored := statusOf[v1.NodeDrainStatus](w.t, w.stored(nodeDrainKind, w.ns))
+	assert.Equal(w.t, stored.Surges, statusOf[v1.NodeDrainStatus](w.t, w.get(nodeDrainKind, w.ns)).Surges)
 
 	w.addNode(2)
 	w.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
@@ -71,12 +69,6 @@ func (w *world) awaitDrain(check func(*assert.CollectT, v1.NodeDrainStatus)) {
 	eventually(w.t, func(c *assert.CollectT) {
 		obj, err := w.read(nodeDrainKind, w.ns)
 		require.NoError(c, err)
-		check(c, drainStatus(c, obj))
+		check(c, statusOf[v1.NodeDrainStatus](c, obj))
 	})
-}
-
-func drainStatus(t require.TestingT, obj *unstructured.Unstructured) v1.NodeDrainStatus {
-	var d v1.NodeDrain
-	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &d))
-	return d.Status
 }

@@ -31,7 +31,7 @@ func finishUnusedKey(w *world) {
 		w.assertPodsKept("web", 1)
 	}
 	declareKeyUser(w, "b", "c")
-	assert.NotContains(w.t, w.before, keyOf(w.ref(podKind, w.awaitPods("web", 1)[0].Name)), "the pod was not replaced")
+	w.awaitPodsReplaced("web", 1)
 }
 
 const accountField = "spec.template.spec.serviceAccountName"

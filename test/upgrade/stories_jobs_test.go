@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -15,6 +17,8 @@ var jobStories = []story{
 	{name: "job-expired", store: storeExpiredJob, finish: finishExpiredJob},
 	{name: "job-failed", store: storeFailedJob, finish: finishFailedJob},
 	{name: "job-running", store: storeRunningJob, finish: finishRunningJob},
+	{name: "job-running-with-ttl", store: storeRunningJobWithTTL, finish: finishRunningJobWithTTL},
+	{name: "job-not-yet-expired", store: func(w *world) { declareLongTTL(w, "1") }, finish: finishLongTTL},
 }
 
 const (
@@ -71,21 +75,50 @@ func storeFailedJob(w *world) {
 
 func finishFailedJob(w *world) {
 	w.awaitJobRuns(1)
-	w.patch(bundleKind, app, `metadata: {annotations: {`+v1.AnnotationRetry+`: "1"}}`)
+	w.annotate(bundleKind, app, v1.AnnotationRetry, "1")
 	w.awaitJobRuns(2)
 }
 
-func storeRunningJob(w *world) {
-	w.declare("", job{labels: lingers}.resource(), configMap("after", "1", dependsOn("migrate")))
+// startJob declares a Job that runs until endJob, with further fields of its spec.
+func startJob(w *world, spec string) {
+	w.declare("", job{spec: spec, labels: lingers}.resource(), configMap("after", "1", dependsOn("migrate")))
 	w.awaitPods("migrate", 1)
 	w.awaitResource("after", v1.ReasonDependenciesNotReady)
 }
 
-func finishRunningJob(w *world) {
+func endJob(w *world) {
 	pod := w.awaitPods("migrate", 1)[0]
 	w.patch(podKind, pod.Name, `metadata: {labels: {`+testcluster.PodLabel+`: null}}`)
 	w.awaitReady()
 	w.get(configMapKind, "after")
+}
+
+func storeRunningJob(w *world) { startJob(w, "") }
+
+func finishRunningJob(w *world) {
+	endJob(w)
 	w.assertKept(jobKind, "migrate")
+	w.awaitJobRuns(1)
+}
+
+func storeRunningJobWithTTL(w *world) { startJob(w, zeroTTL) }
+
+func finishRunningJobWithTTL(w *world) {
+	endJob(w)
+	w.awaitJobRemoved()
+	w.assertRepaired("after", "1")
+	w.awaitJobRuns(1)
+}
+
+func declareLongTTL(w *world, value string) {
+	w.declare("", job{spec: "ttlSecondsAfterFinished: 86400"}.resource(), configMap("after", value, dependsOn("migrate")))
+	w.awaitReady()
+}
+
+func finishLongTTL(w *world) {
+	// This deletion takes the place of waiting for the TTL.
+	w.delete(jobKind, "migrate", client.PropagationPolicy(metav1.DeletePropagationBackground))
+	w.awaitJobRemoved()
+	declareLongTTL(w, "2")
 	w.awaitJobRuns(1)
 }

@@ -16,8 +16,8 @@ import (
 
 // Each story has one node, which is cordoned, so the replacement stays Pending until finish adds another.
 var moveStories = []story{
-	{name: "evicted", since: unreleased, store: storeEviction, finish: finishEviction},
-	{name: "drain-moves", since: unreleased, store: storeDrainMove, finish: finishDrainMove},
+	{name: "evicted", since: release2, store: storeEviction, finish: finishEviction},
+	{name: "drain-moves", since: release2, store: storeDrainMove, finish: finishDrainMove},
 }
 
 func storeEviction(w *world) {

@@ -16,6 +16,7 @@ import (
 
 var ownershipStories = []story{
 	{name: "adopted", store: storeAdopted, finish: finishAdopted},
+	{name: "keep-mark", since: release2, store: storeKeepMark, finish: finishKeepMark},
 	{name: "not-owned", store: storeNotOwned, finish: finishNotOwned},
 	{name: "retained", store: storeRetained, finish: finishRetained},
 	{name: "two-namespaces", store: storeTwoNamespaces, finish: finishTwoNamespaces},
@@ -49,6 +50,19 @@ func finishAdopted(w *world) {
 	w.deleteBundle()
 	w.awaitGone(configMapKind, "settings")
 	w.awaitGone(deploymentKind, "web")
+}
+
+// storeKeepMark adopts an object that its last installer was told not to prune.
+func storeKeepMark(w *world) {
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: marked, annotations: {helm.sh/resource-policy: keep}}}`)
+	w.declare("adopt: true", configMap("marked", "1"))
+	w.awaitReady()
+}
+
+func finishKeepMark(w *world) {
+	w.deleteBundle()
+	w.assertKept(configMapKind, "marked")
+	assert.Empty(w.t, w.get(configMapKind, "marked").GetOwnerReferences())
 }
 
 func storeNotOwned(w *world) {

@@ -51,9 +51,7 @@ func finishReady(w *world) {
 
 	// A change of data rolls the workload that uses it, and nothing else.
 	declareShop(w, "2")
-	for _, pod := range w.awaitPods("web", 2) {
-		assert.NotContains(w.t, w.before, keyOf(w.ref(podKind, pod.Name)), "the pod was not replaced")
-	}
+	w.awaitPodsReplaced("web", 2)
 	w.assertPodsKept("db", 1)
 	w.assertKept(deploymentKind, "web")
 	w.assertKept(pdbKind, "web-pdb")

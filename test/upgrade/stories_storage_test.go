@@ -3,6 +3,7 @@
 package upgrade
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/stretchr/testify/assert"
@@ -12,10 +13,37 @@ import (
 )
 
 var storageStories = []story{
-	{name: "growing", since: unreleased, store: storeGrowingClaims, finish: finishGrowingClaims},
+	{name: "claims", store: func(w *world) { declareClaims(w, "a") }, finish: finishClaims},
+	{name: "growing", since: release2, store: storeGrowingClaims, finish: finishGrowingClaims},
 }
 
 var claimKind = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
+
+// declareClaims declares a claim for each deletionPolicy and one with none, and a pod that mounts them.
+func declareClaims(w *world, value string) {
+	resources, volumes := []string{configMap("settings", value)}, ""
+	for _, c := range []struct{ name, policy string }{{"plain", ""}, {"retained", retain}, {"deleted", "deletionPolicy: Delete"}} {
+		w.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS-%s},
+			spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], storageClassName: $NS, hostPath: {path: /none}}}`, c.name))
+		resources = append(resources, resource(c.name, fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s},
+			spec: {accessModes: [ReadWriteOnce], storageClassName: $NS, resources: {requests: {storage: 1Gi}}}}`, c.name), c.policy))
+		volumes += fmt.Sprintf("{name: %[1]s, persistentVolumeClaim: {claimName: %[1]s}}, ", c.name)
+	}
+	front := web(1)
+	front.pod = "volumes: [" + volumes + "]"
+	w.declare("", append(resources, front.resource())...)
+	w.awaitReady()
+}
+
+func finishClaims(w *world) {
+	declareClaims(w, "b")
+	w.assertPodsKept("web", 1)
+	w.assertKept(claimKind, "plain")
+
+	w.deleteBundle()
+	w.awaitGone(claimKind, "deleted")
+	w.assertKept(claimKind, "retained")
+}
 
 func declareDatabase(w *world, size string) {
 	templates := `volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], storageClassName: $NS, resources: {requests: {storage: ` + size + `}}}}], `

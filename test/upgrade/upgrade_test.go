@@ -28,9 +28,13 @@ type story struct {
 	finish func(*world)
 }
 
-var allStories = slices.Concat(readyStories, editStories, stalledStories, jobStories, ownershipStories, deletionStories, drainStories, moveStories, releaseStories, storageStories)
+var allStories = slices.Concat(readyStories, editStories, stalledStories, jobStories, ownershipStories, deletionStories,
+	drainStories, moveStories, storageStories, secretStories, historyStories, nestedStories, templateStories)
 
-func TestUpgrade(t *testing.T) { forEachRelease(t, upgrade) }
+func TestUpgrade(t *testing.T) {
+	t.Parallel()
+	forEachRelease(t, upgrade)
+}
 
 // The work tree is the next release, so its stories must already hold.
 func TestUpgradeFromTheWorkTree(t *testing.T) {
@@ -39,7 +43,9 @@ func TestUpgradeFromTheWorkTree(t *testing.T) {
 	upgrade(t, current, current)
 }
 
+// upgrade has a cluster of its own and mostly waits, so all upgrades run side by side.
 func upgrade(t *testing.T, released, current version) {
+	t.Parallel()
 	c := startCluster(t)
 	stories := storiesFor(t, released)
 

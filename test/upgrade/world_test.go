@@ -14,7 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -129,6 +132,11 @@ func (w *world) patch(kind schema.GroupVersionKind, name, patch string) {
 	require.NoError(w.t, w.cluster.client.Patch(w.t.Context(), w.ref(kind, name), w.mergePatch(patch)))
 }
 
+func (w *world) annotate(kind schema.GroupVersionKind, name, annotation, value string) {
+	w.t.Helper()
+	w.patch(kind, name, fmt.Sprintf("metadata: {annotations: {%s: %q}}", annotation, value))
+}
+
 func (w *world) mergePatch(patch string) client.Patch {
 	w.t.Helper()
 	body, err := yaml.YAMLToJSON([]byte(w.expand(patch)))
@@ -167,6 +175,36 @@ func field(obj *unstructured.Unstructured, path string) string {
 	return fmt.Sprint(value)
 }
 
+// statusOf decodes the status of an object.
+func statusOf[Status any](t require.TestingT, obj *unstructured.Unstructured) (s Status) {
+	status, _, err := unstructured.NestedMap(obj.Object, "status")
+	require.NoError(t, err)
+	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(status, &s))
+	return s
+}
+
+// awaitReason waits until the Ready condition of a Bundle, a template or an instance has the reason at the present generation.
+func (w *world) awaitReason(kind schema.GroupVersionKind, name string, reason v1.Reason) (obj *unstructured.Unstructured) {
+	w.t.Helper()
+	eventually(w.t, func(c *assert.CollectT) {
+		var err error
+		obj, err = w.read(kind, name)
+		require.NoError(c, err)
+		s := statusOf[commonStatus](c, obj)
+		require.Equal(c, obj.GetGeneration(), s.ObservedGeneration, "the observed generation of %s %s", kind.Kind, name)
+		ready := meta.FindStatusCondition(s.Conditions, v1.ConditionReady)
+		require.NotNil(c, ready)
+		assert.EqualValues(c, reason, ready.Reason, "%s %s: %s", kind.Kind, name, ready.Message)
+	})
+	return obj
+}
+
+// commonStatus is the part of a status that Bundles, templates and instances share.
+type commonStatus struct {
+	ObservedGeneration int64              `json:"observedGeneration"`
+	Conditions         []metav1.Condition `json:"conditions"`
+}
+
 // assertKept checks that an object is still the one that the release left, and is not being deleted.
 func (w *world) assertKept(kind schema.GroupVersionKind, name string) {
 	w.t.Helper()
@@ -201,4 +239,16 @@ func (w *world) assertPodsKept(name string, count int) {
 	for _, pod := range w.awaitPods(name, count) {
 		w.assertKept(podKind, pod.Name)
 	}
+}
+
+// awaitPodsReplaced waits until a workload has count pods, none of them left by the release.
+func (w *world) awaitPodsReplaced(name string, count int) {
+	w.t.Helper()
+	eventually(w.t, func(c *assert.CollectT) {
+		pods := w.pods(c, name)
+		require.Equal(c, count, len(pods), "the pods of %s", name)
+		for _, pod := range pods {
+			assert.Nil(c, w.before[keyOf(w.ref(podKind, pod.Name))], "pod %s was not replaced", pod.Name)
+		}
+	})
 }
