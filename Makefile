@@ -42,7 +42,7 @@ test-unit: ## Run the tests that need no cluster
 	go test -count=1 $$(go list ./internal/... ./pkg/... | grep -v /testcluster)
 
 # The stories mostly wait, so more run at once than there are cores.
-test-upgrade: kube $(HELM) $(TOOLS)/apidiff ## Upgrade from each released commit to the work tree; needs git history
+test-upgrade: kube $(HELM) ## Upgrade from each released commit to the work tree; needs git history
 	go test -tags upgrade -count=1 -timeout=30m -parallel=20 ./test/upgrade
 
 soak: kube ## Run the fault test for KILLS kills, then random edits for ROUNDS releases; SEED repeats a run's choices

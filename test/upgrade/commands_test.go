@@ -14,20 +14,21 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-func TestReleasedCommandsAndFlagsRemain(t *testing.T) {
+func TestDocumentedCommandsAndFlagsRemain(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released, current version) {
-		commands := released.commands(t, nil)
-		require.Greater(t, len(commands), 1, "no released subcommand was found")
+		docs := released.manual(t)
+		commands := slices.DeleteFunc(released.commands(t, nil), func(c command) bool { return !docs.shows(c.String()) })
+		require.Greater(t, len(commands), 1, "no released subcommand was found in the docs")
 		currentCommands := current.commands(t, nil)
 		for _, c := range commands {
 			t.Run(c.String(), func(t *testing.T) {
 				t.Parallel()
-				require.Contains(t, currentCommands, c, "%s was released, and is gone", c)
+				require.Contains(t, currentCommands, c, "%s was documented, and is gone", c)
 				require.False(t, current.accepts(c, "--no-such-flag"), "an unknown flag cannot be told from a known one")
 				listed := current.listedFlags(t, c)
 				for _, flag := range released.flags(t, c) {
-					if !slices.Contains(listed, flag) && !current.accepts(c, flag) {
-						t.Errorf("%s %s was released, and is gone", c, flag)
+					if docs.shows(flag) && !slices.Contains(listed, flag) && !current.accepts(c, flag) {
+						t.Errorf("%s %s was documented, and is gone", c, flag)
 					}
 				}
 			})

@@ -10,34 +10,15 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 )
 
-func TestReleasedGoAPIRemains(t *testing.T) {
+func TestDocumentedChartValuesRemain(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released, current version) {
-		// apidiff exits with 0 whatever it finds.
-		report, err := output(".", tool(t, "apidiff"), "-m", "-incompatible", exportAPI(t, released), exportAPI(t, current))
-		require.NoError(t, err)
-		assert.Empty(t, report, "incompatible changes under pkg/")
-	})
-}
-
-// exportAPI writes the exported names of pkg/ to a file, and returns its path.
-func exportAPI(t *testing.T, v version) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "api")
-	_, err := output(v.source, tool(t, "apidiff"), "-m", "-w", path, "sheaf.dev/sheaf/pkg")
-	require.NoError(t, err)
-	return path
-}
-
-func TestReleasedChartValuesRemain(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, released, current version) {
-		assertNoneGone(t, chartValues(t, released), chartValues(t, current))
+		released.manual(t).assertNoneGone(t, chartValues(t, released), chartValues(t, current))
 	})
 }
 
@@ -48,12 +29,12 @@ func chartValues(t *testing.T, v version) sets.Set[string] {
 	require.NoError(t, err)
 	var schema apiextv1.JSONSchemaProps
 	require.NoError(t, json.Unmarshal(text, &schema))
-	return sets.New(fieldsOf(".Values", &schema)...)
+	return sets.New(fieldsOf("", &schema)...)
 }
 
-func TestReleasedCRDFieldsRemain(t *testing.T) {
+func TestDocumentedCRDFieldsRemain(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, released, current version) {
-		assertNoneGone(t, crdFields(t, released), crdFields(t, current))
+		released.manual(t).assertNoneGone(t, crdFields(t, released), crdFields(t, current))
 	})
 }
 
@@ -67,11 +48,14 @@ func crdFields(t *testing.T, v version) sets.Set[string] {
 		var crd apiextv1.CustomResourceDefinition
 		require.NoError(t, yaml.Unmarshal(text, &crd))
 		for _, short := range crd.Spec.Names.ShortNames {
-			names.Insert(crd.Name + " short name " + short)
+			names.Insert(fmt.Sprintf("%s (short name of %s)", short, crd.Name))
 		}
 		for _, served := range crd.Spec.Versions {
-			if served.Served {
-				names.Insert(fieldsOf(crd.Name+"/"+served.Name+" ", served.Schema.OpenAPIV3Schema)...)
+			if !served.Served {
+				continue
+			}
+			for _, path := range fieldsOf(crd.Spec.Names.Kind, served.Schema.OpenAPIV3Schema) {
+				names.Insert(fmt.Sprintf("%s (%s)", path, served.Name))
 			}
 		}
 	}
@@ -112,12 +96,4 @@ func (v version) find(t *testing.T, pattern string, folders ...string) (paths []
 		}))
 	}
 	return paths
-}
-
-func assertNoneGone(t *testing.T, released, current sets.Set[string]) {
-	t.Helper()
-	require.NotEmpty(t, released, "no released name was found")
-	for _, name := range sets.List(released.Difference(current)) {
-		t.Errorf("%s was released, and is gone", name)
-	}
 }

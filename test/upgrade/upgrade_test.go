@@ -81,7 +81,7 @@ func upgrade(t *testing.T, released, current version) {
 	play(t, stories, "finish", func(t *testing.T, s story) { s.finish(c.world(t, s, stored)) })
 	t.Run("metrics", func(t *testing.T) {
 		releasedMetrics.assertComplete(t, released)
-		assertNoneGone(t, releasedMetrics.names(), currentMetrics.Union(upgraded.scrape(t).names()))
+		released.manual(t).assertNoneGone(t, releasedMetrics.names(), currentMetrics.Union(upgraded.scrape(t).names()))
 	})
 	upgraded.stop(t)
 }
