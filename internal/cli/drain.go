@@ -23,6 +23,7 @@ type drainCommand struct {
 	selector                      string
 	maxConcurrent, maxUnavailable int32
 	surge, dryRun, wait           bool
+	keepLocalData, deleteEmptyDir bool
 	timeout                       time.Duration
 }
 
@@ -33,6 +34,9 @@ func newDrainCommand() *cobra.Command {
 		Short: "Drain nodes without taking a Bundle's Deployment down",
 		Long: `Create a NodeDrain, and show its progress. The controller does the work, so it
 goes on if you stop watching. Delete the NodeDrain to cancel it and uncordon.
+
+A pod with an emptyDir volume blocks the drain, unless it has the cluster
+autoscaler's safe-to-evict annotations, or you give --delete-emptydir-data.
 
 The exit code is 1 if the drain stalls or times out, or if a dry run finds a
 pod that would block.`,
@@ -48,7 +52,8 @@ pod that would block.`,
 	flags.Int32Var(&d.maxConcurrent, "max-concurrent", 1, "nodes being drained at once")
 	flags.Int32Var(&d.maxUnavailable, "max-unavailable", 0, "nodes out of service at once (default: 1 with a selector, else no limit)")
 	flags.BoolVar(&d.surge, "surge", true, "replace a pod first if its Deployment could not spare it")
-	flags.BoolVar(&spec.KeepLocalData, "keep-local-data", false, "do not evict a pod that has an emptyDir volume")
+	flags.BoolVar(&d.deleteEmptyDir, "delete-emptydir-data", false, "also evict pods that have an emptyDir volume, which deletes its data")
+	flags.BoolVar(&d.keepLocalData, "keep-local-data", true, "the opposite of --delete-emptydir-data")
 	flags.StringVar((*string)(&spec.ExpectedDrainTime), "expected-drain-time", "", "how long pods may remain before a node has failed (default 8m)")
 	flags.StringArrayVar(&spec.IgnoredNamespacePatterns, "ignore-namespace", nil, "leave the pods of namespaces that match this regular expression; may be repeated")
 	flags.StringVar((*string)(&spec.Force.After), "force-after", "", "delete pods with no PodDisruptionBudget after this long (default: never)")
@@ -94,11 +99,16 @@ func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rul
 	if !d.surge {
 		spec.Surge = &d.surge
 	}
+	if cmd.Flags().Changed("keep-local-data") && cmd.Flags().Changed("delete-emptydir-data") && d.keepLocalData == d.deleteEmptyDir {
+		return drain.Rules{}, errors.New("--keep-local-data and --delete-emptydir-data contradict each other; give only one")
+	}
+	// It is always written, because an older controller has another default.
+	spec.KeepLocalData = new(d.keepLocalData && !d.deleteEmptyDir)
 	d.drain.SetGroupVersionKind(v1.NodeDrainKind)
 	if d.drain.Name == "" {
 		d.drain.GenerateName = "drain-"
 	}
-	return drain.Parse(*spec)
+	return drain.Parse(&d.drain)
 }
 
 // parseSelector reads a selector as kubectl does. metav1's own parser lacks "!=", and keeps one value of a repeated key.

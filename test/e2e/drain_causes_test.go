@@ -30,7 +30,7 @@ func dryRunNamesLosses(t *testing.T, p *pool) {
 	p.apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: report}, spec: {template: {metadata: {labels: {` + fate(testcluster.PodRunning) + `}},
 		spec: {nodeSelector: {pool: $NS}, restartPolicy: Never, ` + podSpec + `}}}}`)
 	p.awaitRun("report")
-	said := p.sheaf(0, "drain", p.nodes[0], "--dry-run").stdout
+	said := p.sheaf(0, "drain", p.nodes[0], "--dry-run", "--delete-emptydir-data").stdout
 	assertSays(t, said, "an outage: StatefulSet db", "an outage: Deployment unprotected", "emptyDir volume cache", "Job report would be interrupted")
 	assert.NotContains(t, said, "an outage: Deployment scratch")
 	assertSays(t, p.sheaf(1, "drain", p.nodes[0], "--dry-run", "--keep-local-data").stdout, "1 would block")
@@ -38,7 +38,7 @@ func dryRunNamesLosses(t *testing.T, p *pool) {
 	p.addNodes(1)
 	p.drainFirst("keepLocalData: true")
 	p.awaitBlocker("scratch", v1.ReasonLocalData, "cache")
-	p.drainFirst()
+	p.drainFirst("keepLocalData: false")
 	p.awaitDrained()
 }
 

@@ -19,6 +19,7 @@ func TestTheDrainController(t *testing.T) {
 	for _, c := range []drainCase{
 		{"is off without its flag", offWithoutTheFlag},
 		{"keeps a node's clock over a crash", clockSurvivesACrash},
+		{"goes on with the default of keepLocalData that a drain began with", begunDrainKeepsItsDefault},
 		{"hands a drain to the standby", standbyGoesOn},
 		{"says that the pods cannot be listed", namesPodsThatCannotBeListed},
 		{"sends few requests while 100 pods are blocked", blockedPodsCostLittle},

@@ -46,7 +46,7 @@ func TestADrain(t *testing.T) {
 	host := newPool(t, privateCluster(t))
 	host.grantDrain()
 	host.controller = host.start(drainFlags...)
-	runCases(t, host, slices.Concat(forceCases, surgeCases, podCases, nodeCases, commandCases, causeCases))
+	runCases(t, host, slices.Concat(forceCases, surgeCases, podCases, nodeCases, commandCases, causeCases, localDataCases))
 }
 
 // runCases gives each case a pool of its own, which the host's controller serves.

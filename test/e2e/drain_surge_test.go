@@ -18,13 +18,14 @@ var surgeCases = []drainCase{
 	{"names a budget that no surge would loosen, as its dry run does", namesAWedgedBudget},
 	{"never evicts a pod whose only peer is about to be scaled away", waitsForAScaleDown},
 	{"never surges a Deployment that could not bear it", neverSurgesTheUnfit},
+	{"never surges a Deployment with maxSurge 0, as its dry run says", respectsMaxSurge},
 	{"evicts a lone pod if surge is false", evictsWithoutSurge},
 	{"gives up a surge that does not help, and keeps the pod", givesUpASurge},
 	{"gives the pod back when it is deleted during a surge", cancelsASurge},
 	{"gives the pod back when the node is uncordoned during a surge", uncordonEndsASurge},
 	{"leaves the count that someone set during a surge", surgeIsOvertaken},
 	{"shares one surge with another drain of the node", twoDrainsSurgeOnce},
-	{"moves an autoscaled Deployment, one with maxSurge 0 and one that has opted in", movesMoreThanTheWebhook},
+	{"moves an autoscaled Deployment and one that has opted in", movesAutoscaledAndOptedIn},
 	{"keeps the new pod when the node is deleted during a surge", nodeIsDeletedInASurge},
 	{"names a quota that blocks a surge, and tries again", quotaBlocksASurge},
 }
@@ -119,6 +120,28 @@ func neverSurgesTheUnfit(t *testing.T, p *pool) {
 	p.awaitDrained()
 	assert.Empty(t, p.scalings())
 	assert.Empty(t, p.podWrites(""))
+}
+
+func respectsMaxSurge(t *testing.T, p *pool) {
+	careful, pair := lone("careful"), app{kind: "Deployment", name: "pair", replicas: 2, annotations: v1.AnnotationSurge + ": always"}
+	careful.spec = "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}"
+	pair.spec = careful.spec
+	p.deploy("", careful, pair)
+	p.addNodes(1)
+	watcher := p.watchOutages()
+	said := p.sheaf(1, "drain", p.nodes[0], "--dry-run").stdout
+	assertSays(t, said, "1 would block", "maxSurge")
+	assert.NotContains(t, said, string(v1.ReasonSurging))
+
+	p.drainFirst()
+	p.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
+		assert.True(c, len(s.Nodes) > 0 && s.Nodes[0].Pods == 1, "the pair has left, one pod at a time")
+	})
+	p.awaitBlocker("careful", v1.ReasonOnlyReadyPod, "has maxSurge 0", v1.AnnotationAllowDowntime)
+	assert.Empty(t, watcher.take())
+	p.annotate("Deployment/careful", v1.AnnotationAllowDowntime, "true")
+	p.awaitDrained()
+	assert.Empty(t, p.podWrites(""), "a move changes the owners of its pod")
 }
 
 func evictsWithoutSurge(t *testing.T, p *pool) {
@@ -217,17 +240,17 @@ func (p *pool) autoscale(name string) {
   spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: ` + name + `}}}`)
 }
 
-func movesMoreThanTheWebhook(t *testing.T, p *pool) {
-	careful, opted := lone("careful"), lone("opted")
-	careful.spec, opted.annotations = "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}", optIn
-	p.deploy("", lone("autoscaled"), careful)
+func movesAutoscaledAndOptedIn(t *testing.T, p *pool) {
+	opted := lone("opted")
+	opted.annotations = optIn
+	p.deploy("", lone("autoscaled"))
 	p.autoscale("autoscaled")
 	p.run(opted)
 	watcher := p.watchOutages()
 	p.addNodes(1)
 	p.drainFirst()
 	p.awaitDrained()
-	p.awaitSettled(map[string]int32{"autoscaled": 1, "careful": 1, "opted": 1})
+	p.awaitSettled(map[string]int32{"autoscaled": 1, "opted": 1})
 	assert.Empty(t, watcher.take())
 }
 

@@ -57,15 +57,15 @@ func waitFor(b *v1.Blocker) decision { return decision{action: actionWait, block
 
 // decide contains the rules for one pod, for both a drain and its dry run. It makes no request.
 func (r Rules) decide(f podFacts) decision {
-	s := r.choose(f.candidate, f.elapsed)
+	s, localData := r.choose(f.candidate, f.elapsed), r.localData.blocker(f.candidate)
 	switch {
 	case f.running() && f.removed:
 		// By now a new StatefulSet pod may have this name, and a second eviction would count against its PDB.
 		return waitFor(nil)
 	case f.running() && f.returned:
 		return waitFor(returnsToNode(f.Pod))
-	case r.keepLocalData && f.localData() != "":
-		return waitFor(blocker(f.Pod, v1.ReasonLocalData, "its emptyDir volume %s would be lost; save the data and delete the pod yourself, or unset keepLocalData", f.localData()))
+	case localData != nil:
+		return waitFor(localData)
 	case s == nil:
 		return waitFor(needsForce(f.candidate))
 	case s.name != evictName:
@@ -82,36 +82,36 @@ func (r Rules) decide(f podFacts) decision {
 	return r.decideProtected(f, s)
 }
 
-// decideProtected has the rules for a ready pod of a protected Deployment that is due for eviction.
+// decideProtected carries out the verdict of the surge policy on a pod that is due for eviction, in the light of the moves that have begun.
 func (r Rules) decideProtected(f podFacts, s *strategy) decision {
 	w := f.workload
 	surging := blocker(f.Pod, v1.ReasonSurging, "waiting for an extra replica of Deployment %s to be available", w.Name)
 	same := func(s v1.Surge) bool { return s.UID == w.UID }
 	own := slices.IndexFunc(f.scalings, same)
 	switch {
-	case w.blockingPDB != "":
-		return waitFor(blocker(f.Pod, v1.ReasonDisruptionBudget, "PodDisruptionBudget %s allows no eviction, even with an extra replica; change it to allow one", w.blockingPDB))
+	case w.Refusal != "":
+		return waitFor(blocker(f.Pod, v1.ReasonDisruptionBudget, "%s", w.Refusal))
 	case f.move != nil:
-		w.cannotSurge, w.podStarting = fmt.Sprintf("got no ready pod from a surge (%s)", f.move.Status.Message), false
+		w.Obstacle, w.Starting = fmt.Sprintf("got no ready pod from a surge (%s)", f.move.Status.Message), false
 	case own >= 0 && f.scalings[own].State == v1.SurgeExpired:
-		w.cannotSurge, w.podStarting = fmt.Sprintf("got no ready pod from a surge within %s", r.expected), false
+		w.Obstacle, w.Starting = fmt.Sprintf("got no ready pod from a surge within %s", r.expected), false
 	// A Deployment gets one extra pod at a time.
 	case own >= 0, slices.ContainsFunc(f.otherScalings, same), f.siblingMoving:
-		if w.onlyReadyPod || w.always && w.cannotSurge == "" {
+		if w.NoneReady || w.always && w.Obstacle == "" {
 			return waitFor(surging)
 		}
-	case (w.always || (w.onlyReadyPod || w.noDisruptionsAllowed) && !w.podStarting) && w.cannotSurge == "":
+	case w.Moves():
 		return decision{action: actionSurge, deployment: w.Deployment, blocker: surging}
 	}
 
 	switch {
-	case !w.onlyReadyPod, w.cannotSurge != "" && w.allowsDowntime:
+	case !w.NoneReady, w.Obstacle != "" && w.allowsDowntime:
 		return decision{action: actionEvict, strategy: s}
-	case w.cannotSurge == "", w.podStarting:
+	case w.Obstacle == "", w.Starting:
 		return waitFor(blocker(f.Pod, v1.ReasonOnlyReadyPod, "it is the only ready pod of Deployment %s; waiting for another", w.Name))
 	}
 	return waitFor(blocker(f.Pod, v1.ReasonOnlyReadyPod, "it is the only ready pod of Deployment %s, which %s; add a replica, or annotate the Deployment %s=true",
-		w.Name, w.cannotSurge, v1.AnnotationAllowDowntime))
+		w.Name, w.Obstacle, v1.AnnotationAllowDowntime))
 }
 
 func blocker(pod *corev1.Pod, reason v1.Reason, format string, args ...any) *v1.Blocker {

@@ -10,7 +10,16 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+var (
+	alone, soon = surge.Peers{NoneReady: true}, surge.Peers{NoneReady: true, Starting: true}
+
+	needed  = surge.Verdict{Needed: true}
+	paused  = surge.Verdict{Needed: true, Obstacle: "is paused"}
+	refused = surge.Verdict{Needed: true, Refusal: "it allows no eviction"}
 )
 
 // webPod returns the facts about a pod of the Bundle's Deployment "web".
@@ -31,7 +40,7 @@ func assertBlocker(t *testing.T, want string, b *v1.Blocker) {
 
 func TestEveryDecisionAboutAPod(t *testing.T) {
 	active, expired := v1.Surge{UID: "web", State: v1.SurgeActive}, v1.Surge{UID: "web", State: v1.SurgeExpired}
-	only := workload{onlyReadyPod: true}
+	only := workload{Peers: alone, Verdict: needed}
 	surgedByAnother, late := webPod(only), webPod(only)
 	surgedByAnother.otherScalings, late.elapsed = []v1.Surge{active}, time.Hour
 	moved := func(w workload, phase v1.MovePhase) podFacts {
@@ -61,15 +70,15 @@ func TestEveryDecisionAboutAPod(t *testing.T) {
 
 		"is one of several":          {webPod(workload{}), actionEvict, ""},
 		"is the only one":            {webPod(only), actionSurge, "Surging"},
-		"may allow downtime":         {webPod(workload{onlyReadyPod: true, allowsDowntime: true}), actionSurge, "Surging"},
-		"has a PDB with no room":     {webPod(workload{noDisruptionsAllowed: true}), actionSurge, "Surging"},
-		"has a blocking PDB":         {webPod(workload{noDisruptionsAllowed: true, blockingPDB: "all"}), actionWait, "DisruptionBudget: .* all .*even with"},
-		"leaves it to the PDB":       {webPod(workload{noDisruptionsAllowed: true, cannotSurge: "is paused"}), actionEvict, ""},
-		"has another starting":       {webPod(workload{onlyReadyPod: true, podStarting: true}), actionWait, "OnlyReadyPod: .*waiting for another"},
-		"cannot surge":               {webPod(workload{onlyReadyPod: true, cannotSurge: "is paused"}), actionWait, "OnlyReadyPod: .*which is paused"},
-		"cannot surge, but waits":    {webPod(workload{onlyReadyPod: true, cannotSurge: "is paused", podStarting: true}), actionWait, "OnlyReadyPod: .*waiting for another"},
-		"cannot surge, and may go":   {webPod(workload{onlyReadyPod: true, cannotSurge: "is paused", allowsDowntime: true}), actionEvict, ""},
-		"is always moved":            {webPod(workload{always: true}), actionSurge, "Surging"},
+		"may allow downtime":         {webPod(workload{Peers: alone, Verdict: needed, allowsDowntime: true}), actionSurge, "Surging"},
+		"has a PDB with no room":     {webPod(workload{Verdict: needed}), actionSurge, "Surging"},
+		"has a blocking PDB":         {webPod(workload{Verdict: refused}), actionWait, "DisruptionBudget: it allows no eviction"},
+		"leaves it to the PDB":       {webPod(workload{Verdict: paused}), actionEvict, ""},
+		"has another starting":       {webPod(workload{Peers: soon}), actionWait, "OnlyReadyPod: .*waiting for another"},
+		"cannot surge":               {webPod(workload{Peers: alone, Verdict: paused}), actionWait, "OnlyReadyPod: .*which is paused"},
+		"cannot surge, but waits":    {webPod(workload{Peers: soon, Verdict: paused}), actionWait, "OnlyReadyPod: .*waiting for another"},
+		"cannot surge, and may go":   {webPod(workload{Peers: alone, Verdict: paused, allowsDowntime: true}), actionEvict, ""},
+		"is always moved":            {webPod(workload{Verdict: needed, always: true}), actionSurge, "Surging"},
 		"is being moved":             {moved(only, v1.MoveReplacing), actionWait, "Surging: .*no quota"},
 		"was moved in vain":          {moved(only, v1.MoveExpired), actionWait, "OnlyReadyPod: .*no quota"},
 		"waits for a sibling's move": {afterSibling, actionWait, "Surging"},
@@ -77,9 +86,9 @@ func TestEveryDecisionAboutAPod(t *testing.T) {
 		"waits for its surge":        {webPod(only, active), actionWait, "Surging"},
 		"waits for another drain":    {surgedByAnother, actionWait, "Surging"},
 		"ignores another workload":   {webPod(only, v1.Surge{UID: "api"}), actionSurge, "Surging"},
-		"has its extra replica":      {webPod(workload{noDisruptionsAllowed: true}, active), actionEvict, ""},
-		"surged in vain":             {webPod(workload{onlyReadyPod: true, podStarting: true}, expired), actionWait, "OnlyReadyPod: .*no ready pod from a surge within 8m"},
-		"surged in vain, and may go": {webPod(workload{onlyReadyPod: true, allowsDowntime: true}, expired), actionEvict, ""},
+		"has its extra replica":      {webPod(workload{Verdict: needed}, active), actionEvict, ""},
+		"surged in vain":             {webPod(workload{Peers: soon}, expired), actionWait, "OnlyReadyPod: .*no ready pod from a surge within 8m"},
+		"surged in vain, and may go": {webPod(workload{Peers: alone, Verdict: needed, allowsDowntime: true}, expired), actionEvict, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := rulesWith(t, bothForces).decide(c.facts)
@@ -110,9 +119,9 @@ func TestADryRunAddsWhatTheDrainWouldLearnByTrying(t *testing.T) {
 	}{
 		"may be evicted":         {running(webPod(workload{}), roomy), ""},
 		"has no controller":      {running(podFacts{candidate: bare.pod()}, full, full), "NoController"},
-		"needs a surge":          {webPod(workload{onlyReadyPod: true}), "Surging: .*would get an extra replica"},
-		"cannot surge":           {webPod(workload{onlyReadyPod: true, cannotSurge: "is paused"}), "OnlyReadyPod"},
-		"has overlapping PDBs":   {running(webPod(workload{onlyReadyPod: true}), roomy, roomy), "DisruptionBudget: .*both"},
+		"needs a surge":          {webPod(workload{Peers: alone, Verdict: needed}), "Surging: .*would get an extra replica"},
+		"cannot surge":           {webPod(workload{Peers: alone, Verdict: paused}), "OnlyReadyPod"},
+		"has overlapping PDBs":   {running(webPod(workload{Peers: alone, Verdict: needed}), roomy, roomy), "DisruptionBudget: .*both"},
 		"has a PDB with no room": {running(webPod(workload{}), full), "DisruptionBudget: .*needs 1 healthy"},
 		"is unready and exempt":  {running(webPod(workload{}), lenient), ""},
 		"is not running":         {pending, ""},

@@ -62,8 +62,11 @@ func DryRun(ctx context.Context, reader client.Client, rules Rules, node string,
 
 // losses takes the pod's predicted blocker, which may be nil, and all pods of its namespace.
 func losses(f podFacts, predicted *v1.Blocker, pods []corev1.Pod) (lost []v1.Blocker) {
-	if volume := f.localData(); volume != "" && (predicted == nil || predicted.Reason != v1.ReasonLocalData) {
-		lost = append(lost, *blocker(f.Pod, v1.ReasonLocalData, "its emptyDir volume %s would be lost; --keep-local-data makes it a blocker", volume))
+	if predicted != nil && predicted.Reason == v1.ReasonLocalData {
+		return nil
+	}
+	if volumes := f.emptyDirs(); len(volumes) > 0 {
+		lost = append(lost, *blocker(f.Pod, v1.ReasonLocalData, "the data in its %s would be deleted", describeVolumes(volumes)))
 	}
 	switch owner := workloadName(f.Pod); {
 	case owner == "", !f.running(), f.finished():

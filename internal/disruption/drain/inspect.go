@@ -99,20 +99,12 @@ const startupTime = 30 * time.Second
 // Any other pod has the zero value, and only the eviction API protects it.
 type workload struct {
 	*appsv1.Deployment
-	// onlyReadyPod says that no other pod is both ready and certain to stay.
-	onlyReadyPod bool
-	// noDisruptionsAllowed says that a PDB allows no eviction even when all its pods are healthy.
-	noDisruptionsAllowed bool
-	// blockingPDB names such a PDB if an extra replica would not help.
-	blockingPDB string
-	// podStarting says that another pod should be available soon.
-	podStarting bool
+	surge.Peers
+	surge.Verdict
 	// startingUntil is when a new pod that is not ready stops counting as starting, if there is one.
 	startingUntil time.Time
 	// always says that every pod is to be moved.
-	always bool
-	// cannotSurge says why no replica can be added, or is empty.
-	cannotSurge    string
+	always         bool
 	allowsDowntime bool
 }
 
@@ -144,26 +136,16 @@ func (s *inspector) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, 
 	// The Deployment's own count shows that its controller knows of the other pod, and has waited minReadySeconds.
 	// If it wants just one, as after a surge or in a rollout, the other may be deleted at any moment.
 	others := slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && surge.Ready(&p) })
-	w.onlyReadyPod = !others || min(w.Status.AvailableReplicas, wanted) < 2
-	for _, b := range pdbs {
-		if expected := b.Status.ExpectedPods; b.Status.ObservedGeneration == b.Generation && expected > 0 && b.Status.DesiredHealthy >= expected {
-			w.noDisruptionsAllowed = true
-			if !pdb.AllowsDisruption(b.Spec, int(expected)+1) {
-				w.blockingPDB = b.Name
-			}
-		}
-	}
+	w.NoneReady = !others || min(w.Status.AvailableReplicas, wanted) < 2
 	for _, p := range pods {
 		if until := p.CreationTimestamp.Add(startupTime); !surge.Ready(&p) && until.After(s.now) {
 			w.startingUntil = until
 		}
 	}
-	w.podStarting = w.onlyReadyPod && others || len(pods) < int(wanted) && !failsToCreate(w.Deployment) || !w.startingUntil.IsZero()
+	w.Starting = w.NoneReady && others || len(pods) < int(wanted) && !failsToCreate(w.Deployment) || !w.startingUntil.IsZero()
 	w.allowsDowntime = w.Annotations[v1.AnnotationAllowDowntime] == "true" || pod.Annotations[v1.AnnotationAllowDowntime] == "true"
 	w.always = protection.Mode == surge.Always
-	if w.onlyReadyPod || w.noDisruptionsAllowed || w.always {
-		w.cannotSurge, err = protection.Obstacle(ctx, s.reader, w.Deployment)
-	}
+	w.Verdict, err = surge.Judge(ctx, s.reader, surge.Eviction{Deployment: w.Deployment, Protection: protection, PDBs: pdbs, Peers: &w.Peers})
 	return w, err
 }
 

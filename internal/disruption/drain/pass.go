@@ -62,7 +62,7 @@ func (p *pass) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listing the PodMoves: %w", err)
 	}
-	rules, invalid := Parse(p.drain.Spec)
+	rules, invalid := Parse(p.drain)
 	p.moves, p.rules, p.inspector = moves, rules, newInspector(p.server, p.shared.Cache, rules, p.now)
 	switch {
 	case p.drain.DeletionTimestamp != nil:
@@ -101,6 +101,9 @@ func (p *pass) resolve(ctx context.Context) error {
 		p.failure = verdict.Error(v1.ReasonNodeNotFound, "%s", was.Message)
 		return nil
 	}
+	if err := p.recordDefaults(ctx); err != nil {
+		return err
+	}
 	var all corev1.NodeList
 	if err := p.server.List(ctx, &all); err != nil {
 		return fmt.Errorf("listing the nodes: %w", err)
@@ -111,6 +114,20 @@ func (p *pass) resolve(ctx context.Context) error {
 		p.failure = verdict.Error(v1.ReasonNodeNotFound, "%v", unknown)
 	}
 	return p.save(ctx)
+}
+
+// recordDefaults marks the drain before it begins. Without the mark, it would later pass for one that may delete local data.
+func (p *pass) recordDefaults(ctx context.Context) error {
+	if p.status.KeepsLocalDataByDefault {
+		return nil
+	}
+	p.status.KeepsLocalDataByDefault = true
+	if err := p.save(ctx); err != nil || p.drain.Status.KeepsLocalDataByDefault {
+		return err
+	}
+	err := errors.New("the NodeDrain CRD does not have the field status.keepsLocalDataByDefault yet; apply the CRD of this version of Sheaf")
+	p.failure = verdict.Progressing("%v", err)
+	return err
 }
 
 func (p *pass) beginNext(ctx context.Context) error {

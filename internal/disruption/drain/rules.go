@@ -25,20 +25,22 @@ type Rules struct {
 	selector labels.Selector // nil if there are names
 
 	maxConcurrent, maxUnavailable int
-	surge, keepLocalData          bool
+	surge                         bool
+	localData                     localDataPolicy
 	ignored                       []*regexp.Regexp
 	// For after and budgetedAfter, zero means never.
 	expected, after, budgetedAfter time.Duration
 }
 
-// Parse checks a spec. It repeats the schema's rules for servers that do not run them.
-func Parse(spec v1.NodeDrainSpec) (Rules, error) {
+// Parse checks a NodeDrain's spec. It repeats the schema's rules for servers that do not run them.
+func Parse(d *v1.NodeDrain) (Rules, error) {
+	spec := d.Spec
 	r := Rules{
 		names:          spec.NodeNames,
 		maxConcurrent:  int(ptr.Deref(spec.MaxConcurrent, 1)),
 		maxUnavailable: int(ptr.Deref(spec.MaxUnavailable, math.MaxInt32)),
 		surge:          ptr.Deref(spec.Surge, true),
-		keepLocalData:  spec.KeepLocalData,
+		localData:      localDataPolicyOf(d),
 	}
 	var err error
 	switch {

@@ -16,7 +16,7 @@ func parseText(t *testing.T, text string) (Rules, error) {
 	t.Helper()
 	var spec v1.NodeDrainSpec
 	require.NoError(t, yaml.UnmarshalStrict([]byte("{"+text+"}"), &spec))
-	return Parse(spec)
+	return Parse(&v1.NodeDrain{Spec: spec})
 }
 
 func TestABadSpecIsRefusedWithoutTheSchemasHelp(t *testing.T) {

@@ -42,16 +42,6 @@ func (c candidate) finished() bool {
 	return c.Status.Phase == corev1.PodSucceeded || c.Status.Phase == corev1.PodFailed
 }
 
-// localData returns the name of an emptyDir volume that a running pod has, or "".
-func (c candidate) localData() string {
-	for _, volume := range c.Spec.Volumes {
-		if volume.EmptyDir != nil && c.running() && !c.finished() {
-			return volume.Name
-		}
-	}
-	return ""
-}
-
 func (c candidate) running() bool { return c.DeletionTimestamp == nil }
 
 // evictable says that nothing is lost with the pod: it will be recreated, or has finished.

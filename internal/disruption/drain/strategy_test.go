@@ -16,7 +16,7 @@ var bothForces = v1.Force{After: "45m", BudgetedAfter: "60m"}
 
 func rulesWith(t *testing.T, force v1.Force) Rules {
 	t.Helper()
-	r, err := Parse(v1.NodeDrainSpec{NodeNames: []string{"a"}, Force: force})
+	r, err := Parse(&v1.NodeDrain{Spec: v1.NodeDrainSpec{NodeNames: []string{"a"}, Force: force}})
 	require.NoError(t, err)
 	return r
 }

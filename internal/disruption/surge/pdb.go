@@ -22,13 +22,18 @@ func allowsSafeEviction(b policyv1.PodDisruptionBudget, d *appsv1.Deployment) bo
 	return b.Status.ObservedGeneration == b.Generation && b.Status.DisruptionsAllowed > 0 && b.Status.DesiredHealthy > others
 }
 
+// needsEveryPod reports that a PodDisruptionBudget allows no eviction even when all its pods are healthy.
+func needsEveryPod(b policyv1.PodDisruptionBudget) bool {
+	return b.Status.ObservedGeneration == b.Generation && b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
+}
+
 // whyBlocking says why the PodDisruptionBudgets of a pod would refuse its eviction even after a move, or is empty.
 func whyBlocking(pdbs []policyv1.PodDisruptionBudget, d *appsv1.Deployment) string {
 	switch {
 	case len(pdbs) > 1:
-		return fmt.Sprintf("PodDisruptionBudgets %s and %s both select it, so it can never be evicted; remove one", pdbs[0].Name, pdbs[1].Name)
+		return fmt.Sprintf("PodDisruptionBudgets %s and %s both select the pod, so it can never be evicted; remove one", pdbs[0].Name, pdbs[1].Name)
 	case len(pdbs) == 1 && !pdb.AllowsDisruption(pdbs[0].Spec, int(max(pdbs[0].Status.ExpectedPods, Replicas(d)))+1):
-		return fmt.Sprintf("PodDisruptionBudget %s allows no eviction, even with an extra pod; change it to allow one", pdbs[0].Name)
+		return fmt.Sprintf("PodDisruptionBudget %s allows no eviction, even with an extra replica; change it to allow one", pdbs[0].Name)
 	}
 	return ""
 }

@@ -145,21 +145,12 @@ func (w webhook) candidates(ctx context.Context, pod client.ObjectKey) (found []
 // move starts the move of a ready pod, unless it needs none or cannot have one.
 func (w webhook) move(ctx context.Context, pod *corev1.Pod, c candidate, pdbs []policyv1.PodDisruptionBudget) (admission.Response, error) {
 	allowed := admission.Allowed("")
-	if c.Mode != Always && len(pdbs) == 1 && allowsSafeEviction(pdbs[0], c.Deployment) {
-		return allowed, nil
-	}
-	obstacle, err := c.Obstacle(ctx, w.Server, c.Deployment)
-	if err != nil {
+	verdict, err := Judge(ctx, w.Server, Eviction{Deployment: c.Deployment, Protection: c.Protection, PDBs: pdbs})
+	if err != nil || !verdict.Needed {
 		return allowed, err
 	}
-	if obstacle == "" && forbidsSurge(c.Deployment) {
-		obstacle = "has maxSurge 0"
-	}
-	why := whyBlocking(pdbs, c.Deployment)
-	if why == "" && obstacle != "" {
-		why = "Deployment " + c.Name + " " + obstacle
-	}
-	if why != "" {
+	if !verdict.Moves() {
+		why := cmp.Or(verdict.Refusal, "Deployment "+c.Name+" "+verdict.Obstacle)
 		message := fmt.Sprintf("pod %s is not replaced before its eviction: %s", pod.Name, why)
 		w.announce(pod, c.Deployment, corev1.EventTypeWarning, v1.ReasonNotMoved, "%s", message)
 		return allowed.WithWarnings(message), nil

@@ -32,6 +32,7 @@ var history = map[string][]string{
 	"NodeDrain": {
 		"280168870b0cb458",
 		"8b5153d559b89afd",
+		"e1b51d96183adaaf",
 	},
 }
 

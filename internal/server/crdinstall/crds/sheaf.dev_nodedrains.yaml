@@ -103,8 +103,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               keepLocalData:
-                description: KeepLocalData makes a running pod that has an emptyDir
-                  volume a blocker, which force does not remove.
+                description: |-
+                  KeepLocalData, true by default, makes a running pod that has an emptyDir volume a blocker, which
+                  force does not remove. The cluster autoscaler's safe-to-evict annotations exempt a pod or a volume.
                 type: boolean
               maxConcurrent:
                 description: |-
@@ -261,6 +262,11 @@ spec:
                 description: Drained counts the Drained and Completed nodes and all
                   nodes, as in 3/10.
                 type: string
+              keepsLocalDataByDefault:
+                description: |-
+                  KeepsLocalDataByDefault is set before the drain begins. A drain that an earlier version of Sheaf began
+                  lacks it: for that one, keepLocalData is false by default, and no annotation exempts a pod.
+                type: boolean
               nodes:
                 description: Nodes reports on each node, in the order of draining.
                 items:

@@ -83,9 +83,10 @@ type NodeDrainSpec struct {
 	// +optional
 	Surge *bool `json:"surge,omitempty"`
 
-	// KeepLocalData makes a running pod that has an emptyDir volume a blocker, which force does not remove.
+	// KeepLocalData, true by default, makes a running pod that has an emptyDir volume a blocker, which
+	// force does not remove. The cluster autoscaler's safe-to-evict annotations exempt a pod or a volume.
 	// +optional
-	KeepLocalData bool `json:"keepLocalData,omitempty"`
+	KeepLocalData *bool `json:"keepLocalData,omitempty"`
 
 	// ExpectedDrainTime is how long pods may remain, after the last strategy that
 	// applies to them is due, before the node has Failed. The default is 8m.
@@ -132,6 +133,11 @@ type NodeDrainStatus struct {
 	// Drained counts the Drained and Completed nodes and all nodes, as in 3/10.
 	// +optional
 	Drained string `json:"drained,omitempty"`
+
+	// KeepsLocalDataByDefault is set before the drain begins. A drain that an earlier version of Sheaf began
+	// lacks it: for that one, keepLocalData is false by default, and no annotation exempts a pod.
+	// +optional
+	KeepsLocalDataByDefault bool `json:"keepsLocalDataByDefault,omitempty"`
 
 	// Nodes reports on each node, in the order of draining.
 	// +optional

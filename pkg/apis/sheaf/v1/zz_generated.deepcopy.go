@@ -696,6 +696,11 @@ func (in *NodeDrainSpec) DeepCopyInto(out *NodeDrainSpec) {
 		*out = new(bool)
 		**out = **in
 	}
+	if in.KeepLocalData != nil {
+		in, out := &in.KeepLocalData, &out.KeepLocalData
+		*out = new(bool)
+		**out = **in
+	}
 	if in.IgnoredNamespacePatterns != nil {
 		in, out := &in.IgnoredNamespacePatterns, &out.IgnoredNamespacePatterns
 		*out = make([]string, len(*in))
