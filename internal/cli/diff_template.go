@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -96,9 +97,14 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 	}
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The file has been checked.
 	meters := func() *limit.Meter { return limit.NewMeter(ctx, limit.NewLane(), nil, func() {}) }
+	inventories := rollout.Inventories(func(name types.NamespacedName) []v1.ResourceStatus {
+		var b v1.Bundle
+		_ = cluster.Get(ctx, name, &b) // The rehearsal then goes by the spec alone.
+		return b.Status.Resources
+	})
 	byFields, byWave := map[string]*distinctChange{}, make([]int, settings.Waves())
 	for _, in := range instances {
-		switch e := rollout.Rehearse(ctx, in, rs[cmp.Or(in.Status.TemplateRevision, rs.Stable())], candidate, meters); {
+		switch e := rs.Rehearse(ctx, in, candidate, meters, inventories); {
 		case e.Invalid != nil:
 			d.Invalid, d.Rejected = append(d.Invalid, fmt.Sprintf("%s: %v", in.Key(), e.Invalid)), d.Rejected || e.Rejects()
 		case settings.Skips(in):
@@ -107,7 +113,7 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 			d.Unchanged++
 		default:
 			byWave[settings.Wave(in)]++
-			err = cmp.Or(err, d.addChange(in, e, byFields))
+			err = cmp.Or(err, d.addChange(in, e, inventories.Lost(in, e), byFields))
 		}
 	}
 	if d.Changed > 0 && !d.Rejected {
@@ -140,9 +146,8 @@ func listInstances(ctx context.Context, cluster client.Reader, t *v1.BundleTempl
 // changedField matches a changed line of a diff, up to its value.
 var changedField = regexp.MustCompile(`(?m)^[-+][^:\n]*`)
 
-func (d *templateDiff) addChange(in rollout.Instance, e rollout.Effect, byFields map[string]*distinctChange) error {
+func (d *templateDiff) addChange(in rollout.Instance, e rollout.Effect, lost []string, byFields map[string]*distinctChange) error {
 	text, err := diff.Specs(e.Before, e.After)
-	lost := e.Lost(in.Namespace)
 	// The items of a loop repeat the same fields.
 	fields := fmt.Sprint(sets.List(sets.New(changedField.FindAllString(strings.ReplaceAll(text, in.Name, ""), -1)...)), len(lost) > 0)
 	if byFields[fields] == nil {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
@@ -28,7 +29,8 @@ type kindRow struct {
 	Kind    string `json:"kind"`
 	Enabled bool   `json:"enabled"`
 	readiness.Description
-	Bundles []string `json:"bundles"`
+	Class   data.Class `json:"class"`
+	Bundles []string   `json:"bundles"`
 	// Access is empty unless the kind is enabled, and the user can read the ClusterRoles that give it to the controller.
 	Access roles.Access `json:"access,omitempty"`
 	// Lends are the roles with which an editor can do more through a Bundle than without one.
@@ -72,13 +74,13 @@ func newKindsCommand() *cobra.Command {
 			return encode(cmd.OutOrStdout(), out.format, kinds)
 		}
 
-		rows := [][]string{{"CRD", "ENABLED", "USED BY", "READY WHEN", "RULE", "ACCESS"}}
+		rows := [][]string{{"CRD", "ENABLED", "USED BY", "READY WHEN", "RULE", "CLASS", "ACCESS"}}
 		for _, k := range kinds {
 			users := cmp.Or(strings.Join(k.Bundles, ","), "-")
 			if len(k.Bundles) > 2 {
 				users = count(len(k.Bundles), "Bundle")
 			}
-			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen, k.Rule, k.describeAccess()})
+			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen, k.Rule, string(k.Class), k.describeAccess()})
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), table(rows))
 		return err
@@ -101,6 +103,7 @@ func listKinds(ctx context.Context, cluster client.Reader, existing roles.Cluste
 		row := kindRow{
 			CRD: crd.Name, Kind: kind.Kind, Enabled: kube.OptedIn(crd.Name, crd.Annotations),
 			Description: readiness.Describe(kube.Kind(kind)), Bundles: append([]string{}, users[kind.GroupKind()]...),
+			Class: data.Of(v1.ResourceStatus{APIVersion: crd.Spec.Group + "/", Kind: kind.Kind}, crd.Annotations),
 		}
 		if row.Enabled {
 			row.Access, row.Lends = accessTo(existing, &crd)

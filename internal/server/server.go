@@ -93,9 +93,10 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	options := manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
-			NewInformer:      newInformer,
-			DefaultTransform: cache.TransformStripManagedFields(),
-			ByObject:         map[client.Object]cache.ByObject{&v1.Bundle{}: {Label: o.BundleSelector, Transform: trimBundle}},
+			NewInformer:              newInformer,
+			DefaultWatchErrorHandler: reinstall(cfg, crds),
+			DefaultTransform:         cache.TransformStripManagedFields(),
+			ByObject:                 map[client.Object]cache.ByObject{&v1.Bundle{}: {Label: o.BundleSelector, Transform: trimBundle}},
 		},
 		LeaderElection:          o.LeaderElect,
 		LeaderElectionID:        leaseName(o.Namespace, o.BundleSelector),

@@ -20,6 +20,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -85,7 +86,7 @@ func (l liveCluster) Apply(ctx context.Context, t execute.Target, live *unstruct
 	return answer, nil
 }
 
-func (l liveCluster) PatchMetadata(ctx context.Context, t execute.Target, live *unstructured.Unstructured, patch execute.MetadataPatch) (*unstructured.Unstructured, error) {
+func (l liveCluster) PatchMetadata(ctx context.Context, t execute.Target, live *unstructured.Unstructured, patch kube.MetadataPatch) (*unstructured.Unstructured, error) {
 	answer, err := l.Server.PatchMetadata(ctx, t, live, patch)
 	if err == nil {
 		l.assume(t, answer)

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -34,6 +35,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube/events"
+	"sheaf.dev/sheaf/internal/kube/owners"
 	"sheaf.dev/sheaf/internal/kube/queue"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -68,11 +70,14 @@ type controller struct {
 	recorder record.EventRecorder
 	clock    clock.PassiveClock
 
-	watches   *watch.Manager
-	store     *store.Store
-	index     store.Index
-	podLabels podLabelIndex
-	queue     priorityqueue.PriorityQueue[reconcile.Request]
+	watches *watch.Manager
+	store   *store.Store
+	index   store.Index
+	// podLabels are those of the managed workloads, and claimOwners the owners of all claims.
+	podLabels   *projection[map[string]string]
+	claimOwners *projection[[]metav1.OwnerReference]
+	owners      owners.Cache
+	queue       priorityqueue.PriorityQueue[reconcile.Request]
 
 	serverVersion *version.Version
 	// slots limits the passes that are working. One that waits for a slow request gives its slot up.
@@ -81,8 +86,6 @@ type controller struct {
 	running           sync.Map // types.NamespacedName to *turn
 	// busyObjects holds a rate limiter for each object that has changed lately.
 	busyObjects *lru.Cache
-	// expiring holds finished Jobs by UID: a TTL of 0 can remove one before any pass sees how it ended.
-	expiring *lru.Cache
 	// extensionKinds holds, for kinds that no CRD defines, whether an extension server serves them.
 	extensionKinds *utilcache.LRUExpireCache
 	discovery      discovery.DiscoveryInterface
@@ -104,12 +107,13 @@ func Add(mgr manager.Manager, o Options) error {
 		largeSlots:     make(chan struct{}, largePasses()),
 		lane:           limit.NewLane(),
 		busyObjects:    lru.New(1024),
-		expiring:       lru.New(1024),
+		podLabels:      newProjection(pdb.PodLabels),
+		claimOwners:    newProjection(ownersOfClaim),
+		owners:         owners.NewCache(),
 		extensionKinds: utilcache.NewLRUExpireCache(1024),
 		clock:          clock.RealClock{},
 		recorder:       recorder,
 	}
-	c.podLabels.labels = map[store.Key]map[string]map[string]string{}
 	c.store = store.New(c.objectChanged)
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), apiextv1.AddToScheme(scheme)); err != nil {

@@ -1,19 +1,15 @@
 package bundlec
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -24,46 +20,38 @@ func (p *pass) finalize(ctx context.Context) error {
 		return nil
 	}
 	if !controllerutil.ContainsFinalizer(p.Plan.Bundle, metav1.FinalizerOrphanDependents) {
-		p.Inventory = p.Plan.FinalInventory(p.status.prior, p.Kinds.Identity)
+		status, err := p.unlessKindIsDeleted(ctx, p.status.prior)
+		if err != nil {
+			return err
+		}
+		p.Inventory = p.Plan.StoredInventory(status, p.Kinds.Identity)
 		p.watched.subscribe(p.currentStatus())
-		done := p.Finalize(ctx)
-		p.announceAbandoned(ctx)
-		if !done {
+		if !p.Finalize(ctx) {
 			return p.report(ctx)
 		}
 	}
 	return p.status.setFinalizer(ctx, controllerutil.RemoveFinalizer)
 }
 
-// announceAbandoned names what the cleanup leaves behind, first what nothing will delete.
-// It also logs, because a terminating namespace accepts no events.
-func (p *pass) announceAbandoned(ctx context.Context) {
-	announce := func(reason v1.Reason, message string) {
-		log.FromContext(ctx).Info("Left objects behind", "message", message)
-		p.recorder.Event(p.Plan.Bundle, corev1.EventTypeWarning, string(reason), message)
+// unlessKindIsDeleted returns the status with every object retained if the Bundle CRD is being deleted, since
+// nobody has then asked to delete this Bundle. It asks the server: the watch of CRDs may lag behind that of Bundles.
+func (p *pass) unlessKindIsDeleted(ctx context.Context, s v1.BundleStatus) (v1.BundleStatus, error) {
+	var crd metav1.PartialObjectMetadata
+	crd.SetGroupVersionKind(apiextv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	if err := p.server.Get(ctx, client.ObjectKey{Name: "bundles." + v1.GroupVersion.Group}, &crd); err != nil {
+		return s, fmt.Errorf("reading the Bundle CRD: %v", err) //nolint:errorlint // NotFound must not pass for the Bundle's.
 	}
-	var stay, collected []string
-	var why verdict.Verdict
-	for _, a := range p.Abandoned {
-		switch name := fmt.Sprint(a.Key.Kind.Kind, " ", klog.KRef(a.Key.Namespace, a.Key.Name)); {
-		case a.Why.Reason == v1.ReasonInUse:
-			announce(a.Why.Reason, name+" is retained, because "+a.Why.Message)
-		case a.Key.Namespace != p.Kinds.Namespace:
-			stay, why = append(stay, name), cmp.Or(why, a.Why)
-		default:
-			collected, why = append(collected, name), cmp.Or(why, a.Why)
+	if crd.DeletionTimestamp == nil {
+		return s, nil
+	}
+	s.Resources, s.Pruning, s.DisruptionBudgets = slices.Clone(s.Resources), slices.Clone(s.Pruning), slices.Clone(s.DisruptionBudgets)
+	for _, records := range [][]v1.ResourceStatus{s.Resources, s.Pruning} {
+		for i := range records {
+			records[i].DeletionPolicy = v1.DeletionRetain
 		}
 	}
-	if !why.IsZero() {
-		announce(why.Reason, "cleanup cannot reach every object: "+why.Message+
-			sentence("These have no owner reference, and stay until you delete them", stay)+sentence("These are left to the garbage collector", collected))
+	for i := range s.DisruptionBudgets {
+		s.DisruptionBudgets[i].DeletionPolicy = v1.DeletionRetain
 	}
-}
-
-func sentence(start string, names []string) string {
-	if len(names) == 0 {
-		return ""
-	}
-	slices.Sort(names)
-	return ". " + start + ": " + strings.Join(names, ", ")
+	return s, nil
 }

@@ -6,7 +6,6 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/plan"
@@ -22,9 +21,6 @@ func (l liveCluster) Observe(_ context.Context, t execute.Target, facts *plan.Fa
 			return err
 		}
 		facts.BindsLate = l.bindsLate
-	}
-	if last, ok := l.expiring.Get(facts.Record.UID); ok {
-		facts.Expired = last.(*unstructured.Unstructured)
 	}
 	live, err := l.store.Get(l.sourceOf(t), t.Key.Namespace, t.Key.Name)
 	if err != nil {
@@ -71,10 +67,23 @@ func watchFailure(t execute.Target, err error) error {
 	switch {
 	case errors.Is(err, store.ErrUnknown):
 		return err
+	case apierrors.IsForbidden(err) && t.Kind.CRD != "":
+		return execute.Refusal{Verdict: verdict.Blocked(v1.ReasonWatchFailed,
+			`cannot watch %s: %v; run "sheaf enable %s", which gives the controller a ClusterRole labelled %s=true`, resource, err, t.Kind.CRD, v1.LabelAggregate)}
 	case apierrors.IsForbidden(err):
 		return execute.Refusal{Verdict: verdict.Blocked(v1.ReasonWatchFailed,
-			`cannot watch %s: %v; create a ClusterRole labelled %s=true with the rule {apiGroups: [%q], resources: [%q], verbs: [get, list, watch, create, patch, delete]}`,
+			`cannot watch %s: %v; create a ClusterRole labelled %s=true with the rule {apiGroups: [%q], resources: [%q], verbs: [list, watch]}`,
 			resource, err, v1.LabelAggregate, resource.Group, resource.Resource)}
 	}
 	return execute.Refusal{Verdict: verdict.Blocked(v1.ReasonWatchFailed, "cannot watch %s: %v; trying again", resource, err)}
+}
+
+// workloadSources are the sources of the managed workloads beside a PodDisruptionBudget, which can select the pods of any of them.
+func (c *controller) workloadSources(budget execute.Target) (sources []store.Source) {
+	for _, kind := range pdb.Workloads {
+		src := c.labelled(budget)
+		src.Kind = kind
+		sources = append(sources, src)
+	}
+	return sources
 }

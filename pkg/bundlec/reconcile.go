@@ -77,20 +77,25 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (p *pass) run(ctx context.Context) error {
+	defer p.announceCustody(ctx)
 	if p.Plan.Bundle.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}
-	if p.unreadable.IsZero() {
-		p.Inventory = p.Plan.Inventory(p.status.prior, p.Kinds.Identity)
+	load := p.Plan.Inventory
+	if !p.unreadable.IsZero() {
+		load = p.Plan.StoredInventory
 	}
+	p.Inventory = load(p.noteClaims(ctx, p.status.prior), p.Kinds.Identity)
 	if endsPass, err := p.rollBackOnRequest(ctx); endsPass {
 		return err
 	}
 	switch {
 	case !p.unreadable.IsZero():
-		return p.conclude(ctx, p.currentStatus(), p.unreadable)
+		return p.stall(ctx, p.unreadable)
 	case len(p.Plan.Errors) > 0:
-		return p.stall(ctx)
+		first := p.Plan.Errors[0]
+		first.Message = first.String() + verdict.AndMore(len(p.Plan.Errors)-1)
+		return p.stall(ctx, first.Verdict)
 	}
 	if err := p.status.setFinalizer(ctx, controllerutil.AddFinalizer); apierror.TooLarge(err) {
 		return p.status.writeSmaller(ctx, p.currentStatus())
@@ -163,8 +168,8 @@ func (p *pass) recordAhead(ctx context.Context) error {
 	}
 	// A crash may come between the first write and the first report.
 	next.ServiceAccountName = cmp.Or(next.ServiceAccountName, strings.Join(p.Accounts, ""))
-	// A new Bundle has no conditions to correct, and a smaller write costs the server less.
-	if len(next.Conditions) > 0 {
+	// A new Bundle has no conditions to correct, and a smaller write costs the server less. One that is Ready at this generation only learns of its objects.
+	if len(next.Conditions) > 0 && !summary.IsReady(b.Status, b.Generation) {
 		next = summary.Conclude(b, next, p.withRollback(next, []verdict.Verdict{verdict.Progressing("applying generation %d", b.Generation)}), p.clock.Now())
 	}
 	return p.status.write(ctx, summary.Fit(b, next))
@@ -191,6 +196,9 @@ func (p *pass) report(ctx context.Context) error {
 func (p *pass) conclude(ctx context.Context, next v1.BundleStatus, causes ...verdict.Verdict) error {
 	b := p.status.bundle
 	if b.DeletionTimestamp == nil {
+		if len(causes) == 0 {
+			next.Restored = b.Labels[plan.LabelRestore]
+		}
 		next = p.archive.keep(ctx, next, len(causes) == 0 && next.RolledBackTo == 0)
 		if started, err := p.rollBackOnFailure(ctx, next, causes); started {
 			return err
@@ -199,9 +207,12 @@ func (p *pass) conclude(ctx context.Context, next v1.BundleStatus, causes ...ver
 	return p.status.publish(ctx, summary.Conclude(b, next, p.withRollback(next, causes), p.clock.Now()))
 }
 
-// stall reports an invalid spec.
-func (p *pass) stall(ctx context.Context) error {
-	first := p.Plan.Errors[0]
-	first.Message = first.String() + verdict.AndMore(len(p.Plan.Errors)-1)
-	return p.conclude(ctx, p.currentStatus(), first.Verdict)
+// stall reports why nothing is applied. What is retained is released all the same.
+func (p *pass) stall(ctx context.Context, why verdict.Verdict) error {
+	p.watched.subscribe(p.currentStatus())
+	p.ReleaseRetained(ctx)
+	if len(p.Causes) > 0 {
+		why.Message += "; and " + p.Causes[0].Message
+	}
+	return p.conclude(ctx, p.currentStatus(), why)
 }

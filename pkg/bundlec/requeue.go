@@ -10,8 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"sheaf.dev/sheaf/internal/bundle/inventory"
-	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -27,6 +25,8 @@ func (c *controller) objectChanged(change store.Change) {
 		if relabelled {
 			c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))
 		}
+	} else if key.Kind == claimKind && change.Source.Selector == "" && change.Source.Name == "" {
+		c.claimChanged(change)
 	}
 	if key.Name == "" {
 		// After a restart this is every Bundle, so those with work to do go first.
@@ -38,9 +38,6 @@ func (c *controller) objectChanged(change store.Change) {
 			c.requeue(priority, []types.NamespacedName{name})
 		}
 		return
-	}
-	if key.Kind == inventory.JobKind && change.New != nil && plan.Expiring(change.New) {
-		c.expiring.Add(change.New.GetUID(), change.New)
 	}
 	dependents := c.index.ForObject(key)
 	delay := c.delayFor(change, dependents)

@@ -82,6 +82,10 @@ type milestone struct {
 	copies string
 	// generated counts the generated keys, which would be drawn again if their Secret went before they are stored.
 	generated int
+	// held counts the objects that hold data and exist, which would be created again in the same way.
+	held int
+	// restored ends the wait for a restore.
+	restored string
 	// revisions and rollback are what a rollback starts from, and what "sheaf rollback" waits for.
 	revisions v1.Revision
 	rollback  v1.RollbackStatus
@@ -89,12 +93,16 @@ type milestone struct {
 
 func milestoneOf(s v1.BundleStatus) milestone {
 	m := milestone{generation: max(s.ObservedGeneration, 1), ready: summary.Ready(s).Status == metav1.ConditionTrue, stalled: summary.IsStalled(s)}
+	m.restored = s.Restored
 	m.revisions, m.rollback = history.Latest(s), s.Rollback
 	m.revisions.ReadyAt, m.rollback.Barrier = metav1.Time{}, v1.Barrier{}
 	for _, r := range s.Resources {
 		m.generated += len(r.Generated.Keys)
 		m.copies += r.Expansion.CopyVersion
-		if r.Job.Outcome != "" {
+		if r.HoldsData && r.UID != "" {
+			m.held++
+		}
+		if r.Job.Outcome != "" || r.Job.Expires {
 			m.runs += r.Job.Run + string(r.Job.Outcome)
 		}
 	}

@@ -111,7 +111,7 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 		}
 		return t.Unreachable.IsZero() && (s.identities[0].Account == nil || readable.Has(t.Key))
 	}
-	for _, r := range slices.Concat(status.Resources, status.Pruning) {
+	for _, r := range slices.Concat(status.Resources, status.Pruning, inventory.RetainedRecords(status.Retained)) {
 		if r.ObjectName == "" {
 			continue
 		}
@@ -126,7 +126,7 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 		if !t.External {
 			sources.Insert(s.labelled(t))
 		}
-		if !t.External && (s.unlabelled.Has(t.Key) || r.Reason == v1.ReasonNotOwned || r.Reason == v1.ReasonSecretLost) {
+		if !t.External && (s.unlabelled.Has(t.Key) || r.Reason == v1.ReasonNotOwned || r.Missing != nil) {
 			unlabelled.Insert(t.Key)
 		}
 		if t.External || unlabelled.Has(t.Key) {
@@ -134,6 +134,10 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 		}
 		if t.Key.Kind == claimKind {
 			sources.Insert(storageClasses)
+		}
+		if r.Name != "" && s.mayOwnClaims(t, r) {
+			sources.Insert(s.claimsBeside(t))
+			keys = append(keys, ownersOfClaims(t.Key.Namespace))
 		}
 	}
 	if marker, needed := s.kinds.Marker(status); needed {

@@ -21,7 +21,6 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
-	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
@@ -63,7 +62,7 @@ type Change struct {
 	Name      string `json:"name"`
 	// Rolls says that the object's pods would be replaced.
 	Rolls bool `json:"rollsPods,omitempty"`
-	// LosesData says that a PersistentVolumeClaim or PersistentVolume would be deleted.
+	// LosesData says that data would be deleted: the object itself, or something that goes with it.
 	LosesData bool     `json:"losesData,omitempty"`
 	Notes     []string `json:"notes,omitempty"`
 	// Diff is a unified diff of the object's YAML, with secrets masked.
@@ -148,8 +147,12 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 		return Result{}, err
 	}
 	b = b.DeepCopy()
-	// An annotation that the file does not mention survives its apply.
-	b.UID, b.Annotations = stored.UID, labels.Merge(stored.Annotations, b.Annotations)
+	// A label or annotation that the file does not mention survives its apply.
+	b.UID, b.Annotations, b.Labels = stored.UID, labels.Merge(stored.Annotations, b.Annotations), labels.Merge(stored.Labels, b.Labels)
+	b.Generation, b.Status = stored.Generation, stored.Status
+	if history.SpecDigest(b.Spec) != history.SpecDigest(stored.Spec) {
+		b.Generation++
+	}
 	if s := history.Refresh(b, stored.Status); s.RolledBackTo != 0 {
 		return Result{}, fmt.Errorf("the Bundle would stay stalled, because it is rolled back from this same spec: %s", history.Describe(s, verdict.Verdict{}).Message)
 	}
@@ -178,6 +181,7 @@ func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, erro
 		// The controller's next pass does this: a pruned PodDisruptionBudget may make room for another.
 		d.fail(x.ApplyPDBs(ctx))
 		d.describeRemovals(ctx, x)
+		d.describeLosses(ctx, x)
 	}
 	for _, cause := range x.Causes {
 		if cause.Stalls() {
@@ -194,38 +198,4 @@ func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, erro
 	}
 	changes, err := d.describe(plan.Compile(stored))
 	return Result{append([]Change{}, changes...), d.manualEdits}, err
-}
-
-// describeRemovals adds the removals that the executor has no request for, because they come later or keep the object.
-func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
-	for _, e := range x.Inventory.Pruning {
-		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
-		c := d.change(t)
-		if t.Kind.Resource != "" && !t.KindMissing && c.before == nil {
-			_, _ = d.Get(ctx, t) // It keeps both the object and the error.
-		}
-		switch {
-		case c.before == nil || !inventory.Owns(d.plan.Bundle, e.ResourceStatus, c.before) || x.Inventory.ReplacementSkipped(e):
-			continue
-		case e.DeletionPolicy == v1.DeletionRetain:
-			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept"}
-		case e.Reason == v1.ReasonRolledBack:
-			c.Action, c.Notes = Wait, []string{e.Message}
-			continue
-		case e.Reason == v1.ReasonInUse && e.State == v1.StateError:
-			c.Action, c.Notes = Fail, []string{e.Message}
-		case !e.Forgotten:
-			c.Action, c.Notes = Prune, []string{e.Message}
-		}
-		if c.Action == Prune && plan.HoldsData(t.Key.Kind) {
-			c.LosesData = true
-			c.note("DATA LOSS: the data on its volume can be deleted with it; to keep it, set deletionPolicy: Retain first")
-		}
-		if c.Action == Prune && (inventory.DeletesContents(t.Key.Kind) || t.Key.Kind == v1.BundleKind.GroupKind()) {
-			c.note("everything in it is deleted with it")
-		}
-		if budget := x.Inventory.PDBOf(e.ResourceStatus); budget != nil && budget.UID != "" && !e.Forgotten && budget.DeletionPolicy != v1.DeletionRetain {
-			d.change(x.Kinds.Locate(inventory.OfPDB(budget.BudgetStatus))).Action = Prune
-		}
-	}
 }

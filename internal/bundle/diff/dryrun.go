@@ -176,23 +176,13 @@ func (d *dryRun) replacesAnother(t execute.Target) bool {
 	})
 }
 
-func (d *dryRun) PatchMetadata(_ context.Context, t execute.Target, live *unstructured.Unstructured, patch execute.MetadataPatch) (*unstructured.Unstructured, error) {
+func (d *dryRun) PatchMetadata(_ context.Context, t execute.Target, live *unstructured.Unstructured, patch kube.MetadataPatch) (*unstructured.Unstructured, error) {
 	c := d.change(t)
 	c.Action, c.after = Update, live.DeepCopy()
-	if patch.OwnerReferences != nil {
-		c.after.SetOwnerReferences(*patch.OwnerReferences)
+	if value, changes := patch.Labels[v1.LabelRetained]; changes && value == nil {
+		c.note("the object was left behind, and is taken back")
 	}
-	if patch.ManagedFields != nil {
-		c.after.SetManagedFields(patch.ManagedFields)
-	}
-	for field, changes := range map[string]map[string]*string{"labels": patch.Labels, "annotations": patch.Annotations} {
-		for key, value := range changes {
-			unstructured.RemoveNestedField(c.after.Object, "metadata", field, key)
-			if value != nil {
-				_ = unstructured.SetNestedField(c.after.Object, *value, "metadata", field, key) // The server has given this metadata.
-			}
-		}
-	}
+	patch.ApplyTo(c.after)
 	return c.after, nil
 }
 

@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,6 +18,7 @@ import (
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/paged"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/watch"
 )
 
 // contents describes something in a Namespace or CRD that must not be deleted with it, or returns "".
@@ -24,37 +27,65 @@ func (s *survey) contents(ctx context.Context, parent kube.Key, live *unstructur
 	if parent == inventory.NamespaceKey(b.Namespace) || parent.Name == "bundles."+v1.GroupVersion.Group {
 		return "it holds this Bundle", nil
 	}
-	id.CRDs = map[schema.GroupKind]string{definedKind(live): parent.Name}
-	for _, r := range inventory.RetainedRecords(s.Inventory.Retained) {
-		if id.Contains(parent, r) && s.mayExist(ctx, r) {
+	id.Custom = map[schema.GroupKind]kube.Kind{definedKind(live): {CRD: parent.Name}}
+	for _, r := range s.staying {
+		if id.Contains(parent, r) {
+			return fmt.Sprintf("it holds %s %s, which this Bundle still has", r.Kind, r.ObjectName), nil
+		}
+	}
+	for _, r := range s.retained() {
+		if id.Contains(parent, r) && !inventory.GuardsPods(inventory.KindOf(r).GroupKind()) && s.mayExist(ctx, r) {
 			return fmt.Sprintf("it holds %s %s, which this Bundle has retained", r.Kind, cmp.Or(r.ObjectName, "objects")), nil
 		}
 	}
-	// A Namespace most often holds a Bundle of its own, which saves reading all the others.
-	if parent == inventory.NamespaceKey(parent.Name) {
-		user, _ = s.bundleIn(ctx, parent, id, parent.Name) // The next request meets the same error.
+	user, err = s.otherBundle(ctx, parent, id)
+	if user != "" || err != nil {
+		return user, err
 	}
-	if user == "" {
-		user, err = s.bundleIn(ctx, parent, id, metav1.NamespaceAll)
+	// No status names an object whose Bundle is gone, but the object keeps its labels.
+	kinds, scope := []schema.GroupVersionKind{claimKind, secretKind}, parent.Name
+	if parent != inventory.NamespaceKey(parent.Name) {
+		kinds, scope = nil, metav1.NamespaceAll
+		if kind, err := watch.KindOf(readCRD(live), ""); err == nil {
+			kinds = append(kinds, kind.GroupVersionKind)
+		}
 	}
-	if apierrors.IsForbidden(err) {
-		user, err = s.bundleIn(ctx, parent, id, b.Namespace)
-	}
-	if user == "" && (err == nil || apierrors.IsForbidden(err)) && parent == inventory.NamespaceKey(parent.Name) {
-		// No status names a claim whose Bundle is gone, but the claim keeps its label.
-		err = s.each(ctx, claimKind, func(claim *unstructured.Unstructured) {
-			if inventory.NamedBundle(claim).Name != "" && claim.GetDeletionTimestamp() == nil {
-				user = fmt.Sprintf("it holds PersistentVolumeClaim %s, which Bundle %s has retained", claim.GetName(), inventory.NamedBundle(claim))
+	for _, kind := range kinds {
+		err := s.eachMetadata(ctx, kind, func(obj metav1.Object) {
+			named := inventory.NamedBundle(obj)
+			if named.Name != "" && obj.GetDeletionTimestamp() == nil && (kind == claimKind || obj.GetLabels()[v1.LabelRetained] != "") {
+				user = fmt.Sprintf("it holds %s %s, which Bundle %s has retained", kind.Kind, obj.GetName(), named)
 			}
-		}, client.InNamespace(parent.Name), client.HasLabels{v1.LabelBundleUID})
+		}, client.InNamespace(scope), client.HasLabels{v1.LabelBundleUID})
+		if user != "" || err != nil {
+			return user, err
+		}
 	}
-	if apierrors.IsForbidden(err) {
-		err = nil
-	}
-	return user, err
+	return "", nil
 }
 
-// bundleIn describes the first other Bundle of a namespace that has something in a Namespace or CRD, or returns "".
+func readCRD(live *unstructured.Unstructured) *apiextv1.CustomResourceDefinition {
+	var crd apiextv1.CustomResourceDefinition
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &crd) // The server has given it.
+	return &crd
+}
+
+// otherBundle describes another Bundle that would lose something with an object, or returns "". It skips the Bundles that the controller may not list.
+func (s *survey) otherBundle(ctx context.Context, object kube.Key, id inventory.Identity) (user string, err error) {
+	// A Namespace most often holds a Bundle of its own, which saves reading all the others.
+	if object == inventory.NamespaceKey(object.Name) {
+		user, _ = s.bundleIn(ctx, object, id, object.Name) // The next request meets the same error.
+	}
+	if user == "" {
+		user, err = s.bundleIn(ctx, object, id, metav1.NamespaceAll)
+	}
+	if apierrors.IsForbidden(err) {
+		user, err = s.bundleIn(ctx, object, id, s.Plan.Bundle.Namespace)
+	}
+	return user, unlessForbidden(err)
+}
+
+// bundleIn is otherBundle for the Bundles of one namespace.
 func (s *survey) bundleIn(ctx context.Context, parent kube.Key, id inventory.Identity, namespace string) (string, error) {
 	for page, err := range paged.List(ctx, s.Reader, &v1.BundleList{}, pageSize, client.InNamespace(namespace)) {
 		if err != nil {

@@ -63,8 +63,11 @@ type Executor struct {
 	Unknown bool
 	// Causes are the problems that no resource's entry records.
 	Causes []verdict.Verdict
-	// Abandoned are the objects that the Bundle's deletion leaves behind. mu guards it and Notices.
-	Abandoned []Abandoned
+	// Abandoned are the objects that a deleted Bundle may not delete, and Left those that the Bundle has retained.
+	// mu guards them, the next two fields and Inventory.Retained.
+	Abandoned, Left []Leftover
+	// Reclaimed are the objects that were left behind, and that the Bundle has taken back.
+	Reclaimed []kube.Key
 	// Notices are the repairs that were made or postponed.
 	Notices []Notice
 	mu      sync.Mutex
@@ -74,6 +77,8 @@ type Executor struct {
 	replacing sync.Mutex
 	// access are the objects that a deleted Bundle removes last, because its service account may need them.
 	access sets.Set[kube.Key]
+	// markerMissing says that a deleted Bundle needs a marker, and has none.
+	markerMissing bool
 	// survey is shared by the removals of one phase of the pass.
 	survey *survey
 }
@@ -95,7 +100,9 @@ func (x *Executor) notify(t Target, o plan.Outcome, reason v1.Reason, message st
 
 // Reconcile applies the resources and their PodDisruptionBudgets, and then prunes.
 func (x *Executor) Reconcile(ctx context.Context) error {
-	if plan.IsRollback(x.Plan.Bundle) && !x.Plan.Bundle.Spec.Suspend {
+	if x.Plan.Bundle.Spec.Suspend {
+		x.ReleaseRetained(ctx)
+	} else if plan.IsRollback(x.Plan.Bundle) {
 		x.cancelRuns(ctx)
 	}
 	x.applyResources(ctx)
@@ -106,6 +113,7 @@ func (x *Executor) Reconcile(ctx context.Context) error {
 	if err := x.ApplyPDBs(ctx); err != nil || x.Plan.Bundle.Spec.Suspend {
 		return err
 	}
+	x.forgetRetained(ctx)
 	x.prune(ctx)
 	x.removeUnusedPDBs(ctx)
 	return nil
@@ -181,9 +189,15 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 		step := r.Next(facts)
 		o, write, facts.Record.ChangedIn = step.Outcome, step.Write, step.Record.ChangedIn
 		switch {
-		case step.Release:
-			return true, x.release(ctx, t, live, step.Owners)
+		case step.Patch != nil:
+			if err := x.takeCustody(ctx, t, live, step.Patch); err != nil {
+				o.Record = facts.Record // The step's record counts on the patch.
+				return true, err
+			}
+			facts.Record = step.Record
+			return true, nil
 		case step.Rerun:
+			facts.Record.Missing = step.Record.Missing
 			return true, x.delete(ctx, t, live, ForRerun)
 		case step.Write == nil:
 			x.notify(t, o, v1.ReasonRepairPostponed, o.Postponed)
@@ -202,6 +216,9 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 		if answer != nil {
 			o = r.Written(facts, step, answer)
 			x.notify(t, o, v1.ReasonRepaired, x.Requests.describeRepair(t.Key, live, step.Write))
+		}
+		if answer != nil && step.Write.Empty {
+			x.notify(t, o, v1.ReasonDataLost, "it was gone, and Sheaf has created an empty one in its place")
 		}
 		return answer == nil, err
 	})

@@ -169,7 +169,7 @@ func (x *Executor) restore(ctx context.Context, t Target, record *v1.ResourceSta
 		if inventory.BundleUID(live) != string(x.Plan.Bundle.UID) {
 			return nil // Someone else has taken the name.
 		}
-		restored, err := x.Cluster.PatchMetadata(ctx, t, live, MetadataPatch{ManagedFields: saved.GetManagedFields()})
+		restored, err := x.Cluster.PatchMetadata(ctx, t, live, kube.MetadataPatch{ManagedFields: saved.GetManagedFields()})
 		if err == nil {
 			live, record.UID, record.Tracking = restored, restored.GetUID(), v1.Tracking{}
 		}

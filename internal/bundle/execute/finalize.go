@@ -11,13 +11,14 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // Finalize removes the objects of a deleted Bundle. It reports whether nothing is left to do.
 func (x *Executor) Finalize(ctx context.Context) bool {
-	// If the marker is absent, it went with a foreground deletion or with the namespace.
+	// If the marker is absent, it most likely went with a foreground deletion or with the namespace.
 	if t, needed := x.Kinds.Marker(x.Inventory.Render(v1.BundleStatus{})); needed {
 		marker, err := x.get(ctx, t)
 		if err != nil {
@@ -26,6 +27,7 @@ func (x *Executor) Finalize(ctx context.Context) bool {
 		} else if marker != nil && !inventory.HasOwnerReference(x.Plan.Bundle, marker) {
 			return true // The Bundle was deleted with --cascade=orphan.
 		}
+		x.markerMissing = marker == nil
 	}
 	x.access, x.survey = x.Plan.Access(x.Accounts, x.Kinds.Identity), x.newSurvey()
 	var first, last []*inventory.Entry
@@ -93,7 +95,7 @@ func (x *Executor) deleteWith(ctx context.Context, d, owner doomed) error {
 	if d.entry == owner.entry {
 		return x.delete(ctx, d.Target, d.live, ForRemoval)
 	}
-	return x.release(ctx, d.Target, d.live, []metav1.OwnerReference{{
+	return x.patch(ctx, d.Target, d.live, &kube.MetadataPatch{OwnerReferences: &[]metav1.OwnerReference{{
 		APIVersion: owner.live.GetAPIVersion(), Kind: owner.live.GetKind(), Name: owner.live.GetName(), UID: owner.live.GetUID(),
-	}})
+	}}})
 }

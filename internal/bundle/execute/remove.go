@@ -21,12 +21,6 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// Abandoned is an object of a deleted Bundle that Sheaf may not delete.
-type Abandoned struct {
-	Key kube.Key
-	Why verdict.Verdict
-}
-
 // prune removes what the spec no longer declares, once all that it declares is known to be Ready.
 func (x *Executor) prune(ctx context.Context) {
 	inv := x.Inventory
@@ -65,11 +59,6 @@ func (x *Executor) removeAll(ctx context.Context, entries []*inventory.Entry, du
 		}
 		record(e, x.remove(ctx, &facts))
 	})
-	for _, e := range entries {
-		if e.Forgotten {
-			x.Inventory.NoteRetained(e.ResourceStatus)
-		}
-	}
 }
 
 // record puts the last action of a removal into its entry.
@@ -77,11 +66,12 @@ func record(e *inventory.Entry, r plan.Removal) {
 	e.ResourceStatus, e.Forgotten = r.Why.Into(r.Record), r.Action != plan.Wait
 }
 
-// remove takes the planned actions for one entry. It returns the last, which is Wait, Forget or
+// remove takes the planned actions for one entry. It returns the last, which is Wait, Forget, Leave or
 // Abandon. For an object that gives the Bundle its access, it returns Delete without taking it.
 func (x *Executor) remove(ctx context.Context, f *plan.RemovalFacts) plan.Removal {
 	t := x.Kinds.LocateAnyVersion(f.Record)
 	f.Key, f.KindMissing, f.Unreachable, f.Confined, f.DeclaresAccess = t.Key, t.KindMissing, t.Unreachable, x.Kinds.confined, len(x.access) > 0
+	f.Class, f.MarkerMissing = x.Kinds.Class(f.Record), x.markerMissing
 	if err := x.restoreForRemoval(ctx, t, &f.Record); err != nil {
 		return plan.Removal{Action: plan.Wait, Why: verdictOf(err), Record: f.Record}
 	}
@@ -95,11 +85,14 @@ func (x *Executor) remove(ctx context.Context, f *plan.RemovalFacts) plan.Remova
 			}
 			err = x.delete(ctx, t, f.Object.Live, ForRemoval)
 		case plan.Release:
-			err = x.release(ctx, t, f.Object.Live, inventory.OtherOwners(f.Bundle, f.Object.Live))
-		case plan.Abandon:
-			x.mu.Lock()
-			defer x.mu.Unlock()
-			x.Abandoned = append(x.Abandoned, Abandoned{t.Key, r.Why})
+			err = x.patch(ctx, t, f.Object.Live, r.Patch)
+			// An object that is safe already does not hold up its Bundle only because it may not be labelled.
+			if err != nil && r.Record.Released && verdictOf(err).Stalls() {
+				err = nil
+			}
+			f.Marked = err == nil
+		case plan.Leave, plan.Abandon:
+			x.noteLeftover(t, r)
 			return r
 		case plan.Wait, plan.Forget:
 			x.Requests.WakeAt(r.Recheck)
@@ -137,7 +130,9 @@ func (x *Executor) planRemoval(ctx context.Context, t Target, f *plan.RemovalFac
 		case plan.FactLabelled:
 			f.Labelled = new(x.survey.labelled(ctx, t))
 		case plan.FactUsage:
-			f.Usage = new(x.survey.usage(ctx, t, f.Object.Live))
+			f.Usage = new(x.survey.usage(ctx, t, x.Kinds.Class(r.Record), f.Object.Live))
+		case plan.FactClaims:
+			f.Claims = new(x.survey.ownedClaim(ctx, t, f.Object.Live))
 		default:
 			return r
 		}

@@ -57,7 +57,7 @@ func (x *Executor) suggestReplaces(r *plan.Resource, refusal verdict.Verdict) ve
 				score++
 			}
 		}
-		if score > bestScore && !e.Forgotten && e.UID != "" && e.DeletionPolicy != v1.DeletionRetain && !plan.HoldsData(inventory.KindOf(e.ResourceStatus).GroupKind()) {
+		if score > bestScore && !e.Forgotten && e.UID != "" && e.DeletionPolicy != v1.DeletionRetain && !e.HoldsData {
 			best, bestScore = e, score
 		}
 	}

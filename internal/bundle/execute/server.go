@@ -19,6 +19,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -46,20 +47,10 @@ type Objects interface {
 	// Get returns nil if the server says that the object is absent.
 	Get(ctx context.Context, t Target) (*unstructured.Unstructured, error)
 	Apply(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error)
-	PatchMetadata(ctx context.Context, t Target, live *unstructured.Unstructured, patch MetadataPatch) (*unstructured.Unstructured, error)
+	PatchMetadata(ctx context.Context, t Target, live *unstructured.Unstructured, patch kube.MetadataPatch) (*unstructured.Unstructured, error)
 	// CheckReplacement succeeds if only the existing object prevents the creation of this one.
 	CheckReplacement(ctx context.Context, t Target, replacement *unstructured.Unstructured) error
 	Delete(ctx context.Context, t Target, live *unstructured.Unstructured, why Purpose) error
-}
-
-// MetadataPatch is a merge patch of an object's metadata.
-type MetadataPatch struct {
-	ResourceVersion string `json:"resourceVersion"`
-	// A nil value removes its label or annotation.
-	Labels          map[string]*string          `json:"labels,omitempty"`
-	Annotations     map[string]*string          `json:"annotations,omitempty"`
-	OwnerReferences *[]metav1.OwnerReference    `json:"ownerReferences,omitempty"`
-	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 }
 
 // Server is the Objects of an API server.
@@ -151,9 +142,9 @@ func (s Server) TryUpdate(ctx context.Context, t Target, live, obj *unstructured
 }
 
 // PatchMetadata implements Objects.
-func (s Server) PatchMetadata(ctx context.Context, t Target, live *unstructured.Unstructured, patch MetadataPatch) (*unstructured.Unstructured, error) {
+func (s Server) PatchMetadata(ctx context.Context, t Target, live *unstructured.Unstructured, patch kube.MetadataPatch) (*unstructured.Unstructured, error) {
 	patch.ResourceVersion = live.GetResourceVersion()
-	body, _ := json.Marshal(map[string]MetadataPatch{"metadata": patch}) // API types always marshal.
+	body, _ := json.Marshal(map[string]kube.MetadataPatch{"metadata": patch}) // API types always marshal.
 	return s.merge(ctx, t, body)
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,6 +14,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -88,6 +88,9 @@ func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstru
 		write = x.Cluster.Apply
 	}
 	answer, err := write(ctx, t, live, w)
+	if err == nil && answer != nil && inventory.IsLeft(answer) {
+		answer, err = x.Cluster.PatchMetadata(ctx, t, answer, *inventory.Reclaim(x.Plan.Bundle))
+	}
 	if answer == nil || err != nil || !w.Adopts {
 		return answer, err
 	}
@@ -95,7 +98,7 @@ func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstru
 	managers, changed := drift.RemoveManagers(answer)
 	labels, annotations := installer.Release(live, w.Object)
 	if changed || len(labels)+len(annotations) > 0 {
-		return x.Cluster.PatchMetadata(ctx, t, answer, MetadataPatch{Labels: labels, Annotations: annotations, ManagedFields: managers})
+		return x.Cluster.PatchMetadata(ctx, t, answer, kube.MetadataPatch{Labels: labels, Annotations: annotations, ManagedFields: managers})
 	}
 	return answer, nil
 }
@@ -124,14 +127,10 @@ func (x *Executor) delete(ctx context.Context, t Target, live *unstructured.Unst
 	return x.Requests.Do(ctx, t, string(why), func(ctx context.Context) error { return x.Cluster.Delete(ctx, t, live, why) })
 }
 
-// release leaves an object with only these owners. It needs no rendered object.
-func (x *Executor) release(ctx context.Context, t Target, live *unstructured.Unstructured, owners []metav1.OwnerReference) error {
-	patch := MetadataPatch{OwnerReferences: &owners}
-	if inventory.HasOwnerReference(x.Plan.Bundle, live) {
-		patch.Annotations = map[string]*string{v1.AnnotationOwner: new(client.ObjectKeyFromObject(x.Plan.Bundle).String())}
-	}
-	return x.Requests.Do(ctx, t, "release", func(ctx context.Context) error {
-		_, err := x.Cluster.PatchMetadata(ctx, t, live, patch)
+// patch changes an object's metadata. It needs no rendered object.
+func (x *Executor) patch(ctx context.Context, t Target, live *unstructured.Unstructured, patch *kube.MetadataPatch) error {
+	return x.Requests.Do(ctx, t, "patch", func(ctx context.Context) error {
+		_, err := x.Cluster.PatchMetadata(ctx, t, live, *patch)
 		return err
 	})
 }

@@ -154,6 +154,7 @@ func Restore(b *v1.Bundle, earlier v1.BundleSpec) *v1.Bundle {
 	restored := &v1.Bundle{ObjectMeta: b.ObjectMeta, Spec: CarryPolicies(b, earlier), Status: b.Status}
 	restored.Annotations = labels.Merge(b.Annotations, labels.Set{v1.AnnotationIsRollback: "true"})
 	restored.Spec.ServiceAccountName, restored.Spec.Suspend, restored.Spec.History = b.Spec.ServiceAccountName, b.Spec.Suspend, b.Spec.History
+	restored.Spec.DeletionPolicy = b.Spec.DeletionPolicy
 	return restored
 }
 

@@ -7,6 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 const (
@@ -23,13 +25,23 @@ var (
 	TrackingAnnotations = []string{argo + "tracking-id", argo + "installation-id"}
 )
 
-// Keeps reports whether an object is marked not to be pruned.
+// ownSyncOptions and ownCompareOptions are what Release writes to make Argo CD leave an object alone.
+const ownSyncOptions, ownCompareOptions = "Prune=false,Delete=false", "IgnoreExtraneous"
+
+// Keeps reports whether an object is marked not to be pruned, by anyone but Sheaf.
 func Keeps(obj metav1.Object) bool {
 	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
+	is := func(key, value string) bool {
+		return strings.EqualFold(labels[key], value) || strings.EqualFold(strings.TrimSpace(annotations[key]), value)
+	}
+	if is(flux+"prune", "disabled") || is(flux+"reconcile", "disabled") || is(flux+"ssa", "Ignore") || is("helm.sh/resource-policy", "keep") {
+		return true
+	}
+	if labels[v1.LabelBundleUID] != "" && annotations[argoSyncOptions] == ownSyncOptions && annotations[argo+"compare-options"] == ownCompareOptions {
+		return false
+	}
 	options := strings.Split(strings.ReplaceAll(annotations[argoSyncOptions], " ", ""), ",")
-	return strings.EqualFold(labels[flux+"prune"], "disabled") || strings.EqualFold(annotations[flux+"prune"], "disabled") ||
-		annotations["helm.sh/resource-policy"] == "keep" ||
-		slices.ContainsFunc([]string{"Prune=false", "Delete=false", "Prune=confirm", "Delete=confirm"}, func(option string) bool { return slices.Contains(options, option) })
+	return slices.ContainsFunc([]string{"Prune=false", "Delete=false", "Prune=confirm", "Delete=confirm"}, func(option string) bool { return slices.Contains(options, option) })
 }
 
 // Release returns the labels and annotations of a merge patch after which no such tool prunes an object.
@@ -53,7 +65,7 @@ func Release(live, wanted *unstructured.Unstructured) (labels, annotations map[s
 		labels[instanceLabel] = nil
 	case wanted.GetAnnotations()[argoSyncOptions] == "":
 		// The label must stay, so Argo CD is told to leave the object alone.
-		annotations[argoSyncOptions], annotations[argo+"compare-options"] = new("Prune=false,Delete=false"), new("IgnoreExtraneous")
+		annotations[argoSyncOptions], annotations[argo+"compare-options"] = new(ownSyncOptions), new(ownCompareOptions)
 	}
 	return labels, annotations
 }

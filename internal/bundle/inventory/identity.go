@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -20,13 +21,13 @@ type Identity struct {
 	// Namespace is the Bundle's.
 	Namespace     string
 	ClusterScoped sets.Set[schema.GroupKind]
-	// CRDs names the CRD of each custom kind.
-	CRDs map[schema.GroupKind]string
+	// Custom has each custom kind whose CRD is known.
+	Custom map[schema.GroupKind]kube.Kind
 }
 
 // NewIdentity returns an Identity that knows no kind yet.
 func NewIdentity(namespace string) Identity {
-	return Identity{namespace, sets.New[schema.GroupKind](), map[schema.GroupKind]string{}}
+	return Identity{namespace, sets.New[schema.GroupKind](), map[schema.GroupKind]kube.Kind{}}
 }
 
 // Learn notes the scope and the CRD of a kind. It ignores the zero Kind.
@@ -35,7 +36,7 @@ func (id Identity) Learn(kind kube.Kind) {
 		id.ClusterScoped.Insert(kind.GroupKind())
 	}
 	if kind.CRD != "" {
-		id.CRDs[kind.GroupKind()] = kind.CRD
+		id.Custom[kind.GroupKind()] = kind
 	}
 }
 
@@ -46,6 +47,11 @@ func (id Identity) Key(r v1.ResourceStatus) kube.Key {
 		key.Namespace = cmp.Or(r.Namespace, id.Namespace)
 	}
 	return key
+}
+
+// Class returns the class of a record's object.
+func (id Identity) Class(r v1.ResourceStatus) data.Class {
+	return data.Of(r, id.Custom[KindOf(r).GroupKind()].Annotations)
 }
 
 // WorkloadKey identifies the workload of a PodDisruptionBudget's record.

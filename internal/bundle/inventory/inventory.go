@@ -43,8 +43,11 @@ type Inventory struct {
 	// Resources are declared by the spec, and Pruning are no longer declared.
 	Resources, Pruning []*Entry
 	PDBs               []*PDB
-	// Retained are the retained objects that have left the inventory.
+	// Retained are the objects that the Bundle has left behind.
 	Retained []v1.ObjectReference
+	// MaxPrune and Salt are the status fields of those names.
+	MaxPrune *int32
+	Salt     string
 	// Outputs are the values of spec.outputs.
 	Outputs map[string]runtime.RawExtension
 
@@ -54,7 +57,7 @@ type Inventory struct {
 
 // Load returns the inventory that a status holds.
 func Load(id Identity, s v1.BundleStatus) *Inventory {
-	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), Outputs: s.Outputs, byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
+	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), MaxPrune: s.MaxPrune, Salt: s.Salt, Outputs: s.Outputs, byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
 	for _, r := range s.Resources {
 		inv.byName[r.Name] = newEntry(r)
 		inv.Resources = append(inv.Resources, inv.byName[r.Name])
@@ -79,6 +82,7 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	s.Resources, s.Pruning, s.DisruptionBudgets = remembered(inv.Resources), remembered(inv.Pruning), nil
 	s.Retained, s.Outputs, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.Outputs, inv.nextBarrier(s.Rollback.Barrier)
+	s.MaxPrune, s.Salt = inv.MaxPrune, inv.Salt
 	for _, b := range inv.PDBs {
 		if !b.Forgotten {
 			s.DisruptionBudgets = append(s.DisruptionBudgets, b.BudgetStatus)

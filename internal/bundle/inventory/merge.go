@@ -39,7 +39,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 		if old, ok := known[id.entryKey(r)]; ok {
 			r.UID, r.Tracking, r.Job = old.UID, old.Tracking, old.Job
 			r.ManualEdits, r.Expansion, r.UsedKeys = old.ManualEdits, old.Expansion, old.UsedKeys
-			r.ChangedIn, r.Adopted, r.Generated = old.ChangedIn, old.Adopted, old.Generated
+			r.ChangedIn, r.Adopted, r.Generated, r.Missing = old.ChangedIn, old.Adopted, old.Generated, old.Missing
 			r.Released = old.Released && r.DeletionPolicy == v1.DeletionRetain
 			if !wasPruning.Has(id.entryKey(r)) {
 				r.UnreadySince = old.UnreadySince
@@ -66,10 +66,6 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 		}
 		pruning = append(pruning, r)
 	}
-	id.RetainParents(resources, retained(pruning)...)
-	if len(pruning) > 0 {
-		id.RetainParents(pruning, resources...)
-	}
 	return resources, pruning
 }
 
@@ -87,10 +83,10 @@ func (id Identity) MergePDBs(prior, declared []v1.BudgetStatus) []v1.BudgetStatu
 }
 
 // Covers reports whether the stored status names every object that next may
-// create, and has the same deletion policy for it.
+// create, and has the same deletion policy for it and the same salt.
 func (id Identity) Covers(stored, next v1.BundleStatus) bool {
 	known := id.index(Records(stored))
-	return !slices.ContainsFunc(Records(next), func(r v1.ResourceStatus) bool {
+	return stored.Salt == next.Salt && !slices.ContainsFunc(Records(next), func(r v1.ResourceStatus) bool {
 		old, named := known[id.entryKey(r)]
 		return !r.External && (!named || old.DeletionPolicy != r.DeletionPolicy)
 	})

@@ -41,6 +41,9 @@ func DescribeOwner(live *unstructured.Unstructured) string {
 	if controller := metav1.GetControllerOfNoCopy(live); controller != nil {
 		return fmt.Sprintf("belongs to %s %s", controller.Kind, controller.Name)
 	}
+	if instance := live.GetAnnotations()[v1.AnnotationLeftBy]; instance != "" {
+		return "was left behind by the instance " + instance
+	}
 	if name := cmp.Or(live.GetAnnotations()[v1.AnnotationOwner], live.GetLabels()[v1.LabelBundle]); name != "" {
 		return "is labelled by an earlier or another Bundle, named " + name
 	}

@@ -26,31 +26,6 @@ func knowingParents() Identity {
 	return id
 }
 
-func TestANamespaceOrCRDIsRetainedOnlyForAnObjectThatIsToStay(t *testing.T) {
-	kept, read, moved := database, database, database
-	kept.DeletionPolicy, read.External, moved.Namespace = v1.DeletionRetain, true, ""
-	for name, c := range map[string]struct {
-		before, declared records
-		want             []string
-	}{
-		"all declared":          {records{namespace, definition, database}, records{namespace, definition, database}, nil},
-		"all dropped":           {records{namespace, definition, database}, nil, nil},
-		"retained":              {nil, records{namespace, definition, kept}, []string{"namespace", "crd", "db"}},
-		"retained, all dropped": {records{namespace, definition, kept}, nil, []string{"namespace", "crd", "db"}},
-		"no longer retained":    {records{namespace, definition, kept}, records{namespace, definition, database}, nil},
-		"still declared":        {records{namespace, definition, database}, records{database}, []string{"namespace", "crd"}},
-		"still read":            {records{namespace, definition, read}, records{read}, []string{"namespace", "crd"}},
-		"moved home":            {records{namespace, definition, database}, records{moved}, []string{"crd"}},
-	} {
-		resources, pruning := knowingParents().Merge(v1.BundleStatus{Resources: c.before}, c.declared)
-		var got []string
-		for _, r := range retained(append(resources, pruning...)) {
-			got = append(got, r.Name)
-		}
-		assert.Equal(t, c.want, got, name)
-	}
-}
-
 func TestANamespaceOrCRDGoesAfterItsContents(t *testing.T) {
 	var order []int
 	knowingParents().RemovalOrder(entries(namespace, definition, database)).Walk(1, func(i int) { order = append(order, i) })

@@ -99,5 +99,6 @@ func merge(obj *unstructured.Unstructured, path []string, defaults, forced label
 	}
 	merged := labels.Merge(defaults, own)
 	delete(merged, v1.LabelBundleUID) // Only forced may set it.
+	delete(merged, v1.LabelRetained)  // A manifest that was saved from a cluster may have it.
 	return unstructured.SetNestedStringMap(obj.Object, labels.Merge(merged, forced), path...)
 }

@@ -16,7 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/graph"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
@@ -38,6 +40,8 @@ type Plan struct {
 	byName    map[string]*Resource
 	outputs   []*reference.Reference
 	rendering rendering
+	// salt is that of the status.
+	salt string
 	// compilesCEL is false if the Bundle exceeds the limits on expressions. None is compiled then.
 	compilesCEL bool
 }
@@ -62,8 +66,10 @@ type Resource struct {
 	configs []*Resource
 	ignored [][]string
 	timeout time.Duration
-	// markedToKeep says that the object was adopted from a tool that had been told to keep it.
-	markedToKeep bool
+	class   data.Class
+	// markedToKeep says that the object has had another tool's mark to keep it.
+	// staysRetained says that it was retained when a rollback began.
+	markedToKeep, staysRetained bool
 }
 
 // SpecError is a mistake in the spec.
@@ -97,6 +103,7 @@ func Compile(b *v1.Bundle) *Plan {
 		p.Resources, p.byName[r.Name] = append(p.Resources, r), r
 		r.parseObject()
 		r.mergeDuplicates()
+		r.classify(inventory.Identity{}, v1.ResourceStatus{})
 		r.parsePolicies()
 		r.checkPDBSettings()
 		r.checkGenerate()
@@ -227,10 +234,8 @@ func (r *Resource) isSecret() bool {
 
 // Record returns a new inventory entry for the resource.
 func (r *Resource) Record() v1.ResourceStatus {
-	record := v1.ResourceStatus{Name: r.Name, Namespace: r.Namespace, ObjectName: r.ObjectName, External: r.External(), RollbackPolicy: r.RollbackPolicy, MarkedToKeep: r.markedToKeep}
-	if r.retained() {
-		record.DeletionPolicy = v1.DeletionRetain
-	}
+	record := r.retention()
+	record.Name, record.Namespace, record.ObjectName, record.RollbackPolicy = r.Name, r.Namespace, r.ObjectName, r.RollbackPolicy
 	record.APIVersion, record.Kind = r.Kind.ToAPIVersionAndKind()
 	for _, need := range r.plan.Graph[r.Index][:r.needs] {
 		record.DependsOn = append(record.DependsOn, r.plan.Resources[need].Name)

@@ -11,7 +11,6 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/redact"
-	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -49,25 +48,6 @@ func (r *Resource) generatedKeys(record v1.ResourceStatus, live *unstructured.Un
 	}
 	slices.Sort(keys)
 	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !hasValue(live, key) || r.declaresKey(key) })
-}
-
-// checkLost is the verdict on a Secret in which a generated key has lost its value, or the zero verdict.
-func (r *Resource) checkLost(f Facts) verdict.Verdict {
-	for _, g := range r.Generate {
-		if slices.Contains(f.Record.Generated.Keys, g.Key) && !hasValue(f.Live, g.Key) && !r.retried(f.Record.Generated.Retry) {
-			return verdict.Error(v1.ReasonSecretLost, "the generated key %s of Secret %s has lost its value, which something may still expect; "+
-				"restore it, or give the Bundle's %s annotation a new value to generate another", g.Key, r.ObjectName, v1.AnnotationRetry)
-		}
-	}
-	return verdict.Verdict{}
-}
-
-func (r *Resource) noteGenerated(o *Outcome) {
-	keys := r.generatedKeys(o.Record, o.Live)
-	o.Record.Generated = v1.Generated{}
-	if len(keys) > 0 {
-		o.Record.Generated = v1.Generated{Keys: keys, Retry: r.plan.retry()}
-	}
 }
 
 // preserveGenerated keeps the live values out of the digests, and in each write. It returns the keys that need a value.

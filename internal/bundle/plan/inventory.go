@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -29,18 +32,25 @@ func (p *Plan) Records(s v1.BundleStatus) []v1.ResourceStatus {
 // that show only now. With any error, the inventory stays that of the last valid spec.
 func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
 	p.CheckDuplicates(id.Key)
-	p.recallKeepMarks(s, id)
+	s = p.recall(s, id)
 	declared := p.Declared()
 	resources, pruning := id.Merge(s, declared.Resources)
+	keepGuards(id, pruning)
 	if len(p.Errors) == 0 {
-		p.checkPruning(pruning)
+		p.checkPruning(s, pruning, id)
 	}
-	next := v1.BundleStatus{Resources: resources, Pruning: pruning, Retained: s.Retained, Outputs: s.Outputs, DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets)}
+	next := v1.BundleStatus{
+		Resources: resources, Pruning: pruning, Retained: id.NotIn(resources, s.Retained), Outputs: s.Outputs,
+		DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets), MaxPrune: p.Bundle.Spec.MaxPrune, Salt: p.keepSalt(s.Salt),
+	}
+	if IsRollback(p.Bundle) {
+		next.MaxPrune = cmp.Or(next.MaxPrune, s.MaxPrune)
+	}
 	if len(p.Errors) == 0 && !id.Covers(s, next) {
 		p.CheckStorage(next)
 	}
 	if len(p.Errors) > 0 {
-		s.Resources = p.stalled(slices.Clone(s.Resources), id)
+		s.Resources = p.stalled(s.Resources)
 		return inventory.Load(id, s)
 	}
 	// A resource that cannot be judged yet must not stall this generation with the last one's error.
@@ -52,24 +62,33 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.In
 	return inventory.Load(id, next)
 }
 
-// checkPruning adds an error if the spec would delete more objects than spec.maxPrune allows.
-func (p *Plan) checkPruning(pruning []v1.ResourceStatus) {
+// checkPruning adds an error if the spec would delete more objects than its maxPrune allows, or that of the spec
+// before it: a file that is cut short has lost its own. The earlier limit gives way to one that is set after it was reported.
+func (p *Plan) checkPruning(s v1.BundleStatus, pruning []v1.ResourceStatus, id inventory.Identity) {
 	var deleted []string
 	for _, r := range pruning {
 		// An object that is already due was within the limit of its own change.
-		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil && (!IsRollback(p.Bundle) || sparedByRollback(r, nil) == "") {
+		if r.UID != "" && r.DeletionPolicy != v1.DeletionRetain && r.DueSince == nil && (!IsRollback(p.Bundle) || sparedByRollback(r, id.Class(r), nil) == "") {
 			deleted = append(deleted, r.Kind+" "+r.ObjectName)
 		}
 	}
-	if limit := p.Bundle.Spec.MaxPrune; limit != nil && len(deleted) > int(*limit) {
+	exceeds := func(limit *int32) bool { return limit != nil && len(deleted) > int(*limit) }
+	refuse := func(format string, args ...any) {
 		p.Errors = append(p.Errors, SpecError{Field: specPath.Child("maxPrune"), Verdict: verdict.Error(v1.ReasonPruneLimit,
-			"this change would delete %s: %d in all, and spec.maxPrune is %d; undo it, or raise that", verdict.List(deleted, mostNames), len(deleted), *limit)})
+			"this change would delete %s: %d in all, and %s", verdict.List(deleted, mostNames), len(deleted), fmt.Sprintf(format, args...))})
+	}
+	own, ready := p.Bundle.Spec.MaxPrune, summary.Ready(s)
+	raised := own != nil && ready.Reason == string(v1.ReasonPruneLimit) && ready.ObservedGeneration != p.Bundle.Generation
+	switch {
+	case exceeds(own):
+		refuse("spec.maxPrune is %d; undo it, or raise that", *own)
+	case exceeds(s.MaxPrune) && !raised && !IsRollback(p.Bundle):
+		refuse("the maxPrune of the spec before it is %d; undo it, or give spec.maxPrune a new value of at least %d", *s.MaxPrune, len(deleted))
 	}
 }
 
 // stalled returns the records of the last valid spec, with the errors of this one.
-func (p *Plan) stalled(records []v1.ResourceStatus, id inventory.Identity) []v1.ResourceStatus {
-	p.retain(records, id)
+func (p *Plan) stalled(records []v1.ResourceStatus) []v1.ResourceStatus {
 	// A record that names no object lasts only as long as its resource.
 	records = slices.DeleteFunc(records, func(r v1.ResourceStatus) bool { return r.ObjectName == "" && p.byName[r.Name] == nil })
 	position := map[string]int{}
@@ -90,26 +109,13 @@ func (p *Plan) stalled(records []v1.ResourceStatus, id inventory.Identity) []v1.
 	return records
 }
 
-// FinalInventory returns the inventory of a deleted Bundle, whose spec may be invalid.
-func (p *Plan) FinalInventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
-	records := slices.Concat(s.Resources, s.Pruning)
-	p.retain(records, id)
-	s.Resources, s.Pruning = records[:len(s.Resources)], records[len(s.Resources):]
-	return inventory.Load(id, s)
-}
-
-// retain sets Retain on the records whose objects the spec, valid or not, now says to keep or only to read.
-func (p *Plan) retain(records []v1.ResourceStatus, id inventory.Identity) {
-	for _, r := range p.Resources {
-		if !r.retained() && !r.External() {
-			continue
-		}
-		key := id.Key(r.Record())
-		for i, record := range records {
-			if !record.External && (id.Key(record) == key || r.ObjectName == "" && record.Name == r.Name) {
-				records[i].DeletionPolicy = v1.DeletionRetain
-			}
-		}
+// StoredInventory returns the inventory of a Bundle whose spec is not applied, because the Bundle is deleted or its revision cannot be read.
+func (p *Plan) StoredInventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
+	s = p.recall(s, id)
+	if p.Bundle.DeletionTimestamp != nil {
+		records := slices.Concat(s.Resources, s.Pruning)
+		keepGuards(id, records, inventory.RetainedRecords(s.Retained)...)
+		s.Resources, s.Pruning = records[:len(s.Resources)], records[len(s.Resources):]
 	}
-	id.RetainParents(records)
+	return inventory.Load(id, s)
 }

@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/label"
@@ -22,10 +24,33 @@ func Finished(job *unstructured.Unstructured) bool {
 	return readiness.Job(job).State != v1.StateInProgress
 }
 
-// Expiring reports whether a Job has finished, and its TTL will remove it.
-func Expiring(job *unstructured.Unstructured) bool {
-	_, hasTTL, _ := unstructured.NestedFieldNoCopy(job.Object, "spec", "ttlSecondsAfterFinished")
-	return hasTTL && Finished(job)
+// runs reports whether the object runs once, so that its result is remembered if it expires.
+func (r *Resource) runs() bool { return r.isJob() || data.Expires(r.Kind.GroupKind()) }
+
+var ttlPath = drift.Field("spec", "ttlSecondsAfterFinished")
+
+// withholdTTL takes the TTL out of a wanted Job until the stored status has the Job's outcome. The TTL could
+// otherwise remove a Job that finishes while no controller runs, and nothing would show that it has run.
+func (r *Resource) withholdTTL(f Facts, wanted *unstructured.Unstructured, run string) {
+	if f.Live == nil && f.AssumeFinished || ttlPath.Get(wanted.Object) == nil || f.Live != nil && ttlPath.Get(f.Live.Object) != nil {
+		return
+	}
+	stored := r.stored()
+	if f.Live == nil || stored.UID != f.Live.GetUID() || stored.Job.Run != run || stored.Job.Outcome == "" || r.plan.Bundle.Spec.Suspend {
+		ttlPath.Set(wanted.Object, nil)
+	}
+}
+
+// patchTTL returns the write that gives a CreateOnly Job the TTL that was withheld at its creation, or nil.
+func (r *Resource) patchTTL(f Facts, wanted *unstructured.Unstructured) *Write {
+	ttl := ttlPath.Get(wanted.Object)
+	if !r.isJob() || ttl == nil || ttlPath.Get(f.Live.Object) != nil || f.Record.Adopted {
+		return nil
+	}
+	patch := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"ttlSecondsAfterFinished": ttl}}}
+	patch.SetResourceVersion(f.Live.GetResourceVersion())
+	body, _ := json.Marshal(patch.Object) // What was decoded from JSON encodes.
+	return &Write{Action: Update, Object: wanted, Patch: body, Annotations: drift.AnnotationsOf(f.Live, f.Record.Tracking)}
 }
 
 // runOf identifies a run by what its pods do. Call it before Sheaf's labels are on.
@@ -61,7 +86,7 @@ func MayHaveStarted(pod *corev1.Pod) bool {
 
 func (p *Plan) retry() string { return p.Bundle.Annotations[v1.AnnotationRetry] }
 
-// retried reports whether the Bundle's retry annotation has a new value since a Job failed or a generated key was lost.
+// retried reports whether the Bundle's retry annotation has a new value since a failure or a loss.
 func (r *Resource) retried(failedUnder string) bool {
 	return r.plan.retry() != "" && r.plan.retry() != failedUnder
 }
@@ -72,21 +97,28 @@ func (r *Resource) reruns(live *unstructured.Unstructured) bool {
 		readiness.Job(live).State == v1.StateError && r.retried(live.GetAnnotations()[v1.AnnotationRetry])
 }
 
-// noteRun records the state of a Job that is as declared.
-func (r *Resource) noteRun(o *Outcome, run string, job *unstructured.Unstructured) {
-	o.Record.Job = v1.JobRun{Run: run, Retry: job.GetAnnotations()[v1.AnnotationRetry]}
-	if Expiring(job) {
-		o.Record.Job.Outcome = readiness.Job(job).State
+// noteRun records the state of a run that is as declared, and its outcome if the object may expire.
+func (r *Resource) noteRun(o *Outcome, run string, v verdict.Verdict) {
+	job := v1.JobRun{Run: run, Retry: o.Live.GetAnnotations()[v1.AnnotationRetry]}
+	expires := ttlPath.Get(o.Live.Object) != nil
+	if r.isJob() {
+		v = readiness.Job(o.Live)
+	} else {
+		job.Retry = r.plan.retry()
 	}
+	switch {
+	case v.State != v1.StateReady && v.State != v1.StateError:
+		job.Expires = r.isJob() && expires
+	case !r.isJob() || expires || ttlPath.Get(r.template) != nil:
+		job.Outcome = v.State
+	}
+	o.Record.Job = job
 }
 
-// expiredRun returns the outcome of this run, if it has had one and its TTL has removed the Job.
+// expiredRun returns the outcome of this run, if it has had one and its object has expired.
 func (r *Resource) expiredRun(f Facts, o Outcome, run string, wanted *unstructured.Unstructured) (Outcome, bool) {
-	if !r.isJob() || o.Record.Job.Run != run || f.Live != nil && f.Live.GetDeletionTimestamp() == nil {
+	if !r.runs() || o.Record.Job.Run != run || f.Live != nil && f.Live.GetDeletionTimestamp() == nil {
 		return o, false
-	}
-	if last := f.Expired; last != nil {
-		r.noteRun(&o, run, last)
 	}
 	switch job := o.Record.Job; {
 	case job.Outcome == v1.StateReady:
@@ -95,7 +127,7 @@ func (r *Resource) expiredRun(f Facts, o Outcome, run string, wanted *unstructur
 		wanted.SetUID(o.Record.UID)
 		return o.With(verdict.Ready), true
 	case job.Outcome == v1.StateError && !r.retried(job.Retry):
-		return o.With(verdict.Error(v1.ReasonFailed, "the Job failed, and its TTL has removed it; %s", readiness.RetryHint)), true
+		return o.With(verdict.Error(v1.ReasonFailed, "the %s failed, and its TTL has removed it; %s", r.Kind.Kind, readiness.RetryHint)), true
 	}
 	return o, false
 }

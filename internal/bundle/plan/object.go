@@ -108,6 +108,13 @@ func (r *Resource) identify(kind schema.GroupVersionKind, namespace, name string
 	r.Kind, r.Namespace, r.ObjectName = kind, namespace, name
 }
 
+// NestedSpec returns the spec of a resource that declares a Bundle, if it can be read before its references are filled in.
+func (r *Resource) NestedSpec() (spec v1.BundleSpec, ok bool) {
+	var nested v1.Bundle
+	ok = r.Kind.GroupKind() == v1.BundleKind.GroupKind() && r.template != nil && !r.External() && json.Unmarshal(r.Spec.Object.Raw, &nested) == nil
+	return nested.Spec, ok
+}
+
 func checkAPIVersion(text string) []string {
 	if gv, err := schema.ParseGroupVersion(text); err != nil || gv.Version == "" {
 		return []string{"must be a version or group/version"}

@@ -6,10 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/bundle/redact"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -28,15 +27,18 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 	if f.Live == nil {
 		return o, verdict.Verdict{}
 	}
-	o.Record.UID = ""
+	// The UID of data that another object has replaced stays, since it shows that the data is lost.
+	if !r.irreplaceable() {
+		o.Record.UID = ""
+	}
 	switch controller := metav1.GetControllerOfNoCopy(f.Live); {
 	case inventory.Owns(r.plan.Bundle, f.Record, f.Live):
 		o.Live, o.Record.UID = f.Live, f.Live.GetUID()
 		o.Record.Released = r.retained() && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
 	case controller != nil && (!r.adopts() || !r.plan.isEarlierSelf(*controller, f.Key)):
 		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), adviceFor(*controller))
-	// A Secret that has lost a generated key may be restored by hand.
-	case !r.adopts() && len(f.Record.Generated.Keys) == 0:
+	// What is missing may be restored by hand.
+	case !r.adopts() && f.Record.Missing == nil && len(f.Record.Generated.Keys) == 0 && !inventory.LeftBy(r.plan.Bundle, f.Live) && !r.plan.restoredWith(f.Live):
 		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), "set adopt: true to take it over")
 	}
 	r.noteKeepMark(f, &o)
@@ -54,25 +56,13 @@ func (p *Plan) isEarlierSelf(owner metav1.OwnerReference, object kube.Key) bool 
 	return ownerKind(owner) == v1.BundleKind.GroupKind() && owner.Name == p.Bundle.Name && object.Namespace == p.Bundle.Namespace
 }
 
-// noteKeepMark retains an object that is being adopted, if the tool that installed it was told to keep it.
-func (r *Resource) noteKeepMark(f Facts, o *Outcome) {
-	adopting := r.adopts() && o.Record.Tracking.Revision == "" && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
-	if adopting && r.DeletionPolicy == "" && !r.recreates() && installer.Keeps(f.Live) {
-		r.markedToKeep, o.Record.MarkedToKeep, o.Record.DeletionPolicy = true, true, v1.DeletionRetain
+// restoredWith reports whether an object is one of the Bundle's, from the restore that brings the Bundle back.
+func (p *Plan) restoredWith(live *unstructured.Unstructured) bool {
+	if !p.restoring() {
+		return false
 	}
-}
-
-// recallKeepMarks retains the objects that the status records as marked.
-func (p *Plan) recallKeepMarks(s v1.BundleStatus, id inventory.Identity) {
-	marked := sets.New[kube.Key]()
-	for _, r := range s.Resources {
-		if r.MarkedToKeep {
-			marked.Insert(id.Key(r))
-		}
-	}
-	for _, r := range p.Resources {
-		r.markedToKeep = len(marked) > 0 && r.DeletionPolicy == "" && !r.External() && marked.Has(id.Key(r.Record()))
-	}
+	labels := live.GetLabels()
+	return labels[LabelRestore] != "" && labels[v1.LabelBundle] == label.Name(p.Bundle.Name)
 }
 
 // NotOwned is the verdict on an object that is not the Bundle's.
@@ -88,27 +78,39 @@ func adviceFor(controller metav1.OwnerReference) string {
 	return "remove it there"
 }
 
-// NeedsLiveRead reports that the server must be asked for the object, once, before any write.
-// An object that is to be adopted and retained has no label yet, and may have owners to remove. A Secret that looks lost may only lack its label.
+// NeedsLiveRead reports that the server must be asked for the object, once, before any write. An object that is
+// to be adopted and retained has no label yet, and may have owners to remove. One that looks lost may only lack its label.
 func (r *Resource) NeedsLiveRead(f Facts) bool {
-	return f.Live == nil && (len(f.Record.Generated.Keys) > 0 || r.adopts() && r.retained() && f.Record.UID == "" && f.Record.Reason == "")
+	record := f.Record
+	return f.Live == nil && !r.External() && (len(record.Generated.Keys) > 0 || record.Job.Expires || record.Missing != nil || r.plan.restoring() ||
+		r.irreplaceable() && record.UID != "" || r.adopts() && r.retained() && record.UID == "" && record.Reason == "")
 }
 
-// owners returns the owner references that an object may keep, and whether it has others.
-// Removing those cannot wait for dependencies: the garbage collector would follow them, and overrule Retain.
-func (r *Resource) owners(f Facts, o Outcome) (owners []metav1.OwnerReference, fewer bool) {
+// takeCustody returns the change of an object's metadata that cannot wait for its dependencies, or nil. The garbage collector
+// would follow an owner reference that overrules Retain, and a person may clean up what is labelled as left behind.
+func (r *Resource) takeCustody(f Facts, o *Outcome) *kube.MetadataPatch {
+	b := r.plan.Bundle
 	switch {
-	case o.Live != nil && r.retained():
-		owners = inventory.OtherOwners(r.plan.Bundle, o.Live)
-	case o.Live == nil && f.Live != nil:
+	case f.Live == nil:
+	case o.Live != nil && inventory.IsLeft(f.Live), inventory.LeftBy(b, f.Live) && metav1.GetControllerOfNoCopy(f.Live) == nil:
+		// A rollback neither prunes what it finds, nor ends its retention.
+		o.Record.UID, o.Record.Adopted = f.Live.GetUID(), true
+		if IsRollback(b) {
+			r.staysRetained, o.Record.DeletionPolicy = true, v1.DeletionRetain
+		}
+		return inventory.Reclaim(b)
+	case o.Live != nil && r.retained() && inventory.HasOwnerReference(b, o.Live):
+		return inventory.Release(b, o.Live)
+	case o.Live == nil:
 		// It is to be adopted, and smith gives an object an owner reference to each of its dependencies.
-		owners = slices.DeleteFunc(f.Live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		owners := slices.DeleteFunc(f.Live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 			return r.plan.declares(owner) || r.plan.isEarlierSelf(owner, f.Key)
 		})
-	default:
-		return nil, false
+		if len(owners) < len(f.Live.GetOwnerReferences()) {
+			return &kube.MetadataPatch{OwnerReferences: &owners}
+		}
 	}
-	return owners, len(owners) < len(f.Live.GetOwnerReferences())
+	return nil
 }
 
 func (p *Plan) declares(owner metav1.OwnerReference) bool {

@@ -163,7 +163,7 @@ func (r *Resource) mayAdopt(w pdb.Workload, budget *unstructured.Unstructured) b
 	if metav1.GetControllerOfNoCopy(budget) != nil || budget.GetDeletionTimestamp() != nil || r.declaredBeside(budget) || !pdb.SameSelector(w, budget) {
 		return false
 	}
-	if inventory.NamedBundle(budget).Name != "" || r.plan.Bundle.Spec.Adopt && pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName) {
+	if inventory.NamedBundle(budget).Name != "" || (r.plan.Bundle.Spec.Adopt || r.plan.restoredWith(budget)) && pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName) {
 		// One that was retained or restored with this workload follows the workload into its new Bundle.
 		return pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName)
 	}

@@ -9,23 +9,14 @@ import (
 	"github.com/go-openapi/jsonpointer"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/cel"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
-
-// irreplaceable kinds lose data, or other objects, when they are deleted.
-func irreplaceable(kind schema.GroupKind) bool {
-	return inventory.DeletesContents(kind) || HoldsData(kind)
-}
-
-// HoldsData reports whether deleting an object of the kind can delete a volume.
-func HoldsData(kind schema.GroupKind) bool {
-	return kind.String() == "PersistentVolumeClaim" || kind.String() == "PersistentVolume"
-}
 
 // parsePolicies checks the fields that say how a resource is treated.
 func (r *Resource) parsePolicies() {
@@ -45,10 +36,10 @@ func (r *Resource) parsePolicies() {
 	if r.External() && (r.Adopt || r.DeletionPolicy != "" || r.UpdatePolicy != "" || r.RollbackPolicy != "" || len(r.IgnoreFields) > 0) {
 		r.invalid(r.field("spec", "reference"), "a spec.reference is never written, so adopt, deletionPolicy, updatePolicy, rollbackPolicy and ignoreFields do not apply")
 	}
-	if r.UpdatePolicy == v1.UpdateRecreate && r.retained() {
+	if r.UpdatePolicy == v1.UpdateRecreate && r.DeletionPolicy == v1.DeletionRetain {
 		r.invalid(r.field("updatePolicy"), "updatePolicy Recreate deletes the object, which deletionPolicy Retain forbids; drop one")
 	}
-	if r.UpdatePolicy == v1.UpdateRecreate && irreplaceable(r.Kind.GroupKind()) {
+	if r.UpdatePolicy == v1.UpdateRecreate && r.class == data.Data && kube.BuiltinGroup(r.Kind.Group) && !r.isSecret() {
 		r.invalid(r.field("updatePolicy"), "updatePolicy Recreate is refused for a %s, since its contents would be lost", r.Kind.Kind)
 	}
 	for i, pointer := range r.IgnoreFields {
@@ -83,11 +74,12 @@ func (r *Resource) parsePointer(text string) (tokens []string, problem string) {
 // External reports whether the resource only reads its object.
 func (r *Resource) External() bool { return r.Spec.Reference != nil }
 
-// retained reports whether the object outlives its place in the Bundle.
-func (r *Resource) retained() bool { return r.DeletionPolicy == v1.DeletionRetain || r.markedToKeep }
-
+// recreates reports whether Sheaf may delete the object in order to replace it.
 func (r *Resource) recreates() bool {
-	return r.UpdatePolicy == v1.UpdateRecreate || r.UpdatePolicy == "" && r.isJob() && !r.retained()
+	if r.isJob() {
+		return (r.UpdatePolicy == "" || r.UpdatePolicy == v1.UpdateRecreate) && !r.retained()
+	}
+	return r.UpdatePolicy == v1.UpdateRecreate && (!IsRollback(r.plan.Bundle) || !r.retained() && lostInRollback(r.class, r.RollbackPolicy) == "")
 }
 
 // unsafeToReplace is the zero verdict unless the live object is a StatefulSet whose claims would be deleted with it.
@@ -104,10 +96,10 @@ func (r *Resource) adviceOnImmutable(f Facts, o Outcome) string {
 	switch kind := r.Kind.GroupKind(); {
 	case o.Live == nil:
 		return "declare the value that the object has, since Sheaf does not replace an object that it adopts"
-	case HoldsData(kind):
-		return "undo the change. To move the data, set deletionPolicy: Retain here, declare a second " + kind.Kind + ", and copy the data before you remove this one"
-	case irreplaceable(kind):
+	case inventory.DeletesContents(kind):
 		return "undo the change, since replacing a " + kind.Kind + " deletes all that is in it"
+	case r.class == data.Data && !r.isSecret():
+		return "undo the change. To move the data, declare a second " + kind.Kind + ", and copy the data before you remove this one"
 	case kind == statefulSetKind:
 		return fmt.Sprintf("undo the change. If the selector and the replica count stay the same, you can instead run: kubectl delete statefulset %s -n %s --cascade=orphan "+
 			"(its pods and claims stay as they are, and Sheaf creates it again)", r.ObjectName, f.Key.Namespace)

@@ -107,11 +107,11 @@ func (s *server) pass() (out planned) {
 			f.Live.SetGroupVersionKind(r.Kind)
 		}
 		step := r.Next(f)
-		if step.Release {
-			f.Live = s.setOwners(f.Key, step.Owners)
+		for tries := 0; step.Patch != nil && tries < 2; tries++ {
+			f.Live, f.Record = s.patch(f.Key, step.Patch), step.Record
 			step = r.Next(f)
 		}
-		require.False(s.t, step.Release || step.Rerun, "nothing calls for that")
+		require.False(s.t, step.Patch != nil || step.Rerun, "nothing calls for that")
 		outcomes[i] = step.Outcome
 		if step.Write != nil {
 			out.writes = append(out.writes, step.Write.Object)

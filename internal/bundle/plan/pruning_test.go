@@ -73,7 +73,7 @@ func TestRandomEditsPruneExactlyWhatLeftTheSpec(t *testing.T) {
 			}
 		})
 	}
-	for _, action := range []RemovalAction{Wait, Delete, Release, Forget} {
+	for _, action := range []RemovalAction{Wait, Delete, Release, Leave} {
 		require.Positive(t, taken[action], "no edit leads to the action %s", action)
 	}
 }
@@ -96,8 +96,8 @@ func (s *server) prune(taken map[RemovalAction]int) (due bool) {
 			case Delete:
 				delete(s.objects, key)
 			case Release:
-				s.setOwners(key, inventory.OtherOwners(s.bundle, live))
-			case Forget:
+				s.patch(key, r.Patch)
+			case Forget, Leave:
 				e.Forgotten = true
 			default:
 				require.Equal(s.t, Wait, action)
@@ -108,8 +108,9 @@ func (s *server) prune(taken map[RemovalAction]int) (due bool) {
 	return due
 }
 
-func (s *server) setOwners(key kube.Key, owners []metav1.OwnerReference) *unstructured.Unstructured {
-	s.objects[key] = s.objects[key].DeepCopy()
-	s.objects[key].SetOwnerReferences(owners)
-	return s.objects[key]
+func (s *server) patch(key kube.Key, patch *kube.MetadataPatch) *unstructured.Unstructured {
+	live := s.objects[key].DeepCopy()
+	patch.ApplyTo(live)
+	s.objects[key] = live
+	return live
 }

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
+	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube"
@@ -30,8 +32,10 @@ const (
 	Wait RemovalAction = "wait"
 	// Delete deletes the object. The entry stays until the server says that the object is gone.
 	Delete RemovalAction = "delete"
-	// Release takes the Bundle's owner reference off the object.
+	// Release sends the Removal's Patch.
 	Release RemovalAction = "release"
+	// Leave drops the entry of an object that is retained. The user must be told.
+	Leave RemovalAction = "leave"
 	// Forget drops the entry, because nothing is left to do for it.
 	Forget RemovalAction = "forget"
 	// Abandon drops the entry of an object that Sheaf may not delete. The user must be told.
@@ -48,6 +52,7 @@ const (
 	FactKind      Fact = "its kind"
 	FactLabelled  Fact = "the objects with the Bundle's label"
 	FactUsage     Fact = "its users"
+	FactClaims    Fact = "the claims that it owns"
 )
 
 // Lookup is the result of reading an object. With neither field set, the server has said that it is absent.
@@ -61,6 +66,7 @@ type RemovalFacts struct {
 	Bundle *v1.Bundle
 	Record v1.ResourceStatus
 	Key    kube.Key
+	Class  data.Class
 	// Workload is set if the entry is that of a workload's generated PodDisruptionBudget.
 	Workload kube.Key
 	// Due says that the Bundle is being deleted, or that it is ready to prune the entry.
@@ -77,9 +83,15 @@ type RemovalFacts struct {
 	Confined bool
 	// DeclaresAccess says that the Bundle declares its own service account, or what gives that its permissions.
 	DeclaresAccess bool
+	// MarkerMissing says that nothing shows whether the Bundle's deletion was an orphaning one for an object outside its namespace.
+	MarkerMissing bool
+	// Marked says that the server has answered a Release. A webhook may still have kept the label off the object.
+	Marked bool
 
 	// The pointers below are nil until they are known. KindGone and NamespaceGone come from the server, not from a cache.
 	Usage *Usage
+	// Claims names, as its User, a claim that would be deleted with the object.
+	Claims *Usage
 	// Labelled says that an object of this name may carry the Bundle's label, as the controller's own rights show.
 	Labelled      *bool
 	KindGone      *bool
@@ -94,6 +106,8 @@ type Removal struct {
 	Why    verdict.Verdict
 	// Record is the entry, with what has been learned.
 	Record v1.ResourceStatus
+	// Patch is what a Release sends.
+	Patch *kube.MetadataPatch
 	// Needs is the fact that a Wait is waiting for, if there is one.
 	Needs Fact
 	// Recheck is when a Wait ends without any event, if it does.
@@ -102,8 +116,8 @@ type Removal struct {
 
 // NextRemoval decides what to do about an entry. While a fact is unknown, it waits.
 func NextRemoval(f RemovalFacts) Removal {
-	// The record of a Job that its TTL has removed is all that keeps it from running again.
-	if r, spared := f.spare(nil); spared && f.Record.Job.Outcome != "" {
+	// The record of an expired Job is all that keeps it from running again, and that of data shows if it gets lost.
+	if r, spared := f.spare(nil); spared && (f.Record.Job.Outcome != "" || f.Record.Released) {
 		return r
 	}
 	// A retained object is released at once, because another Bundle may be waiting for it.
@@ -116,8 +130,8 @@ func NextRemoval(f RemovalFacts) Removal {
 		return f.wait(why)
 	case f.Record.ObjectName == "", f.Record.External:
 		return f.act(Forget, "the Bundle never owned an object for it")
-	case f.Record.Released:
-		return f.act(Forget, "it is retained, and has been released")
+	case f.Record.Released && (!f.Unreachable.IsZero() || f.Object != nil && f.Object.Failure.Stalls()):
+		return f.act(Leave, "it could not be labelled")
 	case f.KindMissing:
 		return f.missingKind()
 	case !f.Unreachable.IsZero():
@@ -209,19 +223,37 @@ func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
 		return f.act(Forget, "another resource declares the same object")
 	case !generated && f.Workload.Name != "" && live.GetUID() != f.Record.UID:
 		return f.act(Forget, "it is not the workload's PodDisruptionBudget")
-	case f.retained() && referenced:
-		return f.act(Release, "it is retained")
-	case f.retained():
-		return f.act(Forget, "it is retained, and has been released")
-	case !inventory.Owns(f.Bundle, f.Record, live):
+	case !inventory.Owns(f.Bundle, f.Record, live) && !(f.retained() && referenced):
 		return f.act(Forget, "it does not belong to the Bundle")
+	}
+	f.Record.MarkedToKeep = f.Record.MarkedToKeep || f.Record.DeletionPolicy == "" && !inventory.IsJob(f.Record) && installer.Keeps(live)
+	if f.Class == data.Unknown && !f.retained() && live.GetDeletionTimestamp() == nil {
+		if f.Claims == nil {
+			return f.need(FactClaims)
+		} else if unknown := f.Claims.Failure; !unknown.IsZero() {
+			unknown.Message = "it is kept until it is known whether it owns a claim: " + unknown.Message
+			return f.wait(unknown)
+		} else if f.Claims.User != "" {
+			f.Class = data.Data
+		}
+	}
+	f.Record = settle(f.Bundle, f.Record, f.Class)
+
 	// With --cascade=orphan, the garbage collector may be done before Sheaf sees the deletion.
-	case deleting && !referenced && f.inBundleNamespace():
+	orphaned := deleting && !referenced && f.inBundleNamespace()
+	switch {
+	case f.retained():
+		return f.leave(live, "")
+	case f.Record.HoldsData && orphaned:
+		return f.leave(live, "it had no owner reference when the Bundle was deleted")
+	case f.Record.HoldsData && f.MarkerMissing && !f.inBundleNamespace() && live.GetDeletionTimestamp() == nil:
+		return f.leave(live, "the Bundle's marker was gone, so the deletion may have been an orphaning one")
+	case orphaned:
 		return f.act(Forget, "it has been orphaned")
 	case live.GetDeletionTimestamp() != nil && f.Key == inventory.NamespaceKey(f.Bundle.Namespace):
 		return f.act(Forget, "it is being deleted, and waits for this Bundle")
 	case live.GetDeletionTimestamp() != nil:
-		return f.wait(verdict.Deleting("%s", inventory.DescribeDeletion(live)))
+		return f.beingDeleted(live)
 	case deleting:
 		return f.unlessInUse(live, "its Bundle is deleted")
 	}
@@ -229,6 +261,28 @@ func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
 		return r
 	}
 	return f.afterDelay(live)
+}
+
+// leave releases and labels an object that stays. why is empty if its policy is the cause.
+// In a rollback the object keeps its entry and gets no label, since the spec still declares it.
+func (f RemovalFacts) leave(live *unstructured.Unstructured, why string) Removal {
+	referenced := inventory.HasOwnerReference(f.Bundle, live)
+	f.Record.DeletionPolicy, f.Record.Released = v1.DeletionRetain, !referenced
+	release := f.act(Release, "it is retained")
+	spared, inRollback := f.spare(live)
+	switch {
+	case inRollback && referenced:
+		release.Patch = inventory.Release(f.Bundle, live)
+	case inRollback:
+		return spared
+	case !referenced && (inventory.BundleUID(live) != string(f.Bundle.UID) || live.GetDeletionTimestamp() != nil):
+		return f.act(Forget, "it has been ejected or deleted")
+	case referenced || !inventory.IsLeft(live) && !f.Marked:
+		release.Patch = inventory.Leave(f.Bundle, live)
+	default:
+		return Removal{Action: Leave, Why: verdict.Deleting("%s", why), Record: f.Record}
+	}
+	return release
 }
 
 // afterDelay deletes an undeclared object once its deletion delay, if it has one, is over.

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
+	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/bundle/limit"
@@ -30,7 +32,7 @@ type rendered struct {
 	object *unstructured.Unstructured
 	// replacement is the object as it would be created anew, if the policy may replace the live object.
 	replacement *unstructured.Unstructured
-	// run identifies a Job's run.
+	// run identifies the run of a Job, or of another object that runs once.
 	run string
 	// usedKeys is the new value of the record's UsedKeys.
 	usedKeys map[string]string
@@ -107,9 +109,14 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 	case r.isJob():
 		out.run = runOf(fields)
 		followGeneratedLabels(out.object, f.Live)
+		r.withholdTTL(f, out.object, out.run)
 		if r.plan.retry() != "" {
 			annotate(out.object, v1.AnnotationRetry, r.plan.retry())
 		}
+	case r.runs():
+		out.run = drift.Digest(fields["spec"])
+	case r.class == data.Child:
+		r.passDeletionPolicy(out.object)
 	case r.Kind.GroupKind() == claimKind:
 		keepGrownSize(out.object, f.Live)
 	default:

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
@@ -19,7 +20,8 @@ func IsRollback(b *v1.Bundle) bool {
 
 // keptInRollback reports whether a rollback leaves the resource's object, if it exists, as it stands.
 func (r *Resource) keptInRollback() bool {
-	byDefault := r.retained() || irreplaceable(r.Kind.GroupKind())
+	// The keys of a Secret go back, since those that are generated keep their values anyway.
+	byDefault := r.DeletionPolicy == v1.DeletionRetain || r.markedToKeep || r.class == data.Data && !r.isSecret()
 	return IsRollback(r.plan.Bundle) && (r.RollbackPolicy == v1.RollbackKeep || r.RollbackPolicy != v1.RollbackRevert && byDefault)
 }
 
@@ -73,11 +75,27 @@ func (r *Resource) changes(f Facts, s Step) bool {
 	return s.Write.Action != Repair && s.Record.Tracking.Revision != f.Record.Tracking.Revision
 }
 
-// sparedByRollback says why a rollback does not prune an entry, or returns "". live may be nil.
-func sparedByRollback(r v1.ResourceStatus, live *unstructured.Unstructured) string {
-	switch kind := inventory.KindOf(r).GroupKind(); {
-	case irreplaceable(kind), len(r.Generated.Keys) > 0, kind == v1.BundleKind.GroupKind(), live != nil && kind == statefulSetKind && DeletesClaims(live):
+// lostInRollback says why going back deletes no object of a class under a policy, or returns "".
+func lostInRollback(class data.Class, policy v1.RollbackPolicy) string {
+	switch {
+	case class == data.Data, class == data.Child:
 		return "data could be lost with it"
+	case class == data.Unknown && policy != v1.RollbackRevert:
+		return "it may hold data, and its rollbackPolicy is not Revert"
+	}
+	return ""
+}
+
+// sparedByRollback says why a rollback does not prune an entry, or returns "". live may be nil.
+func sparedByRollback(r v1.ResourceStatus, class data.Class, live *unstructured.Unstructured) string {
+	if live != nil && DeletesClaims(live) {
+		class = data.Data
+	}
+	switch cause := lostInRollback(class, r.RollbackPolicy); {
+	case cause != "":
+		return cause
+	case r.DeletionPolicy == v1.DeletionRetain:
+		return "it is retained"
 	case r.RollbackPolicy == v1.RollbackKeep:
 		return "its rollbackPolicy is Keep"
 	case r.RollbackPolicy == v1.RollbackRevert:
@@ -91,11 +109,11 @@ func sparedByRollback(r v1.ResourceStatus, live *unstructured.Unstructured) stri
 
 // spare is the Wait of an entry that a rollback does not prune.
 func (f RemovalFacts) spare(live *unstructured.Unstructured) (r Removal, spared bool) {
-	cause := sparedByRollback(f.Record, live)
+	cause := sparedByRollback(f.Record, f.Class, live)
 	if cause == "" || !IsRollback(f.Bundle) {
 		return r, false
 	}
-	why := verdict.Deleting("a rollback does not delete it, because %s; it is pruned if the next spec does not declare it", cause)
+	why := verdict.Deleting("a rollback does not delete it, because %s; it leaves the Bundle if the next spec does not declare it", cause)
 	why.Reason, f.Record.DueSince = v1.ReasonRolledBack, nil
 	return f.wait(why), true
 }

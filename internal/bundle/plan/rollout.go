@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/podspec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -74,7 +76,7 @@ func (r *Resource) setConfigDigests(f Facts, wanted *unstructured.Unstructured) 
 			return c.Kind.Kind == use.Kind && c.ObjectName == use.Name && f.Outcomes[c.Index].Current
 		})
 		if at >= 0 {
-			digests[id], usedKeys[id] = nextDigest(id, f.Outcomes[r.configs[at].Index].Live, keys, digests[id], usedKeys[id])
+			digests[id], usedKeys[id] = r.plan.nextDigest(id, f.Outcomes[r.configs[at].Index], keys, digests[id], usedKeys[id])
 		}
 	}
 	for _, byID := range []map[string]string{digests, usedKeys} {
@@ -90,12 +92,32 @@ func (r *Resource) setConfigDigests(f Facts, wanted *unstructured.Unstructured) 
 	return usedKeys, unstructured.SetNestedField(wanted.Object, string(text), configDigestPath...)
 }
 
-// nextDigest returns the digest for the pod template, which covers only the used keys. A last digest
-// that covers every key stays until a used key changes, since replacing it would roll the pods; usedKeys tells when that is.
-func nextDigest(id string, config *unstructured.Unstructured, keys sets.Set[string], last, lastUsedKeys string) (digest, usedKeys string) {
-	digest = digestOfKeys(id, config, keys)
+// keepSalt returns the salt for the status: the stored one, or a new one once a workload rolls with a Secret.
+func (p *Plan) keepSalt(stored string) string {
+	p.salt = stored
+	if stored == "" && slices.ContainsFunc(p.Resources, func(r *Resource) bool { return slices.ContainsFunc(r.configs, (*Resource).isSecret) }) {
+		p.salt = rand.Text()
+	}
+	return p.salt
+}
+
+// nextDigest returns the digest for the pod template. It covers only the used keys, and that of a Secret is salted.
+// A last digest that was computed in another way stays until a used key changes, since replacing it would roll the pods; usedKeys tells when that is.
+func (p *Plan) nextDigest(id string, config Outcome, keys sets.Set[string], last, lastUsedKeys string) (digest, usedKeys string) {
+	plain := digestOfKeys(id, config.Live, keys)
+	digest, otherSalt := plain, false
+	if kube.IsSecret(config.Live) {
+		// The prefix tells which salt a digest has.
+		prefix := drift.Digest(p.salt)[:6] + "."
+		digest = prefix + drift.Digest([]string{p.salt, plain})
+		otherSalt = strings.Contains(last, ".") && !strings.HasPrefix(last, prefix)
+	}
 	usedKeys = drift.Digest([]string{last, digest})
-	if digest != last && (usedKeys == lastUsedKeys || last == digestOfKeys(id, config, nil)) {
+	switch {
+	case digest == last:
+	case lastUsedKeys == usedKeys, last == plain, lastUsedKeys == drift.Digest([]string{last, plain}), last == digestOfKeys(id, config.Live, nil),
+		// The salt went with an earlier Bundle, as in a restore. A Secret that this one has only found is taken as unchanged.
+		otherSalt && lastUsedKeys == "" && (config.Record.Adopted || config.Record.External):
 		return last, usedKeys
 	}
 	return digest, ""

@@ -3,7 +3,6 @@ package plan
 import (
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
@@ -32,8 +31,6 @@ type Facts struct {
 	Record v1.ResourceStatus
 	// Live is the object in the cluster, or nil if there is none.
 	Live *unstructured.Unstructured
-	// Expired is the recorded Job as it was last seen, if it was Expiring.
-	Expired *unstructured.Unstructured
 	// Outcomes are indexed as the Plan's resources. Only those that the resource needs are read.
 	Outcomes []Outcome
 	// BindsLate reports whether a storage class waits for the first consumer.
@@ -91,9 +88,8 @@ type Step struct {
 	Outcome
 	// Write is to be applied.
 	Write *Write
-	// Release says to replace the object's owner references with Owners, and plan again.
-	Release bool
-	Owners  []metav1.OwnerReference
+	// Patch is to be sent, and the resource planned again with the Outcome's record.
+	Patch *kube.MetadataPatch
 	// Rerun says to delete the object, and plan again.
 	Rerun bool
 
@@ -109,7 +105,10 @@ func (r *Resource) Next(f Facts) Step {
 		return Step{Outcome: r.judgeExternal(f)}
 	}
 	s := r.next(f)
-	if r.plan.Bundle.Spec.Suspend && (s.Write != nil || s.Release || s.Rerun) {
+	if r.plan.Bundle.Spec.Suspend && (s.Write != nil || s.Patch != nil || s.Rerun) {
+		if s.Patch != nil {
+			s.Record = f.Record // The record counts on the patch.
+		}
 		return Step{Outcome: s.With(Suspended)}
 	}
 	return s
@@ -120,11 +119,11 @@ func (r *Resource) next(f Facts) Step {
 	if !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
-	if owners, fewer := r.owners(f, o); fewer {
-		return Step{Outcome: o, Release: true, Owners: owners}
+	if patch := r.takeCustody(f, &o); patch != nil {
+		return Step{Outcome: o, Patch: patch}
 	}
-	if v := r.checkLost(f); !v.IsZero() {
-		return Step{Outcome: o.With(v)}
+	if r.holdFor(r.missingData(f), &o) {
+		return Step{Outcome: o}
 	}
 	if v, unknown := r.checkDependencies(f); unknown || !v.IsZero() {
 		return Step{Outcome: o.blocked(v, unknown)}
@@ -149,10 +148,11 @@ func (r *Resource) next(f Facts) Step {
 		return Step{Outcome: expired}
 	}
 	switch {
+	case r.holdFor(r.missingRun(f, s.run), &s.Outcome):
 	case f.Live != nil && f.Live.GetDeletionTimestamp() != nil:
 		s.Outcome = o.With(verdict.Progressing("%s; it will then be created again", inventory.DescribeDeletion(f.Live)))
 	case o.Live != nil && r.reruns(o.Live):
-		s.Rerun = true
+		s.Rerun, s.Record.Missing = true, &v1.Missing{Accepted: true}
 	default:
 		s.Write = r.write(f, &s.Outcome, rendered, edits)
 		if s.Write == nil {
@@ -236,14 +236,16 @@ func (r *Resource) subject(f Facts, live *unstructured.Unstructured) readiness.S
 func (r *Resource) judge(f Facts, s Step) Outcome {
 	o := s.Outcome
 	j := readiness.Judge(r.subject(f, o.Live))
-	o.Current = true
-	r.noteGenerated(&o)
-	if r.isJob() {
-		r.noteRun(&o, s.run, o.Live)
-	}
+	o.Current, o.Record.Missing, o.Record.Generated.Keys = true, nil, r.generatedKeys(o.Record, o.Live)
 
 	t := &o.Record.Tracking
+	if r.isJob() {
+		t.StaleStatus = "" // What a Job runs cannot change, so its status is never about an earlier spec.
+	}
 	j.Verdict, o.Recheck = trustedVerdict(j, o.Live, t, f.Now)
+	if r.runs() && s.run != "" {
+		r.noteRun(&o, s.run, j.Verdict)
+	}
 	t.WasReady = t.WasReady || j.State == v1.StateReady
 	o.Open = t.WasReady
 	return r.withTimeout(f, o, j.Verdict)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,6 +12,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/podspec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -60,8 +62,8 @@ type Growth struct {
 	sizes map[string]resource.Quantity
 }
 
-func claimTemplates(statefulSet *unstructured.Unstructured) (templates []map[string]any) {
-	field, _, _ := unstructured.NestedFieldNoCopy(statefulSet.Object, "spec", "volumeClaimTemplates")
+func claimTemplates(statefulSet map[string]any) (templates []map[string]any) {
+	field, _, _ := unstructured.NestedFieldNoCopy(statefulSet, "spec", "volumeClaimTemplates")
 	items, _ := field.([]any)
 	for _, item := range items {
 		template, _ := item.(map[string]any)
@@ -70,10 +72,22 @@ func claimTemplates(statefulSet *unstructured.Unstructured) (templates []map[str
 	return templates
 }
 
+// TemplatedClaims identifies the claims that a StatefulSet gets from its templates, with * for the ordinal.
+func (r *Resource) TemplatedClaims() (claims []kube.Key) {
+	if r.Kind.GroupKind() != statefulSetKind {
+		return nil
+	}
+	for _, template := range claimTemplates(r.template) {
+		name, _, _ := unstructured.NestedString(template, "metadata", "name")
+		claims = append(claims, kube.Key{Kind: claimKind, Namespace: cmp.Or(r.Namespace, r.plan.Bundle.Namespace), Name: name + "-" + r.ObjectName + "-*"})
+	}
+	return claims
+}
+
 // keepTemplateSizes gives a StatefulSet's claim templates the live sizes, where those are larger.
 func keepTemplateSizes(wanted, live *unstructured.Unstructured) {
-	grown, path := claimTemplates(live), drift.Field(requestedSize...)
-	for i, template := range claimTemplates(wanted) {
+	grown, path := claimTemplates(live.Object), drift.Field(requestedSize...)
+	for i, template := range claimTemplates(wanted.Object) {
 		if i < len(grown) && template != nil && RequestedSize(template).Cmp(*RequestedSize(grown[i])) < 0 {
 			path.Set(template, path.Get(grown[i]))
 		}
@@ -82,12 +96,12 @@ func keepTemplateSizes(wanted, live *unstructured.Unstructured) {
 
 // growth returns nil unless a size grows and none shrinks.
 func growth(wanted, live *unstructured.Unstructured) *Growth {
-	if wanted.GroupVersionKind().GroupKind() != statefulSetKind || len(claimTemplates(wanted)) != len(claimTemplates(live)) {
+	if wanted.GroupVersionKind().GroupKind() != statefulSetKind || len(claimTemplates(wanted.Object)) != len(claimTemplates(live.Object)) {
 		return nil
 	}
 	g := &Growth{Rest: wanted.DeepCopy(), Copy: live.DeepCopy(), Record: v1.Expansion{UID: live.GetUID()}, sizes: map[string]resource.Quantity{}}
-	copied := claimTemplates(g.Copy)
-	for i, template := range claimTemplates(g.Rest) {
+	copied := claimTemplates(g.Copy.Object)
+	for i, template := range claimTemplates(g.Rest.Object) {
 		before, after := RequestedSize(copied[i]), RequestedSize(template)
 		switch after.Cmp(*before) {
 		case -1:

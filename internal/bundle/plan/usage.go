@@ -25,12 +25,12 @@ type Usage struct {
 	Failure verdict.Verdict
 }
 
-// unlessInUse deletes an object that nothing needs. A deleted Bundle waits for no user: it abandons a
+// unlessInUse deletes an object that nothing needs. A deleted Bundle waits for no user: it leaves a
 // Namespace or CRD that is in use, and deletes any other object.
 func (f RemovalFacts) unlessInUse(live *unstructured.Unstructured, why string) Removal {
 	const override = "annotate the object " + v1.AnnotationPruneInUse + "=true"
 	deleting := f.Bundle.DeletionTimestamp != nil
-	protected := inventory.DeletesContents(f.Key.Kind) || !deleting && podspec.CanBeNamed(f.Key.Kind)
+	protected := inventory.DeletesContents(f.Key.Kind) || !deleting && (podspec.CanBeNamed(f.Key.Kind) || !kube.BuiltinGroup(f.Key.Kind.Group))
 	switch {
 	case !protected, live.GetAnnotations()[v1.AnnotationPruneInUse] == "true":
 		return f.act(Delete, why)
@@ -43,13 +43,26 @@ func (f RemovalFacts) unlessInUse(live *unstructured.Unstructured, why string) R
 	case f.Usage.User == "":
 		return f.act(Delete, why)
 	case deleting:
-		return Removal{Action: Abandon, Why: verdict.Blocked(v1.ReasonInUse, "%s", f.Usage.User), Record: f.Record}
+		return f.leave(live, f.Usage.User)
 	case f.Usage.Declared:
 		return f.wait(verdict.Error(v1.ReasonInUse, "it is no longer declared, but %s; declare it again, or change that user. To delete it anyway, %s", f.Usage.User, override))
 	}
 	kept := verdict.Deleting("it is kept, because %s; to delete it anyway, %s", f.Usage.User, override)
 	kept.Reason = v1.ReasonInUse
 	return f.wait(kept)
+}
+
+// beingDeleted says what a deleted object waits for. A pod holds up a claim even after it has finished.
+func (f RemovalFacts) beingDeleted(live *unstructured.Unstructured) Removal {
+	text := inventory.DescribeDeletion(live)
+	switch {
+	case f.Key.Kind != claimKind:
+	case f.Usage == nil:
+		return f.need(FactUsage)
+	case f.Usage.User != "":
+		text += ", because " + f.Usage.User + "; delete that pod"
+	}
+	return f.wait(verdict.Deleting("%s", text))
 }
 
 // DeclaredUsers returns, for each object that a declared pod template needs, the first resource with such a template.
@@ -71,16 +84,20 @@ func UseKey(namespace string, use podspec.Use) kube.Key {
 	return kube.Key{Kind: schema.GroupKind{Kind: use.Kind}, Namespace: namespace, Name: use.Name}
 }
 
-// BundleIn describes another Bundle that would lose something with a Namespace or CRD, or returns "".
-// id must know the CRD's kind.
-func BundleIn(parent kube.Key, other *v1.Bundle, id inventory.Identity) string {
+// BundleIn describes another Bundle that would lose something with an object: one that reads the object, or that has
+// something in it if it is a Namespace or CRD. It returns "" if that Bundle would not. id must know the CRD's kind.
+func BundleIn(object kube.Key, other *v1.Bundle, id inventory.Identity) string {
 	id.Namespace = other.Namespace
-	if parent == inventory.NamespaceKey(other.Namespace) {
+	if object == inventory.NamespaceKey(other.Namespace) {
 		return fmt.Sprintf("it holds Bundle %s/%s", other.Namespace, other.Name)
 	}
 	for _, r := range inventory.Records(other.Status) {
+		switch {
+		case r.External && id.Key(r) == object:
+			return fmt.Sprintf("Bundle %s/%s refers to it", other.Namespace, other.Name)
 		// An object that is being created has no UID in the status yet.
-		if (r.UID != "" || r.State == v1.StateInProgress && !r.External) && id.Contains(parent, r) {
+		case r.UID == "" && (r.External || r.State != v1.StateInProgress):
+		case id.Contains(object, r):
 			return fmt.Sprintf("it holds %s %s of Bundle %s/%s", r.Kind, r.ObjectName, other.Namespace, other.Name)
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -44,6 +45,8 @@ type Write struct {
 	Patch []byte
 	// Adopts says that the object is being adopted.
 	Adopts bool
+	// Empty says that the object is created in place of one that held data.
+	Empty bool
 	// Replacement, if set, is to be created in place of an object whose immutable fields change.
 	Replacement *unstructured.Unstructured
 	// Unsafe, if set, says why the object must not be deleted for its replacement.
@@ -64,7 +67,7 @@ type Write struct {
 func (r *Resource) write(f Facts, o *Outcome, want rendered, edits []*drift.Extra) *Write {
 	wanted, t := want.object, o.Record.Tracking
 	if r.UpdatePolicy == v1.UpdateCreateOnly && f.Live != nil {
-		return r.patchOwnership(f, *o, wanted)
+		return cmp.Or(r.patchOwnership(f, *o, wanted), r.patchTTL(f, wanted))
 	}
 	p := r.preserve(f, *o, wanted)
 	missing := r.preserveGenerated(f, wanted, &p)
@@ -79,8 +82,9 @@ func (r *Resource) write(f Facts, o *Outcome, want rendered, edits []*drift.Extr
 		if e := f.Record.Expansion; e.UID != "" {
 			_ = unstructured.SetNestedField(wanted.Object, e.Replicas, "spec", "replicas") // The server names a spec that is no map.
 		}
+		w.Empty = f.Record.UID != "" && r.storesData()
 		// Someone has deleted it, unless Sheaf did to replace it.
-		if f.Record.UID != "" && (f.Record.State == v1.StateReady || f.Record.Reason == v1.ReasonFieldConflict) && !r.recreates() {
+		if f.Record.UID != "" && (f.Record.State == v1.StateReady || f.Record.Reason == v1.ReasonFieldConflict) && !r.recreates() && !w.Empty {
 			w.Action = Repair
 		}
 		return w

@@ -48,7 +48,7 @@ func (r Report) Headline(s terminal.Screen) string {
 	return out
 }
 
-// Render is the headline, then each resource over what it depends on, then PodDisruptionBudgets and pruning.
+// Render is the headline, then each resource over what it depends on, then PodDisruptionBudgets, pruning and what is left behind.
 func (r Report) Render(s terminal.Screen) string {
 	t := tree{screen: s, byName: map[string]v1.ResourceStatus{}, drawn: map[string]bool{}}
 	needed := map[string]bool{}
@@ -94,6 +94,12 @@ func (r Report) Render(s terminal.Screen) string {
 	for _, resource := range r.Status.Pruning {
 		t.line(resource, "", "")
 		t.note("  ", resource.Message)
+	}
+	if len(r.Status.Retained) > 0 {
+		t.out.WriteString("\nLeft behind\n")
+	}
+	for _, ref := range r.Status.Retained {
+		fmt.Fprintf(&t.out, "  %s\n", terminal.Plain(path.Join(ref.Kind, ref.Namespace, cmp.Or(ref.Name, "(more)"))))
 	}
 	return t.out.String()
 }

@@ -1,17 +1,15 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
-	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -45,8 +43,19 @@ func Compare(in Instance, from, to *Revision, meter Meters) (e Effect) {
 }
 
 // Rehearse is Compare for a revision that is not accepted yet, whose schema would at once become that of every instance.
-func Rehearse(ctx context.Context, in Instance, from, to *Revision, meter Meters) Effect {
+// An instance that has no status yet is about to get the stable revision.
+func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, meter Meters, stored Inventories) Effect {
+	from, stable := rs[cmp.Or(in.Status.TemplateRevision, rs.Stable())], rs[rs.Stable()]
 	e := Compare(in, from, to, meter)
+	if given := e.Before; e.Invalid == nil && stable != nil && (e.Changed || stable != from) {
+		if stable != from {
+			given, _ = stable.Expand(in.Instance, meter()) // A revision that fails for the instance gave it nothing.
+		}
+		if err := stored.checkData(in, given, e.After); err != nil {
+			e.Invalid, e.Broken = err, false
+			return e
+		}
+	}
 	read, dropped := to.Inputs.Read(in.Inputs)
 	if len(dropped) > 0 {
 		// An instance of an unknown revision, as after a restore, has inputs to lose like any other.
@@ -92,17 +101,3 @@ func (e Effect) Change() Change {
 
 // Rejects reports whether the effect rejects the revision.
 func (e Effect) Rejects() bool { return e.Invalid != nil && !e.Broken }
-
-// Lost names the objects that the change would prune.
-func (e Effect) Lost(namespace string) (names []string) {
-	declared := func(spec v1.BundleSpec) v1.BundleStatus {
-		return plan.Compile(&v1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec}).Declared()
-	}
-	_, pruned := inventory.NewIdentity(namespace).Merge(declared(e.Before), declared(e.After).Resources)
-	for _, r := range pruned {
-		if r.DeletionPolicy != v1.DeletionRetain {
-			names = append(names, r.Kind+" "+r.ObjectName)
-		}
-	}
-	return names
-}

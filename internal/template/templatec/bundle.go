@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -42,6 +43,9 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 	b := expand.NewBundle(p.key.kind, p.Instance.Instance, v1.BundleSpec{})
 	if p.bundle != nil {
 		b = p.bundle.DeepCopy()
+	} else if restore := p.Labels[plan.LabelRestore]; restore != "" {
+		// A restore may bring the instance before its Bundle and its data.
+		b.Labels = map[string]string{plan.LabelRestore: restore}
 	}
 	changed := p.setSpec(b, spec)
 	if changed {

@@ -1,7 +1,6 @@
 package templatec
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/kube/apierror"
@@ -65,8 +65,7 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 	for _, in := range p.instances {
 		o := earlier[in.Key()]
 		if inputs := p.inputsOf(in, candidate); o.inputs != inputs {
-			// An instance that has no status yet is about to get the stable revision.
-			e := rollout.Rehearse(ctx, in, p.revisions[cmp.Or(in.Status.TemplateRevision, p.revisions.Stable())], candidate, p.meters(ctx))
+			e := p.revisions.Rehearse(ctx, in, candidate, p.meters(ctx), p.inventories(ctx))
 			o = outcome{inputs: inputs, change: e.Change()}
 			if e.Rejects() {
 				o.rejection = fmt.Sprintf("instance %s: %v", in.Key(), e.Invalid)
@@ -88,6 +87,17 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 		return apierror.Verdict(err), nil
 	}
 	return verdict.Verdict{}, err
+}
+
+func (p *templatePass) inventories(ctx context.Context) rollout.Inventories {
+	return func(name types.NamespacedName) []v1.ResourceStatus {
+		var b v1.Bundle
+		// The rehearsal then goes by the spec alone.
+		if p.cached.Get(ctx, name, &b) != nil || compact.Expand(&b) != nil {
+			return nil
+		}
+		return b.Status.Resources
+	}
 }
 
 // restored returns the stored revision that the candidate is, or nil if the candidate is new. A crash, or a

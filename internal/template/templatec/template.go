@@ -151,7 +151,7 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 }
 
 func (p *templatePass) inputsOf(in rollout.Instance, to *rollout.Revision) string {
-	return fmt.Sprint(in.Version, in.Status.TemplateRevision, p.revisions[in.Status.TemplateRevision] == nil, to.Digest)
+	return fmt.Sprint(in.Version, in.Status.TemplateRevision, p.revisions[in.Status.TemplateRevision] == nil, p.revisions.Stable(), to.Digest)
 }
 
 // reportFailure says in the status which request has failed, and returns the error for a retry.

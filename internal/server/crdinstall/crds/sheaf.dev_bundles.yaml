@@ -74,6 +74,14 @@ spec:
                   CommonLabels go on every object, generated PodDisruptionBudget and pod
                   template. An object's own labels win.
                 type: object
+              deletionPolicy:
+                description: |-
+                  DeletionPolicy is the default of the objects that hold data, in this Bundle and in
+                  those that it nests: Retain, the default, or Delete, for an environment that is thrown away.
+                enum:
+                - Delete
+                - Retain
+                type: string
               disruptionBudget:
                 description: |-
                   DisruptionBudget shapes the PodDisruptionBudget that each Deployment and
@@ -153,8 +161,8 @@ spec:
                 type: string
               maxPrune:
                 description: |-
-                  MaxPrune is the most objects that one change may delete. A change that would
-                  delete more stalls the Bundle. There is no limit by default; 0 allows none.
+                  MaxPrune is the most objects that one change may delete. A change that would delete more than
+                  this, or than the spec before it allowed, stalls the Bundle. There is no limit by default; 0 allows none.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -223,7 +231,7 @@ spec:
               resources:
                 description: |-
                   Resources are the objects, at most 1000, in any order. The object of a
-                  resource that is removed from this list is deleted once the rest are Ready.
+                  resource that is removed from this list is deleted once the rest are Ready, unless it holds data.
                 items:
                   description: Resource is one object of a Bundle.
                   properties:
@@ -233,8 +241,8 @@ spec:
                       type: boolean
                     deletionPolicy:
                       description: |-
-                        DeletionPolicy is Delete, the default, or Retain, which keeps the object when
-                        the resource or the Bundle goes.
+                        DeletionPolicy is Delete, or Retain, which keeps the object when the resource or the
+                        Bundle goes. The default is Retain for an object that holds data, else Delete.
                       enum:
                       - Delete
                       - Retain
@@ -420,7 +428,8 @@ spec:
                       description: |-
                         RollbackPolicy is Revert; Keep, which leaves the object as it stands in a rollback; or
                         Block, which refuses a rollback once the object has changed. The default is Block for a
-                        Job; Keep for a claim, a volume, a Namespace, a CRD and a retained object; else Revert.
+                        Job, and Keep for an object that holds data or is retained. Other objects go back, but one of
+                        a custom kind that may hold data is deleted only if it says Revert.
                       enum:
                       - Revert
                       - Keep
@@ -683,6 +692,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              maxPrune:
+                description: MaxPrune is that of the last spec that was applied. The
+                  next change is held to it too.
+                format: int32
+                type: integer
               observedGeneration:
                 default: -1
                 description: |-
@@ -721,7 +735,7 @@ spec:
                       type: string
                     deletionPolicy:
                       description: DeletionPolicy is Retain if the object is to be
-                        kept.
+                        kept, and Delete if its resource says so.
                       enum:
                       - Delete
                       - Retain
@@ -769,15 +783,19 @@ spec:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
-                        retry:
-                          description: Retry is the Bundle's sheaf.dev/retry annotation
-                            when all of them last had one.
-                          type: string
                       type: object
+                    holdsData:
+                      description: HoldsData says that the object is data. It stays
+                        so when its CRD or its claims change.
+                      type: boolean
                     job:
                       description: Job is what Sheaf remembers of a Job, also once
                         its TTL has removed it.
                       properties:
+                        expires:
+                          description: Expires says that the Job has a TTL already,
+                            which could remove it before Sheaf sees its outcome.
+                          type: boolean
                         outcome:
                           description: Outcome is Ready or Error once a Job that has
                             a TTL has finished.
@@ -802,13 +820,26 @@ spec:
                         people have added with kubectl.
                       type: string
                     markedToKeep:
-                      description: MarkedToKeep says that another tool had marked
-                        the adopted object not to be pruned. It is retained unless
-                        the resource sets a deletionPolicy.
+                      description: MarkedToKeep says that the object has had another
+                        tool's mark not to be pruned. It is retained unless the resource
+                        sets a deletionPolicy.
                       type: boolean
                     message:
                       description: Message gives the cause and the fix.
                       type: string
+                    missing:
+                      description: Missing is set while data, a generated key or a
+                        Job's result is absent, and Sheaf may not replace it unasked.
+                      properties:
+                        accepted:
+                          description: Accepted says that the annotation has had a
+                            new value since, so Sheaf may replace what is lost.
+                          type: boolean
+                        retry:
+                          description: Retry is the Bundle's sheaf.dev/retry annotation
+                            when the loss was reported.
+                          type: string
+                      type: object
                     name:
                       description: Name is the resource's name.
                       type: string
@@ -882,7 +913,7 @@ spec:
                         type: string
                       description: |-
                         UsedKeys has a digest of the keys that the pods use, for each ConfigMap or
-                        Secret whose digest on the pod template covers unused keys too.
+                        Secret whose digest on the pod template was computed in another way.
                       type: object
                   required:
                   - name
@@ -920,7 +951,7 @@ spec:
                       type: string
                     deletionPolicy:
                       description: DeletionPolicy is Retain if the object is to be
-                        kept.
+                        kept, and Delete if its resource says so.
                       enum:
                       - Delete
                       - Retain
@@ -968,15 +999,19 @@ spec:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
-                        retry:
-                          description: Retry is the Bundle's sheaf.dev/retry annotation
-                            when all of them last had one.
-                          type: string
                       type: object
+                    holdsData:
+                      description: HoldsData says that the object is data. It stays
+                        so when its CRD or its claims change.
+                      type: boolean
                     job:
                       description: Job is what Sheaf remembers of a Job, also once
                         its TTL has removed it.
                       properties:
+                        expires:
+                          description: Expires says that the Job has a TTL already,
+                            which could remove it before Sheaf sees its outcome.
+                          type: boolean
                         outcome:
                           description: Outcome is Ready or Error once a Job that has
                             a TTL has finished.
@@ -1001,13 +1036,26 @@ spec:
                         people have added with kubectl.
                       type: string
                     markedToKeep:
-                      description: MarkedToKeep says that another tool had marked
-                        the adopted object not to be pruned. It is retained unless
-                        the resource sets a deletionPolicy.
+                      description: MarkedToKeep says that the object has had another
+                        tool's mark not to be pruned. It is retained unless the resource
+                        sets a deletionPolicy.
                       type: boolean
                     message:
                       description: Message gives the cause and the fix.
                       type: string
+                    missing:
+                      description: Missing is set while data, a generated key or a
+                        Job's result is absent, and Sheaf may not replace it unasked.
+                      properties:
+                        accepted:
+                          description: Accepted says that the annotation has had a
+                            new value since, so Sheaf may replace what is lost.
+                          type: boolean
+                        retry:
+                          description: Retry is the Bundle's sheaf.dev/retry annotation
+                            when the loss was reported.
+                          type: string
+                      type: object
                     name:
                       description: Name is the resource's name.
                       type: string
@@ -1081,7 +1129,7 @@ spec:
                         type: string
                       description: |-
                         UsedKeys has a digest of the keys that the pods use, for each ConfigMap or
-                        Secret whose digest on the pod template covers unused keys too.
+                        Secret whose digest on the pod template was computed in another way.
                       type: object
                   required:
                   - name
@@ -1089,11 +1137,14 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              restored:
+                description: Restored names the restore from a backup after which
+                  the Bundle has been Ready.
+                type: string
               retained:
                 description: |-
-                  Retained lists the retained objects that have left the Bundle and are in another
-                  namespace or of a custom kind. While one exists, Sheaf does not delete its Namespace
-                  or CRD. An empty name stands for further objects of that kind in that namespace.
+                  Retained lists the objects that the Bundle has left behind. While one exists, Sheaf does not
+                  delete its Namespace or CRD. An empty name stands for further objects of that kind in that namespace.
                 items:
                   description: ObjectReference names an object that the Bundle does
                     not own.
@@ -1164,6 +1215,10 @@ spec:
                   spec.
                 format: int64
                 type: integer
+              salt:
+                description: Salt goes into the digests of Secrets on pod templates,
+                  so that a reader of pods cannot test guesses of a value.
+                type: string
               serviceAccountName:
                 description: |-
                   ServiceAccountName is the last service account that worked. Sheaf uses it to

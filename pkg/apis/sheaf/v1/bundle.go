@@ -67,8 +67,13 @@ type BundleSpec struct {
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
-	// MaxPrune is the most objects that one change may delete. A change that would
-	// delete more stalls the Bundle. There is no limit by default; 0 allows none.
+	// DeletionPolicy is the default of the objects that hold data, in this Bundle and in
+	// those that it nests: Retain, the default, or Delete, for an environment that is thrown away.
+	// +optional
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// MaxPrune is the most objects that one change may delete. A change that would delete more than
+	// this, or than the spec before it allowed, stalls the Bundle. There is no limit by default; 0 allows none.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
@@ -104,7 +109,7 @@ type BundleSpec struct {
 	Outputs []Reference `json:"outputs,omitempty"`
 
 	// Resources are the objects, at most 1000, in any order. The object of a
-	// resource that is removed from this list is deleted once the rest are Ready.
+	// resource that is removed from this list is deleted once the rest are Ready, unless it holds data.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=1000

@@ -40,9 +40,8 @@ type BundleStatus struct {
 	// +listType=atomic
 	DisruptionBudgets []BudgetStatus `json:"disruptionBudgets,omitempty"`
 
-	// Retained lists the retained objects that have left the Bundle and are in another
-	// namespace or of a custom kind. While one exists, Sheaf does not delete its Namespace
-	// or CRD. An empty name stands for further objects of that kind in that namespace.
+	// Retained lists the objects that the Bundle has left behind. While one exists, Sheaf does not
+	// delete its Namespace or CRD. An empty name stands for further objects of that kind in that namespace.
 	// +optional
 	// +listType=atomic
 	Retained []ObjectReference `json:"retained,omitempty"`
@@ -51,6 +50,18 @@ type BundleStatus struct {
 	// delete the Bundle's objects, also if the spec names another by then.
 	// +optional
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
+	// MaxPrune is that of the last spec that was applied. The next change is held to it too.
+	// +optional
+	MaxPrune *int32 `json:"maxPrune,omitempty"`
+
+	// Restored names the restore from a backup after which the Bundle has been Ready.
+	// +optional
+	Restored string `json:"restored,omitempty"`
+
+	// Salt goes into the digests of Secrets on pod templates, so that a reader of pods cannot test guesses of a value.
+	// +optional
+	Salt string `json:"salt,omitempty"`
 
 	// Outputs are the values of spec.outputs. Each keeps its last value while its resource is changing.
 	// +optional
@@ -141,9 +152,17 @@ type ResourceStatus struct {
 	// +listType=atomic
 	DependsOn []string `json:"dependsOn,omitempty"`
 
-	// DeletionPolicy is Retain if the object is to be kept.
+	// DeletionPolicy is Retain if the object is to be kept, and Delete if its resource says so.
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// HoldsData says that the object is data. It stays so when its CRD or its claims change.
+	// +optional
+	HoldsData bool `json:"holdsData,omitempty"`
+
+	// Missing is set while data, a generated key or a Job's result is absent, and Sheaf may not replace it unasked.
+	// +optional
+	Missing *Missing `json:"missing,omitempty"`
 
 	// RollbackPolicy is the resource's own, if it sets one.
 	// +optional
@@ -157,7 +176,7 @@ type ResourceStatus struct {
 	// +optional
 	Adopted bool `json:"adopted,omitempty"`
 
-	// MarkedToKeep says that another tool had marked the adopted object not to be pruned. It is retained unless the resource sets a deletionPolicy.
+	// MarkedToKeep says that the object has had another tool's mark not to be pruned. It is retained unless the resource sets a deletionPolicy.
 	// +optional
 	MarkedToKeep bool `json:"markedToKeep,omitempty"`
 
@@ -190,7 +209,7 @@ type ResourceStatus struct {
 	Expansion Expansion `json:"expansion,omitzero"`
 
 	// UsedKeys has a digest of the keys that the pods use, for each ConfigMap or
-	// Secret whose digest on the pod template covers unused keys too.
+	// Secret whose digest on the pod template was computed in another way.
 	// +optional
 	UsedKeys map[string]string `json:"usedKeys,omitempty"`
 
@@ -205,10 +224,17 @@ type Generated struct {
 	// +optional
 	// +listType=atomic
 	Keys []string `json:"keys,omitempty"`
+}
 
-	// Retry is the Bundle's sheaf.dev/retry annotation when all of them last had one.
+// Missing is a loss that the status reports.
+type Missing struct {
+	// Retry is the Bundle's sheaf.dev/retry annotation when the loss was reported.
 	// +optional
 	Retry string `json:"retry,omitempty"`
+
+	// Accepted says that the annotation has had a new value since, so Sheaf may replace what is lost.
+	// +optional
+	Accepted bool `json:"accepted,omitempty"`
 }
 
 // Expansion is what Sheaf needs to create a StatefulSet again.
@@ -235,6 +261,10 @@ type JobRun struct {
 	// Outcome is Ready or Error once a Job that has a TTL has finished.
 	// +optional
 	Outcome State `json:"outcome,omitempty"`
+
+	// Expires says that the Job has a TTL already, which could remove it before Sheaf sees its outcome.
+	// +optional
+	Expires bool `json:"expires,omitempty"`
 
 	// Retry is the value of the Bundle's sheaf.dev/retry annotation during the run.
 	// +optional

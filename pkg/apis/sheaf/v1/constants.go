@@ -6,6 +6,8 @@ const (
 	LabelBundleUID = "sheaf.dev/bundle-uid"
 	// LabelBundle holds the Bundle's name, shortened with a hash past 63 characters.
 	LabelBundle = "sheaf.dev/bundle"
+	// LabelRetained is "true" on an object that its Bundle has left behind.
+	LabelRetained = "sheaf.dev/retained"
 )
 
 // LabelAggregate is "true" on a ClusterRole that adds its rules to the controller's.
@@ -19,11 +21,14 @@ const (
 	AnnotationReadyWhen = "sheaf.dev/ready-when"
 	// AnnotationFailedWhen is a CEL rule over self that says when an object has failed.
 	AnnotationFailedWhen = "sheaf.dev/failed-when"
+	// AnnotationHoldsData, "true" or "false", says whether the kind's objects hold data.
+	AnnotationHoldsData = "sheaf.dev/holds-data"
 )
 
 // Annotations that users put on a Bundle and its objects.
 const (
-	// AnnotationRetry, on a Bundle, reruns its failed Jobs and ends its rollback each time it changes.
+	// AnnotationRetry, on a Bundle, answers what the Bundle reports each time it changes: it reruns
+	// failed Jobs, ends a rollback, and lets Sheaf replace what is lost.
 	AnnotationRetry = "sheaf.dev/retry"
 	// AnnotationRollback, on a Bundle, asks for a rollback, as GENERATION:REVISION or GENERATION:REVISION:force.
 	AnnotationRollback = "sheaf.dev/rollback"
@@ -43,6 +48,10 @@ const (
 	AnnotationRevision = "sheaf.dev/revision"
 	// AnnotationOwner names the Bundle, as namespace/name, of an object that carries no owner reference.
 	AnnotationOwner = "sheaf.dev/owner"
+	// AnnotationLeftBy has the AnnotationInstance of the Bundle that left an object behind.
+	AnnotationLeftBy = "sheaf.dev/left-by"
+	// AnnotationDeletionPolicy passes a Bundle's spec.deletionPolicy to an instance that it declares.
+	AnnotationDeletionPolicy = "sheaf.dev/deletion-policy"
 	// AnnotationReplicas is the count that the Bundle declares, whatever the object was scaled to.
 	AnnotationReplicas = "sheaf.dev/replicas"
 	// AnnotationConfigDigest, on a pod template, has a digest of each ConfigMap and Secret that the pods use.
@@ -84,6 +93,8 @@ const (
 	ReasonReferenceUnresolved  Reason = "ReferenceUnresolved"
 	ReasonSecretExposure       Reason = "SecretExposure"
 	ReasonSecretLost           Reason = "SecretLost"
+	ReasonDataLost             Reason = "DataLost"
+	ReasonRunUnknown           Reason = "RunUnknown"
 	ReasonNotOwned             Reason = "NotOwned"
 	ReasonForbidden            Reason = "Forbidden"
 	ReasonInvalid              Reason = "Invalid"
@@ -106,6 +117,10 @@ const (
 const (
 	// ReasonRepaired says that Sheaf has undone another client's change.
 	ReasonRepaired Reason = "Repaired"
+	// ReasonRetained names objects that a Bundle has left behind.
+	ReasonRetained Reason = "Retained"
+	// ReasonReclaimed names objects that were left behind, and that a Bundle has taken back.
+	ReasonReclaimed Reason = "Reclaimed"
 	// ReasonHistoryNotStored says that a Ready spec could not be stored as a revision.
 	ReasonHistoryNotStored Reason = "HistoryNotStored"
 	// ReasonRepairPostponed says that a repair would restart pods, and so waits for the object's next change.

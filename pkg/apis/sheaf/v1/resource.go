@@ -46,8 +46,8 @@ type Resource struct {
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
-	// DeletionPolicy is Delete, the default, or Retain, which keeps the object when
-	// the resource or the Bundle goes.
+	// DeletionPolicy is Delete, or Retain, which keeps the object when the resource or the
+	// Bundle goes. The default is Retain for an object that holds data, else Delete.
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 
@@ -59,7 +59,8 @@ type Resource struct {
 
 	// RollbackPolicy is Revert; Keep, which leaves the object as it stands in a rollback; or
 	// Block, which refuses a rollback once the object has changed. The default is Block for a
-	// Job; Keep for a claim, a volume, a Namespace, a CRD and a retained object; else Revert.
+	// Job, and Keep for an object that holds data or is retained. Other objects go back, but one of
+	// a custom kind that may hold data is deleted only if it says Revert.
 	// +optional
 	RollbackPolicy RollbackPolicy `json:"rollbackPolicy,omitempty"`
 

@@ -1,0 +1,83 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/data"
+	"sheaf.dev/sheaf/internal/bundle/execute"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// describeRemovals adds the removals that the executor has no request for, because they come later or keep the object.
+func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
+	for _, e := range x.Inventory.Pruning {
+		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
+		c := d.change(t)
+		if t.Kind.Resource != "" && !t.KindMissing && c.before == nil {
+			_, _ = d.Get(ctx, t) // It keeps both the object and the error.
+		}
+		switch {
+		case c.before == nil || !inventory.Owns(d.plan.Bundle, e.ResourceStatus, c.before) || x.Inventory.ReplacementSkipped(e):
+			continue
+		case e.Reason == v1.ReasonRolledBack:
+			c.Action, c.after, c.Notes = Wait, nil, []string{e.Message}
+			continue
+		case e.DeletionPolicy == v1.DeletionRetain && e.HoldsData:
+			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept, because it holds data"}
+		case e.DeletionPolicy == v1.DeletionRetain:
+			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept"}
+		case e.Reason == v1.ReasonInUse && e.State == v1.StateError:
+			c.Action, c.Notes = Fail, []string{e.Message}
+		case !e.Forgotten:
+			c.Action, c.Notes = Prune, []string{e.Message}
+		}
+		if budget := x.Inventory.PDBOf(e.ResourceStatus); budget != nil && budget.UID != "" && !e.Forgotten && budget.DeletionPolicy != v1.DeletionRetain {
+			d.change(x.Kinds.Locate(inventory.OfPDB(budget.BudgetStatus))).Action = Prune
+		}
+	}
+	// What is retained with a workload is labelled, and that is no change of it.
+	for _, left := range x.Left {
+		if c := d.change(left.Target); c.Action == Update {
+			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept"}
+		}
+	}
+}
+
+// describeLosses marks each deletion that takes data with it.
+func (d *dryRun) describeLosses(ctx context.Context, x *execute.Executor) {
+	for _, e := range slices.Concat(x.Inventory.Resources, x.Inventory.Pruning) {
+		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
+		c, class := d.change(t), x.Kinds.Class(e.ResourceStatus)
+		switch {
+		case c.Action != Prune && c.Action != Replace:
+			continue
+		case inventory.DeletesContents(t.Key.Kind):
+			c.note("everything in it is deleted with it")
+		case class == data.Child:
+			c.note("its objects are deleted or kept by their own policies")
+		}
+		if class == data.Data || c.before != nil && plan.DeletesClaims(c.before) || class == data.Child && d.childLosesData(ctx, client.ObjectKey{Namespace: t.Key.Namespace, Name: t.Key.Name}, x.Kinds.Identity, 0) {
+			c.LosesData = true
+			c.note("DATA LOSS: data is deleted with it, as the spec has asked; to keep it, set deletionPolicy: Retain first")
+		}
+	}
+}
+
+// childLosesData reports whether deleting a nested Bundle, or the instance of that name, would delete data.
+func (d *dryRun) childLosesData(ctx context.Context, name client.ObjectKey, id inventory.Identity, depth int) bool {
+	const deepest = 10
+	var child v1.Bundle
+	if depth > deepest || d.reader.Get(ctx, name, &child) != nil {
+		return false
+	}
+	return slices.ContainsFunc(slices.Concat(child.Status.Resources, child.Status.Pruning), func(r v1.ResourceStatus) bool {
+		return !r.External && r.DeletionPolicy != v1.DeletionRetain && (r.HoldsData ||
+			id.Class(r) == data.Child && d.childLosesData(ctx, client.ObjectKey{Namespace: cmp.Or(r.Namespace, name.Namespace), Name: r.ObjectName}, id, depth+1))
+	})
+}

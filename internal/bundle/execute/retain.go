@@ -1,0 +1,127 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
+)
+
+// Leftover is an object that has left the inventory, and still exists.
+type Leftover struct {
+	Target
+	// Record is its last entry.
+	Record v1.ResourceStatus
+	// Why has no message if the object's policy is the cause.
+	Why verdict.Verdict
+}
+
+// ReleaseRetained takes the Bundle's owner reference off each retained object. It is the one write of a Bundle
+// that is suspended or invalid, because the garbage collector would delete those objects with the Bundle.
+func (x *Executor) ReleaseRetained(ctx context.Context) {
+	for _, e := range slices.Concat(x.Inventory.Resources, x.Inventory.Pruning) {
+		if e.DeletionPolicy != v1.DeletionRetain || e.Released || e.External || e.ObjectName == "" {
+			continue
+		}
+		err := x.release(ctx, e.ResourceStatus, func() { e.Released = true })
+		if budget := x.Inventory.PDBOf(e.ResourceStatus); budget != nil && err == nil {
+			err = x.release(ctx, inventory.OfPDB(budget.BudgetStatus), func() {})
+			e.Released = e.Released && err == nil
+		}
+		if err != nil && !errors.Is(err, store.ErrUnknown) {
+			why := verdictOf(err)
+			why.Message = e.Kind + " " + e.ObjectName + " is to be retained, but may still carry the Bundle's owner reference: " + why.Message
+			x.Causes = append(x.Causes, why)
+		}
+	}
+}
+
+// release calls done if a record's object is the Bundle's, and has no owner reference to it any more.
+func (x *Executor) release(ctx context.Context, r v1.ResourceStatus, done func()) error {
+	t, b := x.Kinds.LocateAnyVersion(r), x.Plan.Bundle
+	if t.KindMissing || t.Key.Namespace != b.Namespace || r.UID == "" && !t.Unreachable.IsZero() {
+		return nil
+	}
+	var facts plan.Facts
+	err := x.authorize(ctx, t)
+	if err == nil {
+		err = x.Cluster.Observe(ctx, t, &facts)
+	}
+	if err == nil && facts.Live == nil && r.UID != "" {
+		facts.Live, err = x.get(ctx, t)
+	}
+	if err != nil {
+		return err
+	}
+	return x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (bool, error) {
+		if live == nil || !inventory.Owns(b, r, live) {
+			return false, nil
+		}
+		if inventory.HasOwnerReference(b, live) {
+			if err := x.patch(ctx, t, live, inventory.Release(b, live)); err != nil {
+				return false, err
+			}
+		}
+		done()
+		return false, nil
+	})
+}
+
+// takeCustody sends the patch of a step, and notes if it takes back what was left behind.
+func (x *Executor) takeCustody(ctx context.Context, t Target, live *unstructured.Unstructured, patch *kube.MetadataPatch) error {
+	err := x.patch(ctx, t, live, patch)
+	if _, unlabels := patch.Labels[v1.LabelRetained]; err == nil && unlabels {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.Reclaimed = append(x.Reclaimed, t.Key)
+	}
+	return err
+}
+
+// noteLeftover remembers an object whose removal has ended with Leave or Abandon.
+func (x *Executor) noteLeftover(t Target, r plan.Removal) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if r.Action == plan.Abandon {
+		x.Abandoned = append(x.Abandoned, Leftover{t, r.Record, r.Why})
+		return
+	}
+	x.Left = append(x.Left, Leftover{t, r.Record, r.Why})
+	x.Inventory.NoteRetained(r.Record)
+}
+
+// retained returns the records of what the Bundle has left behind, also in this pass.
+func (x *Executor) retained() []v1.ResourceStatus {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return inventory.RetainedRecords(x.Inventory.Retained)
+}
+
+// forgetRetained drops from status.retained what is gone, or now belongs to another Bundle.
+func (x *Executor) forgetRetained(ctx context.Context) {
+	if x.Preview != nil {
+		return
+	}
+	x.Inventory.Retained = slices.DeleteFunc(x.Inventory.Retained, func(ref v1.ObjectReference) bool {
+		r := inventory.RetainedRecord(ref)
+		t := x.Kinds.LocateAnyVersion(r)
+		var facts plan.Facts
+		switch {
+		case t.KindMissing:
+		case ref.Name == "", x.authorize(ctx, t) != nil, x.Cluster.Observe(ctx, t, &facts) != nil:
+			return false
+		case facts.Live != nil:
+			owner := inventory.BundleUID(facts.Live)
+			return owner != "" && owner != string(x.Plan.Bundle.UID) && !inventory.IsLeft(facts.Live)
+		}
+		return !x.survey.mayExist(ctx, r)
+	})
+}

@@ -1,0 +1,120 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/bundle/data"
+	"sheaf.dev/sheaf/internal/bundle/installer"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/kube"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// settle returns a record with its class and, if it has no deletion policy and its object is to stay, with Retain.
+// It is the one place where the default is decided, also for a status that was stored when the default was to delete.
+func settle(b *v1.Bundle, r v1.ResourceStatus, class data.Class) v1.ResourceStatus {
+	r.HoldsData = class == data.Data && !r.External
+	if r.DeletionPolicy == "" && (r.MarkedToKeep || r.HoldsData && b.Spec.DeletionPolicy != v1.DeletionDelete) {
+		r.DeletionPolicy = v1.DeletionRetain
+	}
+	return r
+}
+
+// retained reports whether the object outlives its place in the Bundle.
+func (r *Resource) retained() bool { return r.retention().DeletionPolicy == v1.DeletionRetain }
+
+// retention returns the fields of the resource's record that say what becomes of its object.
+func (r *Resource) retention() v1.ResourceStatus {
+	record := v1.ResourceStatus{External: r.External(), DeletionPolicy: r.DeletionPolicy, MarkedToKeep: r.markedToKeep}
+	if r.staysRetained {
+		record.DeletionPolicy = v1.DeletionRetain
+	}
+	return settle(r.plan.Bundle, record, r.class)
+}
+
+// classify gives the resource its class and its mark, from its manifest and from its earlier record, which may be the zero value.
+func (r *Resource) classify(id inventory.Identity, earlier v1.ResourceStatus) {
+	record := v1.ResourceStatus{HoldsData: earlier.HoldsData || len(r.Generate) > 0, Generated: earlier.Generated}
+	record.APIVersion, record.Kind = r.Kind.ToAPIVersionAndKind()
+	r.class = id.Class(record)
+	r.markedToKeep = r.heedsMarks() && (earlier.MarkedToKeep || installer.Keeps(&unstructured.Unstructured{Object: r.template}))
+	r.staysRetained = IsRollback(r.plan.Bundle) && !r.External() && earlier.DeletionPolicy == v1.DeletionRetain
+}
+
+// heedsMarks reports whether another tool's mark to keep retains the object. A retained Job could not run again.
+func (r *Resource) heedsMarks() bool {
+	return r.DeletionPolicy == "" && !r.External() && (!r.isJob() || r.UpdatePolicy != "" && r.UpdatePolicy != v1.UpdateRecreate)
+}
+
+// noteKeepMark retains an object that another tool was told to keep.
+func (r *Resource) noteKeepMark(f Facts, o *Outcome) {
+	if r.heedsMarks() && installer.Keeps(f.Live) {
+		r.markedToKeep, o.Record.MarkedToKeep, o.Record.DeletionPolicy = true, true, v1.DeletionRetain
+	}
+}
+
+// recall classifies the resources by what a status knows of their objects, and returns that status with its records settled.
+// A Retain of the spec, or a spec.reference to an object, counts at once, even if the spec is invalid or the Bundle is deleted.
+func (p *Plan) recall(s v1.BundleStatus, id inventory.Identity) v1.BundleStatus {
+	records := slices.Concat(s.Resources, s.Pruning)
+	byKey, byName := map[kube.Key]*v1.ResourceStatus{}, map[string]*v1.ResourceStatus{}
+	for i, r := range slices.Backward(records) {
+		if !r.External {
+			byKey[id.Key(r)], byName[r.Name] = &records[i], &records[i]
+		}
+	}
+	for _, r := range p.Resources {
+		earlier := byKey[id.Key(r.Record())]
+		if r.ObjectName == "" {
+			earlier = byName[r.Name] // Its manifest cannot be read.
+		}
+		if earlier == nil {
+			r.classify(id, v1.ResourceStatus{})
+			continue
+		}
+		r.classify(id, *earlier)
+		if r.retained() || r.External() {
+			earlier.DeletionPolicy = v1.DeletionRetain
+		} else if earlier.DeletionPolicy == "" {
+			earlier.DeletionPolicy = r.DeletionPolicy
+		}
+	}
+	for i, r := range records {
+		records[i] = settle(p.Bundle, r, id.Class(r))
+	}
+	s.Resources, s.Pruning = slices.Clip(records[:len(s.Resources)]), records[len(s.Resources):]
+	return s
+}
+
+// keepGuards retains the network policies, quotas and limit ranges that leave the Bundle together with
+// their Namespace. They are then deleted with that Namespace, or go on restricting its pods.
+func keepGuards(id inventory.Identity, leaving []v1.ResourceStatus, left ...v1.ResourceStatus) {
+	parents := sets.New[kube.Key]()
+	for _, r := range slices.Concat(leaving, left) {
+		if !r.External {
+			parents.Insert(id.Key(r))
+		}
+	}
+	for i, r := range leaving {
+		if key := id.Key(r); !r.External && r.DeletionPolicy == "" && inventory.GuardsPods(key.Kind) && parents.Has(inventory.NamespaceKey(key.Namespace)) {
+			leaving[i].DeletionPolicy = v1.DeletionRetain
+		}
+	}
+}
+
+// passDeletionPolicy makes the Bundle's spec.deletionPolicy Delete the default of a child that is deleted with it.
+func (r *Resource) passDeletionPolicy(wanted *unstructured.Unstructured) {
+	own, _, _ := unstructured.NestedString(wanted.Object, "spec", "deletionPolicy")
+	switch {
+	case r.retained() || r.plan.Bundle.Spec.DeletionPolicy != v1.DeletionDelete:
+	case r.Kind.GroupKind() != v1.BundleKind.GroupKind():
+		if wanted.GetAnnotations()[v1.AnnotationDeletionPolicy] == "" {
+			annotate(wanted, v1.AnnotationDeletionPolicy, string(v1.DeletionDelete))
+		}
+	case own == "":
+		_ = unstructured.SetNestedField(wanted.Object, string(v1.DeletionDelete), "spec", "deletionPolicy") // The server names a spec that is no map.
+	}
+}

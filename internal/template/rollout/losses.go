@@ -1,0 +1,91 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// Inventories returns the records of a stored Bundle, or none. They know what only the cluster
+// shows: the annotations of a custom kind, and the claims that an object owns.
+type Inventories func(bundle types.NamespacedName) []v1.ResourceStatus
+
+// object is an object of a spec, or of a Bundle that the spec nests.
+type object struct {
+	*plan.Resource
+	key    kube.Key
+	bundle types.NamespacedName
+	// hasPolicy says that a deletionPolicy is written for it.
+	hasPolicy bool
+}
+
+func objectsOf(name types.NamespacedName, spec v1.BundleSpec, inherited v1.DeletionPolicy) (objects []object) {
+	spec.DeletionPolicy = cmp.Or(spec.DeletionPolicy, inherited)
+	id := inventory.Identity{Namespace: name.Namespace}
+	for _, r := range plan.Compile(&v1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}, Spec: spec}).Resources {
+		o := object{r, id.Key(r.Record()), name, r.DeletionPolicy != "" || spec.DeletionPolicy != ""}
+		objects = append(objects, o)
+		if nested, ok := r.NestedSpec(); ok {
+			objects = append(objects, objectsOf(types.NamespacedName{Namespace: o.key.Namespace, Name: o.key.Name}, nested, cmp.Or(spec.DeletionPolicy, r.DeletionPolicy))...)
+		}
+	}
+	return objects
+}
+
+// taken returns the objects of one spec that another neither declares nor reads.
+func taken(before, after []object) []object {
+	kept := sets.New[kube.Key]()
+	for _, o := range after {
+		kept.Insert(o.key)
+	}
+	return slices.DeleteFunc(slices.Clone(before), func(o object) bool { return o.External() || kept.Has(o.key) })
+}
+
+// record returns the object's record as its Bundle has stored it or, if it has not, as it would.
+func (stored Inventories) record(o object) v1.ResourceStatus {
+	id, records := inventory.Identity{Namespace: o.bundle.Namespace}, stored(o.bundle)
+	if at := slices.IndexFunc(records, func(r v1.ResourceStatus) bool { return !r.External && id.Key(r) == o.key }); at >= 0 {
+		return records[at]
+	}
+	return o.Record()
+}
+
+// checkData returns an error if a spec takes data that an earlier one gave with no policy. The instance would then start on an empty object.
+func (stored Inventories) checkData(in Instance, given, next v1.BundleSpec) error {
+	const advice = "if that is intended, first roll out a revision that gives resource %q a deletionPolicy"
+	before, after := objectsOf(in.Key(), given, ""), objectsOf(in.Key(), next, "")
+	for _, o := range taken(before, after) {
+		if !o.hasPolicy && stored.record(o).HoldsData {
+			return fmt.Errorf("it would lose %s %s, which holds data; "+advice, o.Kind.Kind, o.ObjectName, o.Name)
+		}
+	}
+	claims := sets.New[kube.Key]()
+	for _, o := range after {
+		claims.Insert(o.TemplatedClaims()...)
+	}
+	for _, o := range before {
+		if lost := slices.DeleteFunc(o.TemplatedClaims(), claims.Has); len(lost) > 0 && !o.hasPolicy {
+			return fmt.Errorf("it would lose the claims %s of StatefulSet %s; "+advice, lost[0].Name, o.ObjectName, o.Name)
+		}
+	}
+	return nil
+}
+
+// Lost names the objects that a change would prune from an instance.
+func (stored Inventories) Lost(in Instance, e Effect) (names []string) {
+	for _, o := range taken(objectsOf(in.Key(), e.Before, ""), objectsOf(in.Key(), e.After, "")) {
+		if stored.record(o).DeletionPolicy != v1.DeletionRetain {
+			names = append(names, o.Kind.Kind+" "+o.ObjectName)
+		}
+	}
+	return names
+}
