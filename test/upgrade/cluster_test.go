@@ -46,6 +46,8 @@ type cluster struct {
 	client client.Client
 	// sheafKubeconfig is that of sheafUser.
 	sheafKubeconfig string
+	// installed is the version whose controller was started last.
+	installed version
 	// rbac is what the installed version came with.
 	rbac []*unstructured.Unstructured
 }

@@ -38,15 +38,22 @@ type controller struct {
 	features       []string
 }
 
-// install applies the RBAC of a version, starts its controller, and waits until that has installed its CRDs.
+// install applies the RBAC of a version, and starts its controller with every feature.
 func (c *cluster) install(t *testing.T, v version) *controller {
 	t.Helper()
 	c.installRBAC(t, v)
+	return c.start(t, v, v.features())
+}
+
+// start starts the controller of a version, and waits until that has installed its CRDs.
+func (c *cluster) start(t *testing.T, v version, features []string) *controller {
+	t.Helper()
+	c.installed = v
 	log, err := os.CreateTemp(c.Dir, "sheaf-*.log")
 	require.NoError(t, err)
 	defer log.Close()
 
-	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: freeAddress(t), features: v.features()}
+	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: freeAddress(t), features: features}
 	ctl.cmd = exec.CommandContext(t.Context(), v.binary, "controller", "--kubeconfig", c.sheafKubeconfig, "--leader-elect",
 		"--metrics-bind-address", ctl.metricsAddress, "--health-probe-bind-address", "0")
 	for _, feature := range ctl.features {
@@ -104,8 +111,10 @@ func (c *controller) settle(t *testing.T) {
 	t.Helper()
 	bundles := len(c.cluster.list(t, bundleKind))
 	nodes := 0
-	for _, obj := range c.cluster.list(t, nodeDrainKind) {
-		nodes += len(statusOf[v1.NodeDrainStatus](t, &obj).Nodes)
+	if slices.Contains(c.features, "drain") {
+		for _, obj := range c.cluster.list(t, nodeDrainKind) {
+			nodes += len(statusOf[v1.NodeDrainStatus](t, &obj).Nodes)
+		}
 	}
 	templates := 0
 	if slices.Contains(c.features, "templates") {

@@ -16,19 +16,15 @@ func (w *world) widgetKind() schema.GroupVersionKind {
 // widget is a resource of the story's custom kind.
 var widget = resource("widget", `{apiVersion: $NS.example.com/v1, kind: Widget, metadata: {name: widget}, spec: {size: 3, ratio: 0.5, tags: [a, b]}}`)
 
+const widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+	metadata: {name: widgets.$NS.example.com, annotations: {sheaf.dev/enabled: "true"}},
+	spec: {group: $NS.example.com, names: {kind: Widget, plural: widgets}, scope: Namespaced,
+		versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+
 // defineWidgets creates the CRD, opted in, and waits until it is served.
 func (w *world) defineWidgets() {
 	w.t.Helper()
-	w.apply(`
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: widgets.$NS.example.com, annotations: {sheaf.dev/enabled: "true"}}
-spec:
-  group: $NS.example.com
-  names: {kind: Widget, plural: widgets}
-  scope: Namespaced
-  versions:
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`)
+	w.apply(widgetCRD)
 	w.awaitServed(w.widgetKind())
 }
 

@@ -44,7 +44,7 @@ func (c *cluster) snapshot(t *testing.T) snapshot {
 				continue
 			}
 			for _, obj := range c.list(t, schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind)) {
-				if strings.HasPrefix(obj.GetNamespace(), storyPrefix) || strings.HasPrefix(obj.GetName(), storyPrefix) {
+				if strings.HasPrefix(obj.GetNamespace(), storyPrefix) || strings.Contains(obj.GetName(), storyPrefix) {
 					s[keyOf(&obj)] = &obj
 				}
 			}
@@ -63,8 +63,8 @@ func (c *cluster) list(t *testing.T, kind schema.GroupVersionKind) []unstructure
 }
 
 // assertUnchanged fails for each object that was created, deleted, replaced, or
-// given a new spec or new data since the earlier snapshot, and for each Bundle, template
-// or instance whose state differs. Pods and Jobs are among the objects, so a rollout or a rerun shows.
+// given a new spec, new data or other owners since the earlier snapshot, and for each Bundle, template,
+// instance or NodeDrain whose state differs. Pods and Jobs are among the objects, so a rollout or a rerun shows.
 func (s snapshot) assertUnchanged(t *testing.T, earlier snapshot) {
 	t.Helper()
 	for k := range s {
@@ -82,6 +82,7 @@ func (s snapshot) assertUnchanged(t *testing.T, earlier snapshot) {
 			t.Errorf("%s changed from %+v to %+v", k, identityOf(before), identityOf(after))
 		}
 		assert.Equal(t, before.Object["data"], after.Object["data"], "the data of %s", k)
+		assert.Equal(t, before.GetOwnerReferences(), after.GetOwnerReferences(), "the owners of %s", k)
 		assert.Equal(t, statesOf(t, before), statesOf(t, after), "the status of %s", k)
 	}
 }
@@ -96,7 +97,7 @@ func identityOf(obj metav1.Object) identity {
 	return identity{obj.GetUID(), obj.GetGeneration(), obj.GetDeletionTimestamp() != nil}
 }
 
-// statesOf describes the status of a Bundle, a template or an instance without its messages, which a release may reword.
+// statesOf describes the status of a Bundle, a template, an instance or a NodeDrain without its messages, which a release may reword.
 func statesOf(t *testing.T, obj *unstructured.Unstructured) map[string]string {
 	var states map[string]string
 	switch kind := obj.GroupVersionKind(); {
@@ -104,6 +105,8 @@ func statesOf(t *testing.T, obj *unstructured.Unstructured) map[string]string {
 		states = bundleStates(statusOf[v1.BundleStatus](t, obj))
 	case kind == v1.BundleTemplateKind:
 		states = templateStates(statusOf[v1.BundleTemplateStatus](t, obj))
+	case kind == nodeDrainKind:
+		states = drainStates(statusOf[v1.NodeDrainStatus](t, obj))
 	case kind.Group == instanceGroup:
 		states = map[string]string{"revision": field(obj, "status.templateRevision")}
 	default:
@@ -129,6 +132,17 @@ func bundleStates(s v1.BundleStatus) map[string]string {
 	}
 	for _, r := range s.History {
 		states[fmt.Sprint("revision ", r.Revision)] = fmt.Sprintln(r.ReadyAt, r.RolledBack)
+	}
+	return states
+}
+
+func drainStates(s v1.NodeDrainStatus) map[string]string {
+	states := map[string]string{}
+	for _, n := range s.Nodes {
+		states["node "+n.Name] = fmt.Sprintln(n.State, n.StartedAt)
+		for _, b := range n.Blockers {
+			states["pod "+b.Namespace+"/"+b.Pod] = string(b.Reason)
+		}
 	}
 	return states
 }

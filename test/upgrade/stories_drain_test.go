@@ -13,6 +13,8 @@ import (
 var drainStories = []story{
 	{name: "surge", until: release1, store: storeSurge, finish: finishSurge},
 	{name: "surge-cancelled", until: release1, store: storeSurge, finish: finishSurgeCancelled},
+	{name: "local-data", until: release2, store: storeLocalData, finish: finishLocalData},
+	{name: "local-data-kept", since: release2, until: release2, store: storeKeptLocalData, finish: finishKeptLocalData},
 }
 
 // The story has one node, so the extra replica stays Pending. The finished Job's
@@ -53,6 +55,57 @@ func finishSurgeCancelled(w *world) {
 	assert.Equal(w.t, "1", field(w.get(deploymentKind, "web"), "spec.replicas"))
 	w.assertPodsKept("web", 1)
 	w.awaitReady()
+}
+
+// drainLocalData begins a drain, with further fields of its spec, of a pod that has an emptyDir volume. It waits until the pod blocks it.
+func drainLocalData(w *world, spec string, reason v1.Reason) {
+	w.apply(workload{kind: "Deployment", name: "web", replicas: 1, pod: "volumes: [{name: scratch, emptyDir: {}}]"}.manifest())
+	w.awaitPods("web", 1)
+	w.apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: hold}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}`)
+	w.awaitField(pdbKind, "hold", "status.currentHealthy", "1")
+	w.apply(`{apiVersion: sheaf.dev/v1, kind: NodeDrain, metadata: {name: $NS}, spec: {nodeNames: [` + w.node(1) + `], surge: false, expectedDrainTime: 1h, ` + spec + `}}`)
+	w.awaitBlocker(reason)
+}
+
+func storeLocalData(w *world) { drainLocalData(w, "", v1.ReasonDisruptionBudget) }
+
+func finishLocalData(w *world) {
+	w.delete(pdbKind, "hold")
+	w.awaitDrained()
+	w.deleteDrain()
+}
+
+func storeKeptLocalData(w *world) { drainLocalData(w, "keepLocalData: true", v1.ReasonLocalData) }
+
+// The annotation exempts a pod only from a drain that began when Sheaf knew it.
+func finishKeptLocalData(w *world) {
+	w.annotate(podKind, w.awaitPods("web", 1)[0].Name, "cluster-autoscaler.kubernetes.io/safe-to-evict", "true")
+	w.delete(pdbKind, "hold")
+	w.patch(nodeDrainKind, w.ns, "spec: {expectedDrainTime: 2h}")
+	w.awaitBlocker(v1.ReasonLocalData)
+	w.assertPodsKept("web", 1)
+
+	w.patch(nodeDrainKind, w.ns, "spec: {keepLocalData: null}")
+	w.awaitDrained()
+	w.deleteDrain()
+}
+
+func (w *world) awaitBlocker(reason v1.Reason) {
+	w.t.Helper()
+	generation := w.get(nodeDrainKind, w.ns).GetGeneration()
+	w.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
+		require.Equal(c, generation, s.ObservedGeneration)
+		require.Len(c, s.Nodes, 1)
+		require.Len(c, s.Nodes[0].Blockers, 1)
+		assert.Equal(c, reason, s.Nodes[0].Blockers[0].Reason, s.Nodes[0].Blockers[0].Message)
+	})
+}
+
+func (w *world) awaitDrained() {
+	w.t.Helper()
+	w.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
+		assert.True(c, meta.IsStatusConditionTrue(s.Conditions, v1.ConditionReady), "%v", s.Conditions)
+	})
 }
 
 // deleteDrain deletes the NodeDrain, and checks that the node which the release cordoned is uncordoned.

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -46,9 +45,7 @@ func storeDrainMove(w *world) {
 
 func finishDrainMove(w *world) {
 	w.finishMove()
-	w.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
-		assert.True(c, meta.IsStatusConditionTrue(s.Conditions, v1.ConditionReady), "%v", s.Conditions)
-	})
+	w.awaitDrained()
 	w.assertKept(jobKind, "migrate")
 	w.deleteDrain()
 }

@@ -5,15 +5,19 @@ package upgrade
 import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 var secretStories = []story{
-	{name: "generated", since: release2, store: func(w *world) { declarePassword(w, "a") }, finish: finishGenerated},
+	{name: "generated", since: release2, data: password, store: func(w *world) { declarePassword(w, "a") }, finish: finishGenerated},
 	{name: "generated-lost", since: release2, store: storeLostPassword, finish: finishLostPassword},
+	{name: "generated-lost-after-retry", since: release2, until: release2, store: storeLostPasswordAfterRetry, finish: finishLostPassword},
 	{name: "secret-digests", store: storeSecretDigests, finish: finishSecretDigests},
 }
+
+var password = []object{{secretKind, "login"}}
 
 // login is a Secret with a generated password.
 func login(user string) string {
@@ -31,10 +35,15 @@ func declarePassword(w *world, user string) {
 
 func (w *world) assertPasswordKept() {
 	w.t.Helper()
-	password := field(w.stored(secretKind, "login"), "data.password")
-	require.NotEmpty(w.t, password)
-	assert.Equal(w.t, password, field(w.get(secretKind, "login"), "data.password"))
+	w.assertSamePassword()
 	w.assertPodsKept("web", 1)
+}
+
+func (w *world) assertSamePassword() {
+	w.t.Helper()
+	stored := field(w.stored(secretKind, "login"), "data.password")
+	require.NotEmpty(w.t, stored)
+	assert.Equal(w.t, stored, field(w.get(secretKind, "login"), "data.password"))
 }
 
 func finishGenerated(w *world) {
@@ -43,6 +52,9 @@ func finishGenerated(w *world) {
 	w.requestRollback(bundleKind, "1")
 	w.awaitRolledBack(1)
 	w.assertPasswordKept()
+
+	w.reinstall(func(w *world) { declarePassword(w, "a") }, password...)
+	w.assertSamePassword()
 }
 
 // Only the status still says that there was a password.
@@ -52,7 +64,27 @@ func storeLostPassword(w *world) {
 	w.awaitCondition(v1.ConditionStalled, v1.ReasonSecretLost)
 }
 
+// The Bundle has a retry annotation from before the loss, which the release notes in generated.retry.
+func storeLostPasswordAfterRetry(w *world) {
+	declarePassword(w, "a")
+	w.annotate(bundleKind, app, v1.AnnotationRetry, "earlier")
+	eventually(w.t, func(c *assert.CollectT) {
+		obj, err := w.read(bundleKind, app)
+		require.NoError(c, err)
+		records, _, _ := unstructured.NestedSlice(obj.Object, "status", "resources")
+		require.NotEmpty(c, records)
+		retry, _, _ := unstructured.NestedString(records[0].(map[string]any), "generated", "retry")
+		assert.Equal(c, "earlier", retry)
+	})
+	storeLostPassword(w)
+}
+
 func finishLostPassword(w *world) {
+	// A new spec does not accept the loss.
+	w.declare(keepHistory, login("b"), webWithPassword)
+	w.awaitCondition(v1.ConditionStalled, v1.ReasonSecretLost)
+	w.awaitGone(secretKind, "login")
+
 	w.annotate(bundleKind, app, v1.AnnotationRetry, "1")
 	w.awaitReady()
 	assert.NotEmpty(w.t, field(w.get(secretKind, "login"), "data.password"))
@@ -99,5 +131,23 @@ func finishSecretDigests(w *world) {
 	declareSecretUsers(w, "b", "b", "")
 	for _, name := range users {
 		w.awaitPodsReplaced(name, 1)
+		assert.Regexp(w.t, saltedDigest, configDigest(w.get(deploymentKind, name)), name)
 	}
+
+	// The first values give the first digests again only if those had a salt already.
+	hadSalt := field(w.stored(bundleKind, app), "status.salt") != ""
+	w.patch(secretKind, "theirs", "stringData: {used: a}")
+	second := configDigest(w.get(deploymentKind, "whole"))
+	declareSecretUsers(w, "a", "a", "")
+	third := configDigest(w.get(deploymentKind, "whole"))
+	assert.NotEqual(w.t, second, third)
+	assert.Equal(w.t, hadSalt, third == configDigest(w.stored(deploymentKind, "whole")), "whether the digest is the stored one")
+}
+
+// saltedDigest matches the annotation of a pod that uses one Secret. A prefix names the salt.
+const saltedDigest = `^\{"[^"]+":"[^".]+\.[^".]+"\}$`
+
+func configDigest(workload *unstructured.Unstructured) string {
+	digest, _, _ := unstructured.NestedString(workload.Object, "spec", "template", "metadata", "annotations", v1.AnnotationConfigDigest)
+	return digest
 }

@@ -7,26 +7,21 @@ import (
 	"strings"
 
 	"github.com/stretchr/testify/assert"
-	corev1 "k8s.io/api/core/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 var storageStories = []story{
-	{name: "claims", store: func(w *world) { declareClaims(w, "a") }, finish: finishClaims},
+	{name: "claims", data: claims("plain"), store: func(w *world) { declareClaims(w, "a") }, finish: finishClaims},
 	{name: "growing", since: release2, store: storeGrowingClaims, finish: finishGrowingClaims},
 }
-
-var claimKind = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
 
 // declareClaims declares a claim for each deletionPolicy and one with none, and a pod that mounts them.
 func declareClaims(w *world, value string) {
 	resources, volumes := []string{configMap("settings", value)}, ""
 	for _, c := range []struct{ name, policy string }{{"plain", ""}, {"retained", retain}, {"deleted", "deletionPolicy: Delete"}} {
-		w.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS-%s},
-			spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], storageClassName: $NS, hostPath: {path: /none}}}`, c.name))
-		resources = append(resources, resource(c.name, fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s},
-			spec: {accessModes: [ReadWriteOnce], storageClassName: $NS, resources: {requests: {storage: 1Gi}}}}`, c.name), c.policy))
+		w.provision(c.name)
+		resources = append(resources, claim(c.name, c.policy))
 		volumes += fmt.Sprintf("{name: %[1]s, persistentVolumeClaim: {claimName: %[1]s}}, ", c.name)
 	}
 	front := web(1)
@@ -42,7 +37,18 @@ func finishClaims(w *world) {
 
 	w.deleteBundle()
 	w.awaitGone(claimKind, "deleted")
-	w.assertKept(claimKind, "retained")
+	w.assertLeft(claims("plain", "retained")...)
+
+	// The volume of the deleted claim cannot be bound again.
+	w.delete(volumeKind, w.ns+"-deleted")
+	w.awaitGone(volumeKind, w.ns+"-deleted")
+	declareClaims(w, "b")
+	w.assertTakenBack(claims("plain", "retained")...)
+
+	// The Bundle's policy does not override that of a resource.
+	w.deleteWithData()
+	w.awaitGone(claimKind, "plain")
+	w.assertLeft(claims("retained")...)
 }
 
 func declareDatabase(w *world, size string) {

@@ -10,13 +10,14 @@ import (
 )
 
 var templateStories = []story{
-	{name: "template", since: release2, store: storeTemplate, finish: finishTemplate},
+	{name: "template", since: release2, data: password, store: storeTemplate, finish: finishTemplate},
 	{name: "template-rejected", since: release2, store: storeRejectedTemplate, finish: finishRejectedTemplate},
+	{name: "template-free-name", since: release2, until: release2, store: storeFreeName, finish: finishFreeName},
 	{name: "paused-rollout", since: release2, store: storePausedRollout, finish: finishPausedRollout},
 	{name: "soaking-rollout", since: release2, store: storeSoakingRollout, finish: finishSoakingRollout},
 	{name: "halted-rollout", since: release2, store: storeHaltedRollout, finish: finishHaltedRollout},
-	{name: "reverted-rollout", since: release2, store: storeRevertedRollout, finish: finishRevertedRollout},
-	{name: "pinned", since: release2, store: storePin, finish: finishPin},
+	{name: "reverted-rollout", since: release2, data: password, store: storeRevertedRollout, finish: finishRevertedRollout},
+	{name: "pinned", since: release2, data: password, store: storePin, finish: finishPin},
 	{name: "instance-rolled-back", since: release2, store: storeInstanceRollback, finish: finishInstanceRollback},
 }
 
@@ -52,6 +53,7 @@ func finishTemplate(w *world) {
 	w.delete(kind, app)
 	w.awaitGone(kind, app)
 	w.awaitGone(deploymentKind, "web")
+	w.assertLeft(password...)
 	w.delete(v1.BundleTemplateKind, w.ns)
 	w.awaitGone(v1.BundleTemplateKind, w.ns)
 }
@@ -67,6 +69,31 @@ func finishRejectedTemplate(w *world) {
 	w.awaitInstance(w.instanceKind(), 1, "one-b")
 	w.instantiate(w.instanceKind(), "")
 	w.awaitInstance(w.instanceKind(), 2, "two")
+}
+
+// withFreeName returns a template whose input is the whole name of a Secret. No new revision may have that.
+func withFreeName(version string) template {
+	return template{version: version, resources: []string{resource("key", `{apiVersion: v1, kind: Secret, metadata: {name: "!{inputs.text}"}}`)}}
+}
+
+func storeFreeName(w *world) {
+	w.publish(withFreeName("one"), v1.ReasonReady)
+	w.instantiate(w.instanceKind(), "text: a")
+	w.awaitInstance(w.instanceKind(), 1, "onea")
+}
+
+func finishFreeName(w *world) {
+	kind, other := w.instanceKind(), w.other()
+	w.assertKept(secretKind, "a")
+	w.instantiate(kind, "text: b")
+	w.awaitInstance(kind, 1, "oneb")
+	w.get(secretKind, "b")
+
+	assert.EqualValues(w.t, 1, w.publish(withFreeName("two"), v1.ReasonRejected).Revision)
+	other.createNamespace()
+	other.instantiate(kind, "text: c")
+	other.awaitInstance(kind, 1, "onec")
+	other.get(secretKind, "c")
 }
 
 // storeTwoInstances puts an instance of the first revision into each of the story's namespaces. The world's own moves first.

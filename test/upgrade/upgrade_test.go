@@ -21,6 +21,10 @@ type story struct {
 	since string
 	// until is the last release that can store it. Empty means that the work tree still can.
 	until string
+	// data are the objects that hold data and have no policy. If they have an owner reference, the takeover must remove it.
+	data []object
+	// dropped is data that the release was about to delete. The takeover must also leave it behind.
+	dropped []object
 	// store runs under the release. It returns once the state is reached, and
 	// that state must last until finish changes something.
 	store func(*world)
@@ -29,7 +33,7 @@ type story struct {
 }
 
 var allStories = slices.Concat(readyStories, editStories, stalledStories, jobStories, ownershipStories, deletionStories,
-	drainStories, moveStories, storageStories, secretStories, historyStories, nestedStories, templateStories)
+	drainStories, moveStories, storageStories, dataStories, secretStories, historyStories, nestedStories, templateStories)
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
@@ -65,12 +69,7 @@ func upgrade(t *testing.T, released, current version) {
 	upgraded.settle(t)
 	// If the takeover has changed anything, the stories would only time out.
 	require.True(t, t.Run("takeover", func(t *testing.T) {
-		c.snapshot(t).assertUnchanged(t, stored)
-		for _, r := range c.writes(t)[storedWrites:] {
-			if !allowedAtUpgrade(r) {
-				t.Errorf("the new controller sent %s %s", r.Verb, r.URI)
-			}
-		}
+		takeover{before: stored, after: c.snapshot(t), writes: c.writes(t)[storedWrites:]}.check(t, c, released, stories)
 		var leases coordinationv1.LeaseList
 		require.NoError(t, c.client.List(t.Context(), &leases, client.InNamespace(sheafNamespace)))
 		assert.Len(t, leases.Items, 1, "with a Lease each, both versions would lead during a rollout")

@@ -26,7 +26,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// storyPrefix starts the name of each namespace and cluster-scoped object of a story.
+// storyPrefix starts the name of each namespace of a story, and is in that of each cluster-scoped object.
 const storyPrefix = "story-"
 
 var (
