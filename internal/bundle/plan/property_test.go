@@ -84,7 +84,7 @@ type planned struct {
 }
 
 func newServer(t *testing.T, b *v1.Bundle, value string) *server {
-	return &server{t: t, bundle: b, value: value, objects: map[kube.Key]*unstructured.Unstructured{}, now: time.Unix(1e9, 0)}
+	return &server{t: t, bundle: b, value: value, status: v1.BundleStatus{Salt: "salt"}, objects: map[kube.Key]*unstructured.Unstructured{}, now: time.Unix(1e9, 0)}
 }
 
 func (s *server) pass() (out planned) {

@@ -89,7 +89,7 @@ func (s *server) prune(taken map[RemovalAction]int) (due bool) {
 		key := home.Key(e.ResourceStatus)
 		for action := RemovalAction(""); action != Wait && !e.Forgotten; {
 			live := s.objects[key]
-			r := NextRemoval(RemovalFacts{Bundle: s.bundle, Record: e.ResourceStatus, Key: key, Due: due, Object: &Lookup{Live: live}, Usage: &Usage{}, Now: s.now})
+			r := NextRemoval(RemovalFacts{Bundle: s.bundle, Record: e.ResourceStatus, Key: key, Class: home.Class(e.ResourceStatus), Claims: &Usage{}, Due: due, Object: &Lookup{Live: live}, Usage: &Usage{}, Now: s.now})
 			action = r.Action
 			taken[action]++
 			switch action {

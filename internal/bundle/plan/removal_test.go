@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -26,7 +27,7 @@ func duePrune() RemovalFacts {
 	live.SetUID("object")
 	live.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(b, v1.BundleKind)})
 	record := v1.ResourceStatus{Name: "old", APIVersion: "g/v1", Kind: "Widget", ObjectName: "old", UID: "object", DueSince: kube.Timestamp(noon)}
-	return RemovalFacts{Bundle: b, Record: record, Key: home.Key(record), Due: true, Object: &Lookup{Live: live}, Now: noon}
+	return RemovalFacts{Bundle: b, Record: record, Key: home.Key(record), Class: data.Stateless, Due: true, Object: &Lookup{Live: live}, Usage: &Usage{}, Now: noon}
 }
 
 // A circumstance changes one of those facts.
@@ -86,7 +87,7 @@ func checkRemovals(t *testing.T, cases map[string]removalCase) {
 			r := NextRemoval(f)
 			assert.Equal(t, c.action, r.Action)
 			assert.Equal(t, c.needs, r.Needs)
-			assert.NotEmpty(t, r.Why.Message)
+			assert.True(t, r.Why.Message != "" || r.Action == Leave, "the action has no cause")
 			assert.Contains(t, r.Why.Message, c.says)
 		})
 	}
@@ -150,8 +151,7 @@ func TestRemovalForgetsAnEntryThatLeavesNothingToDo(t *testing.T) {
 		"gone":                        {given: given(objectAbsent), action: Forget, says: "gone"},
 		"external":                    {given: given(func(f *RemovalFacts) { f.Record.External = true }), action: Forget},
 		"no object named":             {given: given(func(f *RemovalFacts) { f.Record.ObjectName = "" }), action: Forget},
-		"released":                    {given: given(retained, unread, func(f *RemovalFacts) { f.Record.Released = true }), action: Forget},
-		"retained, no owner":          {given: given(retained, noOwner), action: Forget},
+		"retained, and ejected":       {given: given(retained, noOwner), action: Forget, says: "ejected"},
 		"kind gone":                   {given: given(unread, kindMissing(new(true))), action: Forget},
 		"declared as another kind":    {given: given(func(f *RemovalFacts) { f.Declared = sets.New[types.UID]("object") }), action: Forget},
 		"recreated by another":        {given: given(recreated, noOwner), action: Forget, says: "does not belong"},
@@ -189,7 +189,7 @@ func TestRemovalKeepsWhatIsInUse(t *testing.T) {
 	used := usage(Usage{User: "Pod web uses it"})
 	unknown := usage(Usage{Failure: verdict.Error(v1.ReasonRequestFailed, "timeout")})
 	checkRemovals(t, map[string]removalCase{
-		"not asked yet":             {given: given(claim), action: Wait, needs: FactUsage},
+		"not asked yet":             {given: given(claim, func(f *RemovalFacts) { f.Usage = nil }), action: Wait, needs: FactUsage},
 		"unknown":                   {given: given(claim, unknown), action: Wait, says: "timeout"},
 		"unused":                    {given: given(claim, usage(Usage{})), action: Delete},
 		"used":                      {given: given(claim, used), action: Wait, says: "Pod web"},
@@ -197,8 +197,62 @@ func TestRemovalKeepsWhatIsInUse(t *testing.T) {
 		"overridden":                {given: given(claim, used, annotated(v1.AnnotationPruneInUse, "true")), action: Delete},
 		"Bundle deleted":            {given: given(claim, used, bundleDeleted), action: Delete},
 		"Namespace":                 {given: given(namespace, used), action: Wait},
-		"Namespace, Bundle deleted": {given: given(namespace, used, bundleDeleted), action: Abandon},
+		"Namespace, Bundle deleted": {given: given(namespace, used, bundleDeleted), action: Release},
+		"a custom object":           {given: given(used), action: Wait, says: "Pod web"},
 		"Namespace, unknown":        {given: given(namespace, unknown, bundleDeleted), action: Wait},
 		"a restored copy":           {given: given(elsewhere, noOwner, annotated(v1.AnnotationOwner, "other/shop")), action: Forget},
+	})
+}
+
+func of(class data.Class) circumstance { return func(f *RemovalFacts) { f.Class = class } }
+func saysDelete(f *RemovalFacts)       { f.Record.DeletionPolicy = v1.DeletionDelete }
+func throwaway(f *RemovalFacts)        { f.Bundle.Spec.DeletionPolicy = v1.DeletionDelete }
+func ownsClaim(name string) circumstance {
+	return func(f *RemovalFacts) { f.Claims = &Usage{User: name} }
+}
+
+func TestRemovalDeletesDataOnlyOnAPersonsWord(t *testing.T) {
+	left := func(f *RemovalFacts) {
+		f.Object.Live.SetLabels(map[string]string{v1.LabelBundleUID: "bundle"})
+		inventory.Leave(f.Bundle, f.Object.Live).ApplyTo(f.Object.Live)
+	}
+	outside := func(f *RemovalFacts) {
+		elsewhere(f)
+		noOwner(f)
+		f.Object.Live.SetLabels(map[string]string{v1.LabelBundleUID: "bundle"})
+	}
+	markerMissing := func(f *RemovalFacts) { f.MarkerMissing = true }
+	marked := annotated("helm.sh/resource-policy", "keep")
+	checkRemovals(t, map[string]removalCase{
+		"no policy":                  {given: given(of(data.Data)), action: Release},
+		"no policy, Bundle deleted":  {given: given(of(data.Data), bundleDeleted), action: Release},
+		"labelled already":           {given: given(of(data.Data), left), action: Leave},
+		"Delete":                     {given: given(of(data.Data), saysDelete), action: Delete},
+		"the Bundle says Delete":     {given: given(of(data.Data), throwaway), action: Delete},
+		"but the resource Retain":    {given: given(of(data.Data), throwaway, retained), action: Release},
+		"but another tool keep":      {given: given(of(data.Data), throwaway, marked), action: Release},
+		"Delete overrules the mark":  {given: given(of(data.Data), saysDelete, marked), action: Delete},
+		"outside":                    {given: given(of(data.Data), saysDelete, bundleDeleted, outside), action: Delete},
+		"outside, no marker":         {given: given(of(data.Data), saysDelete, bundleDeleted, outside, markerMissing), action: Release},
+		"stateless, no marker":       {given: given(bundleDeleted, outside, markerMissing), action: Delete},
+		"unknown, claims not known":  {given: given(of(data.Unknown)), action: Wait, needs: FactClaims},
+		"unknown, claims unreadable": {given: given(of(data.Unknown), func(f *RemovalFacts) { f.Claims = &Usage{Failure: verdict.Error(v1.ReasonRequestFailed, "timeout")} }), action: Wait, says: "timeout"},
+		"unknown, no claim":          {given: given(of(data.Unknown), ownsClaim("")), action: Delete},
+		"unknown, with a claim":      {given: given(of(data.Unknown), ownsClaim("db-1")), action: Release},
+		"a child":                    {given: given(of(data.Child)), action: Delete},
+	})
+}
+
+func TestARollbackDeletesNothingThatMayHoldData(t *testing.T) {
+	back := func(f *RemovalFacts) { f.Bundle.Annotations = map[string]string{v1.AnnotationIsRollback: "true"} }
+	reverts := func(f *RemovalFacts) { f.Record.RollbackPolicy = v1.RollbackRevert }
+	const spared = "a rollback does not delete it"
+	checkRemovals(t, map[string]removalCase{
+		"stateless":                     {given: given(back), action: Delete},
+		"data":                          {given: given(back, of(data.Data), saysDelete, reverts), action: Wait, says: spared},
+		"a child":                       {given: given(back, of(data.Child), reverts), action: Wait, says: spared},
+		"unknown":                       {given: given(back, of(data.Unknown), ownsClaim("")), action: Wait, says: spared},
+		"unknown, Revert":               {given: given(back, of(data.Unknown), ownsClaim(""), reverts), action: Delete},
+		"unknown, Revert, with a claim": {given: given(back, of(data.Unknown), ownsClaim("db-1"), saysDelete, reverts), action: Wait, says: spared},
 	})
 }
