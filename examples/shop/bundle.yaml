@@ -5,8 +5,8 @@ spec:
   maxPrune: 3
   history: {limit: 5, onFailure: Rollback}
   resources:
+  # The database, the claim and the generated password are data, so they outlive the Bundle.
   - name: db
-    deletionPolicy: Retain
     readyWhen: self.status.phase == "Running"
     failedWhen: self.status.phase == "Failed"
     timeout: 20m
@@ -16,6 +16,22 @@ spec:
         kind: Postgres
         metadata: {name: shop}
         spec: {size: 10Gi, secretName: shop-db}
+
+  - name: uploads
+    spec:
+      object:
+        apiVersion: v1
+        kind: PersistentVolumeClaim
+        metadata: {name: shop-uploads}
+        spec:
+          accessModes: [ReadWriteMany]
+          resources:
+            requests: {storage: 1Gi}
+
+  - name: admin
+    generate: [{key: ADMIN_PASSWORD}]
+    spec:
+      object: {apiVersion: v1, kind: Secret, metadata: {name: shop-admin}}
 
   # The database's operator creates this Secret. When its data changes, Sheaf starts a rollout of web.
   - name: credentials
@@ -55,7 +71,7 @@ spec:
                 envFrom: [{configMapRef: {name: shop}}, {secretRef: {name: shop-db}}]
 
   - name: web
-    references: [{resource: migrate}]
+    references: [{resource: migrate}, {resource: uploads}, {resource: admin}]
     timeout: 10m
     spec:
       object:
@@ -74,9 +90,12 @@ spec:
               - name: web
                 image: example.com/shop:1
                 ports: [{containerPort: 8080, protocol: TCP}]
-                envFrom: [{configMapRef: {name: shop}}, {secretRef: {name: shop-db}}]
+                envFrom: [{configMapRef: {name: shop}}, {secretRef: {name: shop-db}}, {secretRef: {name: shop-admin}}]
+                volumeMounts: [{name: uploads, mountPath: /uploads}]
                 resources:
                   requests: {cpu: 100m}
+              volumes:
+              - {name: uploads, persistentVolumeClaim: {claimName: shop-uploads}}
 
   - name: autoscaler
     references: [{resource: web}]

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: postgreses.sql.example.com
-  annotations: {sheaf.dev/enabled: "true"}
+  annotations: {sheaf.dev/enabled: "true", sheaf.dev/holds-data: "true"}
 spec:
   group: sql.example.com
   names: {kind: Postgres, plural: postgreses}
@@ -34,7 +34,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: certificates.tls.example.com
-  annotations: {sheaf.dev/enabled: "true"}
+  annotations: {sheaf.dev/enabled: "true", sheaf.dev/holds-data: "false"}
 spec:
   group: tls.example.com
   names: {kind: Certificate, plural: certificates}

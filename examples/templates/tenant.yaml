@@ -23,7 +23,6 @@ spec:
     - {name: namespace, resource: namespace, path: metadata.name}
     resources:
     - name: namespace
-      deletionPolicy: Retain
       spec:
         object: {apiVersion: v1, kind: Namespace, metadata: {name: "!{variables.space}"}}
 

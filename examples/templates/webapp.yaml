@@ -31,7 +31,6 @@ spec:
     - {name: database, resource: db, path: status.host}
     resources:
     - name: db
-      deletionPolicy: Retain
       spec:
         object: {apiVersion: db.example.com/v1, kind: Database, metadata: {name: "!{variables.app}"}, spec: {size: 10Gi}}
 

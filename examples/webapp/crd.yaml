@@ -1,8 +1,9 @@
-# This CRD is written as a database vendor would publish it, without any Sheaf annotations.
+# The kind of a mock database operator. It is not opted in yet. The annotation makes Sheaf keep a Database that leaves its Bundle.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: databases.db.example.com
+  annotations: {sheaf.dev/holds-data: "true"}
 spec:
   group: db.example.com
   names: {kind: Database, plural: databases}

@@ -97,10 +97,10 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 	}
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The file has been checked.
 	meters := func() *limit.Meter { return limit.NewMeter(ctx, limit.NewLane(), nil, func() {}) }
-	inventories := rollout.Inventories(func(name types.NamespacedName) []v1.ResourceStatus {
+	inventories := rollout.Inventories(func(name types.NamespacedName) *v1.Bundle {
 		var b v1.Bundle
 		_ = cluster.Get(ctx, name, &b) // The rehearsal then goes by the spec alone.
-		return b.Status.Resources
+		return &b
 	})
 	byFields, byWave := map[string]*distinctChange{}, make([]int, settings.Waves())
 	for _, in := range instances {

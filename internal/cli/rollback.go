@@ -36,7 +36,7 @@ func newRollbackCommand() *cobra.Command {
 		Short: "Run an earlier revision of a Bundle in place of its spec",
 		Long: `Run an earlier revision of a Bundle. The spec is not edited, so a GitOps tool
 has nothing to undo. A new spec ends the rollback. No rollback runs a Job or
-deletes a PersistentVolumeClaim.
+deletes data.
 
 The command returns when the controller has begun the rollback, or refused it.`,
 		Example: `  sheaf rollback shop --dry-run

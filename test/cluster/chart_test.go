@@ -137,7 +137,7 @@ func shards(t *testing.T) {
 
 func deletes(t *testing.T) {
 	kubectl(t, "-n", other, "delete", "bundles", "--all", timeout)
-	assert.Empty(t, kubectl(t, "-n", other, "get", "databases,deployments,services,pdb", "-o", "name"))
+	assert.Equal(t, "Database", kubectl(t, "-n", other, "get", "databases,deployments,services,pdb", "-o", "jsonpath={.items[*].kind}"))
 	uninstall(t, shard)
 }
 

@@ -19,6 +19,7 @@ var tour = []struct {
 	{"The Deployment has a disruption budget, and everything has labels", showBudgetAndLabels},
 	{"A manual edit is undone", editByHand},
 	{"A bad release goes back by itself, and the spec is not edited", rollBack},
+	{"A deleted Bundle leaves its data, and a new one of that name takes it back", reinstall},
 	{"A resource that leaves the Bundle is pruned", removeService},
 	{"kubectl drains a node, and the only pod is replaced before it is evicted", drainNode},
 	{"A template gives developers a kind, and a bad change of it reaches one instance", haltRollout},
@@ -96,6 +97,19 @@ func editByHand(t *terminal) {
 	t.expect("configmap/shop", "{.data.CURRENCY}", "EUR")
 	t.kubectl("get", "configmap", "shop", "-o", "jsonpath={.data}")
 	t.ok("the declared value is back")
+}
+
+func reinstall(t *terminal) {
+	const retained = `{.metadata.labels.sheaf\.dev/retained}`
+	t.kubectl("annotate", "database", "shop", "example.com/content=orders")
+	t.kubectl("delete", "bundle", "shop")
+	t.expectAbsent("deployment/shop")
+	t.expect("database/shop", retained, "true")
+	t.kubectl("get", "databases", "-l", "sheaf.dev/retained=true")
+	t.kubectl("apply", "-f", example)
+	t.sheaf(0, "status", "shop", "--watch")
+	t.expect("database/shop", retained+`{.metadata.annotations.example\.com/content}`, "orders")
+	t.ok("the Bundle is Ready with the same Database")
 }
 
 func removeService(t *terminal) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"sheaf.dev/sheaf/internal/bundle/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -66,4 +68,30 @@ func TestABundleComesBackFromABackupIntoAFreshCluster(t *testing.T) {
 	assert.Equal(t, "1 3", fresh.field("Deployment/web", rolloutsPath+"} {.spec.replicas"))
 	assert.Equal(t, fresh.uid("Bundle/app"), fresh.get("PodDisruptionBudget/web-pdb").GetOwnerReferences()[0].UID)
 	assert.Zero(t, fresh.runs())
+}
+
+func TestARestoredBundleWaitsForItsDataAndKeysAndRunsNoJobUnasked(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	class := w.lateClass()
+	const restored = "labels: {" + plan.LabelRestore + ": nightly, " + v1.LabelBundle + ": app}"
+	w.apply(strings.Replace(bundleManifest("app", "", generated("{key: password}", ""), claim("data", class), job("migrate", "")), "{name: app}", "{name: app, "+restored+"}", 1))
+	w.awaitState("app", "login", v1.StateError, v1.ReasonSecretLost, "comes from a backup")
+	w.awaitState("app", "data", v1.StateError, v1.ReasonDataLost, "comes from a backup")
+	w.awaitState("app", "migrate", v1.StateError, v1.ReasonRunUnknown)
+	assert.Empty(t, w.requests().on("secrets", "persistentvolumeclaims", "jobs").writes())
+
+	w.apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, ` + restored + `},
+		spec: {storageClassName: ` + class + `, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: login, ` + restored + `}, stringData: {password: saved}}`)
+	w.awaitState("app", "data", v1.StateReady, "")
+	w.awaitState("app", "login", v1.StateReady, "")
+	assert.Equal(t, "saved", w.secretValue("password"))
+	assert.Zero(t, w.runs())
+
+	w.annotate("Bundle/app", v1.AnnotationRetry, "1")
+	w.awaitReady("app")
+	w.patch("Bundle/app", "spec: {resources: "+string(w.json(claim("added", class)))+"}")
+	w.awaitReady("app")
+	assert.Equal(t, 1, w.runs())
 }

@@ -74,7 +74,7 @@ func TestEveryExampleRuns(t *testing.T) {
 			w.remove("Bundle/" + bundle)
 			w.awaitGone("Bundle/" + bundle)
 			for _, r := range s.Resources {
-				assert.False(t, w.exists(r.Kind+"/"+r.ObjectName), r.Name)
+				assert.Equal(t, r.Kind == "Database", w.exists(r.Kind+"/"+r.ObjectName), r.Name)
 			}
 		})
 	}

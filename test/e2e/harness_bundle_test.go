@@ -179,10 +179,15 @@ func (w *world) awaitPruning(bundle, object string, reason v1.Reason, words ...s
 // awaitWarning waits for an event on the Bundle app with the reason, and all the words in its message.
 func (w *world) awaitWarning(reason v1.Reason, words ...string) {
 	w.t.Helper()
+	w.awaitEvent(corev1.EventTypeWarning, reason, words...)
+}
+
+func (w *world) awaitEvent(eventType string, reason v1.Reason, words ...string) {
+	w.t.Helper()
 	w.eventually(func(c *assert.CollectT) {
 		var said []string
 		for _, e := range w.events(c, "app") {
-			if e.Reason == string(reason) && e.Type == corev1.EventTypeWarning {
+			if e.Reason == string(reason) && e.Type == eventType {
 				said = append(said, e.Message)
 			}
 		}

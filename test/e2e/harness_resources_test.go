@@ -10,6 +10,7 @@ import (
 
 const (
 	retain    = "deletionPolicy: Retain"
+	discard   = "deletionPolicy: Delete"
 	adopt     = "adopt: true"
 	noBudgets = "disruptionBudget: {disabled: true}"
 

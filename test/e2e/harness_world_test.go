@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/yaml"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 const (
@@ -293,4 +295,11 @@ func (w *world) assertLetGo(id string) {
 	obj := w.get(id)
 	assert.Nil(w.t, obj.GetDeletionTimestamp(), id)
 	assert.Empty(w.t, obj.GetOwnerReferences(), id)
+}
+
+// assertLeft is assertLetGo for an object that has left its Bundle.
+func (w *world) assertLeft(id string) {
+	w.t.Helper()
+	w.assertLetGo(id)
+	assert.Equal(w.t, "true", w.get(id).GetLabels()[v1.LabelRetained], id)
 }

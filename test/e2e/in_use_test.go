@@ -16,28 +16,95 @@ func (w *world) lateClass() string {
 	return w.ns + "-late"
 }
 
-func TestATypoInAClaimsNameDeletesNoData(t *testing.T) {
+func TestATypoInAClaimsNameDeletesNoDataThoughThatSaysDelete(t *testing.T) {
 	t.Parallel()
 	w := running(t)
 	class := w.lateClass()
 	// With no pod, only the template shows that the claim is needed.
-	web := strings.Replace(withPodSpec(workload("Deployment", "web"), `volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]`), "replicas: 2", "replicas: 0", 1)
-	w.bundle("app", claim("data", class), web)
+	web := strings.Replace(withPodSpec(workload("Deployment", "web"), mountingClaim("data")), "replicas: 2", "replicas: 0", 1)
+	w.bundleWith("app", discard, claim("data", class), web)
 	uid := w.awaitReady("app").of("data").UID
 
-	typo := bundleManifest("app", "", claim("dtaa", class), web)
+	typo := bundleManifest("app", discard, claim("dtaa", class), web)
 	assertSays(t, w.diff(2, typo).stdout, "fail PersistentVolumeClaim data", "Deployment web uses it")
 	w.apply(typo)
 	w.awaitStalled("app", v1.ReasonInUse, "PersistentVolumeClaim data", "Deployment web")
 	w.awaitPruning("app", "data", v1.ReasonInUse)
 
-	undone := bundleManifest("app", "", claim("data", class), web)
+	undone := bundleManifest("app", discard, claim("data", class), web)
 	assertSays(t, w.diff(1, undone).stdout, "prune PersistentVolumeClaim dtaa", "DATA LOSS")
 	w.apply(undone)
 	w.awaitReady("app")
 	w.awaitGone("PersistentVolumeClaim/dtaa")
-	assert.Equal(t, uid, w.uid("PersistentVolumeClaim/data"))
+	assert.Equal(t, uid, w.uid(dataClaim))
 	assert.Equal(t, []string{"dtaa"}, w.deletions())
+}
+
+// cronJob is a resource, and a CronJob of the same name that never starts a Job.
+func cronJob(name, podFields string) string {
+	return resource(name, fmt.Sprintf(`{apiVersion: batch/v1, kind: CronJob, metadata: {name: %s},
+		spec: {schedule: "@yearly", suspend: true, jobTemplate: {spec: {template: {spec: {restartPolicy: Never, %s, %s}}}}}}`, name, podFields, podSpec))
+}
+
+func TestAClaimThatSaysDeleteStaysForAnotherBundle(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundleWith("app", discard, claim("data", w.lateClass()))
+	reference := outside("v1", "PersistentVolumeClaim", "data")
+	w.bundle("backup", reference, cronJob("backup", mountingClaim("data")))
+	w.awaitReady("app")
+	w.awaitReady("backup")
+
+	w.dropResources("app")
+	w.awaitPruning("app", "data", v1.ReasonInUse, "CronJob backup")
+	w.bundle("backup", reference)
+	w.awaitPruning("app", "data", v1.ReasonInUse, "Bundle "+w.ns+"/backup refers to it")
+	w.removeBundle("backup")
+	w.awaitGone(dataClaim)
+}
+
+func TestACustomObjectStaysWhileItsSecretIsInUse(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.define("Widget", annotated(v1.AnnotationHoldsData, "false"))
+	web := workload("Deployment", "web")
+	user := withContainer(web, "envFrom: [{secretRef: {name: api}}]")
+	w.bundle("app", widget("source"), user)
+	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: api, ` + w.ownedBy("Widget/source") + `}}`)
+	w.awaitReady("app")
+
+	w.bundle("app", user)
+	w.awaitStalled("app", v1.ReasonInUse, "Widget source", "uses its Secret api")
+	w.bundle("app", web)
+	w.awaitGone("Widget/source")
+}
+
+func TestAConfigMapStaysForAJobThatIsBetweenRetries(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.bundle("app", configMap("old"), cronJob("report", mounting("old")))
+	w.awaitReady("app")
+	// A Job has no pod while it backs off, and neither has this one.
+	w.apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: run, ` + w.ownedBy("CronJob/report") + `},
+		spec: {parallelism: 0, completions: 1, template: {spec: {restartPolicy: Never, ` + mounting("old") + `, ` + podSpec + `}}}}`)
+	w.bundle("app", configMap("new"), cronJob("report", mounting("new")))
+	w.awaitPruning("app", "old", v1.ReasonInUse, "Job run")
+	w.remove("Job/run")
+	w.awaitGone("ConfigMap/old")
+}
+
+func TestACompletedPodThatHoldsUpAClaimIsNamed(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	w.storage(1, false)
+	w.bundleWith("app", discard, claim("data", "$NS"))
+	w.awaitReady("app")
+	w.podWith("done", mountingClaim("data"), fate(testcluster.PodFail))
+	w.awaitField("Pod/done", ".status.phase", "Failed")
+	w.dropResources("app")
+	w.awaitUnready("app", v1.ReasonPruning, "Pod done uses it; delete that pod")
+	w.remove("Pod/done")
+	w.awaitGone(dataClaim)
 }
 
 func (w *world) podWith(name, fields string, labels ...string) {
@@ -125,7 +192,7 @@ func TestAPodInAnotherNamespaceKeepsAnObjectButIsNotNamed(t *testing.T) {
 	w.awaitReady("app")
 	there.podWith("private", mounting("mounted"))
 	w.dropResources("app")
-	assert.NotContains(t, inline(w.awaitPruning("app", "mounted", v1.ReasonInUse, "a pod in namespace "+there.ns)), "private")
+	assert.NotContains(t, inline(w.awaitPruning("app", "mounted", v1.ReasonInUse, "a Pod in namespace "+there.ns)), "private")
 }
 
 func TestDroppingAServiceAccountRollsThePodsAndThenPrunesIt(t *testing.T) {

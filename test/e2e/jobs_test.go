@@ -129,3 +129,21 @@ func TestASuspendedJobSaysSoIsReplacedAndBlocksNoPruning(t *testing.T) {
 	w.bundle("app", having(released(parked, "2"), `readyWhen: "true"`))
 	w.awaitReady("app")
 }
+
+func TestAJobWithATTLThatFinishesWhileTheControllerIsDownDoesNotRunAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.start()
+	w.bundle("app", strings.Replace(job("migrate", fate(testcluster.PodRunning)), "backoffLimit: 0", "backoffLimit: 0, ttlSecondsAfterFinished: 0", 1))
+	w.awaitRun("migrate")
+	c.kill()
+	w.finishRun("migrate")
+	w.awaitField("Job/migrate", `.status.conditions[?(@.type=="Complete")].status`, "True")
+	assert.Empty(t, w.field("Job/migrate", ".spec.ttlSecondsAfterFinished"))
+
+	w.start()
+	w.awaitGone("Job/migrate")
+	w.settle()
+	w.awaitReady("app")
+	assert.Equal(t, 1, w.runs())
+}

@@ -153,3 +153,25 @@ func TestDeletionEndsThoughAnotherNamespaceHasTakenTheAccountsRightsAlong(t *tes
 	e.removeBundle("app")
 	assert.False(t, e.exists(e.global))
 }
+
+func TestAnEventElsewhereNamesWhatStaysWhenTheNamespaceTakesTheAccountFirst(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.start()
+	deployer := w.account("deployer")
+	w.bind("ClusterRoleBinding", w.ns+"-admin", "ClusterRole", "cluster-admin", deployer)
+	w.awaitAccess(deployer, "patch", w.kinds["ClusterRoleBinding"].GroupResource(), true)
+	w.bundleWith("app", asDeployer, resource("binding", `{`+rbac+`, kind: ClusterRoleBinding, metadata: {name: $NS-app},
+		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: app, namespace: $NS}]}`))
+	w.awaitReady("app")
+	c.stop()
+	w.remove("Namespace/" + w.ns)
+	w.awaitGone("ServiceAccount/deployer")
+	w.start()
+	w.awaitGone("Namespace/" + w.ns)
+	w.eventually(func(c *assert.CollectT) {
+		events, err := w.client.CoreV1().Events(metav1.NamespaceDefault).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.ns + "-app"})
+		require.NoError(c, err)
+		assertSays(c, inline(events), "Bundle "+w.ns+"/app is deleted, and ClusterRoleBinding "+w.ns+"-app stays")
+	})
+}

@@ -93,3 +93,20 @@ func TestOnlyTheUsersOfAChangedKeyRoll(t *testing.T) {
 		assert.Equal(t, rollouts, w.field("Deployment/"+name, rolloutsPath), name)
 	}
 }
+
+func TestTheDigestOfASecretCannotBeComputedFromItsValue(t *testing.T) {
+	t.Parallel()
+	var digests []string
+	for range 2 {
+		w := running(t)
+		w.bundle("app", resource("login", `{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: guessed}}`),
+			withContainer(workload("Deployment", "web"), "envFrom: [{secretRef: {name: login}}]"))
+		salt := w.awaitReady("app").Salt
+		viewer := w.as("view")
+		viewer.assertCannotRead("Bundle/app")
+		assert.NotContains(t, inline(viewer.get("Deployment/web")), salt)
+		digests = append(digests, viewer.field("Deployment/web", `.spec.template.metadata.annotations.sheaf\.dev/config-digest`))
+	}
+	assert.Contains(t, digests[0], "Secret/login")
+	assert.NotEqual(t, digests[0], digests[1])
+}

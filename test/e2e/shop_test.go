@@ -32,6 +32,7 @@ func TestTheShopGoesFromFirstInstallToDeletion(t *testing.T) {
 	s.manifest = s.readFile(repoRoot, "examples/shop/bundle.yaml")
 	s.installKinds(s.readFile(repoRoot, "examples/shop/crd.yaml"))
 	s.installKinds(s.routeDefinition())
+	s.apply(s.readFile(repoRoot, "examples/shop/volume.yaml"))
 
 	for _, stage := range []struct {
 		name string
@@ -44,7 +45,9 @@ func TestTheShopGoesFromFirstInstallToDeletion(t *testing.T) {
 		{"the autoscaler's count stands through a release", s.autoscaling},
 		{"a bad image is rolled back", s.rollback},
 		{"a degraded database does not block a hotfix", s.hotfix},
-		{"deletion keeps the database", s.deletion},
+		{"deletion keeps the data", s.deletion},
+		{"a reinstall takes the data back", s.reinstall},
+		{"with deletionPolicy Delete, nothing is left", s.throwAway},
 	} {
 		t.Log(stage.name)
 		if stage.run(); t.Failed() {
@@ -69,7 +72,7 @@ func (s *shop) firstInstall() {
 	s.reportRoute(metav1.ConditionFalse, gatewayv1.RouteReasonNotAllowedByListeners)
 	s.awaitProgressing("shop", "route", "NotAllowedByListeners")
 	s.reportRoute(metav1.ConditionTrue, gatewayv1.RouteReasonAccepted)
-	assert.Equal(s.t, "9/9", s.awaitReady("shop").Ready)
+	assert.Equal(s.t, "11/11", s.awaitReady("shop").Ready)
 	s.assertRollouts(1)
 }
 
@@ -148,13 +151,42 @@ func (s *shop) hotfix() {
 
 func (s *shop) deletion() {
 	s.removeBundle("shop")
-	s.assertLetGo("Postgres/shop")
+	for _, id := range shopData {
+		s.assertLeft(id)
+	}
 	s.assertLetGo("Secret/shop-db")
 	for _, kind := range []string{"ConfigMap", "Deployment", "HorizontalPodAutoscaler", "Service", "Certificate", "HTTPRoute"} {
 		assert.False(s.t, s.exists(kind+"/shop"), kind)
 	}
 	assert.False(s.t, s.exists("Job/migrate"))
 	assert.NotContains(s.t, s.requests().on("secrets").writes().names(), "shop-db")
+}
+
+var shopData = []string{"Postgres/shop", "PersistentVolumeClaim/shop-uploads", "Secret/shop-admin"}
+
+func (s *shop) reinstall() {
+	const password = ".data.ADMIN_PASSWORD"
+	before, uids := s.field("Secret/shop-admin", password), s.uids("pvc,postgres")
+	require.NotEmpty(s.t, before)
+	s.report("Postgres/shop", `{phase: Running}`)
+	s.apply(s.manifest)
+	s.reportReady("Certificate/shop", metav1.ConditionTrue)
+	s.reportRoute(metav1.ConditionTrue, gatewayv1.RouteReasonAccepted)
+	s.awaitReady("shop")
+	assert.Equal(s.t, before, s.field("Secret/shop-admin", password))
+	assert.Equal(s.t, uids, s.uids("pvc,postgres"))
+	for _, id := range shopData {
+		assert.NotContains(s.t, s.get(id).GetLabels(), v1.LabelRetained, id)
+	}
+}
+
+func (s *shop) throwAway() {
+	s.edit("maxPrune: 3", "maxPrune: 3\n  deletionPolicy: Delete")
+	records := s.awaitReady("shop").Resources
+	s.removeBundle("shop")
+	for _, r := range records {
+		assert.Equal(s.t, r.External, s.exists(r.Kind+"/"+r.ObjectName), r.Name)
+	}
 }
 
 const rolloutsPath = `.metadata.annotations.deployment\.kubernetes\.io/revision`

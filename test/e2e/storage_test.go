@@ -57,9 +57,9 @@ func TestAClaimThatHasGrownKeepsItsSizeAndItsClassCannotChange(t *testing.T) {
 	assert.Equal(t, "2Gi", w.field("PersistentVolumeClaim/data", claimSize))
 
 	w.bundle("app", claim("data", "faster"))
-	advice := w.awaitStalled("app", v1.ReasonInvalid, "deletionPolicy: Retain", "declare a second").ready().Message
+	advice := w.awaitStalled("app", v1.ReasonInvalid, "declare a second").ready().Message
 	assert.NotRegexp(t, "Recreate|rename", advice)
-	w.bundle("app", having(claim("data", "$NS"), retain), claim("second", "$NS"))
+	w.bundle("app", claim("data", "$NS"), claim("second", "$NS"))
 	w.awaitReady("app")
 	w.bundle("app", claim("second", "$NS"))
 	w.awaitReady("app")

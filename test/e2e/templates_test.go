@@ -26,6 +26,8 @@ func TestTemplates(t *testing.T) {
 		"a kind has one template":                                     guardsTheKind,
 		"deletion ends, in order":                                     deletesInOrder,
 		"a harmful revision is rejected":                              rejectsHarm,
+		"a revision that takes data is rejected":                      rejectsLosses,
+		"what an instance leaves returns only to it":                  returnsDataToItsInstance,
 		"a free name rejects a new revision, and not a stored one":    rejectsFreeNames,
 		"a revert or a pin runs no Job and deletes no claim":          revertsSafely,
 		"an instance rolls back":                                      rollsInstancesBack,

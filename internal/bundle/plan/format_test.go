@@ -54,9 +54,9 @@ sheaf.dev/revision: "2001-09-09T01:47:40Z"`, live(1).GetAnnotations())
 	require.NoError(t, err)
 	assertYAML(t, `
 annotations:
-  sheaf.dev/config-digest: '{"ConfigMap/settings":"ac8665c1cfef456fe015","Secret/token":"e6911e29d2eba3343ceb"}'
+  sheaf.dev/config-digest: '{"ConfigMap/settings":"ac8665c1cfef456fe015","Secret/token":"67b6c3.7dc45e3279f696e441c6"}'
 labels: {app: web, app.kubernetes.io/managed-by: sheaf, sheaf.dev/bundle: shop, team: payments, tier: web}`, template)
-	assert.Equal(t, "ae449fc22f16c62d54d7", live(2).GetAnnotations()[v1.AnnotationDigest])
+	assert.Equal(t, "a6f7d1eb4584b354eed4", live(2).GetAnnotations()[v1.AnnotationDigest])
 	assert.Equal(t, "52a47048b0f608f2767e", s.status.Resources[3].Job.Run)
 
 	workload := live(2)
@@ -67,6 +67,28 @@ labels: {app: web, app.kubernetes.io/managed-by: sheaf, sheaf.dev/bundle: shop, 
 	assert.JSONEq(t, `{"budget": "web-pdb", "kind": "Deployment", "name": "web", "uid": "w", "created": "2001-09-09T01:47:40Z",
 		"podLabels": {"app": "web", "app.kubernetes.io/managed-by": "sheaf", "sheaf.dev/bundle": "shop", "team": "payments", "tier": "web"}}`,
 		step.Write.Object.GetAnnotations()[v1.AnnotationBudgetFor])
+}
+
+func TestAnUnsaltedDigestStaysUntilTheSecretChanges(t *testing.T) {
+	const unsalted = `{"ConfigMap/settings":"ac8665c1cfef456fe015","Secret/token":"e6911e29d2eba3343ceb"}`
+	spec := strings.ReplaceAll(storedSpec, "\n", "\n  ")
+	s := newServer(t, compile(t, spec).Bundle, "")
+	s.pass()
+	web := home.Key(s.status.Resources[2])
+	digests := func() string {
+		text, _, _ := unstructured.NestedString(s.objects[web].Object, configDigestPath...)
+		return text
+	}
+	require.NoError(t, unstructured.SetNestedField(s.objects[web].Object, unsalted, configDigestPath...))
+	for range 2 {
+		s.pass()
+		assert.JSONEq(t, unsalted, digests())
+		assert.Equal(t, "ae449fc22f16c62d54d7", s.objects[web].GetAnnotations()[v1.AnnotationDigest])
+	}
+
+	s.bundle = compile(t, strings.Replace(spec, "key: value", "key: rotated", 1)).Bundle
+	s.pass()
+	assert.Contains(t, digests(), `"Secret/token":"67b6c3.`)
 }
 
 func TestTheStoredDigestOfManagedFieldsStaysTheSame(t *testing.T) {

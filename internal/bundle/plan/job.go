@@ -41,6 +41,12 @@ func (r *Resource) withholdTTL(f Facts, wanted *unstructured.Unstructured, run s
 	}
 }
 
+// mayExpireUnseen reports whether a TTL can remove the record's Job before its outcome is known. A
+// record of format revision 2 says nothing about the TTL, and its Job has that of the manifest.
+func (r *Resource) mayExpireUnseen(job v1.JobRun) bool {
+	return job.Expires || r.isJob() && job.Run != "" && job.Outcome == "" && !job.TTLWithheld && ttlPath.Get(r.template) != nil
+}
+
 // patchTTL returns the write that gives a CreateOnly Job the TTL that was withheld at its creation, or nil.
 func (r *Resource) patchTTL(f Facts, wanted *unstructured.Unstructured) *Write {
 	ttl := ttlPath.Get(wanted.Object)
@@ -108,7 +114,7 @@ func (r *Resource) noteRun(o *Outcome, run string, v verdict.Verdict) {
 	}
 	switch {
 	case v.State != v1.StateReady && v.State != v1.StateError:
-		job.Expires = r.isJob() && expires
+		job.Expires, job.TTLWithheld = r.isJob() && expires, r.isJob() && !expires && ttlPath.Get(r.template) != nil
 	case !r.isJob() || expires || ttlPath.Get(r.template) != nil:
 		job.Outcome = v.State
 	}

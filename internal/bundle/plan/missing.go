@@ -68,7 +68,7 @@ func (r *Resource) missingRun(f Facts, run string) (v verdict.Verdict) {
 	case !r.runs() || f.Live != nil || same && f.Record.Job.Outcome != "":
 	case r.plan.restoring() && (same || f.Record.UID == ""):
 		return verdict.Error(v1.ReasonRunUnknown, "the Bundle comes from a backup, which does not show whether %s %s has run; remove its resource", r.Kind.Kind, r.ObjectName)
-	case same && f.Record.Job.Expires:
+	case same && r.mayExpireUnseen(f.Record.Job):
 		return verdict.Error(v1.ReasonRunUnknown, "Job %s was removed before Sheaf saw its result, and may have run; remove its resource", r.ObjectName)
 	}
 	return v

@@ -53,7 +53,7 @@ func (n note) String() string {
 func (p *packer) noteNeeds(o *object, optedIn sets.Set[schema.GroupKind]) {
 	custom := !kube.BuiltinGroup(o.kind.Group) && o.kind != v1.BundleKind.GroupKind()
 	if p.ServiceAccount == "" && o.beyondEdit() != "" {
-		p.note(o, "needs spec.serviceAccountName, naming an account that may manage it; --service-account prints one")
+		p.note(o, "needs spec.serviceAccountName, naming an account that may manage it; --service-account prints one, together with --bundle-namespace")
 	}
 	if custom && !optedIn.Has(o.kind) {
 		choice := "--watch-only"

@@ -19,7 +19,7 @@ var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
 		"fe7d77cfcc71c783",
-		"5951e6f0510d1484",
+		"5fa321f9cc3a1878",
 	},
 	"BundleTemplate": {
 		"c009b39c3601ddef",

@@ -12,12 +12,13 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Inventories returns the records of a stored Bundle, or none. They know what only the cluster
+// Inventories returns a stored Bundle, or an empty one. Its records know what only the cluster
 // shows: the annotations of a custom kind, and the claims that an object owns.
-type Inventories func(bundle types.NamespacedName) []v1.ResourceStatus
+type Inventories func(bundle types.NamespacedName) *v1.Bundle
 
 // object is an object of a spec, or of a Bundle that the spec nests.
 type object struct {
@@ -52,11 +53,25 @@ func taken(before, after []object) []object {
 
 // record returns the object's record as its Bundle has stored it or, if it has not, as it would.
 func (stored Inventories) record(o object) v1.ResourceStatus {
-	id, records := inventory.Identity{Namespace: o.bundle.Namespace}, stored(o.bundle)
+	id, records := inventory.Identity{Namespace: o.bundle.Namespace}, stored(o.bundle).Status.Resources
 	if at := slices.IndexFunc(records, func(r v1.ResourceStatus) bool { return !r.External && id.Key(r) == o.key }); at >= 0 {
 		return records[at]
 	}
 	return o.Record()
+}
+
+// keepsData reports whether a record's object holds data, or is an instance that would leave data behind.
+func (stored Inventories) keepsData(r v1.ResourceStatus, namespace string, depth int) bool {
+	const deepest = 10
+	kind := inventory.KindOf(r).GroupKind()
+	if r.HoldsData || r.External || kube.BuiltinGroup(kind.Group) || depth > deepest {
+		return r.HoldsData
+	}
+	child := stored(types.NamespacedName{Namespace: cmp.Or(r.Namespace, namespace), Name: r.ObjectName})
+	return child.Annotations[v1.AnnotationInstance] == expand.Identity(kind, r.ObjectName) && child.Spec.DeletionPolicy == "" &&
+		slices.ContainsFunc(child.Status.Resources, func(inner v1.ResourceStatus) bool {
+			return inner.DeletionPolicy != v1.DeletionDelete && stored.keepsData(inner, child.Namespace, depth+1)
+		})
 }
 
 // checkData returns an error if a spec takes data that an earlier one gave with no policy. The instance would then start on an empty object.
@@ -64,7 +79,7 @@ func (stored Inventories) checkData(in Instance, given, next v1.BundleSpec) erro
 	const advice = "if that is intended, first roll out a revision that gives resource %q a deletionPolicy"
 	before, after := objectsOf(in.Key(), given, ""), objectsOf(in.Key(), next, "")
 	for _, o := range taken(before, after) {
-		if !o.hasPolicy && stored.record(o).HoldsData {
+		if !o.hasPolicy && stored.keepsData(stored.record(o), o.bundle.Namespace, 0) {
 			return fmt.Errorf("it would lose %s %s, which holds data; "+advice, o.Kind.Kind, o.ObjectName, o.Name)
 		}
 	}

@@ -90,13 +90,13 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 }
 
 func (p *templatePass) inventories(ctx context.Context) rollout.Inventories {
-	return func(name types.NamespacedName) []v1.ResourceStatus {
+	return func(name types.NamespacedName) *v1.Bundle {
 		var b v1.Bundle
 		// The rehearsal then goes by the spec alone.
 		if p.cached.Get(ctx, name, &b) != nil || compact.Expand(&b) != nil {
-			return nil
+			return &v1.Bundle{}
 		}
-		return b.Status.Resources
+		return &b
 	}
 }
 

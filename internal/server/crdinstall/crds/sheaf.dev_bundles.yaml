@@ -811,6 +811,10 @@ spec:
                         run:
                           description: Run is a digest of the pod template that ran.
                           type: string
+                        ttlWithheld:
+                          description: TTLWithheld says that the Job runs without
+                            the TTL of its manifest.
+                          type: boolean
                       type: object
                     kind:
                       description: Kind is the object's kind.
@@ -1027,6 +1031,10 @@ spec:
                         run:
                           description: Run is a digest of the pod template that ran.
                           type: string
+                        ttlWithheld:
+                          description: TTLWithheld says that the Job runs without
+                            the TTL of its manifest.
+                          type: boolean
                       type: object
                     kind:
                       description: Kind is the object's kind.

@@ -266,6 +266,10 @@ type JobRun struct {
 	// +optional
 	Expires bool `json:"expires,omitempty"`
 
+	// TTLWithheld says that the Job runs without the TTL of its manifest.
+	// +optional
+	TTLWithheld bool `json:"ttlWithheld,omitempty"`
+
 	// Retry is the value of the Bundle's sheaf.dev/retry annotation during the run.
 	// +optional
 	Retry string `json:"retry,omitempty"`
