@@ -69,10 +69,10 @@ func TestAFileThatIsCutShortIsHeldToTheMaxPruneThatItHasLost(t *testing.T) {
 func TestDeletingABundleLeavesAnAdoptedClaimUnderAForeignPod(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	class := w.lateClass()
-	w.ownedClaim("data", class)
+	w.storage(1, false)
+	w.ownedClaim("data", "$NS")
 	w.podWith("foreign", mountingClaim("data"))
-	w.bundle("app", having(claim("data", class), adopt))
+	w.bundle("app", having(claim("data", "$NS"), adopt))
 	w.awaitReady("app")
 	w.removeBundle("app")
 	w.assertLeft(dataClaim)

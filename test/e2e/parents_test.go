@@ -38,7 +38,7 @@ func TestANamespaceThatLeavesItsBundleStaysWithItsGuardsAndAForeignStatefulSet(t
 
 	w.bundleWith("app", discarding, namespaceOf(there.ns))
 	w.awaitReady("app")
-	assertSays(t, w.diff(1, smaller, "-o", "json").stdout, `"losesData": true`)
+	assertSays(t, w.diff(1, bundleManifest("app", discarding, configMap("other")), "-o", "json").stdout, `"losesData": true`)
 }
 
 func TestANamespaceOrCRDIsNeverDeletedWithAnObjectThatIsToStay(t *testing.T) {
@@ -49,9 +49,11 @@ func TestANamespaceOrCRDIsNeverDeletedWithAnObjectThatIsToStay(t *testing.T) {
 			w.removeBundle("app")
 		},
 		"the object is still declared, and they are not": func(w *world, _ []string, db string) {
-			assertSays(w.t, w.diff(1, bundleManifest("app", discarding, db)).stdout, "2 to release", "1 to prune", "everything in it is deleted with it")
+			assertSays(w.t, w.diff(1, bundleManifest("app", discarding, db)).stdout, "it is kept, because it holds Widget db", "everything in it is deleted with it")
 			w.bundleWith("app", discarding, db)
-			assert.Empty(w.t, w.awaitReady("app").Pruning)
+			w.awaitGone("Namespace/" + w.ns + "-empty")
+			w.awaitPruning("app", "widgets."+w.group, v1.ReasonInUse, "Widget db")
+			w.awaitReady("app")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

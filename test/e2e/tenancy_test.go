@@ -230,7 +230,7 @@ func TestOneBundleInstallsACRDAndThenUsesIt(t *testing.T) {
 		resources = append(resources, resource(name+"-crd", inline(c)),
 			resource(name, `{apiVersion: $GROUP/v1, kind: `+c.Spec.Names.Kind+`, metadata: {name: a}}`, name+"-crd"))
 	}
-	w.bundleWith("app", asDeployer, resources...)
+	w.bundleWith("app", discarding, resources...)
 	w.awaitReady("app")
 	assert.NotNil(t, metav1.GetControllerOf(w.get("Widget/a")))
 	assert.Empty(t, w.get("Gadget/a").GetOwnerReferences())
@@ -243,7 +243,7 @@ func TestOneBundleInstallsACRDAndThenUsesIt(t *testing.T) {
 	}
 }
 
-func TestAFailedWatchNamesTheMissingRuleAndLeavesTheControllerReady(t *testing.T) {
+func TestAFailedWatchNamesTheMissingRoleAndLeavesTheControllerReady(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.denyCustomKinds()
@@ -251,7 +251,7 @@ func TestAFailedWatchNamesTheMissingRuleAndLeavesTheControllerReady(t *testing.T
 	c := w.start()
 	w.bundle("app", widget("db"))
 	rule := fmt.Sprintf(`{apiGroups: [%q], resources: ["widgets"], verbs: %s}`, w.group, manageVerbs)
-	w.awaitUnready("app", v1.ReasonWatchFailed, v1.LabelAggregate+"=true", rule)
+	w.awaitUnready("app", v1.ReasonWatchFailed, v1.LabelAggregate+"=true", "sheaf enable widgets."+w.group)
 	assert.Equal(t, "ok", c.fetch(t, c.probeAddress, "/readyz"))
 
 	w.apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole,
