@@ -21,6 +21,9 @@ var developerPages = []string{"architecture.md", "development.md", "fault-testin
 // word matches a field, a value, a metric, a command, or a flag with its dashes.
 var word = regexp.MustCompile(`[\w-]+`)
 
+// coincidences end the names that no docs have shown, although each of their words is there.
+var coincidences = []string{".generated.retry"}
+
 // manual is the set of words in a version's user docs.
 type manual sets.Set[string]
 
@@ -43,7 +46,8 @@ func (v version) manual(t *testing.T) manual {
 // may be anywhere, which errs towards keeping a name. A remark in parentheses after the name does not count.
 func (m manual) shows(name string) bool {
 	name, _, _ = strings.Cut(name, " (")
-	return sets.Set[string](m).HasAll(word.FindAllString(name, -1)...)
+	return sets.Set[string](m).HasAll(word.FindAllString(name, -1)...) &&
+		!slices.ContainsFunc(coincidences, func(end string) bool { return strings.HasSuffix(name, end) })
 }
 
 // assertNoneGone fails for each released name that the docs show and that is not current.

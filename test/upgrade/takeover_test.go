@@ -48,6 +48,9 @@ func (o takeover) check(t *testing.T, c *cluster, released version, stories []st
 				expected[k] = withoutOwner(stored)
 				assertOnlyReleased(t, stored, o.after[k], slices.Contains(s.dropped, data))
 				writes = withoutRelease(t, writes, stored)
+				if bundle := w.stored(bundleKind, app); field(bundle, "spec.suspend") == "true" {
+					expected[keyOf(bundle)] = withSuspendedRecord(bundle, data.name)
+				}
 			}
 		}
 		if len(s.dropped) > 0 {
@@ -65,6 +68,17 @@ func withoutOwner(obj *unstructured.Unstructured) *unstructured.Unstructured {
 	obj = obj.DeepCopy()
 	obj.SetOwnerReferences(nil)
 	return obj
+}
+
+// withSuspendedRecord returns a suspended Bundle whose object is released, and still waits for its new digest.
+func withSuspendedRecord(bundle *unstructured.Unstructured, name string) *unstructured.Unstructured {
+	bundle = bundle.DeepCopy()
+	for _, item := range bundle.Object["status"].(map[string]any)["resources"].([]any) {
+		if record := item.(map[string]any); record["name"] == name {
+			record["state"], record["reason"] = string(v1.StateBlocked), string(v1.ReasonSuspended)
+		}
+	}
+	return bundle
 }
 
 // withoutRecords returns a Bundle whose status no longer has the objects in its inventory.
