@@ -143,7 +143,7 @@ func (l liveCluster) confirmBundle(ctx context.Context) error {
 	}
 	changed := func(key string) bool { return b.GetAnnotations()[key] != l.bundle.Annotations[key] }
 	if b.GetUID() != l.bundle.UID || b.GetGeneration() != l.bundle.Generation || b.GetDeletionTimestamp() != nil ||
-		slices.ContainsFunc([]string{v1.AnnotationRollback, v1.AnnotationRetry, v1.AnnotationIsRollback}, changed) ||
+		slices.ContainsFunc([]string{v1.AnnotationRollback, v1.AnnotationRetry, v1.AnnotationIsRollback, v1.AnnotationDeletionPolicy}, changed) ||
 		history.Refresh(l.bundle, stored.Status).RolledBackTo != l.release.rolledBackTo {
 		return errors.New("the Bundle has just changed")
 	}

@@ -210,7 +210,7 @@ func (p *pass) conclude(ctx context.Context, next v1.BundleStatus, causes ...ver
 // stall reports why nothing is applied. What is retained is released all the same.
 func (p *pass) stall(ctx context.Context, why verdict.Verdict) error {
 	p.watched.subscribe(p.currentStatus())
-	p.ReleaseRetained(ctx)
+	p.Safeguard(ctx)
 	if len(p.Causes) > 0 {
 		why.Message += "; and " + p.Causes[0].Message
 	}

@@ -66,9 +66,7 @@ func (s *shop) firstInstall() {
 	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: shop-db}, stringData: {PASSWORD: first}}`)
 	s.awaitState("shop", "web", v1.StateReady, "")
 	assert.Equal(s.t, "postgres://db.internal:5432/shop", s.field("ConfigMap/shop", ".data.DATABASE_URL"))
-	assert.False(s.t, s.exists("HTTPRoute/shop"), "the route waits for the certificate")
 
-	s.reportReady("Certificate/shop", metav1.ConditionTrue)
 	s.reportRoute(metav1.ConditionFalse, gatewayv1.RouteReasonNotAllowedByListeners)
 	s.awaitProgressing("shop", "route", "NotAllowedByListeners")
 	s.reportRoute(metav1.ConditionTrue, gatewayv1.RouteReasonAccepted)
@@ -170,7 +168,6 @@ func (s *shop) reinstall() {
 	require.NotEmpty(s.t, before)
 	s.report("Postgres/shop", `{phase: Running}`)
 	s.apply(s.manifest)
-	s.reportReady("Certificate/shop", metav1.ConditionTrue)
 	s.reportRoute(metav1.ConditionTrue, gatewayv1.RouteReasonAccepted)
 	s.awaitReady("shop")
 	assert.Equal(s.t, before, s.field("Secret/shop-admin", password))

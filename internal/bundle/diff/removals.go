@@ -62,22 +62,25 @@ func (d *dryRun) describeLosses(ctx context.Context, x *execute.Executor) {
 		case class == data.Child:
 			c.note("its objects are deleted or kept by their own policies")
 		}
-		if class == data.Data || c.before != nil && plan.DeletesClaims(c.before) || class == data.Child && d.childLosesData(ctx, client.ObjectKey{Namespace: t.Key.Namespace, Name: t.Key.Name}, x.Kinds.Identity, 0) {
+		if class == data.Data || c.before != nil && plan.DeletesClaims(c.before) || class == data.Child && d.childLosesData(ctx, d.plan.Bundle, e.ResourceStatus, x.Kinds.Identity, 0) {
 			c.LosesData = true
 			c.note("DATA LOSS: data is deleted with it, as the spec has asked; to keep it, set deletionPolicy: Retain first")
 		}
 	}
 }
 
-// childLosesData reports whether deleting a nested Bundle, or the instance of that name, would delete data.
-func (d *dryRun) childLosesData(ctx context.Context, name client.ObjectKey, id inventory.Identity, depth int) bool {
+// childLosesData reports whether deleting a parent's nested Bundle, or its instance, would delete data.
+func (d *dryRun) childLosesData(ctx context.Context, parent *v1.Bundle, record v1.ResourceStatus, id inventory.Identity, depth int) bool {
 	const deepest = 10
 	var child v1.Bundle
-	if depth > deepest || d.reader.Get(ctx, name, &child) != nil {
+	if depth > deepest || d.reader.Get(ctx, client.ObjectKey{Namespace: cmp.Or(record.Namespace, parent.Namespace), Name: record.ObjectName}, &child) != nil {
 		return false
 	}
+	if patch := inventory.WithdrawDelete(parent, record, &child); patch != nil {
+		delete(child.Annotations, v1.AnnotationDeletionPolicy)
+	}
 	return slices.ContainsFunc(slices.Concat(child.Status.Resources, child.Status.Pruning), func(r v1.ResourceStatus) bool {
-		return !r.External && r.DeletionPolicy != v1.DeletionRetain && (r.HoldsData ||
-			id.Class(r) == data.Child && d.childLosesData(ctx, client.ObjectKey{Namespace: cmp.Or(r.Namespace, name.Namespace), Name: r.ObjectName}, id, depth+1))
+		return !r.External && r.DeletionPolicy != v1.DeletionRetain && (r.HoldsData && cmp.Or(r.DeletionPolicy, inventory.DataPolicy(&child)) == v1.DeletionDelete ||
+			id.Class(r) == data.Child && d.childLosesData(ctx, &child, r, id, depth+1))
 	})
 }

@@ -100,8 +100,9 @@ func (x *Executor) notify(t Target, o plan.Outcome, reason v1.Reason, message st
 
 // Reconcile applies the resources and their PodDisruptionBudgets, and then prunes.
 func (x *Executor) Reconcile(ctx context.Context) error {
+	x.withdrawDelete(ctx)
 	if x.Plan.Bundle.Spec.Suspend {
-		x.ReleaseRetained(ctx)
+		x.releaseRetained(ctx)
 	} else if plan.IsRollback(x.Plan.Bundle) {
 		x.cancelRuns(ctx)
 	}
@@ -227,7 +228,7 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 	}
 	switch {
 	case err == nil:
-		return x.Requests.reportConflict(t.Key, o)
+		return x.Requests.reportConflict(t.Key, x.suggestReplacingChild(o))
 	case facts.Live == nil:
 		return r.Refused(facts, o, write, x.suggestReplaces(r, verdictOf(err)))
 	}

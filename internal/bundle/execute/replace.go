@@ -7,9 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -65,4 +69,25 @@ func (x *Executor) suggestReplaces(r *plan.Resource, refusal verdict.Verdict) ve
 		refusal.Message += fmt.Sprintf("; if it cannot exist beside %s %s, which is pruned only afterwards, set replaces: [%s]", best.Kind, best.ObjectName, best.Name)
 	}
 	return refusal
+}
+
+// suggestReplacingChild extends the verdict on a child that finds its objects taken, as after a rename. The
+// old child would wait to be pruned until the new one is Ready, so each would wait for the other.
+func (x *Executor) suggestReplacingChild(o plan.Outcome) plan.Outcome {
+	var child v1.Bundle
+	if o.Record.State != v1.StateError || o.Live == nil || x.Kinds.Class(o.Record) != data.Child ||
+		runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": o.Live.Object["status"]}, &child) != nil ||
+		summary.VerdictOf(child.Status).Reason != v1.ReasonNotOwned {
+		return o
+	}
+	x.replacing.Lock()
+	defer x.replacing.Unlock()
+	for _, e := range x.Inventory.Pruning {
+		if !e.Forgotten && x.Kinds.Class(e.ResourceStatus) == data.Child {
+			advice := fmt.Sprintf("if it takes the place of %s %s, which is pruned only afterwards, set replaces: [%s]. ", e.Kind, e.ObjectName, e.Name)
+			o.Record.Message = verdict.Shorten(advice+o.Record.Message, verdict.MaxMessage)
+			break
+		}
+	}
+	return o
 }

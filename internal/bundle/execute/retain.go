@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube"
@@ -24,9 +25,39 @@ type Leftover struct {
 	Why verdict.Verdict
 }
 
-// ReleaseRetained takes the Bundle's owner reference off each retained object. It is the one write of a Bundle
-// that is suspended or invalid, because the garbage collector would delete those objects with the Bundle.
-func (x *Executor) ReleaseRetained(ctx context.Context) {
+// Safeguard makes the only writes of a Bundle that is suspended or invalid. They keep data from being deleted with the Bundle.
+func (x *Executor) Safeguard(ctx context.Context) {
+	x.withdrawDelete(ctx)
+	x.releaseRetained(ctx)
+}
+
+// withdrawDelete takes from each child a Delete that the Bundle no longer passes. It does not wait for the child's dependencies.
+func (x *Executor) withdrawDelete(ctx context.Context) {
+	b := x.Plan.Bundle
+	for _, e := range slices.Concat(x.Inventory.Resources, x.Inventory.Pruning) {
+		if e.External || e.ObjectName == "" || inventory.PassesDelete(b, e.ResourceStatus) || x.Kinds.Class(e.ResourceStatus) != data.Child {
+			continue
+		}
+		var facts plan.Facts
+		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
+		if x.authorize(ctx, t) != nil || x.Cluster.Observe(ctx, t, &facts) != nil {
+			continue // The entry's own step reports it, and deletes nothing.
+		}
+		err := x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (_ bool, err error) {
+			if live == nil || !inventory.Owns(b, e.ResourceStatus, live) {
+				return false, nil
+			}
+			if patch := inventory.WithdrawDelete(b, e.ResourceStatus, live); patch != nil {
+				err = x.patch(ctx, t, live, patch)
+			}
+			return false, err
+		})
+		x.notSafe(e, "may still delete its data", err)
+	}
+}
+
+// releaseRetained takes the Bundle's owner reference off each retained object.
+func (x *Executor) releaseRetained(ctx context.Context) {
 	for _, e := range slices.Concat(x.Inventory.Resources, x.Inventory.Pruning) {
 		if e.DeletionPolicy != v1.DeletionRetain || e.Released || e.External || e.ObjectName == "" {
 			continue
@@ -36,11 +67,16 @@ func (x *Executor) ReleaseRetained(ctx context.Context) {
 			err = x.release(ctx, inventory.OfPDB(budget.BudgetStatus), func() {})
 			e.Released = e.Released && err == nil
 		}
-		if err != nil && !errors.Is(err, store.ErrUnknown) {
-			why := verdictOf(err)
-			why.Message = e.Kind + " " + e.ObjectName + " is to be retained, but may still carry the Bundle's owner reference: " + why.Message
-			x.Causes = append(x.Causes, why)
-		}
+		x.notSafe(e, "is to be retained, but may still carry the Bundle's owner reference", err)
+	}
+}
+
+// notSafe reports the error, if any, of a write that protects an entry's data.
+func (x *Executor) notSafe(e *inventory.Entry, danger string, err error) {
+	if err != nil && !errors.Is(err, store.ErrUnknown) {
+		why := verdictOf(err)
+		why.Message = e.Kind + " " + e.ObjectName + " " + danger + ": " + why.Message
+		x.Causes = append(x.Causes, why)
 	}
 }
 

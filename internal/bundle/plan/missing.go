@@ -84,7 +84,7 @@ func (r *Resource) holdFor(loss verdict.Verdict, o *Outcome) (held bool) {
 	held = o.Record.Missing == nil || stored.Missing == nil || stored.Reason != loss.Reason || !r.retried(stored.Missing.Retry)
 	o.Record.Missing = &v1.Missing{Retry: r.plan.retry(), Accepted: !held}
 	if held {
-		loss.Message += ", or give the Bundle's " + v1.AnnotationRetry + " annotation a new value to " + map[v1.Reason]string{
+		loss.Message += ", or give the annotation " + v1.AnnotationRetry + " of Bundle " + r.plan.Bundle.Name + " a new value to " + map[v1.Reason]string{
 			v1.ReasonSecretLost: "generate another", v1.ReasonDataLost: "start with an empty one", v1.ReasonRunUnknown: "run it",
 		}[loss.Reason]
 		*o = o.With(loss)

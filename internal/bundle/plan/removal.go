@@ -34,6 +34,8 @@ const (
 	Delete RemovalAction = "delete"
 	// Release sends the Removal's Patch.
 	Release RemovalAction = "release"
+	// Amend sends the Removal's Patch, which must be on the object before anything else is done.
+	Amend RemovalAction = "amend"
 	// Leave drops the entry of an object that is retained. The user must be told.
 	Leave RemovalAction = "leave"
 	// Forget drops the entry, because nothing is left to do for it.
@@ -73,6 +75,8 @@ type RemovalFacts struct {
 	Due bool
 	// Dependent names a resource that must be gone first, if there is one.
 	Dependent string
+	// Read says that the spec has a spec.reference to the object, which is therefore not left behind.
+	Read bool
 	// Declared are the objects that stay. One object can have two kinds, as an Ingress once had.
 	Declared sets.Set[types.UID]
 	// KindMissing says that the kind is not served. That is no proof that its objects are gone.
@@ -106,7 +110,7 @@ type Removal struct {
 	Why    verdict.Verdict
 	// Record is the entry, with what has been learned.
 	Record v1.ResourceStatus
-	// Patch is what a Release sends.
+	// Patch is what a Release or an Amend sends.
 	Patch *kube.MetadataPatch
 	// Needs is the fact that a Wait is waiting for, if there is one.
 	Needs Fact
@@ -130,8 +134,10 @@ func NextRemoval(f RemovalFacts) Removal {
 		return f.wait(why)
 	case f.Record.ObjectName == "", f.Record.External:
 		return f.act(Forget, "the Bundle never owned an object for it")
-	case f.Record.Released && (!f.Unreachable.IsZero() || f.Object != nil && f.Object.Failure.Stalls()):
-		return f.act(Leave, "it could not be labelled")
+	case f.Record.Released && !f.Unreachable.IsZero():
+		return f.act(Leave, "it has no owner reference. It could not be labelled: "+f.Unreachable.Message)
+	case f.Record.Released && f.Object != nil && f.Object.Failure.Stalls():
+		return f.act(Leave, "it has no owner reference. It could not be labelled: "+f.Object.Failure.Message)
 	case f.KindMissing:
 		return f.missingKind()
 	case !f.Unreachable.IsZero():
@@ -238,6 +244,9 @@ func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
 		}
 	}
 	f.Record = settle(f.Bundle, f.Record, f.Class)
+	if patch := inventory.WithdrawDelete(f.Bundle, f.Record, live); patch != nil {
+		return Removal{Action: Amend, Why: verdict.Deleting("its data is no longer to be deleted"), Record: f.Record, Patch: patch}
+	}
 
 	// With --cascade=orphan, the garbage collector may be done before Sheaf sees the deletion.
 	orphaned := deleting && !referenced && f.inBundleNamespace()
@@ -271,10 +280,12 @@ func (f RemovalFacts) leave(live *unstructured.Unstructured, why string) Removal
 	release := f.act(Release, "it is retained")
 	spared, inRollback := f.spare(live)
 	switch {
-	case inRollback && referenced:
+	case (inRollback || f.Read) && referenced:
 		release.Patch = inventory.Release(f.Bundle, live)
 	case inRollback:
 		return spared
+	case f.Read:
+		return f.act(Forget, "the Bundle now only reads it")
 	case !referenced && (inventory.BundleUID(live) != string(f.Bundle.UID) || live.GetDeletionTimestamp() != nil):
 		return f.act(Forget, "it has been ejected or deleted")
 	case referenced || !inventory.IsLeft(live) && !f.Marked:

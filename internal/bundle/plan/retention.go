@@ -17,7 +17,7 @@ import (
 // It is the one place where the default is decided, also for a status that was stored when the default was to delete.
 func settle(b *v1.Bundle, r v1.ResourceStatus, class data.Class) v1.ResourceStatus {
 	r.HoldsData = class == data.Data && !r.External
-	if r.DeletionPolicy == "" && (r.MarkedToKeep || r.HoldsData && b.Spec.DeletionPolicy != v1.DeletionDelete) {
+	if r.DeletionPolicy == "" && (r.MarkedToKeep || r.HoldsData && inventory.DataPolicy(b) != v1.DeletionDelete) {
 		r.DeletionPolicy = v1.DeletionRetain
 	}
 	return r
@@ -105,16 +105,10 @@ func keepGuards(id inventory.Identity, leaving []v1.ResourceStatus, left ...v1.R
 	}
 }
 
-// passDeletionPolicy makes the Bundle's spec.deletionPolicy Delete the default of a child that is deleted with it.
+// passDeletionPolicy makes the Bundle's Delete the default of a child that is deleted with it. It goes into an
+// annotation and not into the child's spec, so that it can be withdrawn from a child that cannot be rendered.
 func (r *Resource) passDeletionPolicy(wanted *unstructured.Unstructured) {
-	own, _, _ := unstructured.NestedString(wanted.Object, "spec", "deletionPolicy")
-	switch {
-	case r.retained() || r.plan.Bundle.Spec.DeletionPolicy != v1.DeletionDelete:
-	case r.Kind.GroupKind() != v1.BundleKind.GroupKind():
-		if wanted.GetAnnotations()[v1.AnnotationDeletionPolicy] == "" {
-			annotate(wanted, v1.AnnotationDeletionPolicy, string(v1.DeletionDelete))
-		}
-	case own == "":
-		_ = unstructured.SetNestedField(wanted.Object, string(v1.DeletionDelete), "spec", "deletionPolicy") // The server names a spec that is no map.
+	if inventory.PassesDelete(r.plan.Bundle, r.retention()) {
+		annotate(wanted, v1.AnnotationDeletionPolicy, string(v1.DeletionDelete))
 	}
 }

@@ -26,14 +26,14 @@ type Instance struct {
 	Namespace, Name     string
 	Labels, Annotations map[string]string
 	Inputs              map[string]any
-	// DeletesData says that the Bundle which declares the instance has spec.deletionPolicy Delete.
-	DeletesData bool
+	// DataPolicy is the one that the instance's parent has passed to it, if any.
+	DataPolicy v1.DeletionPolicy
 }
 
 // InstanceOf reads an object. Sheaf's own labels and annotations, and kubectl's copy of the object, are not inputs.
 func InstanceOf(obj *unstructured.Unstructured) Instance {
 	in := Instance{Namespace: obj.GetNamespace(), Name: obj.GetName(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations()}
-	in.DeletesData = in.Annotations[v1.AnnotationDeletionPolicy] == string(v1.DeletionDelete)
+	in.DataPolicy = v1.DeletionPolicy(in.Annotations[v1.AnnotationDeletionPolicy])
 	for _, set := range []map[string]string{in.Labels, in.Annotations} {
 		maps.DeleteFunc(set, func(key, _ string) bool {
 			return strings.HasPrefix(key, v1.GroupVersion.Group+"/") || key == corev1.LastAppliedConfigAnnotation
@@ -83,9 +83,6 @@ func (t *Template) Expand(in Instance, meter *limit.Meter) (v1.BundleSpec, error
 	unknown, err := strictjson.UnmarshalStrict(data, &spec, strictjson.DisallowUnknownFields)
 	if err := errors.Join(append(unknown, err)...); err != nil {
 		return v1.BundleSpec{}, fmt.Errorf("the result is not a Bundle's spec: %w", err)
-	}
-	if in.DeletesData {
-		spec.DeletionPolicy = cmp.Or(spec.DeletionPolicy, v1.DeletionDelete)
 	}
 	return spec, nil
 }

@@ -33,7 +33,7 @@ type Instance struct {
 // InstanceOf reads an object. A status that cannot be read counts as none.
 func InstanceOf(obj *unstructured.Unstructured) Instance {
 	in := Instance{Instance: expand.InstanceOf(obj), Generation: obj.GetGeneration(), Deleting: obj.GetDeletionTimestamp() != nil, Pin: obj.GetAnnotations()[v1.AnnotationTemplateRevision]}
-	in.Version = fmt.Sprint(obj.GetUID(), in.Generation, in.Labels, in.Annotations, in.DeletesData)
+	in.Version = fmt.Sprint(obj.GetUID(), in.Generation, in.Labels, in.Annotations, in.DataPolicy)
 	status, _ := obj.Object["status"].(map[string]any)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(status, &in.Status); err != nil {
 		in.Status = v1.InstanceStatus{}

@@ -68,7 +68,7 @@ func (stored Inventories) keepsData(r v1.ResourceStatus, namespace string, depth
 		return r.HoldsData
 	}
 	child := stored(types.NamespacedName{Namespace: cmp.Or(r.Namespace, namespace), Name: r.ObjectName})
-	return child.Annotations[v1.AnnotationInstance] == expand.Identity(kind, r.ObjectName) && child.Spec.DeletionPolicy == "" &&
+	return child.Annotations[v1.AnnotationInstance] == expand.Identity(kind, r.ObjectName) && inventory.DataPolicy(child) == "" &&
 		slices.ContainsFunc(child.Status.Resources, func(inner v1.ResourceStatus) bool {
 			return inner.DeletionPolicy != v1.DeletionDelete && stored.keepsData(inner, child.Namespace, depth+1)
 		})
@@ -77,7 +77,7 @@ func (stored Inventories) keepsData(r v1.ResourceStatus, namespace string, depth
 // checkData returns an error if a spec takes data that an earlier one gave with no policy. The instance would then start on an empty object.
 func (stored Inventories) checkData(in Instance, given, next v1.BundleSpec) error {
 	const advice = "if that is intended, first roll out a revision that gives resource %q a deletionPolicy"
-	before, after := objectsOf(in.Key(), given, ""), objectsOf(in.Key(), next, "")
+	before, after := objectsOf(in.Key(), given, in.DataPolicy), objectsOf(in.Key(), next, in.DataPolicy)
 	for _, o := range taken(before, after) {
 		if !o.hasPolicy && stored.keepsData(stored.record(o), o.bundle.Namespace, 0) {
 			return fmt.Errorf("it would lose %s %s, which holds data; "+advice, o.Kind.Kind, o.ObjectName, o.Name)
@@ -97,7 +97,7 @@ func (stored Inventories) checkData(in Instance, given, next v1.BundleSpec) erro
 
 // Lost names the objects that a change would prune from an instance.
 func (stored Inventories) Lost(in Instance, e Effect) (names []string) {
-	for _, o := range taken(objectsOf(in.Key(), e.Before, ""), objectsOf(in.Key(), e.After, "")) {
+	for _, o := range taken(objectsOf(in.Key(), e.Before, in.DataPolicy), objectsOf(in.Key(), e.After, in.DataPolicy)) {
 		if stored.record(o).DeletionPolicy != v1.DeletionRetain {
 			names = append(names, o.Kind.Kind+" "+o.ObjectName)
 		}

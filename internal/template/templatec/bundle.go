@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"sheaf.dev/sheaf/internal/bundle/history"
@@ -55,6 +56,9 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 	}
 	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationInstance, expand.Identity(p.key.kind, p.Name))
 	p.passAnnotations(b, changed)
+	if p.DataPolicy != "" {
+		b.Annotations[v1.AnnotationDeletionPolicy] = string(p.DataPolicy)
+	}
 	if err := p.own(ctx, b); err != nil {
 		return verdict.Verdict{}, err
 	}
@@ -73,6 +77,16 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 		p.written.Store(p.key, bundleWrite{b.ResourceVersion, p.clock.Now()})
 	}
 	return verdict.Verdict{}, err
+}
+
+// withdrawDelete takes from the instance's own Bundle a Delete that the instance no longer has. It needs no expansion.
+func (p *instancePass) withdrawDelete(ctx context.Context, b *v1.Bundle) error {
+	if b == nil || p.DataPolicy != "" || b.Annotations[v1.AnnotationDeletionPolicy] == "" {
+		return nil
+	}
+	before := b.DeepCopy()
+	delete(b.Annotations, v1.AnnotationDeletionPolicy)
+	return p.cached.Patch(ctx, b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
 // setSpec gives a Bundle the expansion, and reports whether that changes its spec.

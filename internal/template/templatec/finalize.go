@@ -113,6 +113,9 @@ func (p *instancePass) finalize(ctx context.Context) error {
 	if err != nil || !metav1.IsControlledBy(b, p.object) || controllerutil.ContainsFinalizer(p.object, metav1.FinalizerOrphanDependents) {
 		return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
 	}
+	if err := p.withdrawDelete(ctx, b); err != nil {
+		return err
+	}
 	v := verdict.Deleting("waiting until its Bundle is gone")
 	if b.DeletionTimestamp == nil {
 		err = p.cached.Delete(ctx, b, client.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))

@@ -104,6 +104,9 @@ func (p *instancePass) run(ctx context.Context) error {
 	if problem := p.checkOwner(); !problem.IsZero() {
 		return p.report(ctx, problem)
 	}
+	if err := p.withdrawDelete(ctx, p.bundle); err != nil {
+		return err
+	}
 	problem, err := p.move(ctx, &t, rs)
 	if err != nil {
 		return err

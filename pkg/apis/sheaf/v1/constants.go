@@ -50,7 +50,7 @@ const (
 	AnnotationOwner = "sheaf.dev/owner"
 	// AnnotationLeftBy has the AnnotationInstance of the Bundle that left an object behind.
 	AnnotationLeftBy = "sheaf.dev/left-by"
-	// AnnotationDeletionPolicy passes a Bundle's spec.deletionPolicy to an instance that it declares.
+	// AnnotationDeletionPolicy passes a Bundle's spec.deletionPolicy Delete to a child, and on to the Bundle of an instance.
 	AnnotationDeletionPolicy = "sheaf.dev/deletion-policy"
 	// AnnotationReplicas is the count that the Bundle declares, whatever the object was scaled to.
 	AnnotationReplicas = "sheaf.dev/replicas"

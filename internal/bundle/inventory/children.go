@@ -1,0 +1,28 @@
+package inventory
+
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sheaf.dev/sheaf/internal/kube"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// DataPolicy returns the default of a Bundle's data: that of its spec, or else the one that its parent has passed to it. It may be empty.
+func DataPolicy(b *v1.Bundle) v1.DeletionPolicy {
+	return cmp.Or(b.Spec.DeletionPolicy, v1.DeletionPolicy(b.Annotations[v1.AnnotationDeletionPolicy]))
+}
+
+// PassesDelete reports whether a Bundle makes Delete the default of the child that a record names.
+func PassesDelete(b *v1.Bundle, child v1.ResourceStatus) bool {
+	return DataPolicy(b) == v1.DeletionDelete && child.DeletionPolicy != v1.DeletionRetain
+}
+
+// WithdrawDelete returns the patch that takes from a child a Delete that the Bundle no longer passes, or nil.
+func WithdrawDelete(b *v1.Bundle, child v1.ResourceStatus, live metav1.Object) *kube.MetadataPatch {
+	if PassesDelete(b, child) || live.GetAnnotations()[v1.AnnotationDeletionPolicy] == "" {
+		return nil
+	}
+	return &kube.MetadataPatch{Annotations: map[string]*string{v1.AnnotationDeletionPolicy: nil}}
+}
