@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -92,6 +93,8 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 	}
 	options := manager.Options{
 		Scheme: scheme,
+		// Run may be called again in one process.
+		Controller: config.Controller{SkipNameValidation: new(true)},
 		Cache: cache.Options{
 			NewInformer:              newInformer,
 			DefaultWatchErrorHandler: reinstall(cfg, crds),

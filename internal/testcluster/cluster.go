@@ -31,6 +31,8 @@ type Options struct {
 	Version string
 	// Nodes is how many nodes to start with, named node-1, node-2 and so on.
 	Nodes int
+	// ServerOnly starts nothing but etcd and the API server.
+	ServerOnly bool
 	// Progress, if not nil, is told of downloads and builds.
 	Progress io.Writer
 }
@@ -68,14 +70,14 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 	// Another process can take a free port before the server binds it.
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
-		c, err := start(ctx, bin, o.Nodes)
+		c, err := start(ctx, bin, o)
 		if !errors.Is(err, errPortTaken) || attempt == attempts {
 			return c, err
 		}
 	}
 }
 
-func start(ctx context.Context, bin Binaries, nodes int) (_ *Cluster, err error) {
+func start(ctx context.Context, bin Binaries, o Options) (_ *Cluster, err error) {
 	dir, err := os.MkdirTemp("", "sheaf-cluster-")
 	if err != nil {
 		return nil, err
@@ -95,10 +97,13 @@ func start(ctx context.Context, bin Binaries, nodes int) (_ *Cluster, err error)
 	if err := c.startAPIServer(ctx, bin); err != nil {
 		return nil, err
 	}
+	if o.ServerOnly {
+		return c, nil
+	}
 	if err := c.startControllers(ctx, bin); err != nil {
 		return nil, err
 	}
-	names := make([]string, nodes)
+	names := make([]string, o.Nodes)
 	for i := range names {
 		names[i] = fmt.Sprintf("node-%d", i+1)
 	}

@@ -132,5 +132,6 @@ func (c *controller) registerMetrics() error {
 	for _, state := range []string{stateReady, stateReconciling, stateStalled, stateSuspended, stateDeleting} {
 		bundleStates.WithLabelValues(state)
 	}
+	metrics.Registry.Unregister(informerCollector{}) // An earlier controller of this process may have left its own.
 	return metrics.Registry.Register(informerCollector{c.store})
 }

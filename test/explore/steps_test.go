@@ -1,0 +1,215 @@
+package explore
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// op is something that a person does, or that happens to the controller.
+type op string
+
+const (
+	opApply    op = "apply"    // a spec of the Bundle shop, or the inputs of a tenant
+	opPublish  op = "publish"  // a change of the template
+	opRollBack op = "rollBack" // by hand
+	opRetry    op = "retry"
+	opSuspend  op = "suspend"
+	opPin      op = "pin"
+	opSkip     op = "skip"
+	opFinish   op = "finish" // the Jobs that hang
+	opDelete   op = "delete"
+	opLose     op = "lose"   // someone deletes what Sheaf has written
+	opNarrow   op = "narrow" // an input is taken out of the CRD while the controller is down
+	opRestore  op = "restore"
+	opHold     op = "hold"
+	opCrash    op = "crash"
+	opStop     op = "stop"
+	opHeal     op = "heal" // the controller runs, and no watch is held
+	opWait     op = "wait"
+)
+
+// step can be played in any state, so that every part of a sequence is a sequence.
+type step struct {
+	op op
+	// who is "shop", a tenant's name or "template".
+	who   string
+	shape shape
+	// what and n are the op's arguments, and on is its switch.
+	what string
+	n    int
+	on   bool
+	// hurried says that the next step follows before any time has passed.
+	hurried bool
+}
+
+var zeroField = regexp.MustCompile(`, \w+:(""|0|false|shape\{schema:""\})|schema:"", `)
+
+// String returns the step as Go source.
+func (s step) String() string {
+	text := strings.TrimPrefix(strings.ReplaceAll(fmt.Sprintf("%#v", s), "explore.", ""), "step")
+	for zeroField.MatchString(text) {
+		text = zeroField.ReplaceAllString(text, "")
+	}
+	return text
+}
+
+func (s step) subject() key {
+	switch s.who {
+	case "shop":
+		return shop
+	case "template":
+		return template
+	}
+	return key{apps, s.who}
+}
+
+var watched = map[string]schema.GroupVersionResource{
+	"bundles": bundles, "apps": apps, "templates": templates, "revisions": revisions, "jobs": jobs, "claims": claims, "configMaps": configMaps,
+}
+
+// play does a step, and reports whether the state allowed it.
+func (w *world) play(s step) bool {
+	k := s.subject()
+	exists := w.get(k) != nil && w.get(k).GetDeletionTimestamp() == nil
+	switch s.op {
+	case opApply:
+		return w.applyShape(k, s)
+	case opPublish:
+		w.apply(template, appTemplate(s.shape, s.what))
+	case opRollBack:
+		return exists && w.controller != nil && w.held.Len() == 0 && w.requestRollback(k, s.on)
+	case opRetry:
+		w.annotate(k, v1.AnnotationRetry, strconv.Itoa(len(w.since(0))))
+	case opSuspend:
+		w.patch(shop, fmt.Sprintf("spec: {suspend: %t}", s.on))
+	case opPin:
+		w.annotate(k, v1.AnnotationTemplateRevision, strings.TrimPrefix(strconv.Itoa(s.n), "0"))
+	case opSkip:
+		w.patch(k, "metadata: {labels: {skip: "+map[bool]string{true: "me", false: "null"}[s.on]+"}}")
+	case opFinish:
+		for _, job := range w.keysOf(jobs, "") {
+			w.finishJob(job, s.on)
+		}
+	case opDelete:
+		w.deleteAs(person, k, metav1.DeletionPropagation(s.what))
+	case opLose:
+		return w.lose(s)
+	case opNarrow:
+		return w.narrow()
+	case opRestore:
+		return exists && w.restore()
+	case opHold:
+		w.hold(watched[s.what])
+	case opCrash:
+		w.crashAfter(s.n)
+	case opStop:
+		w.stop()
+	case opHeal:
+		w.hold()
+		w.start()
+	case opWait:
+		w.advance(time.Duration(s.n) * time.Second)
+	}
+	return true
+}
+
+func (w *world) applyShape(k key, s step) bool {
+	switch {
+	case w.get(k) != nil && w.get(k).GetDeletionTimestamp() != nil:
+		return false
+	case k == shop:
+		w.apply(shop, bundleManifest("shop", s.shape.spec("shop")))
+	case w.field(template, ".status.revision") == "":
+		return false
+	default:
+		w.apply(k, instanceManifest(k, fmt.Sprintf("schema: %q, code: %q, storage: %t", s.shape.run(), s.shape.code, s.shape.claim != "")))
+	}
+	return true
+}
+
+// requestRollback asks for the revision before the one that runs, as the command does.
+func (w *world) requestRollback(k key, force bool) bool {
+	obj := w.get(k)
+	stored := strings.Fields(field(obj, ".status.history[*].revision"))
+	if k == template {
+		number, _ := strconv.Atoi(field(obj, ".status.revision"))
+		stored = []string{strconv.Itoa(number - 1), ""}
+	} else if reason(obj) != v1.ReasonReady {
+		stored = append(stored, "")
+	}
+	if len(stored) < 2 || reason(obj) == "" || reason(w.get(key{bundles, k.name})) == "" && k != template {
+		return false
+	}
+	w.annotate(k, v1.AnnotationRollback, fmt.Sprintf("%d:%s%s", obj.GetGeneration(), stored[len(stored)-2], map[bool]string{true: ":force"}[force && k == shop]))
+	return true
+}
+
+// keysOf lists the objects of a resource whose names have a prefix.
+func (w *world) keysOf(r schema.GroupVersionResource, prefix string) []key {
+	return slices.DeleteFunc(w.keys(), func(k key) bool { return k.resource != r || !strings.HasPrefix(k.name, prefix) })
+}
+
+func (w *world) lose(s step) bool {
+	found := map[string][]key{
+		"claim": w.keysOf(claims, s.who+"-"), "password": w.keysOf(secrets, s.who+"-login"), "job": w.keysOf(jobs, s.who+"-"),
+		"bundle": w.keysOf(bundles, s.who), "history": w.keysOf(secrets, "sheaf-"), "revision": w.keysOf(revisions, "app-"),
+	}[s.what]
+	if len(found) > 0 {
+		w.remove(found[s.n%len(found)])
+	}
+	return len(found) > 0
+}
+
+func (w *world) narrow() bool {
+	if w.field(template, ".status.revision") == "" {
+		return false
+	}
+	w.stop()
+	const patch = `[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/storage"}]`
+	_, err := w.client(person, crds).Patch(context.Background(), appCRD.name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+	require.NoError(w.t, err)
+	w.settle()
+	w.hold()
+	w.start()
+	w.advance(moment)
+	return true
+}
+
+// restore brings the Bundle shop back as Velero does: with its metadata, with no status, and to objects that have no owner.
+func (w *world) restore() bool {
+	w.stop()
+	const label = "velero.io/restore-name"
+	saved, name := w.get(shop).DeepCopy(), fmt.Sprint("restore-", len(w.since(0)))
+	w.deleteAs(standIn, shop, metav1.DeletePropagationOrphan)
+	w.settle()
+	w.patchAs(standIn, shop, "metadata: {finalizers: null}")
+	for _, k := range slices.DeleteFunc(w.keys(), func(k key) bool { return !strings.HasPrefix(k.name, "shop-") }) {
+		w.patchAs(standIn, k, fmt.Sprintf("metadata: {labels: {%s: %s}}", label, name))
+	}
+	annotations := saved.GetAnnotations()
+	saved.Object["metadata"] = map[string]any{"name": shop.name}
+	delete(saved.Object, "status")
+	delete(saved.Object["spec"].(map[string]any), "suspend")
+	manifest, err := saved.MarshalJSON()
+	require.NoError(w.t, err)
+	w.apply(shop, string(manifest))
+	w.patch(shop, fmt.Sprintf("metadata: {labels: {%s: %s}}", label, name))
+	for name, value := range annotations {
+		w.annotate(shop, name, value) // A later apply leaves them.
+	}
+	w.hold()
+	w.start()
+	return true
+}
