@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-unit test-upgrade test-budgets test-matrix test-images test-cluster bench soak fuzz lint generate verify kube
+.PHONY: help build image demo test test-unit test-upgrade test-budgets test-matrix test-images test-cluster bench explore soak fuzz lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -19,6 +19,7 @@ WEB_IMAGE = sheaf-test-web:1
 KILLS = 200
 ROUNDS = 60
 SEED = 0
+SEQUENCES = 200
 FUZZTIME = 2m
 
 help: ## List the targets
@@ -44,6 +45,9 @@ test-unit: ## Run the tests that need no cluster
 # The stories mostly wait, so more run at once than there are cores.
 test-upgrade: kube $(HELM) ## Upgrade from each released commit to the work tree; needs git history
 	go test -tags upgrade -count=1 -timeout=30m -parallel=20 ./test/upgrade
+
+explore: kube ## Play SEQUENCES random sequences of seed SEED against the guarantees, and shrink the first that fails
+	go test -count=1 -timeout=0 ./test/explore -run RandomSequences -seed=$(SEED) -sequences=$(SEQUENCES)
 
 soak: kube ## Run the fault test for KILLS kills, then random edits for ROUNDS releases; SEED repeats a run's choices
 	go test -count=1 -timeout=0 -v ./test/soak -kills=$(KILLS) -seed=$(SEED)

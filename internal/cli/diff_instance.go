@@ -60,7 +60,7 @@ func revisionFor(ctx context.Context, cluster client.Reader, t *v1.BundleTemplat
 		return nil, err
 	}
 	stored, wanted := rollout.InstanceOf(live), rollout.InstanceOf(&doc.Unstructured)
-	wanted.Pin = cmp.Or(wanted.Pin, stored.Pin)
+	wanted.Pin, wanted.Status = cmp.Or(wanted.Pin, stored.Pin), stored.Status
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
 	to, err := rollout.Assign(t, settings, rs, wanted, stored.Status.TemplateRevision)
 	if to.IfUnchanged {

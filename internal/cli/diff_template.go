@@ -39,12 +39,14 @@ type templateDiff struct {
 	LoseObjects int `json:"loseObjects"`
 	// Pinned counts the instances that would stay on their revision.
 	Pinned int `json:"pinned"`
+	// Held names those of them that a rollback holds.
+	Held []string `json:"held,omitempty"`
 	// Invalid names each instance that could not run the revision, with the cause.
 	Invalid []string `json:"invalid"`
-	// FreeNames are the places where an instance could choose any Secret, service account or namespace.
-	FreeNames []string          `json:"freeNames,omitempty"`
-	Changes   []*distinctChange `json:"changes"`
-	Rollout   string            `json:"rollout,omitempty"`
+	// Refusals are the mistakes that reject the revision whatever its instances are.
+	Refusals []string          `json:"refusals,omitempty"`
+	Changes  []*distinctChange `json:"changes"`
+	Rollout  string            `json:"rollout,omitempty"`
 }
 
 // distinctChange is a change of the same fields in several instances. Diff and Prunes are those of the first.
@@ -91,8 +93,8 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 	}
 	// After a restore from a backup, the newest revision is stored, and the status does not name it yet.
 	if newest := rs[slices.Max(append(slices.Collect(maps.Keys(rs)), 0))]; newest == nil || newest.Digest != candidate.Digest || newest.Number <= stored.Status.Revision {
-		for _, free := range t.FreeNames {
-			d.FreeNames, d.Rejected = append(d.FreeNames, free.Error()), true
+		for _, refusal := range t.Compiled.Refusals(crd.Kind(t.Spec.API).GroupKind()) {
+			d.Refusals, d.Rejected = append(d.Refusals, refusal.Error()), true
 		}
 	}
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The file has been checked.
@@ -107,6 +109,8 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 		switch e := rs.Rehearse(ctx, in, candidate, meters, inventories); {
 		case e.Invalid != nil:
 			d.Invalid, d.Rejected = append(d.Invalid, fmt.Sprintf("%s: %v", in.Key(), e.Invalid)), d.Rejected || e.Rejects()
+		case in.Status.Held:
+			d.Pinned, d.Held = d.Pinned+1, append(d.Held, in.Key().String())
 		case settings.Skips(in):
 			d.Pinned++
 		case !e.Changed:
@@ -191,11 +195,14 @@ func (d *templateDiff) render(s terminal.Screen, name string) string {
 		}
 		out.WriteString(paintDiff(s, "  ", c.Diff) + "\n")
 	}
-	for _, cause := range d.FreeNames {
+	for _, cause := range d.Refusals {
 		fmt.Fprintf(&out, "%s %s\n", s.Paint(terminal.Red, "rejected"), terminal.Plain(cause))
 	}
 	for _, cause := range d.Invalid[:min(len(d.Invalid), listed)] {
 		fmt.Fprintf(&out, "%s %s\n", s.Paint(terminal.Red, "invalid"), terminal.Plain(cause))
+	}
+	for _, name := range d.Held[:min(len(d.Held), listed)] {
+		fmt.Fprintf(&out, "%s %s is rolled back, and stays on its revision until that ends\n", s.Paint(terminal.Yellow, "held"), terminal.Plain(name))
 	}
 	fmt.Fprintf(&out, "BundleTemplate %s: a new revision; %d unchanged, %d changed, %d invalid, %d would lose an object, %d pinned\n",
 		terminal.Plain(name), d.Unchanged, d.Changed, len(d.Invalid), d.LoseObjects, d.Pinned)

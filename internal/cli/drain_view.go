@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +37,8 @@ func drainFrame(s terminal.Screen, d v1.NodeDrain) frame {
 		message = ready.Message
 	}
 	f.full = f.brief + s.Paragraph("", message)
-	if !strings.Contains(message, " is "+string(v1.NodeDraining)) {
+	// While a node is draining, the message repeats the lines above, with counts that change all the time.
+	if f.state != v1.ConditionReconciling || !slices.ContainsFunc(d.Status.Nodes, func(n v1.NodeStatus) bool { return n.State == v1.NodeDraining }) {
 		f.brief = f.full
 	}
 	return f

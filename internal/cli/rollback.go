@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +16,6 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/cli/terminal"
-	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -38,10 +36,14 @@ func newRollbackCommand() *cobra.Command {
 has nothing to undo. A new spec ends the rollback. No rollback runs a Job or
 deletes data.
 
+With bundletemplate/NAME, the rollout halts, and the instances go back to the
+last revision that rolled out in full before the newest one.
+
 The command returns when the controller has begun the rollback, or refused it.`,
 		Example: `  sheaf rollback shop --dry-run
   sheaf rollback shop
-  sheaf rollback shop --to 3 --force`,
+  sheaf rollback shop --to 3 --force
+  sheaf rollback bundletemplate/webapp`,
 		Args: cobra.ExactArgs(1),
 	}
 	r := &rollbackCommand{Command: cmd, conn: addConnection(cmd)}
@@ -55,11 +57,17 @@ The command returns when the controller has begun the rollback, or refused it.`,
 }
 
 func (r *rollbackCommand) run(ctx context.Context, name string) error {
-	s, b, err := r.conn.withHistory(ctx, name)
+	s, err := r.conn.subject(name)
 	if err != nil {
 		return err
 	}
 	r.subject = s
+	b, _, err := s.view(ctx)
+	if err != nil {
+		return err
+	} else if s.isTemplate() {
+		return r.revertTemplate(ctx, b)
+	}
 	target, err := r.choose(b)
 	switch {
 	case err != nil:
@@ -109,7 +117,7 @@ func (r *rollbackCommand) preview(ctx context.Context, revision int64) error {
 	if err != nil {
 		return err
 	}
-	result, err := cluster.Change(ctx, b, history.Restore(b, spec))
+	result, err := cluster.Change(ctx, b, history.Restore(b, revision, spec))
 	if err != nil {
 		return err
 	}
@@ -134,7 +142,7 @@ func (r *rollbackCommand) request(ctx context.Context, b *v1.Bundle, request his
 			return err
 		}
 	}
-	err := r.await(ctx, b, request, func(s v1.RollbackStatus) bool { return s.Accepted != text && s.Refused != text })
+	err := r.await(ctx, b, request, func(s v1.RollbackStatus) bool { return s.Accepted != text && s.Refused != text && s.Expired != text })
 	if err == nil {
 		err = r.annotate(ctx, &text)
 	}
@@ -144,8 +152,7 @@ func (r *rollbackCommand) request(ctx context.Context, b *v1.Bundle, request his
 	if err != nil || b.Status.Rollback.Accepted == text {
 		return err
 	}
-	message, _, _ := strings.Cut(summary.Ready(b.Status).Message, "; to withdraw it")
-	return errors.Join(errors.New(message), r.annotate(ctx, nil))
+	return errors.Join(errors.New(b.Status.Rollback.Refusal), r.annotate(ctx, nil))
 }
 
 func (r *rollbackCommand) annotate(ctx context.Context, value *string) error {

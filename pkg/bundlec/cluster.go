@@ -135,7 +135,7 @@ func (l liveCluster) confirmBundle(ctx context.Context) error {
 	var stored v1.Bundle
 	var b client.Object = &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.BundleKind.Kind}}
 	// Only the status shows an automatic rollback.
-	if l.bundle.Spec.History != nil {
+	if l.bundle.Spec.History != nil || l.release.rolledBackTo != 0 {
 		b = &stored
 	}
 	if err := l.server.Get(ctx, client.ObjectKeyFromObject(l.bundle), b); client.IgnoreNotFound(err) != nil {

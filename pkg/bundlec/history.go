@@ -71,7 +71,7 @@ func (a archive) keep(ctx context.Context, s v1.BundleStatus, ready bool) v1.Bun
 		s.Rollback.ReadyGeneration = b.Generation
 	}
 	if b.Spec.Suspend {
-		return s
+		return a.noteSameSpec(ctx, s)
 	}
 	if b.Spec.History != nil && s.Rollback.ReadyGeneration == b.Generation {
 		s = a.store(ctx, s)
@@ -83,6 +83,23 @@ func (a archive) keep(ctx context.Context, s v1.BundleStatus, ready bool) v1.Bun
 			s.History = slices.DeleteFunc(slices.Clone(s.History), func(other v1.Revision) bool { return other.Revision == r.Revision })
 		}
 	}
+	return s
+}
+
+// noteSameSpec records that a suspended spec is the newest revision, so that a rollback chooses the one before.
+func (a archive) noteSameSpec(ctx context.Context, s v1.BundleStatus) v1.BundleStatus {
+	b, latest := a.bundle, history.Latest(s)
+	if latest.Revision == 0 || history.IsSpecOf(b, latest) {
+		return s
+	}
+	a.do(ctx, latest.Revision, "compare", func(ctx context.Context) error {
+		same, err := a.holds(ctx, latest, history.SpecDigest(b.Spec))
+		if same {
+			latest.SameAt = b.Generation
+			s.History = append(slices.Clone(s.History[:len(s.History)-1]), latest)
+		}
+		return err
+	})
 	return s
 }
 

@@ -19,8 +19,8 @@ import (
 // refusalGrace is how long a refusal must last to cause a rollback.
 const refusalGrace = 10 * time.Second
 
-// errSameSpec says that a rollback would change nothing.
-var errSameSpec = refuse("it is the same as the spec")
+// reasonSameSpec says that a rollback would change nothing. No status shows it.
+const reasonSameSpec v1.Reason = "SameSpec"
 
 func refuse(format string, args ...any) execute.Refusal {
 	return execute.Refusal{Verdict: verdict.Error(v1.ReasonRollbackBlocked, format, args...)}
@@ -40,7 +40,7 @@ func (a archive) running(ctx context.Context, s v1.BundleStatus) (*v1.Bundle, ve
 		}
 		spec, err := a.read(ctx, r)
 		if err == nil {
-			b = history.Restore(b, spec)
+			b = history.Restore(b, r.Revision, spec)
 		}
 		return err
 	})
@@ -54,7 +54,7 @@ func (a archive) running(ctx context.Context, s v1.BundleStatus) (*v1.Bundle, ve
 func (p *pass) rollBackOnRequest(ctx context.Context) (endsPass bool, err error) {
 	b, next := p.status.bundle, p.currentStatus()
 	text := b.Annotations[v1.AnnotationRollback]
-	request, err := history.Requested(b, next)
+	request, err := history.Requested(b, next.Rollback.RollbackAnswer)
 	switch {
 	case err != nil:
 		p.refusal = refuse("%v", err).Verdict
@@ -66,7 +66,8 @@ func (p *pass) rollBackOnRequest(ctx context.Context) (endsPass bool, err error)
 	const advice = "; to withdraw it, remove the annotation " + v1.AnnotationRollback
 	switch {
 	case p.refusal.Stalls():
-		p.refusal.Message, p.status.prior.Rollback.Refused = "the rollback is refused: "+p.refusal.Brief()+advice, text
+		answer := v1.RollbackAnswer{Refused: text, Refusal: "the rollback is refused: " + p.refusal.Brief()}
+		p.refusal, p.status.prior.Rollback.RollbackAnswer = refuse("%s%s", answer.Refusal, advice).Verdict, answer
 		return false, nil
 	case !p.refusal.IsZero():
 		// Until the answer is known, the spec that the user wants to leave is applied no further.
@@ -74,7 +75,7 @@ func (p *pass) rollBackOnRequest(ctx context.Context) (endsPass bool, err error)
 		return true, p.conclude(ctx, next, p.refusal)
 	}
 	next.Rollback.Accepted = text
-	return true, p.beginRollback(ctx, next, request.Revision, "request", fmt.Sprintf("generation %d was rolled back on request", b.Generation))
+	return true, p.beginRollback(ctx, next, request.Revision, v1.TriggerRequest, fmt.Sprintf("generation %d was rolled back on request", b.Generation))
 }
 
 // rollBackOnFailure starts a rollback if the causes call for one. If it cannot, it leaves the reason in p.refusal.
@@ -99,8 +100,8 @@ func (p *pass) rollBackOnFailure(ctx context.Context, next v1.BundleStatus, caus
 	switch why := p.checkRollback(ctx, next, history.Request{Generation: b.Generation, Revision: target}); {
 	case why.IsZero():
 		m.refusedSince = time.Time{}
-		return true, p.beginRollback(ctx, next, target, "failure", cause)
-	case why.Stalls() && !strings.HasSuffix(why.Message, errSameSpec.Message):
+		return true, p.beginRollback(ctx, next, target, v1.TriggerFailure, cause)
+	case why.Stalls() && why.Reason != reasonSameSpec:
 		p.refusal = refuse("%s. It is not rolled back: %s", verdict.Shorten(cause, verdict.MaxMessage/2), why.Message).Verdict
 	}
 	return false, nil
@@ -145,9 +146,9 @@ func (p *pass) rehearse(ctx context.Context, b *v1.Bundle, r v1.Revision) error 
 		return err
 	}
 	if history.SpecDigest(spec) == history.SpecDigest(b.Spec) {
-		return errSameSpec
+		return execute.Refusal{Verdict: verdict.Error(reasonSameSpec, "it is the same as the spec")}
 	}
-	restored, as := history.Restore(b, spec), p.watched.identities[0]
+	restored, as := history.Restore(b, r.Revision, spec), p.watched.identities[0]
 	restored.Spec.Suspend = false
 	result, err := diff.As(p.objectsAs(as), as.Account == nil, p.direct, p.discovery, p.serverVersion).Change(ctx, b, restored)
 	switch failure, _ := errors.AsType[execute.Refusal](err); {
@@ -162,9 +163,9 @@ func (p *pass) rehearse(ctx context.Context, b *v1.Bundle, r v1.Revision) error 
 }
 
 // beginRollback stores the rollback before any object goes back, so that a crash cannot bring the failed spec back.
-func (p *pass) beginRollback(ctx context.Context, s v1.BundleStatus, revision int64, trigger, cause string) error {
+func (p *pass) beginRollback(ctx context.Context, s v1.BundleStatus, revision int64, trigger v1.RollbackTrigger, cause string) error {
 	b := p.status.bundle
-	s = history.Begin(b, s, revision, cause)
+	s = history.Begin(b, s, revision, trigger, cause)
 	for i, r := range s.Resources {
 		s.Resources[i] = verdict.Verdict{State: v1.StateInProgress}.Into(r)
 	}
@@ -172,7 +173,7 @@ func (p *pass) beginRollback(ctx context.Context, s v1.BundleStatus, revision in
 	if err := p.status.write(ctx, summary.Fit(b, s)); err != nil {
 		return err
 	}
-	rollbacks.WithLabelValues(trigger).Inc()
+	rollbacks.WithLabelValues(strings.ToLower(string(trigger))).Inc()
 	p.Requests.WakeAt(p.clock.Now())
 	return nil
 }

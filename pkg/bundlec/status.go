@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +18,6 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
-	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
@@ -206,7 +204,7 @@ func (w *statusWriter) announce(ctx context.Context, before, after v1.BundleStat
 func (w *statusWriter) announceBlockingPDBs(before, after v1.BundleStatus) {
 	for _, b := range after.DisruptionBudgets {
 		known := func(old v1.BudgetStatus) bool { return old.Name == b.Name && old.Message == b.Message }
-		if strings.HasPrefix(b.Message, pdb.BlockingPrefix) && !slices.ContainsFunc(before.DisruptionBudgets, known) {
+		if b.Blocking && !slices.ContainsFunc(before.DisruptionBudgets, known) {
 			w.recorder.Eventf(w.bundle, corev1.EventTypeWarning, string(v1.ReasonDisruptionBudget), "PodDisruptionBudget %s: %s", b.Name, b.Message)
 		}
 	}

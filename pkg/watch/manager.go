@@ -205,3 +205,17 @@ func (m *Manager) adjust(src store.Source) {
 		}
 	}
 }
+
+// Relist starts the informers of a kind again, so that their objects are unknown until they have been listed anew.
+// The server sends no event when a change of the schema alters what a read of an object returns.
+func (m *Manager) Relist(gk schema.GroupKind) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for src, s := range m.kinds[gk] {
+		if s.informer != nil {
+			s.informer.stop()
+			s.informer = nil
+		}
+		m.adjust(src)
+	}
+}

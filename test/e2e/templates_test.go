@@ -191,7 +191,7 @@ func rejectsHarm(t *testing.T, p *platform) {
 		"failed rule":                      strings.Replace(good, "inputs: {", `inputs: {x-kubernetes-validations: [{rule: "has(self.extra)"}], `, 1),
 	} {
 		assertSays(t, p.diff(2, harmful).stdout, "invalid "+p.ns+"/a", cause)
-		assert.EqualValues(t, 1, p.publish(harmful, v1.ReasonRejected, p.ns+"/a", cause, "Revision 1 serves on").Revision)
+		assert.EqualValues(t, 1, p.publish(harmful, v1.ReasonRejected, p.ns+"/a", cause, "Instances keep running revision 1").Revision)
 	}
 	p.publish(strings.Replace(good, "inputs.text", "inputs.txet", 1), v1.ReasonInvalid, `did you mean "text"`)
 	p.instance("Careful/a", "items: [one], text: served")
@@ -216,7 +216,7 @@ func revertsSafely(t *testing.T, p *platform) {
 	assert.Equal(t, "one", p.field("ConfigMap/a-main", ".data.key"))
 	p.awaitPruning("a", "added", v1.ReasonRolledBack)
 
-	p.publish(release("2", "three", failingCheck("main")), v1.ReasonRolloutHalted, "still runs it (RollbackBlocked)")
+	p.publish(release("2", "three", failingCheck("main")), v1.ReasonRolloutHalted, "still runs revision 2 (RollbackBlocked)")
 	p.awaitReason("Stateful/a", v1.ReasonRollbackBlocked, `"migrate" has run`)
 	migration := p.uid("Job/migrate")
 	p.publish(release("2", "four"), v1.ReasonReady)

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
@@ -119,11 +120,24 @@ func (j *journal) get(k key) *object {
 	return j.objects[k]
 }
 
+func (j *journal) hasUID(uid types.UID) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, obj := range j.objects {
+		if obj.GetUID() == uid {
+			return true
+		}
+	}
+	return false
+}
+
 // keys lists the objects that exist, in a stable order.
 func (j *journal) keys() []key {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(j.objects), func(a, b key) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.SortedFunc(maps.Keys(j.objects), func(a, b key) int {
+		return cmp.Or(cmp.Compare(a.resource.Resource, b.resource.Resource), cmp.Compare(a.name, b.name))
+	})
 }
 
 // since returns the changes after the first n.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -41,23 +40,18 @@ func (w *world) playKubernetes() {
 
 // collect is the garbage collector, and reports whether it has acted on the object.
 func (w *world) collect(k key, obj *object) bool {
-	existing, dependents := map[types.UID]*object{}, []key{}
-	for _, other := range w.keys() {
-		if found := w.get(other); found != nil {
-			existing[found.GetUID()] = found
-			if slices.ContainsFunc(found.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == obj.GetUID() }) {
-				dependents = append(dependents, other)
-			}
-		}
-	}
 	if obj.GetDeletionTimestamp() == nil {
 		owners := obj.GetOwnerReferences()
-		garbage := len(owners) > 0 && !slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return existing[ref.UID] != nil })
+		garbage := len(owners) > 0 && !slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return w.hasUID(ref.UID) })
 		if garbage {
 			w.deleteAs(standIn, k, metav1.DeletePropagationBackground)
 		}
 		return garbage
 	}
+	dependents := slices.DeleteFunc(w.keys(), func(other key) bool {
+		found := w.get(other)
+		return found == nil || !slices.ContainsFunc(found.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == obj.GetUID() })
+	})
 	finalizers := slices.DeleteFunc(obj.GetFinalizers(), func(name string) bool {
 		for _, dependent := range dependents {
 			switch name {

@@ -71,9 +71,8 @@ func (d *dryRun) describeLosses(ctx context.Context, x *execute.Executor) {
 
 // childLosesData reports whether deleting a parent's nested Bundle, or its instance, would delete data.
 func (d *dryRun) childLosesData(ctx context.Context, parent *v1.Bundle, record v1.ResourceStatus, id inventory.Identity, depth int) bool {
-	const deepest = 10
 	var child v1.Bundle
-	if depth > deepest || d.reader.Get(ctx, client.ObjectKey{Namespace: cmp.Or(record.Namespace, parent.Namespace), Name: record.ObjectName}, &child) != nil {
+	if depth > inventory.MaxDepth || d.reader.Get(ctx, client.ObjectKey{Namespace: cmp.Or(record.Namespace, parent.Namespace), Name: record.ObjectName}, &child) != nil {
 		return false
 	}
 	if patch := inventory.WithdrawDelete(parent, record, &child); patch != nil {

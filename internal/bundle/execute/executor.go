@@ -103,10 +103,11 @@ func (x *Executor) Reconcile(ctx context.Context) error {
 	x.withdrawDelete(ctx)
 	if x.Plan.Bundle.Spec.Suspend {
 		x.releaseRetained(ctx)
-	} else if plan.IsRollback(x.Plan.Bundle) {
-		x.cancelRuns(ctx)
 	}
 	x.applyResources(ctx)
+	if plan.IsRollback(x.Plan.Bundle) && !x.Plan.Bundle.Spec.Suspend {
+		x.cancelRuns(ctx)
+	}
 	if x.Preview == nil {
 		outputs, problems := x.Plan.Outputs(x.outcomes, x.Inventory.Outputs, x.Meter)
 		x.Inventory.Outputs, x.Causes = outputs, append(x.Causes, problems...)

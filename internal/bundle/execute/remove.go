@@ -71,7 +71,7 @@ func record(e *inventory.Entry, r plan.Removal) {
 func (x *Executor) remove(ctx context.Context, f *plan.RemovalFacts) plan.Removal {
 	t := x.Kinds.LocateAnyVersion(f.Record)
 	f.Key, f.KindMissing, f.Unreachable, f.Confined, f.DeclaresAccess = t.Key, t.KindMissing, t.Unreachable, x.Kinds.confined, len(x.access) > 0
-	f.Class, f.MarkerMissing, f.Read = x.Kinds.Class(f.Record), x.markerMissing, x.survey.read.Has(t.Key)
+	f.Class, f.MarkerMissing, f.Read = x.Kinds.Class(f.Record), x.markerMissing, x.survey.referenced.Has(t.Key)
 	if err := x.restoreForRemoval(ctx, t, &f.Record); err != nil {
 		return plan.Removal{Action: plan.Wait, Why: verdictOf(err), Record: f.Record}
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/history"
@@ -27,18 +28,31 @@ func interruptsRun(ctx context.Context, reader client.Reader, live *unstructured
 		active, _, _ := unstructured.NestedInt64(live.Object, "status", "active")
 		return active > 0
 	}
-	return mayHaveStarted(ctx, reader, live)
+	return showsStart(ctx, reader, live)
 }
 
 // mayHaveStarted is false only if no container of a Job is known to have run.
 func mayHaveStarted(ctx context.Context, reader client.Reader, live *unstructured.Unstructured) bool {
+	var job batchv1.Job
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &job) != nil {
+		return true
+	}
+	// These Jobs can lose a pod that has run, and keep no count of it.
+	wasSuspended := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobSuspended })
+	forgetsPods := job.Status.StartTime != nil && (job.Spec.PodFailurePolicy != nil || wasSuspended || ptr.Deref(job.Spec.Suspend, false))
+	runsElsewhere := ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName
+	return forgetsPods || runsElsewhere || showsStart(ctx, reader, live)
+}
+
+// showsStart is false only if neither the status nor the pods of a Job show that a container has run.
+func showsStart(ctx context.Context, reader client.Reader, live *unstructured.Unstructured) bool {
 	var job batchv1.Job
 	if plan.Finished(live) || runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &job) != nil {
 		return true
 	}
 	var pods corev1.PodList
 	selector, err := metav1.LabelSelectorAsSelector(job.Spec.Selector)
-	if err != nil || job.Status.Succeeded+job.Status.Failed > 0 ||
+	if err != nil || job.Status.Succeeded+job.Status.Failed+ptr.Deref(job.Status.Ready, 0) > 0 ||
 		reader.List(ctx, &pods, client.InNamespace(job.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.Limit(pageSize)) != nil {
 		return true
 	}
@@ -73,9 +87,16 @@ func Blocker(ctx context.Context, reader client.Reader, b *v1.Bundle, since int6
 	return v1.Barrier{}, nil
 }
 
-// cancelRuns deletes the Jobs that have not started. In a rollback they could otherwise start later, beside the old code.
+// cancelRuns deletes the Jobs that have not started, and that a rollback does not wait for. They could otherwise start later, beside the old code.
 func (x *Executor) cancelRuns(ctx context.Context) {
-	for _, e := range slices.Concat(x.Inventory.Resources, x.Inventory.Pruning) {
+	entries, wasReady := slices.Clone(x.Inventory.Pruning), inventory.ReleaseOf(x.Plan.Bundle).WasReady
+	for _, o := range x.outcomes {
+		// A Job that waits for its dependencies may have the run that is restored. Only a spec that was Ready can do without that.
+		if o.Record.Job.Restored != "" || o.Record.Reason == v1.ReasonRollbackBlocked || wasReady && !o.Current {
+			entries = append(entries, x.Inventory.Resource(o.Record.Name))
+		}
+	}
+	for _, e := range entries {
 		if !inventory.IsJob(e.ResourceStatus) || e.RollbackPolicy == v1.RollbackKeep || e.DeletionPolicy == v1.DeletionRetain {
 			continue
 		}
@@ -90,7 +111,7 @@ func (x *Executor) cancelRuns(ctx context.Context) {
 		}
 		switch err := x.delete(ctx, t, live, ForCancellation); {
 		case err == nil:
-			e.UID, e.ChangedIn, e.Job = live.GetUID(), 0, v1.JobRun{}
+			e.UID, e.ChangedIn, e.Job = live.GetUID(), 0, v1.JobRun{Restored: e.Job.Restored}
 		case !errors.Is(err, errStale):
 			x.Causes = append(x.Causes, verdictOf(err))
 		}

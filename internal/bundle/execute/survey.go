@@ -39,8 +39,8 @@ type survey struct {
 	// These are copies, since the entries change while the survey is in use. staying are the records that no removal deletes.
 	records, staying []v1.ResourceStatus
 	declaredUIDs     sets.Set[types.UID]
-	// read are the objects of the spec.references.
-	read sets.Set[kube.Key]
+	// referenced are the objects of the spec.references.
+	referenced sets.Set[kube.Key]
 
 	// mu guards the answers, each of which is nil until it is asked for.
 	mu       sync.Mutex
@@ -65,10 +65,10 @@ func (x *Executor) newSurvey() *survey {
 	}
 	if x.Plan.Bundle.DeletionTimestamp == nil && len(x.Inventory.Pruning)+len(x.Inventory.PDBs) > 0 {
 		s.records, s.declaredUIDs = x.Inventory.Records(), x.Inventory.DeclaredUIDs()
-		s.staying, s.read = slices.Clip(s.records[:len(x.Inventory.Resources)]), sets.New[kube.Key]()
+		s.staying, s.referenced = slices.Clip(s.records[:len(x.Inventory.Resources)]), sets.New[kube.Key]()
 		for _, r := range s.staying {
 			if r.External {
-				s.read.Insert(x.Kinds.Key(r))
+				s.referenced.Insert(x.Kinds.Key(r))
 			}
 		}
 	}

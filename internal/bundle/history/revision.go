@@ -47,7 +47,7 @@ func SecretName(b *v1.Bundle, revision int64) string {
 
 // SpecDigest identifies a spec, apart from the settings that do not make it a new release. It is not salted.
 func SpecDigest(spec v1.BundleSpec) string {
-	spec.Suspend, spec.History = false, nil
+	spec.Suspend, spec.History, spec.Release = false, nil, v1.Release{}
 	// Manifests are raw JSON, in which the order of keys and the escapes may differ.
 	var fields any
 	data, _ := json.Marshal(spec) // API types marshal, and the result decodes.
@@ -58,9 +58,11 @@ func SpecDigest(spec v1.BundleSpec) string {
 // NewRevision returns the Bundle's spec as the revision that follows those of a status, with its Secret.
 func NewRevision(b *v1.Bundle, s v1.BundleStatus, now time.Time) (v1.Revision, *corev1ac.SecretApplyConfiguration) {
 	var packed bytes.Buffer
+	spec := b.Spec
+	spec.Release = v1.Release{}
 	// API types marshal, and a buffer takes every write.
 	out := gzip.NewWriter(&packed)
-	_ = json.NewEncoder(out).Encode(b.Spec)
+	_ = json.NewEncoder(out).Encode(spec)
 	_ = out.Close()
 	data := map[string][]byte{specKey: packed.Bytes(), saltKey: []byte(rand.Text())}
 
@@ -124,10 +126,10 @@ func Find(s v1.BundleStatus, number int64) (v1.Revision, error) {
 	return v1.Revision{}, fmt.Errorf("the history has no revision %d; it has %s", number, cmp.Or(strings.Join(stored, ", "), "none"))
 }
 
-// Expired returns the revisions beyond the spec's limit. The one that runs and the newest always stay.
+// Expired returns the revisions beyond the spec's limit. The one that runs always stays, and so does the newest while there is a history.
 func Expired(b *v1.Bundle, s v1.BundleStatus) []v1.Revision {
 	if b.Spec.History == nil {
-		return slices.Clone(s.History)
+		return slices.DeleteFunc(slices.Clone(s.History), func(r v1.Revision) bool { return r.Revision == s.RolledBackTo })
 	}
 	excess := len(s.History) - int(cmp.Or(b.Spec.History.Limit, v1.DefaultHistoryLimit))
 	old := slices.DeleteFunc(slices.Clone(s.History), func(r v1.Revision) bool {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
@@ -42,38 +42,60 @@ func ParseRequest(text string) (r Request, err error) {
 	return r, nil
 }
 
-// Requested returns the rollback that the Bundle's annotation asks for, or the zero value.
-func Requested(b *v1.Bundle, s v1.BundleStatus) (Request, error) {
-	text := b.Annotations[v1.AnnotationRollback]
-	if text == "" || text == s.Rollback.Accepted {
+// Requested returns the rollback that an object's annotation asks for, or the zero value. The answer must be from Reconsider.
+func Requested(obj metav1.Object, answer v1.RollbackAnswer) (Request, error) {
+	text := obj.GetAnnotations()[v1.AnnotationRollback]
+	if text == "" || text == answer.Accepted || text == answer.Expired {
 		return Request{}, nil
 	}
-	r, err := ParseRequest(text)
-	if r.Generation != b.Generation {
-		return Request{}, err
-	}
-	return r, nil
+	return ParseRequest(text)
 }
 
-// Refresh returns the status without a rollback that has ended, and without the answers to an annotation that has changed.
+// Reconsider returns what still holds of the answer to an object's annotation. A request expires when Sheaf sees it
+// with another generation, or on an object that it sees for the first time, so that it cannot count after a restore.
+func Reconsider(obj metav1.Object, observedGeneration int64, answer v1.RollbackAnswer) v1.RollbackAnswer {
+	text := obj.GetAnnotations()[v1.AnnotationRollback]
+	if text == "" {
+		return v1.RollbackAnswer{}
+	}
+	switch request, err := ParseRequest(text); {
+	case text == answer.Accepted:
+		return v1.RollbackAnswer{Accepted: text}
+	case text == answer.Expired, err == nil && (request.Generation != obj.GetGeneration() || observedGeneration < 0):
+		return v1.RollbackAnswer{Expired: text}
+	}
+	return v1.RollbackAnswer{}
+}
+
+// Refresh returns the status without a rollback that has ended, and with its answer reconsidered. Only a new spec or a retry ends a rollback.
 func Refresh(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
 	r, retry := &s.Rollback, b.Annotations[v1.AnnotationRetry]
-	if s.RolledBackTo != 0 && (b.Spec.History == nil || retry != "" && retry != r.Retry || SpecDigest(b.Spec) != r.Spec) {
-		s.RolledBackTo, r.Cause, r.Spec, r.Retry = 0, "", "", ""
+	switch {
+	case s.RolledBackTo == 0:
+	case retry != "" && retry != r.Retry, SpecDigest(b.Spec) != r.Spec:
+		s.RolledBackTo, r.Cause, r.Spec, r.Retry, r.Trigger = 0, "", "", "", ""
+	case r.Trigger == "":
+		r.Trigger = guessTrigger(b, s)
 	}
-	if r.Accepted != b.Annotations[v1.AnnotationRollback] {
-		r.Accepted = ""
-	}
+	r.RollbackAnswer = Reconsider(b, s.ObservedGeneration, r.RollbackAnswer)
 	if b.Spec.History == nil {
 		r.ReadyGeneration = 0
 	}
-	r.Refused = ""
 	return s
 }
 
+// guessTrigger is for a rollback of format revision 2, which did not store its trigger.
+func guessTrigger(b *v1.Bundle, s v1.BundleStatus) v1.RollbackTrigger {
+	request, _ := ParseRequest(s.Rollback.Accepted) // It is zero if there is none.
+	if request.Revision != s.RolledBackTo && b.Spec.History != nil && b.Spec.History.OnFailure == v1.FailureRollback {
+		return v1.TriggerFailure
+	}
+	return v1.TriggerRequest
+}
+
 // Begin returns the status of a Bundle that is rolled back to a revision. An earlier rollback of the same spec keeps its cause.
-func Begin(b *v1.Bundle, s v1.BundleStatus, revision int64, cause string) v1.BundleStatus {
-	s.RolledBackTo, s.History = revision, slices.Clone(s.History)
+func Begin(b *v1.Bundle, s v1.BundleStatus, revision int64, trigger v1.RollbackTrigger, cause string) v1.BundleStatus {
+	s.RolledBackTo, s.History, s.Rollback.Trigger = revision, slices.Clone(s.History), trigger
 	for i, r := range s.History {
 		s.History[i].RolledBack = r.Revision > revision || r.Revision < revision && r.RolledBack
 	}
@@ -86,11 +108,16 @@ func Begin(b *v1.Bundle, s v1.BundleStatus, revision int64, cause string) v1.Bun
 // that no rollback has left. It is the zero value if there is none.
 func Previous(b *v1.Bundle, s v1.BundleStatus) v1.Revision {
 	for _, r := range slices.Backward(s.History) {
-		if !r.RolledBack && r.Generation != b.Generation && (s.RolledBackTo == 0 || r.Revision < s.RolledBackTo) {
+		if !r.RolledBack && !IsSpecOf(b, r) && (s.RolledBackTo == 0 || r.Revision < s.RolledBackTo) {
 			return r
 		}
 	}
 	return v1.Revision{}
+}
+
+// IsSpecOf reports whether a revision is known to be the Bundle's present spec.
+func IsSpecOf(b *v1.Bundle, r v1.Revision) bool {
+	return r.Generation == b.Generation || r.SameAt != 0 && r.SameAt == b.Generation
 }
 
 // refusals are the reasons with which the server, or Sheaf, refuses a part of a spec.
@@ -149,10 +176,10 @@ func DescribeBlocker(b v1.Barrier) string {
 	return fmt.Sprintf("resource %q has run or changed since, in generation %d, and its rollbackPolicy is Block: the old code may not work after that", b.Resource, b.Generation)
 }
 
-// Restore returns the Bundle as the planner must see it when an earlier spec runs in place of its own.
-func Restore(b *v1.Bundle, earlier v1.BundleSpec) *v1.Bundle {
+// Restore returns the Bundle as the planner must see it when the spec of one of its revisions runs in place of its own.
+func Restore(b *v1.Bundle, revision int64, earlier v1.BundleSpec) *v1.Bundle {
 	restored := &v1.Bundle{ObjectMeta: b.ObjectMeta, Spec: CarryPolicies(b, earlier), Status: b.Status}
-	restored.Annotations = labels.Merge(b.Annotations, labels.Set{v1.AnnotationIsRollback: "true"})
+	restored.Spec.Release = v1.Release{Direction: v1.DirectionBack, WasReady: true, Revision: revision}
 	restored.Spec.ServiceAccountName, restored.Spec.Suspend, restored.Spec.History = b.Spec.ServiceAccountName, b.Spec.Suspend, b.Spec.History
 	restored.Spec.DeletionPolicy = b.Spec.DeletionPolicy
 	return restored

@@ -65,14 +65,14 @@ func TestWhatEndsARollback(t *testing.T) {
 		"a new spec":           {func(b *v1.Bundle) { b.Spec.PodLabels = map[string]string{"a": "b"} }, true},
 		"a new account":        {func(b *v1.Bundle) { b.Spec.ServiceAccountName = "other" }, true},
 		"a retry":              {func(b *v1.Bundle) { b.Annotations[v1.AnnotationRetry] = "2" }, true},
-		"no history":           {func(b *v1.Bundle) { b.Spec.History = nil }, true},
+		"no history":           {func(b *v1.Bundle) { b.Spec.History = nil }, false},
 		"suspending":           {func(b *v1.Bundle) { b.Spec.Suspend = true }, false},
 		"a new limit":          {func(b *v1.Bundle) { b.Spec.History.Limit = 1 }, false},
 		"replaced annotations": {func(b *v1.Bundle) { b.Annotations = nil }, false},
 	} {
 		b, s := released()
 		b.Annotations = map[string]string{v1.AnnotationRetry: "1"}
-		s = Begin(b, s, 1, "cause")
+		s = Begin(b, s, 1, v1.TriggerRequest, "cause")
 		c.change(b)
 		assert.Equal(t, c.ends, Refresh(b, s).RolledBackTo == 0, name)
 	}
@@ -82,7 +82,9 @@ func TestTheRunningRevisionNeverExpires(t *testing.T) {
 	b, s := released()
 	b.Spec.History.Limit = 1
 	assert.Equal(t, s.History[:1], Expired(b, s))
-	assert.Empty(t, Expired(b, Begin(b, s, 1, "cause")))
+	assert.Empty(t, Expired(b, Begin(b, s, 1, v1.TriggerRequest, "cause")))
+	b.Spec.History = nil
+	assert.Equal(t, s.History[1:], Expired(b, Begin(b, s, 1, v1.TriggerRequest, "cause")))
 }
 
 func TestEqualSpecsHaveDifferentDigestsInTheStatus(t *testing.T) {
@@ -90,4 +92,36 @@ func TestEqualSpecsHaveDifferentDigestsInTheStatus(t *testing.T) {
 	one, _ := NewRevision(b, s, time.Now())
 	other, _ := NewRevision(b, s, time.Now())
 	assert.NotEqual(t, one.Digest, other.Digest)
+}
+
+func TestARequestCountsOnceAndOnlyForTheGenerationThatItWasSeenWith(t *testing.T) {
+	type seen struct{ generation, observed int64 }
+	for name, c := range map[string]struct {
+		passes []seen
+		counts bool
+	}{
+		"the present generation":     {[]seen{{3, 3}}, true},
+		"set together with the spec": {[]seen{{3, 2}}, true},
+		"an earlier generation":      {[]seen{{4, 4}}, false},
+		"reached again":              {[]seen{{1, 1}, {3, 2}}, false},
+		"there from the start":       {[]seen{{3, -1}, {3, 3}}, false},
+	} {
+		b, answer := &metav1.ObjectMeta{Annotations: map[string]string{v1.AnnotationRollback: "3:1"}}, v1.RollbackAnswer{}
+		for _, pass := range c.passes {
+			b.Generation = pass.generation
+			answer = Reconsider(b, pass.observed, answer)
+		}
+		request, err := Requested(b, answer)
+		require.NoError(t, err)
+		assert.Equal(t, c.counts, request.Revision == 1, name)
+	}
+}
+
+func TestARollbackOfFormatRevision2GetsItsTrigger(t *testing.T) {
+	for accepted, want := range map[string]v1.RollbackTrigger{"5:1": v1.TriggerRequest, "3:2": v1.TriggerFailure, "": v1.TriggerFailure} {
+		b, s := released()
+		s = Begin(b, s, 1, "", "cause")
+		s.Rollback.Accepted = accepted
+		assert.Equal(t, want, Refresh(b, s).Rollback.Trigger, accepted)
+	}
 }

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,4 +26,12 @@ func WithdrawDelete(b *v1.Bundle, child v1.ResourceStatus, live metav1.Object) *
 		return nil
 	}
 	return &kube.MetadataPatch{Annotations: map[string]*string{v1.AnnotationDeletionPolicy: nil}}
+}
+
+// MaxDepth is how deep children can nest.
+const MaxDepth = 10
+
+// Lineage returns a Bundle's ancestors and the Bundle itself, each as namespace/name. An instance has the name of its Bundle.
+func Lineage(b *v1.Bundle) []string {
+	return append(strings.Fields(b.Annotations[v1.AnnotationAncestors]), b.Namespace+"/"+b.Name)
 }

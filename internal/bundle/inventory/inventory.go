@@ -22,13 +22,14 @@ type Entry struct {
 	// Forgotten leaves the entry out of the next status.
 	Forgotten bool
 
-	// uid and changedIn are as they were before the pass.
+	// The rest is as it was before the pass.
+	succeeded string
 	uid       types.UID
 	changedIn int64
 }
 
 func newEntry(r v1.ResourceStatus) *Entry {
-	return &Entry{ResourceStatus: r, uid: r.UID, changedIn: r.ChangedIn}
+	return &Entry{ResourceStatus: r, succeeded: succeededRun(r), uid: r.UID, changedIn: r.ChangedIn}
 }
 
 // PDB is the record of one workload's PodDisruptionBudget.
@@ -82,7 +83,7 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	s.Resources, s.Pruning, s.DisruptionBudgets = remembered(inv.Resources), remembered(inv.Pruning), nil
 	s.Retained, s.Outputs, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.Outputs, inv.nextBarrier(s.Rollback.Barrier)
-	s.MaxPrune, s.Salt = inv.MaxPrune, inv.Salt
+	s.MaxPrune, s.Salt, s.SucceededRuns = inv.MaxPrune, inv.Salt, inv.nextRuns(s.SucceededRuns)
 	for _, b := range inv.PDBs {
 		if !b.Forgotten {
 			s.DisruptionBudgets = append(s.DisruptionBudgets, b.BudgetStatus)

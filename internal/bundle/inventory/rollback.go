@@ -37,3 +37,47 @@ func (inv *Inventory) nextBarrier(barrier v1.Barrier) v1.Barrier {
 	}
 	return barrier
 }
+
+// ReleaseOf returns how a Bundle's spec is applied. A deletion has no direction.
+func ReleaseOf(b *v1.Bundle) v1.Release {
+	switch {
+	case b.DeletionTimestamp != nil:
+		return v1.Release{}
+	// Format revision 2 stored the direction in the annotation, and took every restored run as done.
+	case b.Spec.Release.Direction == "" && b.Annotations[v1.AnnotationIsRollback] == "true":
+		return v1.Release{Direction: v1.DirectionBack, WasReady: true}
+	}
+	return b.Spec.Release
+}
+
+// mostRuns bounds status.succeededRuns.
+const mostRuns = 200
+
+// RunID identifies a run of a record's Job in status.succeededRuns.
+func RunID(r v1.ResourceStatus, run string) string {
+	return drift.Digest([]string{r.Namespace, r.ObjectName, run})
+}
+
+// succeededRun returns the RunID of a record's present run, if that has succeeded.
+func succeededRun(r v1.ResourceStatus) string {
+	if r.Job.Run == "" || !r.Tracking.WasReady && r.Job.Outcome != v1.StateReady {
+		return ""
+	}
+	return RunID(r, r.Job.Run)
+}
+
+// nextRuns returns the runs with the successes that the entries no longer show, and without those that have run again and failed.
+func (inv *Inventory) nextRuns(runs []string) []string {
+	without := func(id string) []string {
+		return slices.DeleteFunc(slices.Clone(runs), func(other string) bool { return other == id })
+	}
+	for _, e := range slices.Concat(inv.Resources, inv.Pruning) {
+		if e.succeeded != "" && (e.Forgotten || succeededRun(e.ResourceStatus) != e.succeeded) {
+			runs = append(without(e.succeeded), e.succeeded)
+		}
+		if e.Job.Run != "" && e.Reason == v1.ReasonFailed {
+			runs = without(RunID(e.ResourceStatus, e.Job.Run))
+		}
+	}
+	return runs[max(len(runs)-mostRuns, 0):]
+}

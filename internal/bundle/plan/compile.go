@@ -40,8 +40,9 @@ type Plan struct {
 	byName    map[string]*Resource
 	outputs   []*reference.Reference
 	rendering rendering
-	// salt is that of the status.
-	salt string
+	// salt and succeededRuns are those of the status.
+	salt          string
+	succeededRuns []string
 	// compilesCEL is false if the Bundle exceeds the limits on expressions. None is compiled then.
 	compilesCEL bool
 }

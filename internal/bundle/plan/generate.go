@@ -40,14 +40,16 @@ func hasValue(secret *unstructured.Unstructured, key string) bool {
 	return secret != nil && cmp.Or(drift.Field("data", key).Get(secret.Object), "") != ""
 }
 
-// generatedKeys returns the keys that have a generated value. One that an edit or a rollback has taken out of generate keeps it.
+// generatedKeys returns the keys that have a generated value. One that is taken out of generate keeps it, until a new spec declares another.
 func (r *Resource) generatedKeys(record v1.ResourceStatus, live *unstructured.Unstructured) []string {
 	keys := slices.Clone(record.Generated.Keys)
 	for _, g := range r.Generate {
 		keys = append(keys, g.Key)
 	}
 	slices.Sort(keys)
-	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !hasValue(live, key) || r.declaresKey(key) })
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool {
+		return !hasValue(live, key) || r.declaresKey(key) && !IsRollback(r.plan.Bundle)
+	})
 }
 
 // preserveGenerated keeps the live values out of the digests, and in each write. It returns the keys that need a value.

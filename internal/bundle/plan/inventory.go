@@ -32,7 +32,7 @@ func (p *Plan) Records(s v1.BundleStatus) []v1.ResourceStatus {
 // that show only now. With any error, the inventory stays that of the last valid spec.
 func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
 	p.CheckDuplicates(id.Key)
-	s = p.recall(s, id)
+	s, p.succeededRuns = p.recall(s, id), s.SucceededRuns
 	declared := p.Declared()
 	resources, pruning := id.Merge(s, declared.Resources)
 	keepGuards(id, pruning)

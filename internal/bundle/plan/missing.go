@@ -42,16 +42,21 @@ func (r *Resource) irreplaceable() bool { return r.storesData() && r.retained() 
 // missingData says what is lost if Sheaf went on with the object as it is, or returns the zero verdict.
 func (r *Resource) missingData(f Facts) (v verdict.Verdict) {
 	absent, awaited := f.Live == nil, r.plan.restoring() && f.Record.UID == ""
+	back := IsRollback(r.plan.Bundle)
 	for _, g := range r.Generate {
 		if !hasValue(f.Live, g.Key) && slices.Contains(f.Record.Generated.Keys, g.Key) {
 			return verdict.Error(v1.ReasonSecretLost, "the generated key %s of Secret %s has lost its value, which something may still expect; restore it", g.Key, r.ObjectName)
 		} else if absent && awaited {
 			return verdict.Error(v1.ReasonSecretLost, "the Bundle comes from a backup, and Secret %s with its generated keys has not been restored; wait for the restore", r.ObjectName)
+		} else if back && !hasValue(f.Live, g.Key) {
+			return verdict.Error(v1.ReasonSecretLost, "going back needs the generated key %s of Secret %s, which is gone; restore it", g.Key, r.ObjectName)
 		}
 	}
 	switch {
 	case absent && awaited && !r.runs() && (r.class == data.Data || r.class == data.Child || r.storesData() || len(r.TemplatedClaims()) > 0):
 		return verdict.Error(v1.ReasonDataLost, "the Bundle comes from a backup, and %s %s has not been restored; wait for the restore", r.Kind.Kind, r.ObjectName)
+	case absent && back && r.irreplaceable():
+		return verdict.Error(v1.ReasonDataLost, "going back needs %s %s, which holds data and is gone; restore it", r.Kind.Kind, r.ObjectName)
 	case !r.irreplaceable() || f.Record.UID == "":
 	case absent:
 		return verdict.Error(v1.ReasonDataLost, "%s %s held data, and is gone; restore it", r.Kind.Kind, r.ObjectName)
@@ -84,8 +89,12 @@ func (r *Resource) holdFor(loss verdict.Verdict, o *Outcome) (held bool) {
 	held = o.Record.Missing == nil || stored.Missing == nil || stored.Reason != loss.Reason || !r.retried(stored.Missing.Retry)
 	o.Record.Missing = &v1.Missing{Retry: r.plan.retry(), Accepted: !held}
 	if held {
-		loss.Message += ", or give the annotation " + v1.AnnotationRetry + " of Bundle " + r.plan.Bundle.Name + " a new value to " + map[v1.Reason]string{
-			v1.ReasonSecretLost: "generate another", v1.ReasonDataLost: "start with an empty one", v1.ReasonRunUnknown: "run it",
+		how := "give the annotation " + v1.AnnotationRetry + " of Bundle " + r.plan.Bundle.Name + " a new value"
+		if r.plan.Bundle.Spec.Release.Revision != 0 {
+			how = "apply that revision as a new spec" // A retry would end the rollback.
+		}
+		loss.Message += ", or " + how + " to " + map[v1.Reason]string{
+			v1.ReasonSecretLost: "generate another", v1.ReasonDataLost: "start with an empty one", v1.ReasonRunUnknown: "run it", v1.ReasonRollbackBlocked: "run it",
 		}[loss.Reason]
 		*o = o.With(loss)
 	}

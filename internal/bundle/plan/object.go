@@ -29,6 +29,7 @@ var serverFields = [][]string{
 	{"metadata", "annotations", v1.AnnotationRevision},
 	{"metadata", "annotations", v1.AnnotationOwner},
 	{"metadata", "annotations", v1.AnnotationDeletionPolicy},
+	{"metadata", "annotations", v1.AnnotationAncestors},
 	{"metadata", "annotations", annotationDeploymentRevision},
 	{"metadata", "annotations", appsv1.DeprecatedTemplateGeneration},
 	{"metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions"},

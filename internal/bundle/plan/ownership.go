@@ -27,6 +27,9 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 	if f.Live == nil {
 		return o, verdict.Verdict{}
 	}
+	if r.isJob() && f.Live.GetUID() != f.Record.UID {
+		o.Record.Job = v1.JobRun{Restored: f.Record.Job.Restored} // It was created just before a crash, so its run is not the recorded one.
+	}
 	// The UID of data that another object has replaced stays, since it shows that the data is lost.
 	if !r.irreplaceable() {
 		o.Record.UID = ""
@@ -83,7 +86,7 @@ func adviceFor(controller metav1.OwnerReference) string {
 func (r *Resource) NeedsLiveRead(f Facts) bool {
 	record := f.Record
 	return f.Live == nil && !r.External() && (len(record.Generated.Keys) > 0 || r.mayExpireUnseen(record.Job) || record.Missing != nil || r.plan.restoring() ||
-		r.irreplaceable() && record.UID != "" || r.adopts() && r.retained() && record.UID == "" && record.Reason == "")
+		r.irreplaceable() && record.UID != "" || IsRollback(r.plan.Bundle) && (r.irreplaceable() || len(r.Generate) > 0) || r.adopts() && r.retained() && record.UID == "" && record.Reason == "")
 }
 
 // takeCustody returns the change of an object's metadata that cannot wait for its dependencies, or nil. The garbage collector

@@ -102,6 +102,7 @@ func (r *Resource) NextPDB(f PDBFacts) (PDBStep, error) {
 	case budget == nil:
 	case r.isGeneratedPDB(f.Record, budget) && inventory.Owns(r.plan.Bundle, inventory.OfPDB(f.Record), budget):
 		live, s.Record.Name, s.Record.UID, s.Record.Tracking = budget, budget.GetName(), budget.GetUID(), f.Record.Tracking
+		s.Record.Adopted = f.Record.Adopted
 	default:
 		others = append(slices.Clip(others), budget)
 	}
@@ -122,6 +123,7 @@ func (r *Resource) NextPDB(f PDBFacts) (PDBStep, error) {
 	switch overlapping := pdb.Overlapping(workload.WithPodLabels(f.PodLabels), s.Record.Name, others); {
 	case len(overlapping) == 1 && !owned && r.mayAdopt(workload, overlapping[0]):
 		live, s.Record.Name = overlapping[0], overlapping[0].GetName()
+		s.Record.Adopted = !pdb.GeneratedFor(live, r.Kind.Kind, r.ObjectName)
 	case len(overlapping) > 0:
 		s.Record.State, s.Remove = v1.BudgetDeferred, owned
 		s.Record.Message = fmt.Sprintf("PodDisruptionBudget %s covers these pods or has the name, and a pod with two PodDisruptionBudgets cannot be evicted", overlapping[0].GetName())
@@ -132,6 +134,7 @@ func (r *Resource) NextPDB(f PDBFacts) (PDBStep, error) {
 	}
 
 	s.Record.Message = pdb.WhyBlocking(workload, r.pdbSettings(), r.plan.jobsIn(r.Namespace), live)
+	s.Record.Blocking = s.Record.Message != ""
 	wanted, err := pdb.For(workload, s.Record.Name, r.pdbSettings(), f.Server)
 	if err != nil {
 		return s, err

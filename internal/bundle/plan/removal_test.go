@@ -244,7 +244,7 @@ func TestRemovalDeletesDataOnlyOnAPersonsWord(t *testing.T) {
 }
 
 func TestARollbackDeletesNothingThatMayHoldData(t *testing.T) {
-	back := func(f *RemovalFacts) { f.Bundle.Annotations = map[string]string{v1.AnnotationIsRollback: "true"} }
+	back := func(f *RemovalFacts) { f.Bundle.Spec.Release.Direction = v1.DirectionBack }
 	reverts := func(f *RemovalFacts) { f.Record.RollbackPolicy = v1.RollbackRevert }
 	const spared = "a rollback does not delete it"
 	checkRemovals(t, map[string]removalCase{

@@ -116,7 +116,7 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 	case r.runs():
 		out.run = drift.Digest(fields["spec"])
 	case r.class == data.Child:
-		r.passDeletionPolicy(out.object)
+		r.passToChild(f, out.object)
 	case r.Kind.GroupKind() == claimKind:
 		keepGrownSize(out.object, f.Live)
 	default:

@@ -104,11 +104,3 @@ func keepGuards(id inventory.Identity, leaving []v1.ResourceStatus, left ...v1.R
 		}
 	}
 }
-
-// passDeletionPolicy makes the Bundle's Delete the default of a child that is deleted with it. It goes into an
-// annotation and not into the child's spec, so that it can be withdrawn from a child that cannot be rendered.
-func (r *Resource) passDeletionPolicy(wanted *unstructured.Unstructured) {
-	if inventory.PassesDelete(r.plan.Bundle, r.retention()) {
-		annotate(wanted, v1.AnnotationDeletionPolicy, string(v1.DeletionDelete))
-	}
-}

@@ -2,20 +2,20 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/bundle/data"
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
-	"sheaf.dev/sheaf/internal/bundle/readiness"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // IsRollback reports whether a Bundle's spec is an earlier one that is being restored.
 func IsRollback(b *v1.Bundle) bool {
-	return b.Annotations[v1.AnnotationIsRollback] == "true" && b.DeletionTimestamp == nil
+	return inventory.ReleaseOf(b).Direction == v1.DirectionBack
 }
 
 // keptInRollback reports whether a rollback leaves the resource's object, if it exists, as it stands.
@@ -32,33 +32,48 @@ func (r *Resource) keptOutcome(f Facts, o Outcome) Outcome {
 	return o
 }
 
-// restoreRun is the outcome of a Job whose pod template a rollback restores, or has restored. It has run before, and does not run again.
-func (r *Resource) restoreRun(f Facts, o Outcome, want rendered) (Outcome, bool) {
-	if !r.isJob() || !IsRollback(r.plan.Bundle) && o.Record.Job.Restored != want.run {
-		return o, false
+// restoreRun decides on a Job whose pod template a rollback restores, or has restored. It is Ready only if that run
+// has succeeded, and it runs only if a person asks for that. If decided is false, the Job is planned like any other.
+func (r *Resource) restoreRun(f Facts, s *Step, want rendered) (decided bool) {
+	job, b := s.Record.Job, r.plan.Bundle
+	if !r.isJob() || !IsRollback(b) && job.Restored != want.run {
+		return false
 	}
-	if o.Live != nil && o.Record.Job.Run == want.run && o.Record.UID == f.Record.UID && readiness.Job(o.Live).State != v1.StateError {
-		return r.judge(f, Step{Outcome: o, run: want.run}), true
+	switch present := job.Run == want.run; {
+	case accepted(s.Record), present && (r.reruns(s.Live) || s.Live == nil && job.Outcome != ""):
+		return false
+	case present && s.Live != nil && s.Live.GetDeletionTimestamp() == nil:
+		s.Outcome = r.judge(f, *s)
+	case job.Restored == want.run, r.hasSucceeded(f.Record, want.run):
+		s.Record.Job.Restored, s.Record.UnreadySince, s.Record.Missing = want.run, nil, nil
+		s.Live, s.Open, s.Current = cmp.Or(s.Live, want.object), true, true
+		s.Outcome = s.With(verdict.Verdict{State: v1.StateReady, Message: "not run again, because a rollback restored it"})
+	default:
+		return r.holdFor(verdict.Error(v1.ReasonRollbackBlocked, "going back runs no Job, and no success of this run of Job %s is on record; go forward again", r.ObjectName), &s.Outcome)
 	}
-	o.Record.Job.Restored, o.Record.UnreadySince = want.run, nil
-	o.Live, o.Open, o.Current = cmp.Or(o.Live, want.object), true, true
-	return o.With(verdict.Verdict{State: v1.StateReady, Message: "not run again, because a rollback restored it"}), true
+	return true
 }
 
-// limitRollback changes a wanted object so that going back to it loses no data and runs no Job.
+// hasSucceeded reports whether a run that is not live is known to have succeeded, the last time that it ran.
+func (r *Resource) hasSucceeded(record v1.ResourceStatus, run string) bool {
+	b := r.plan.Bundle
+	if record.Job.Run == run && (record.Reason == v1.ReasonFailed || record.Reason == v1.ReasonRollbackBlocked) {
+		return false
+	}
+	return inventory.ReleaseOf(b).WasReady || record.Job.Run == run && record.Tracking.WasReady || slices.Contains(r.plan.succeededRuns, inventory.RunID(record, run))
+}
+
+// limitRollback changes a wanted StatefulSet so that going back to it loses no data.
 func (r *Resource) limitRollback(wanted, live *unstructured.Unstructured) {
-	switch kind := r.Kind.GroupKind(); {
-	case !IsRollback(r.plan.Bundle) || live == nil:
-	case kind == v1.BundleKind.GroupKind():
-		annotate(wanted, v1.AnnotationIsRollback, "true")
-	case kind == statefulSetKind:
-		keepTemplateSizes(wanted, live)
-		replicas := drift.Field("spec", "replicas")
-		declared, _ := replicas.Get(wanted.Object).(int64)
-		count, _ := replicas.Get(live.Object).(int64)
-		if declared < count && replicas.Get(wanted.Object) != nil && deletesClaims(wanted, "whenScaled") {
-			replicas.Set(wanted.Object, count)
-		}
+	if !IsRollback(r.plan.Bundle) || live == nil || r.Kind.GroupKind() != statefulSetKind {
+		return
+	}
+	keepTemplateSizes(wanted, live)
+	replicas := drift.Field("spec", "replicas")
+	declared, _ := replicas.Get(wanted.Object).(int64)
+	count, _ := replicas.Get(live.Object).(int64)
+	if declared < count && replicas.Get(wanted.Object) != nil && deletesClaims(wanted, "whenScaled") {
+		replicas.Set(wanted.Object, count)
 	}
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -116,7 +117,7 @@ func (r *Resource) Next(f Facts) Step {
 
 func (r *Resource) next(f Facts) Step {
 	o, v := r.checkOwner(f)
-	if !v.IsZero() {
+	if v = cmp.Or(r.checkLineage(f), v); !v.IsZero() {
 		return Step{Outcome: o.With(v)}
 	}
 	if patch := r.takeCustody(f, &o); patch != nil {
@@ -140,11 +141,10 @@ func (r *Resource) next(f Facts) Step {
 	o.Record.UsedKeys = rendered.usedKeys
 	s := Step{Outcome: o, run: rendered.run}
 
-	if restored, ok := r.restoreRun(f, o, rendered); ok {
-		return Step{Outcome: restored}
+	if r.restoreRun(f, &s, rendered) {
+		return s
 	}
-	expired, ok := r.expiredRun(f, o, s.run, rendered.object)
-	if ok {
+	if expired, ok := r.expiredRun(f, s.Outcome, s.run, rendered.object); ok {
 		return Step{Outcome: expired}
 	}
 	switch {

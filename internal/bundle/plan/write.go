@@ -82,7 +82,7 @@ func (r *Resource) write(f Facts, o *Outcome, want rendered, edits []*drift.Extr
 		if e := f.Record.Expansion; e.UID != "" {
 			_ = unstructured.SetNestedField(wanted.Object, e.Replicas, "spec", "replicas") // The server names a spec that is no map.
 		}
-		w.Empty = f.Record.UID != "" && r.storesData()
+		w.Empty = (f.Record.UID != "" || IsRollback(r.plan.Bundle)) && r.storesData()
 		// Someone has deleted it, unless Sheaf did to replace it.
 		if f.Record.UID != "" && (f.Record.State == v1.StateReady || f.Record.Reason == v1.ReasonFieldConflict) && !r.recreates() && !w.Empty {
 			w.Action = Repair

@@ -154,7 +154,7 @@ func (e ejection) releaseObjects(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// mayBeAdopted reports whether a PodDisruptionBudget may have been the user's own. Such a one can have the generated name.
+// mayBeAdopted reports whether a PodDisruptionBudget may have been the user's own. Format revision 2 did not record that.
 func (e ejection) mayBeAdopted(b v1.BudgetStatus) bool {
 	spec := e.bundle.Spec
 	settings := spec.DisruptionBudget
@@ -162,7 +162,7 @@ func (e ejection) mayBeAdopted(b v1.BudgetStatus) bool {
 		settings = cmp.Or(spec.Resources[at].DisruptionBudget, settings)
 	}
 	_, workload, _ := strings.Cut(b.Workload, "/")
-	return b.Name != pdb.Name(workload) || settings != nil && settings.Adopt
+	return b.Adopted || b.Name != pdb.Name(workload) || settings != nil && settings.Adopt
 }
 
 // withObject calls act with a record's object, if that exists and is the Bundle's.
@@ -194,7 +194,7 @@ func (e ejection) release(ctx context.Context, obj client.Object) error {
 	maps.DeleteFunc(labels, func(key, value string) bool {
 		return key == v1.LabelBundle || key == v1.LabelBundleUID || key == label.ManagedBy && value == v1.FieldManager
 	})
-	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor, v1.AnnotationDeletionPolicy} {
+	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor, v1.AnnotationDeletionPolicy, v1.AnnotationAncestors} {
 		delete(annotations, key)
 	}
 	released.SetLabels(labels)

@@ -63,6 +63,9 @@ func ReadTemplate(doc manifest.Document) (Template, []Error) {
 	for _, free := range t.Compiled.FreeNames() {
 		t.FreeNames = append(t.FreeNames, Error{doc.File, doc.Line(free.Field), free.Field, fmt.Sprintf("%s: %v", inObject.ReplaceAllString(free.Field, ""), free.Err)})
 	}
+	for _, recursion := range t.Compiled.Recursions(crd.Kind(t.Spec.API).GroupKind()) {
+		t.Warnings = append(t.Warnings, Error{doc.File, doc.Line(recursion.Field), recursion.Field, "warning: " + recursion.Err.Error()})
+	}
 	c.checkLiterals()
 	slices.SortStableFunc(c.mistakes, func(a, b Error) int { return a.Line - b.Line })
 	return t, c.mistakes

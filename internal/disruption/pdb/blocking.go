@@ -12,8 +12,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// BlockingPrefix starts the message of a PDB that can never allow an eviction.
-const BlockingPrefix = "this PodDisruptionBudget can never allow an eviction: "
+// blockingPrefix starts the message of a PDB that can never allow an eviction.
+const blockingPrefix = "this PodDisruptionBudget can never allow an eviction: "
 
 // Job is the pod template of a Job or CronJob in the workload's namespace.
 type Job struct {
@@ -27,9 +27,9 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 	case w.replicas == 0:
 		return ""
 	case minimum != nil && scaled(minimum, w.replicas) >= w.replicas:
-		return fmt.Sprintf(BlockingPrefix+"minAvailable %s takes every replica; lower it, or add a replica", minimum)
+		return fmt.Sprintf(blockingPrefix+"minAvailable %s takes every replica; lower it, or add a replica", minimum)
 	case maximum != nil && scaled(maximum, w.replicas) == 0:
-		return fmt.Sprintf(BlockingPrefix+"maxUnavailable is %s; raise it", maximum)
+		return fmt.Sprintf(blockingPrefix+"maxUnavailable is %s; raise it", maximum)
 	case minimum != nil && minimum.Type == intstr.Int:
 		return "" // The one form that needs no count of replicas, which a Job lacks.
 	}
@@ -37,7 +37,7 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 	const fix = "; give those pods other labels, or use a number for minAvailable"
 	for _, job := range jobs {
 		if selects(w.selector, job.PodLabels) {
-			return BlockingPrefix + "its selector also matches the pods of Job " + job.Name + fix
+			return blockingPrefix + "its selector also matches the pods of Job " + job.Name + fix
 		}
 	}
 	var pdb policyv1.PodDisruptionBudget
@@ -45,7 +45,7 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 		for _, c := range pdb.Status.Conditions {
 			// Other failures to sync are temporary, as when a ReplicaSet is not cached yet.
 			if c.Reason == policyv1.SyncFailedReason && strings.Contains(c.Message, "scale subresource") {
-				return BlockingPrefix + "its selector also matches other pods (" + c.Message + ")" + fix
+				return blockingPrefix + "its selector also matches other pods (" + c.Message + ")" + fix
 			}
 		}
 	}

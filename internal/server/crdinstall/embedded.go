@@ -19,10 +19,11 @@ var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
 		"fe7d77cfcc71c783",
-		"5fa321f9cc3a1878",
+		"5e18a8dd8e637065",
 	},
 	"BundleTemplate": {
 		"c009b39c3601ddef",
+		"1715394a4de4f8a0",
 	},
 	"BundleTemplateRevision": {
 		"ac54f0f822dba082",

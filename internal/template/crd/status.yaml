@@ -23,9 +23,10 @@ properties:
   templateRevision: {type: integer, description: The revision of the template that the instance runs.}
   left:
     type: array
-    description: The last revisions that the instance has left, each with the generation that its Bundle then had.
-    items: {type: object, properties: {revision: {type: integer}, generation: {type: integer}}}
+    description: The last revisions that the instance has left, each with the generations that its Bundle and its inputs then had.
+    items: {type: object, properties: {revision: {type: integer}, generation: {type: integer}, inputs: {type: integer}}}
   restored: {type: string, description: Identifies the spec that a revert or a pin has restored.}
+  held: {type: boolean, description: "Whether a rollback of the instance, or of its parent, keeps it out of rollouts."}
   history:
     type: array
     description: The stored revisions of the Bundle.

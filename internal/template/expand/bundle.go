@@ -65,7 +65,7 @@ func withName(err error) error {
 	return err
 }
 
-// Digest identifies a spec, with all its settings.
+// Digest identifies a spec, with all its settings but its release.
 func Digest(spec v1.BundleSpec) string {
 	return drift.Digest([]any{history.SpecDigest(spec), spec.Suspend, spec.History})
 }

@@ -75,6 +75,7 @@ func Assign(t *v1.BundleTemplate, s Settings, rs Revisions, in Instance, current
 	stay, target, r := Assignment{Revision: current}, t.Status.Revision, t.Status.Rollout
 	at := slices.IndexFunc(r.Moving, func(m v1.InstanceMove) bool { return keyOf(m) == in.Key() })
 	switch {
+	case in.Status.Held && current != 0:
 	case in.Pin != "":
 		pin, err := strconv.ParseInt(in.Pin, 10, 64)
 		if err != nil || rs[pin] == nil || pin != current && !rs[pin].RolledOut {
@@ -87,7 +88,7 @@ func Assign(t *v1.BundleTemplate, s Settings, rs Revisions, in Instance, current
 	case current == 0:
 		return Assignment{Revision: cmp.Or(rs.Stable(), target)}, nil
 	case s.Skips(in):
-	case r.Reverted && current == target:
+	case r.Reverted && (current == target || r.Requested && current > rs.Stable()):
 		return Assignment{Revision: cmp.Or(rs.Stable(), target), Back: true}, nil
 	case r.Halted != "":
 	case at >= 0 && (r.Moving[at].Revision > current || rs[current] == nil):

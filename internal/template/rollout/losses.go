@@ -62,9 +62,8 @@ func (stored Inventories) record(o object) v1.ResourceStatus {
 
 // keepsData reports whether a record's object holds data, or is an instance that would leave data behind.
 func (stored Inventories) keepsData(r v1.ResourceStatus, namespace string, depth int) bool {
-	const deepest = 10
 	kind := inventory.KindOf(r).GroupKind()
-	if r.HoldsData || r.External || kube.BuiltinGroup(kind.Group) || depth > deepest {
+	if r.HoldsData || r.External || kube.BuiltinGroup(kind.Group) || depth > inventory.MaxDepth {
 		return r.HoldsData
 	}
 	child := stored(types.NamespacedName{Namespace: cmp.Or(r.Namespace, namespace), Name: r.ObjectName})

@@ -2,7 +2,9 @@
 package rollout
 
 import (
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -45,13 +47,27 @@ func Load(stored *v1.BundleTemplateRevision) *Revision {
 }
 
 // Stable returns the newest revision that has rolled out in full, or 0.
-func (rs Revisions) Stable() (number int64) {
+func (rs Revisions) Stable() int64 { return rs.StableBefore(math.MaxInt64) }
+
+// StableBefore is Stable among the revisions before a number.
+func (rs Revisions) StableBefore(limit int64) (number int64) {
 	for _, r := range rs {
-		if r.RolledOut {
+		if r.RolledOut && r.Number < limit {
 			number = max(number, r.Number)
 		}
 	}
 	return number
+}
+
+// CheckRevert returns an error unless a template whose newest revision is newest can go back to target.
+func (rs Revisions) CheckRevert(newest, target int64) error {
+	switch stable := rs.StableBefore(newest); {
+	case stable == 0:
+		return fmt.Errorf("no stored revision before revision %d has rolled out in full", newest)
+	case target >= newest || rs[target] == nil || !rs[target].RolledOut:
+		return fmt.Errorf("revision %d is not an earlier one that is stored and has rolled out in full, such as %d", target, stable)
+	}
+	return nil
 }
 
 // Unused returns the old revisions that nothing needs.

@@ -72,7 +72,7 @@ func (s Settings) Wave(in Instance) (wave int32) {
 
 // Skips reports whether an instance stays on its revision.
 func (s Settings) Skips(in Instance) bool {
-	return in.Pin != "" || s.skip.Matches(labels.Set(in.Labels))
+	return in.Pin != "" || in.Status.Held || s.skip.Matches(labels.Set(in.Labels))
 }
 
 // MaxConcurrent returns how many of so many instances may change at once.

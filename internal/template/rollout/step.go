@@ -13,15 +13,18 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
+// stallGrace is how long an instance must be stalled to halt a rollout. An object that moves between two Bundles stalls one for a moment.
+const stallGrace = 10 * time.Second
+
 // Facts are all that a step of a rollout depends on.
 type Facts struct {
 	Template  *v1.BundleTemplate
 	Settings  Settings
 	Instances []Instance
 	ChangeOf  func(Instance) Change
-	// RolledOut says that the newest revision has once reached every instance.
-	RolledOut bool
-	Now       time.Time
+	// Stable is the newest revision that has once reached every instance, or 0.
+	Stable int64
+	Now    time.Time
 }
 
 // Step is the next state of a rollout.
@@ -82,8 +85,13 @@ func (s *stepper) count(in Instance) {
 func (s *stepper) resume() {
 	s.Status = Restart(s.Status)
 	for i := range s.Status.Moving {
-		s.Status.Moving[i].Since, s.Status.Moving[i].ReadySince = nil, nil
+		s.begin(&s.Status.Moving[i])
 	}
+}
+
+// begin starts the clocks of a move, or starts them again.
+func (s *stepper) begin(m *v1.InstanceMove) {
+	m.AllowedAt, m.Since, m.ReadySince, m.StalledSince = s.now(), nil, nil, nil
 }
 
 func (s *stepper) settleMoves() {
@@ -101,22 +109,25 @@ func (s *stepper) settleMoves() {
 func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	in, exists := s.byKey[keyOf(*m)]
 	current := m.Revision == s.target
+	m.Generation, m.AllowedAt = cmp.Or(m.Generation, in.Generation), cmp.Or(m.AllowedAt, s.now()) // Format revision 1 stored neither.
 	switch at := in.Status.TemplateRevision; {
-	case !exists, in.Deleting, at != m.Revision && s.Settings.Skips(in):
+	case !exists, in.Deleting, s.Settings.Skips(in):
 		return true
 	case at == 0:
 		return true // It has been created again.
 	case at < m.Revision && current:
-		return s.ChangeOf(in) == Invalid
+		return s.awaitStart(m, in)
 	case at < m.Revision && m.Since != nil:
 		return true // It has been reverted.
 	case at > m.Revision:
 		m.Revision = at // The newer revision has changed nothing more.
 		return s.settle(m)
-	case in.Status.RolledBackTo != 0 && in.Status.Rollback.Accepted != "":
-		return true
+	case in.Generation != m.Generation, in.Status.Rollback.Refused != "":
+		return true // Its author has acted since, so its state says nothing about the revision.
 	}
 	m.Since = cmp.Or(m.Since, s.now())
+	stalled, since := in.is(v1.ConditionStalled), cmp.Or(m.StalledSince, s.now())
+	m.StalledSince = nil
 	if in.is(v1.ConditionReady) && in.Status.TemplateRevision == m.Revision {
 		// A later transition means that the instance was not Ready for a time between two steps.
 		if m.ReadySince == nil || in.ready().LastTransitionTime.After(m.ReadySince.Time) {
@@ -127,7 +138,6 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 		return over
 	}
 	m.ReadySince = nil
-	stalled := in.is(v1.ConditionStalled)
 	switch {
 	case m.WasUnready:
 		// One that is no worse than before must not block the others until its timeout.
@@ -135,10 +145,28 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 		return stalled || same && s.passed(m.Since.Add(s.Settings.Soak)) || s.passed(m.Since.Add(s.Settings.Timeout))
 	case !current:
 		return false
+	case stalled && !s.passed(since.Add(stallGrace)):
+		m.StalledSince = since
 	case stalled:
 		s.fail(in, fmt.Sprintf("(%s): %s", in.ready().Reason, in.ready().Message))
 	case s.passed(m.Since.Add(s.Settings.Timeout)):
 		s.fail(in, fmt.Sprintf("(%s): not Ready within %s: %s", v1.ReasonTimeout, s.Settings.Timeout, in.ready().Message))
+	}
+	return false
+}
+
+// awaitStart updates the move of an instance that has not taken the revision yet, and reports whether it is over.
+func (s *stepper) awaitStart(m *v1.InstanceMove, in Instance) (over bool) {
+	if s.ChangeOf(in) == Invalid {
+		return true
+	}
+	if in.Generation != m.Generation {
+		m.Generation, m.WasUnready = in.Generation, true
+	}
+	if s.passed(m.AllowedAt.Add(s.Settings.Timeout)) && s.Status.Halted == "" {
+		s.Status.Unmoved = true
+		s.fail(in, fmt.Sprintf("(%s): it has not taken the revision within %s, and its status says: %s. To go on without it, pin or skip it",
+			v1.ReasonTimeout, s.Settings.Timeout, cmp.Or(in.ready().Message, "nothing")))
 	}
 	return false
 }
@@ -161,13 +189,13 @@ func (s *stepper) fail(in Instance, cause string) {
 }
 
 func (s *stepper) halt() {
-	s.Status.Reverted = s.Status.Reverted || s.Settings.Reverts && !s.RolledOut
+	s.Status.Reverted = s.Status.Reverted || s.Settings.Reverts && s.Stable != s.target && !s.Status.Unmoved
 	state := "The instances that have moved stay on it"
 	if s.Status.Reverted {
 		state = "It is reverted"
 		for _, in := range s.Instances {
-			if in.Status.TemplateRevision == s.target && !s.Settings.Skips(in) {
-				state = fmt.Sprintf("It is being reverted; %s still runs it (%s)", in.Key(), in.ready().Reason)
+			if at := in.Status.TemplateRevision; (at == s.target || s.Status.Requested && at > s.Stable) && !s.Settings.Skips(in) {
+				state = fmt.Sprintf("It is being reverted; %s still runs revision %d (%s)", in.Key(), at, in.ready().Reason)
 			}
 		}
 	}
@@ -203,16 +231,18 @@ func (s *stepper) advance() {
 	}
 	slices.SortStableFunc(pending, func(a, b Instance) int { return rank(a) - rank(b) })
 	most := s.Settings.MaxConcurrent(len(s.Instances))
+	inDoubt := slices.ContainsFunc(s.Status.Moving, func(m v1.InstanceMove) bool { return m.StalledSince != nil })
 	for _, in := range pending {
 		at, listed := moving[in.Key()]
 		switch {
-		case s.Settings.Paused, s.Settings.Wave(in) != wave, forTarget > 0 && !s.Status.Proven:
+		case s.Settings.Paused, inDoubt, s.Settings.Wave(in) != wave, forTarget > 0 && !s.Status.Proven:
 		case listed && s.Status.Moving[at].Revision != s.target:
 			m := &s.Status.Moving[at]
-			m.Revision, m.Since, m.ReadySince = s.target, nil, nil
+			m.Revision = s.target
+			s.begin(m)
 			forTarget++
 		case !listed && len(s.Status.Moving) < most:
-			s.Status.Moving = append(s.Status.Moving, newMove(in, s.target))
+			s.Status.Moving = append(s.Status.Moving, s.newMove(in))
 			forTarget++
 		}
 	}
@@ -222,8 +252,9 @@ func (s *stepper) advance() {
 	}
 }
 
-func newMove(in Instance, revision int64) v1.InstanceMove {
-	m := v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: revision, WasUnready: !in.is(v1.ConditionReady)}
+func (s *stepper) newMove(in Instance) v1.InstanceMove {
+	m := v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: s.target, Generation: in.Generation, WasUnready: !in.is(v1.ConditionReady)}
+	s.begin(&m)
 	if m.WasUnready {
 		m.UnreadyReason = v1.Reason(in.ready().Reason)
 	}

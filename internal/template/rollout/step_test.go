@@ -59,7 +59,7 @@ func (f *fleet) tick(t *testing.T) Step {
 	require.Empty(t, errs)
 	f.now = f.now.Add(10 * time.Second)
 	target := f.revisions[f.template.Status.Revision]
-	step := Next(Facts{&f.template, settings, f.instances, func(Instance) Change { return Changed }, target.RolledOut, f.now})
+	step := Next(Facts{&f.template, settings, f.instances, func(Instance) Change { return Changed }, f.revisions.Stable(), f.now})
 	f.template.Status.Rollout, target.RolledOut = step.Status, target.RolledOut || step.Done
 	for i := range f.instances {
 		in := &f.instances[i]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -48,7 +49,7 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 		// A restore may bring the instance before its Bundle and its data.
 		b.Labels = map[string]string{plan.LabelRestore: restore}
 	}
-	changed := p.setSpec(b, spec)
+	changed := !p.holdsMove() && p.setSpec(b, spec)
 	if changed {
 		if err := expand.Check(p.Instance.Instance, spec); err != nil {
 			return p.invalid(p.Status.TemplateRevision, err), nil
@@ -56,8 +57,8 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 	}
 	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationInstance, expand.Identity(p.key.kind, p.Name))
 	p.passAnnotations(b, changed)
-	if p.DataPolicy != "" {
-		b.Annotations[v1.AnnotationDeletionPolicy] = string(p.DataPolicy)
+	for _, key := range []string{v1.AnnotationDeletionPolicy, v1.AnnotationAncestors} {
+		setAnnotation(b, key, p.object.GetAnnotations()[key])
 	}
 	if err := p.own(ctx, b); err != nil {
 		return verdict.Verdict{}, err
@@ -94,17 +95,19 @@ func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
 	wanted, present := expand.Digest(spec), expand.Digest(b.Spec)
 	if p.Status.Restored != wanted {
 		p.Status.Restored = ""
-		delete(b.Annotations, v1.AnnotationIsRollback)
-		delete(b.Annotations, annotationRestored)
-	} else {
-		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationIsRollback, "true")
-		if b.Annotations[annotationRestored] == wanted+present {
-			return false
-		}
-		spec = history.CarryPolicies(b, spec)
-		b.Annotations[annotationRestored] = wanted + expand.Digest(spec)
 	}
-	if p.bundle != nil && expand.Digest(spec) == present {
+	back, tie := p.Status.Restored != "" || p.parentGoesBack(), ""
+	if back && b.Annotations[annotationRestored] == wanted+present && plan.IsRollback(b) {
+		return false
+	} else if back {
+		spec = history.CarryPolicies(b, spec)
+		// The runs of a revision that format revision 1 has left are not on record.
+		unrecorded := slices.ContainsFunc(p.Status.Left, func(l v1.LeftRevision) bool { return l.Revision == p.Status.TemplateRevision && l.Inputs == 0 })
+		spec.Release, tie = v1.Release{Direction: v1.DirectionBack, WasReady: unrecorded}, wanted+expand.Digest(spec)
+	}
+	setAnnotation(b, annotationRestored, tie)
+	delete(b.Annotations, v1.AnnotationIsRollback)
+	if p.bundle != nil && expand.Digest(spec) == present && spec.Release == b.Spec.Release {
 		return false
 	}
 	b.Spec = spec
@@ -115,14 +118,8 @@ func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
 func (p *instancePass) passAnnotations(b *v1.Bundle, specChanges bool) {
 	annotations := p.object.GetAnnotations()
 	before, now := passedTo(b), passed{annotations[v1.AnnotationRetry], annotations[v1.AnnotationRollback]}
-	set := func(key, value string) {
-		b.Annotations[key] = value
-		if value == "" {
-			delete(b.Annotations, key)
-		}
-	}
 	if now.Retry != before.Retry {
-		set(v1.AnnotationRetry, now.Retry)
+		setAnnotation(b, v1.AnnotationRetry, now.Retry)
 	}
 	if now.Rollback != before.Rollback {
 		request, err := history.ParseRequest(now.Rollback)
@@ -138,11 +135,19 @@ func (p *instancePass) passAnnotations(b *v1.Bundle, specChanges bool) {
 			}
 			text = request.String()
 		}
-		set(v1.AnnotationRollback, text)
+		setAnnotation(b, v1.AnnotationRollback, text)
 	}
 	if now != before {
 		data, _ := json.Marshal(now) // Strings marshal.
-		set(annotationPassed, string(data))
+		setAnnotation(b, annotationPassed, string(data))
+	}
+}
+
+// setAnnotation removes the annotation if the value is empty.
+func setAnnotation(b *v1.Bundle, key, value string) {
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, key, value)
+	if value == "" {
+		delete(b.Annotations, key)
 	}
 }
 

@@ -74,8 +74,7 @@ func (p *templatePass) releaseInstances(ctx context.Context, kind watch.Kind) er
 		obj, b := &list.Items[i], &v1.Bundle{}
 		err := p.server.Get(ctx, client.ObjectKeyFromObject(obj), b)
 		if err == nil && metav1.IsControlledBy(b, obj) {
-			b.OwnerReferences = slices.DeleteFunc(b.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == obj.GetUID() })
-			err = p.cached.Update(ctx, b)
+			err = p.orphan(ctx, b, obj)
 		}
 		if client.IgnoreNotFound(err) == nil {
 			_, err = setInstanceFinalizer(ctx, objects, obj, controllerutil.RemoveFinalizer)
@@ -85,6 +84,11 @@ func (p *templatePass) releaseInstances(ctx context.Context, kind watch.Kind) er
 		}
 	}
 	return nil
+}
+
+func (s *shared) orphan(ctx context.Context, b *v1.Bundle, instance metav1.Object) error {
+	b.OwnerReferences = slices.DeleteFunc(b.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == instance.GetUID() })
+	return s.cached.Update(ctx, b)
 }
 
 // setInstanceFinalizer writes an instance's finalizers if change alters them, and returns the instance as it then is.
@@ -116,14 +120,24 @@ func (p *instancePass) finalize(ctx context.Context) error {
 	if err := p.withdrawDelete(ctx, b); err != nil {
 		return err
 	}
-	v := verdict.Deleting("waiting until its Bundle is gone")
 	if b.DeletionTimestamp == nil {
-		err = p.cached.Delete(ctx, b, client.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
-	} else if ready := summary.Ready(b.Status); ready.Reason == string(v1.ReasonDeleting) {
+		return p.deleteBundle(ctx, b)
+	}
+	v := verdict.Deleting("waiting until its Bundle is gone")
+	if ready := summary.Ready(b.Status); ready.Reason == string(v1.ReasonDeleting) {
 		v.Message += ": " + ready.Message
 	}
-	if err != nil || b.DeletionTimestamp == nil {
-		return err
-	}
 	return p.report(ctx, v)
+}
+
+// deleteBundle orphans the Bundle instead if the instance goes with its CRD. It asks the server: the watch of CRDs may lag behind that of instances.
+func (p *instancePass) deleteBundle(ctx context.Context, b *v1.Bundle) error {
+	definition, err := p.crds.Get(ctx, p.kind.CRD, metav1.GetOptions{})
+	switch {
+	case err != nil:
+		return err
+	case definition.DeletionTimestamp != nil:
+		return p.orphan(ctx, b, p.object)
+	}
+	return p.cached.Delete(ctx, b, client.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
 }

@@ -95,7 +95,7 @@ func (p *instancePass) run(ctx context.Context) error {
 		return err
 	}
 	rs, _, err := p.revisionsOf(ctx, &t)
-	if err != nil || t.Status.Revision == 0 || crd.Kind(t.Spec.API).GroupKind() != p.key.kind {
+	if err != nil || t.Status.Revision == 0 || crd.Kind(t.Spec.API).GroupKind() != p.key.kind || !isDefined(&t, p.kind) {
 		return err
 	}
 	if current, err := p.readBundle(ctx); err != nil || !current {
@@ -104,14 +104,15 @@ func (p *instancePass) run(ctx context.Context) error {
 	if problem := p.checkOwner(); !problem.IsZero() {
 		return p.report(ctx, problem)
 	}
-	if err := p.withdrawDelete(ctx, p.bundle); err != nil {
+	if err := cmp.Or(p.withdrawDelete(ctx, p.bundle), p.forgetLostBundle(ctx)); err != nil {
 		return err
 	}
+	p.Status.Held = p.held()
 	problem, err := p.move(ctx, &t, rs)
 	if err != nil {
 		return err
 	}
-	spec, invalid := p.expand(ctx, rs[p.Status.TemplateRevision])
+	spec, invalid := p.expand(ctx, &t, rs[p.Status.TemplateRevision])
 	if invalid.IsZero() {
 		invalid, err = p.writeBundle(ctx, spec)
 	}
@@ -162,8 +163,12 @@ func (p *instancePass) checkOwner() verdict.Verdict {
 }
 
 // expand returns the instance's spec at a revision, which may be nil, or why there is none.
-func (p *instancePass) expand(ctx context.Context, r *rollout.Revision) (v1.BundleSpec, verdict.Verdict) {
+func (p *instancePass) expand(ctx context.Context, t *v1.BundleTemplate, r *rollout.Revision) (v1.BundleSpec, verdict.Verdict) {
 	if r == nil {
+		settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
+		if isStalled(t) || settings.Paused || settings.Skips(p.Instance) {
+			return v1.BundleSpec{}, p.invalid(p.Status.TemplateRevision, errors.New("it is not stored, and no rollout brings another; restore it, or let a rollout reach the instance"))
+		}
 		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template is not stored; waiting for the rollout of another", p.Status.TemplateRevision)
 	}
 	spec, err := r.Expand(p.Instance.Instance, p.meters(ctx)())
@@ -190,19 +195,19 @@ func (p *instancePass) mirror() verdict.Verdict {
 	s.Outputs, s.RolledBackTo, s.Rollback, s.History = b.Status.Outputs, b.Status.RolledBackTo, v1.RollbackStatus{}, nil
 	for _, r := range b.Status.History {
 		mirrored := v1.Revision{Revision: r.Revision, ReadyAt: r.ReadyAt, RolledBack: r.RolledBack}
-		if r.Generation == b.Generation {
+		if history.IsSpecOf(b, r) {
 			mirrored.Generation = p.Generation
 		}
 		s.History = append(s.History, mirrored)
 	}
-	text := b.Annotations[v1.AnnotationRollback]
-	// A request of an earlier generation is not the cause of this generation's rollback.
-	switch request, err := history.ParseRequest(text); {
-	case text == "", err == nil && request.Generation != b.Generation:
-	case b.Status.Rollback.Accepted == text:
-		s.Rollback.Accepted = cmp.Or(passedTo(b).Rollback, text)
-	case b.Status.Rollback.Refused == text:
-		s.Rollback.Refused = cmp.Or(passedTo(b).Rollback, text)
+	text, asked := b.Annotations[v1.AnnotationRollback], passedTo(b).Rollback
+	switch answer := b.Status.Rollback; text {
+	case "", answer.Expired:
+		s.Rollback.Expired = asked
+	case answer.Accepted:
+		s.Rollback.Accepted = cmp.Or(asked, text)
+	case answer.Refused:
+		s.Rollback.Refused, s.Rollback.Refusal = cmp.Or(asked, text), answer.Refusal
 	}
 	return summary.VerdictOf(b.Status)
 }

@@ -2,18 +2,9 @@ package templatec
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 
-	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
-	"sheaf.dev/sheaf/internal/bundle/drift"
-	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/rollout"
@@ -64,45 +55,4 @@ func (p *templatePass) observe() (watch.Kind, verdict.Verdict) {
 	}
 	rollout.Sort(p.instances)
 	return kind, verdict.Verdict{}
-}
-
-// define gives the CRD the schema of the newest revision. It returns a verdict until the kind is served with it.
-func (p *templatePass) define(ctx context.Context, kind watch.Kind) (verdict.Verdict, error) {
-	t, target := p.template, p.revisions[p.template.Status.Revision]
-	identify := func(uid types.UID, generation int64) string {
-		return drift.Digest([]any{uid, generation, target.Digest})
-	}
-	switch {
-	case len(target.Errors) > 0:
-		return verdict.Error(v1.ReasonInvalid, "the stored revision %d is invalid: %v", target.Number, target.Errors[0]), nil
-	case kind.CRD != "" && t.Status.Definition == identify(kind.UID, kind.Generation):
-		return verdict.Verdict{}, nil
-	}
-	written, err := p.writeCRD(ctx, target)
-	if err != nil {
-		return verdict.Verdict{}, err
-	}
-	t.Status.Definition = identify(written.UID, written.Generation)
-	if written.UID == kind.UID && written.Generation == kind.Generation {
-		return verdict.Verdict{}, nil
-	}
-	return verdict.Progressing("waiting until CustomResourceDefinition %s is served", written.Name), nil
-}
-
-// writeCRD creates the template's CRD, or updates it if it differs. It never touches one that is not the template's.
-func (p *templatePass) writeCRD(ctx context.Context, r *rollout.Revision, dryRun ...string) (*apiextv1.CustomResourceDefinition, error) {
-	wanted := crd.Generate(p.template.Name, p.template.Spec.API, r.Inputs)
-	live, err := p.crds.Get(ctx, wanted.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return p.crds.Create(ctx, wanted, metav1.CreateOptions{FieldManager: v1.FieldManager, DryRun: dryRun})
-	case err != nil:
-		return nil, err
-	case live.Annotations[v1.AnnotationTemplate] != p.template.Name || live.Spec.Names.Kind != wanted.Spec.Names.Kind:
-		return nil, execute.Refusal{Verdict: notOwned(live.Name, live.Annotations[v1.AnnotationTemplate])}
-	case equality.Semantic.DeepEqual(live.Spec, wanted.Spec):
-		return live, nil
-	}
-	live.Spec = wanted.Spec
-	return p.crds.Update(ctx, live, metav1.UpdateOptions{FieldManager: v1.FieldManager, DryRun: dryRun})
 }

@@ -28,10 +28,14 @@ func measure(t *v1.BundleTemplate) {
 	}
 	instanceCounts.WithLabelValues(t.Name, "moving").Set(float64(len(t.Status.Rollout.Moving)))
 	stalled := 0.0
-	if meta.IsStatusConditionTrue(t.Status.Conditions, v1.ConditionStalled) {
+	if isStalled(t) {
 		stalled = 1
 	}
 	stalledTemplates.WithLabelValues(t.Name).Set(stalled)
+}
+
+func isStalled(t *v1.BundleTemplate) bool {
+	return meta.IsStatusConditionTrue(t.Status.Conditions, v1.ConditionStalled)
 }
 
 func forgetMetrics(template string) {

@@ -51,7 +51,7 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 		s.Restored = expand.Digest(e.After)
 	}
 	if p.bundle != nil {
-		s.Left = append(s.Left[max(len(s.Left)+1-keptLeft, 0):], v1.LeftRevision{Revision: s.TemplateRevision, Generation: p.bundle.Generation})
+		s.Left = append(s.Left[max(len(s.Left)+1-keptLeft, 0):], v1.LeftRevision{Revision: s.TemplateRevision, Generation: p.bundle.Generation, Inputs: p.Generation})
 	}
 	s.TemplateRevision = to.Revision
 	if !e.Changed {
@@ -60,6 +60,15 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 	// What the Bundle said of the old revision must not count for the new one.
 	s.RolledBackTo, s.Rollback = 0, v1.RollbackStatus{}
 	return verdict.Verdict{}, p.report(ctx, verdict.Progressing("applying revision %d of the template", to.Revision))
+}
+
+// forgetLostBundle drops what the status knows of a Bundle that is gone. The next one starts anew, and runs its Jobs.
+func (p *instancePass) forgetLostBundle(ctx context.Context) error {
+	if p.bundle != nil || p.Status.Restored == "" && len(p.Status.Left) == 0 {
+		return nil
+	}
+	p.Status.Restored, p.Status.Left = "", nil
+	return p.report(ctx, verdict.Progressing("its Bundle is gone, and is created again"))
 }
 
 // checkGoingBack returns a verdict if a resource that the move would change blocks a rollback.

@@ -37,8 +37,9 @@ func (s *shared) instanceChanged(change store.Change) {
 	s.templateQueue.AddAfter(requestFor(template), spacing.(time.Duration))
 }
 
-// kindChanged requeues every template that claims a kind. Before the cache has synced it finds none, and all are queued anyway.
+// kindChanged requeues the instances of a kind, and every template that claims it. Before the cache has synced it finds none, and all are queued anyway.
 func (s *shared) kindChanged(kind schema.GroupKind) {
+	s.requeueInstances(kind)
 	for _, t := range s.templates(context.Background()) {
 		if crd.Kind(t.Spec.API).Group == kind.Group {
 			s.templateQueue.Add(requestFor(t.Name))
@@ -79,7 +80,12 @@ func (s *shared) templateChanged(before, after *v1.BundleTemplate) {
 		}
 	}
 	a, b := before.Status.Rollout, after.Status.Rollout
-	if before.Generation != after.Generation || before.Status.Revision != after.Status.Revision || a.Halted != b.Halted || a.Reverted != b.Reverted {
-		s.instanceQueue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, s.keysOf(kind)...)
+	if before.Generation != after.Generation || before.Status.Revision != after.Status.Revision || before.Status.Definition != after.Status.Definition ||
+		a.Halted != b.Halted || a.Reverted != b.Reverted || a.Requested != b.Requested || isStalled(before) != isStalled(after) {
+		s.requeueInstances(kind)
 	}
+}
+
+func (s *shared) requeueInstances(kind schema.GroupKind) {
+	s.instanceQueue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, s.keysOf(kind)...)
 }

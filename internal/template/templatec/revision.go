@@ -15,6 +15,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/expand"
 	"sheaf.dev/sheaf/internal/template/rollout"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -41,9 +42,13 @@ func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdi
 	if m.candidate == nil || m.candidate.Digest != digest {
 		m.candidate = &rollout.Revision{Template: expand.Compile(t.Spec.TemplateContent), Digest: digest}
 	}
+	// A lost revision is stored again under its number, so that its rollout goes on where it was.
+	if current == nil && digest == t.Status.Digest && highest <= t.Status.Revision {
+		return verdict.Verdict{}, p.create(ctx, t.Status.Revision, false)
+	}
 	problem, err := p.rehearse(ctx, m.candidate, p.restored(highest) == nil)
 	if !problem.IsZero() && current != nil {
-		problem.Message = fmt.Sprintf("%s. Revision %d serves on", problem.Brief(), current.Number)
+		problem.Message = fmt.Sprintf("%s. Instances keep running revision %d", problem.Brief(), current.Number)
 	}
 	if err != nil || !problem.IsZero() {
 		return problem, err
@@ -56,8 +61,8 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 	if errs := candidate.Errors; len(errs) > 0 {
 		return verdict.Error(limit.Reason(errs[0]), "%v%s", errs[0], verdict.AndMore(len(errs)-1)), nil
 	}
-	if free := candidate.FreeNames(); isNew && len(free) > 0 {
-		return verdict.Error(v1.ReasonRejected, "%v%s", free[0], verdict.AndMore(len(free)-1)), nil
+	if refusals := candidate.Refusals(crd.Kind(p.template.Spec.API).GroupKind()); isNew && len(refusals) > 0 {
+		return verdict.Error(v1.ReasonRejected, "%v%s", refusals[0], verdict.AndMore(len(refusals)-1)), nil
 	}
 	start := p.clock.Now()
 	earlier, causes := p.memory.rejections, []string{}
@@ -111,27 +116,37 @@ func (p *templatePass) restored(highest int64) *rollout.Revision {
 
 // storeRevision stores the candidate, and makes it the one that rolls out.
 func (p *templatePass) storeRevision(ctx context.Context, highest int64) error {
-	t, r := p.template, *p.memory.candidate
-	if restored := p.restored(highest); restored != nil {
-		r = *restored
-	} else {
-		r.Number, r.RolledOut = max(highest, t.Status.Revision)+1, len(p.revisions) == 0
-		stored := &v1.BundleTemplateRevision{
-			ObjectMeta: metav1.ObjectMeta{Name: revisionName(t.Name, r.Number)},
-			Template:   t.Name, Revision: r.Number, RolledOut: r.RolledOut, API: t.Spec.API, TemplateContent: t.Spec.TemplateContent,
-		}
-		if err := p.cached.Create(ctx, stored); err != nil {
+	s, number := &p.template.Status, highest
+	if p.restored(highest) == nil {
+		number = max(highest, s.Revision) + 1
+		// Only a template's very first revision has reached every instance when it is stored.
+		if err := p.create(ctx, number, len(p.revisions) == 0 && s.Revision == 0); err != nil {
 			return err
 		}
 	}
-	p.revisions[r.Number], t.Status.Revision, t.Status.Rollout = &r, r.Number, rollout.Restart(t.Status.Rollout)
+	s.Revision, s.Digest, s.Rollout = number, p.revisions[number].Digest, rollout.Restart(s.Rollout)
 	p.memory.changes, p.memory.rejections = p.memory.rejections, nil
 	return nil
 }
 
-func (p *templatePass) markRolledOut(ctx context.Context, number int64) error {
-	stored := &v1.BundleTemplateRevision{ObjectMeta: metav1.ObjectMeta{Name: revisionName(p.template.Name, number)}}
-	return p.cached.Patch(ctx, stored, client.RawPatch(types.MergePatchType, []byte(`{"rolledOut":true}`)))
+// create stores the candidate under a number.
+func (p *templatePass) create(ctx context.Context, number int64, rolledOut bool) error {
+	t, r := p.template, *p.memory.candidate
+	r.Number, r.RolledOut = number, rolledOut
+	err := p.cached.Create(ctx, &v1.BundleTemplateRevision{
+		ObjectMeta: metav1.ObjectMeta{Name: revisionName(t.Name, number)},
+		Template:   t.Name, Revision: number, RolledOut: rolledOut, API: t.Spec.API, TemplateContent: t.Spec.TemplateContent,
+	})
+	if err == nil {
+		p.revisions[number] = &r
+	}
+	return err
+}
+
+func (p *templatePass) markRolledOut(ctx context.Context, number int64, rolledOut bool) error {
+	stored, r := &v1.BundleTemplateRevision{ObjectMeta: metav1.ObjectMeta{Name: revisionName(p.template.Name, number)}}, *p.revisions[number]
+	r.RolledOut, p.revisions[number] = rolledOut, &r
+	return p.cached.Patch(ctx, stored, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"rolledOut":%t}`, rolledOut)))
 }
 
 func (p *templatePass) deleteRevisions(ctx context.Context, numbers []int64) error {

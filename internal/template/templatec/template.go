@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
@@ -33,6 +34,11 @@ type memory struct {
 	candidate *rollout.Revision
 	// outcomes are by instance, and hold for one version of it and one pair of revisions.
 	changes, rejections map[types.NamespacedName]outcome
+	// defined is the digest of the revision whose schema the CRD is known to have.
+	defined string
+	// repaired identifies the CRD after its last repair.
+	repaired   string
+	repairedAt time.Time
 }
 
 type outcome struct {
@@ -98,18 +104,32 @@ func (p *templatePass) run(ctx context.Context) error {
 		return err
 	}
 	p.revisions = rs
-	problem, err = p.accept(ctx, highest)
-	if err != nil {
-		return p.reportFailure(ctx, err)
+	t.Status.Rollback = history.Reconsider(t, t.Status.ObservedGeneration, t.Status.Rollback)
+	edited := kind.CRD != "" && !isDefined(t, kind)
+	// A rehearsal cannot trust what it reads under an edited CRD, but the repair needs a revision.
+	if current := rs[t.Status.Revision]; !edited || current == nil || len(current.Errors) > 0 || highest > current.Number {
+		if problem, err = p.accept(ctx, highest); err != nil {
+			return p.reportFailure(ctx, err)
+		}
 	}
-	if rs[t.Status.Revision] == nil {
+	target := rs[t.Status.Revision]
+	switch {
+	case target == nil:
 		return p.report(ctx, cmp.Or(problem, verdict.Progressing("storing revision %d", t.Status.Revision)))
+	case len(target.Errors) > 0:
+		return p.roll(ctx, cmp.Or(problem, verdict.Error(v1.ReasonInvalid, "the stored revision %d is invalid: %v", target.Number, target.Errors[0])))
+	case edited:
+		return p.repair(ctx, kind, target)
 	}
-	serving, err := p.define(ctx, kind)
+	serving, err := p.define(ctx, kind, target)
 	if err != nil {
 		return p.reportFailure(ctx, err)
 	}
-	return p.roll(ctx, cmp.Or(problem, serving))
+	refusal, err := p.revertOnRequest(ctx)
+	if err != nil {
+		return p.reportFailure(ctx, err)
+	}
+	return p.roll(ctx, cmp.Or(refusal, problem, serving))
 }
 
 // roll takes one step of the rollout. A problem overrules what the rollout says of itself.
@@ -121,7 +141,7 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 	}
 	earlier := p.memory.changes
 	p.memory.changes = map[types.NamespacedName]outcome{}
-	step := rollout.Next(rollout.Facts{Template: t, Settings: settings, Instances: p.instances, RolledOut: target.RolledOut, Now: p.clock.Now(), ChangeOf: func(in rollout.Instance) rollout.Change {
+	step := rollout.Next(rollout.Facts{Template: t, Settings: settings, Instances: p.instances, Stable: p.revisions.Stable(), Now: p.clock.Now(), ChangeOf: func(in rollout.Instance) rollout.Change {
 		o := earlier[in.Key()]
 		if inputs := p.inputsOf(in, target); o.inputs != inputs {
 			o = outcome{inputs: inputs, change: rollout.Compare(in, p.revisions[in.Status.TemplateRevision], target, p.meters(ctx)).Change()}
@@ -132,7 +152,7 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 	if ctx.Err() != nil {
 		return ctx.Err() // A cancelled expansion looks invalid.
 	}
-	t.Status.Rollout, t.Status.Instances, p.recheck = step.Status, step.Counts, step.Recheck
+	t.Status.Digest, t.Status.Rollout, t.Status.Instances, p.recheck = target.Digest, step.Status, step.Counts, step.Recheck
 	if t.DeletionTimestamp != nil {
 		problem = p.waitingForInstances()
 	}
@@ -140,7 +160,7 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 	if step.Done && !target.RolledOut && p.stored.Revision != target.Number {
 		step.Verdict = verdict.Progressing("revision %d is accepted", target.Number)
 	} else if step.Done && !target.RolledOut {
-		if err := p.markRolledOut(ctx, target.Number); err != nil {
+		if err := p.markRolledOut(ctx, target.Number, true); err != nil {
 			return err
 		}
 	}
@@ -162,7 +182,7 @@ func (p *templatePass) reportFailure(ctx context.Context, err error) error {
 	return fmt.Errorf("%v", err) //nolint:errorlint // A conflict on another object brings no event, so it must not look stale.
 }
 
-// report stores the status, if it has changed.
+// report stores the status with a verdict.
 func (p *templatePass) report(ctx context.Context, v verdict.Verdict) error {
 	t := p.template
 	if v.IsZero() || v == unknown && p.stored.ObservedGeneration == t.Generation {
@@ -171,18 +191,25 @@ func (p *templatePass) report(ctx context.Context, v verdict.Verdict) error {
 	t.Status.ObservedGeneration = t.Generation
 	t.Status.Conditions = summary.Conditions(t.Status.Conditions, v, t.Generation, p.clock.Now())
 	measure(t)
-	if equality.Semantic.DeepEqual(p.stored, t.Status) {
-		return nil
-	}
-	if err := p.cached.Status().Update(ctx, t); err != nil {
+	was := summary.Ready(v1.BundleStatus{Conditions: p.stored.Conditions})
+	if err := p.storeStatus(ctx); err != nil {
 		return err
 	}
-	was := summary.Ready(v1.BundleStatus{Conditions: p.stored.Conditions})
 	if changed := was.Reason != string(v.Reason) || was.ObservedGeneration != t.Generation; changed && v.Stalls() {
 		p.recorder.Event(t, corev1.EventTypeWarning, string(v.Reason), v.Brief())
 	} else if changed && v.State == v1.StateReady {
 		p.recorder.Event(t, corev1.EventTypeNormal, string(v.Reason), v.Brief())
 	}
-	p.stored = *t.Status.DeepCopy()
+	return nil
+}
+
+func (p *templatePass) storeStatus(ctx context.Context) error {
+	if equality.Semantic.DeepEqual(p.stored, p.template.Status) {
+		return nil
+	}
+	if err := p.cached.Status().Update(ctx, p.template); err != nil {
+		return err
+	}
+	p.stored = *p.template.Status.DeepCopy()
 	return nil
 }

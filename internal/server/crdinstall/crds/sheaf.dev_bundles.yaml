@@ -228,6 +228,21 @@ spec:
                 description: PodLabels go on every pod template, over commonLabels.
                   A change rolls the pods.
                 type: object
+              release:
+                description: Release is set by Sheaf on a Bundle that it writes, when
+                  the spec is an earlier one again. Do not set it yourself.
+                properties:
+                  direction:
+                    description: Direction is Back for a rollback.
+                    enum:
+                    - Back
+                    type: string
+                  wasReady:
+                    description: |-
+                      WasReady says that the Bundle has been Ready with this spec, so that its Jobs have succeeded.
+                      Otherwise only the runs in the status count.
+                    type: boolean
+                type: object
               resources:
                 description: |-
                   Resources are the objects, at most 1000, in any order. The object of a
@@ -590,6 +605,14 @@ spec:
                 items:
                   description: BudgetStatus reports on one workload's PodDisruptionBudget.
                   properties:
+                    adopted:
+                      description: Adopted says that the PodDisruptionBudget existed
+                        before the Bundle took it over.
+                      type: boolean
+                    blocking:
+                      description: Blocking says that the PodDisruptionBudget can
+                        never allow an eviction.
+                      type: boolean
                     deletionPolicy:
                       description: DeletionPolicy is Retain if the PodDisruptionBudget
                         is kept with its workload.
@@ -685,6 +708,11 @@ spec:
                       description: RolledBack says that a rollback has left this revision,
                         so that no later one chooses it by default.
                       type: boolean
+                    sameAt:
+                      description: SameAt is a later generation that had this spec
+                        and was suspended, so that it could not turn Ready.
+                      format: int64
+                      type: integer
                   required:
                   - digest
                   - readyAt
@@ -1200,11 +1228,19 @@ spec:
                   cause:
                     description: Cause says why the Bundle is rolled back.
                     type: string
+                  expired:
+                    description: Expired is the value of that annotation if it was
+                      meant for another generation, or came with a restore. It never
+                      starts a rollback.
+                    type: string
                   readyGeneration:
                     description: ReadyGeneration is the last generation that has been
                       Ready. It is never rolled back automatically.
                     format: int64
                     type: integer
+                  refusal:
+                    description: Refusal says why Sheaf refuses it.
+                    type: string
                   refused:
                     description: Refused is the value of that annotation while Sheaf
                       refuses it.
@@ -1216,6 +1252,10 @@ spec:
                   spec:
                     description: Spec is a digest of the spec that the Bundle is rolled
                       back from. Another spec ends the rollback.
+                    type: string
+                  trigger:
+                    description: Trigger is Request for a rollback by hand, and Failure
+                      for an automatic one.
                     type: string
                 type: object
               rolledBackTo:
@@ -1232,6 +1272,13 @@ spec:
                   ServiceAccountName is the last service account that worked. Sheaf uses it to
                   delete the Bundle's objects, also if the spec names another by then.
                 type: string
+              succeededRuns:
+                description: SucceededRuns identifies the latest runs of Jobs that
+                  succeeded and have since been replaced or removed.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

@@ -354,13 +354,19 @@ spec:
                 x-kubernetes-list-type: map
               definition:
                 description: Definition identifies the CustomResourceDefinition as
-                  Sheaf last wrote it.
+                  Sheaf last wrote it. Under any other, Sheaf leaves the instances
+                  alone.
+                type: string
+              digest:
+                description: Digest identifies the content of that revision, so that
+                  Sheaf can store it again if it is lost.
                 type: string
               instances:
                 description: Instances counts the instances.
                 properties:
                   pinned:
-                    description: Pinned counts those that are pinned or skipped.
+                    description: Pinned counts those that are pinned, skipped or held
+                      by a rollback.
                     format: int32
                     type: integer
                   ready:
@@ -386,6 +392,26 @@ spec:
                 description: Revision is the newest revision that was accepted.
                 format: int64
                 type: integer
+              rollback:
+                description: Rollback is the answer to a request for a rollback.
+                properties:
+                  accepted:
+                    description: Accepted is the value of the sheaf.dev/rollback annotation,
+                      once Sheaf has acted on it.
+                    type: string
+                  expired:
+                    description: Expired is the value of that annotation if it was
+                      meant for another generation, or came with a restore. It never
+                      starts a rollback.
+                    type: string
+                  refusal:
+                    description: Refusal says why Sheaf refuses it.
+                    type: string
+                  refused:
+                    description: Refused is the value of that annotation while Sheaf
+                      refuses it.
+                    type: string
+                type: object
               rollout:
                 description: Rollout is the state of the rollout of that revision.
                 properties:
@@ -398,6 +424,15 @@ spec:
                     items:
                       description: InstanceMove is one instance on its way to a revision.
                       properties:
+                        allowedAt:
+                          description: AllowedAt is when the move was allowed.
+                          format: date-time
+                          type: string
+                        generation:
+                          description: Generation is the instance's when the move
+                            was allowed. A failure with other inputs does not count.
+                          format: int64
+                          type: integer
                         name:
                           description: Name is the instance's.
                           type: string
@@ -414,6 +449,11 @@ spec:
                           type: integer
                         since:
                           description: Since is when it was first seen at that revision.
+                          format: date-time
+                          type: string
+                        stalledSince:
+                          description: StalledSince is when it was first seen to be
+                            stalled at that revision.
                           format: date-time
                           type: string
                         unreadyReason:
@@ -434,6 +474,11 @@ spec:
                     description: Proven says that one instance has stayed Ready at
                       the revision, so that several may move at once.
                     type: boolean
+                  requested:
+                    description: Requested says that a person has asked for that,
+                      so that those at every revision after the last rolled-out one
+                      go back.
+                    type: boolean
                   retry:
                     description: Retry is the template's sheaf.dev/retry annotation
                       when the rollout halted. Another value resumes it.
@@ -441,6 +486,10 @@ spec:
                   reverted:
                     description: Reverted says that the instances at the revision
                       are to go back.
+                    type: boolean
+                  unmoved:
+                    description: Unmoved says that the rollout is halted by an instance
+                      which never took the revision, so nothing is reverted.
                     type: boolean
                   wave:
                     description: Wave counts the waves that are finished.

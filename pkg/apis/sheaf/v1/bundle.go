@@ -88,6 +88,10 @@ type BundleSpec struct {
 	// +optional
 	History *History `json:"history,omitempty"`
 
+	// Release is set by Sheaf on a Bundle that it writes, when the spec is an earlier one again. Do not set it yourself.
+	// +optional
+	Release Release `json:"release,omitzero"`
+
 	// CommonLabels go on every object, generated PodDisruptionBudget and pod
 	// template. An object's own labels win.
 	// +optional

@@ -75,6 +75,11 @@ type BundleStatus struct {
 	// +listType=atomic
 	History []Revision `json:"history,omitempty"`
 
+	// SucceededRuns identifies the latest runs of Jobs that succeeded and have since been replaced or removed.
+	// +optional
+	// +listType=atomic
+	SucceededRuns []string `json:"succeededRuns,omitempty"`
+
 	// RolledBackTo is the revision that runs in place of the spec.
 	// +optional
 	RolledBackTo int64 `json:"rolledBackTo,omitempty"`
@@ -346,6 +351,14 @@ type BudgetStatus struct {
 	// DeletionPolicy is Retain if the PodDisruptionBudget is kept with its workload.
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// Adopted says that the PodDisruptionBudget existed before the Bundle took it over.
+	// +optional
+	Adopted bool `json:"adopted,omitempty"`
+
+	// Blocking says that the PodDisruptionBudget can never allow an eviction.
+	// +optional
+	Blocking bool `json:"blocking,omitempty"`
 
 	// Message names the overlapping PodDisruptionBudget, or what is wrong with this one.
 	// +optional

@@ -30,7 +30,7 @@ const (
 	// AnnotationRetry, on a Bundle, answers what the Bundle reports each time it changes: it reruns
 	// failed Jobs, ends a rollback, and lets Sheaf replace what is lost.
 	AnnotationRetry = "sheaf.dev/retry"
-	// AnnotationRollback, on a Bundle, asks for a rollback, as GENERATION:REVISION or GENERATION:REVISION:force.
+	// AnnotationRollback, on a Bundle, an instance or a template, asks for a rollback, as GENERATION:REVISION or GENERATION:REVISION:force.
 	AnnotationRollback = "sheaf.dev/rollback"
 	// AnnotationDeletionDelay keeps an object for that duration once it is due for pruning.
 	AnnotationDeletionDelay = "sheaf.dev/deletion-delay"
@@ -56,8 +56,10 @@ const (
 	AnnotationReplicas = "sheaf.dev/replicas"
 	// AnnotationConfigDigest, on a pod template, has a digest of each ConfigMap and Secret that the pods use.
 	AnnotationConfigDigest = "sheaf.dev/config-digest"
-	// AnnotationIsRollback is "true" on a Bundle whose spec is an earlier one again. It then obeys each rollbackPolicy.
+	// AnnotationIsRollback is "true" on an instance whose parent has gone back to earlier inputs. An instance has no spec.release.
 	AnnotationIsRollback = "sheaf.dev/is-rollback"
+	// AnnotationAncestors lists the Bundles above a child, as namespace/name, from the outermost.
+	AnnotationAncestors = "sheaf.dev/ancestors"
 	// AnnotationBudgetFor marks a generated PodDisruptionBudget, and describes its workload.
 	AnnotationBudgetFor = "sheaf.dev/budget-for"
 )

@@ -41,6 +41,29 @@ const (
 	RollbackBlock  RollbackPolicy = "Block"
 )
 
+// Direction says whether a spec is new to its Bundle. It is empty for a new one.
+//
+// +kubebuilder:validation:Enum=Back
+type Direction string
+
+// DirectionBack says that the spec is an earlier one again. It runs no Job and deletes no data.
+const DirectionBack Direction = "Back"
+
+// Release says how a spec is applied.
+type Release struct {
+	// Direction is Back for a rollback.
+	// +optional
+	Direction Direction `json:"direction,omitempty"`
+
+	// WasReady says that the Bundle has been Ready with this spec, so that its Jobs have succeeded.
+	// Otherwise only the runs in the status count.
+	// +optional
+	WasReady bool `json:"wasReady,omitempty"`
+
+	// Revision is set if the spec comes from the Bundle's own history. Such a spec is never stored in the Bundle.
+	Revision int64 `json:"-"`
+}
+
 // Revision is a spec that has been Ready. A Secret holds the spec itself.
 type Revision struct {
 	// Revision is its number.
@@ -55,6 +78,10 @@ type Revision struct {
 	// Generation is the last generation of the Bundle that was Ready with this spec.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
+
+	// SameAt is a later generation that had this spec and was suspended, so that it could not turn Ready.
+	// +optional
+	SameAt int64 `json:"sameAt,omitempty"`
 
 	// RolledBack says that a rollback has left this revision, so that no later one chooses it by default.
 	// +optional
@@ -75,13 +102,11 @@ type RollbackStatus struct {
 	// +optional
 	Retry string `json:"retry,omitempty"`
 
-	// Accepted is the value of the sheaf.dev/rollback annotation, once Sheaf has acted on it.
+	// Trigger is Request for a rollback by hand, and Failure for an automatic one.
 	// +optional
-	Accepted string `json:"accepted,omitempty"`
+	Trigger RollbackTrigger `json:"trigger,omitempty"`
 
-	// Refused is the value of that annotation while Sheaf refuses it.
-	// +optional
-	Refused string `json:"refused,omitempty"`
+	RollbackAnswer `json:",inline"`
 
 	// ReadyGeneration is the last generation that has been Ready. It is never rolled back automatically.
 	// +optional
@@ -90,6 +115,34 @@ type RollbackStatus struct {
 	// Barrier is the latest change that blocks a rollback, of those whose objects have been replaced or pruned.
 	// +optional
 	Barrier Barrier `json:"barrier,omitzero"`
+}
+
+// RollbackTrigger says what has started a rollback.
+type RollbackTrigger string
+
+// Triggers of a rollback.
+const (
+	TriggerRequest RollbackTrigger = "Request"
+	TriggerFailure RollbackTrigger = "Failure"
+)
+
+// RollbackAnswer is the answer to an object's sheaf.dev/rollback annotation.
+type RollbackAnswer struct {
+	// Accepted is the value of the sheaf.dev/rollback annotation, once Sheaf has acted on it.
+	// +optional
+	Accepted string `json:"accepted,omitempty"`
+
+	// Refused is the value of that annotation while Sheaf refuses it.
+	// +optional
+	Refused string `json:"refused,omitempty"`
+
+	// Refusal says why Sheaf refuses it.
+	// +optional
+	Refusal string `json:"refusal,omitempty"`
+
+	// Expired is the value of that annotation if it was meant for another generation, or came with a restore. It never starts a rollback.
+	// +optional
+	Expired string `json:"expired,omitempty"`
 }
 
 // Barrier is a change of a resource whose rollback policy is Block.

@@ -22,6 +22,10 @@ type BundleTemplateStatus struct {
 	// +optional
 	Revision int64 `json:"revision,omitempty"`
 
+	// Digest identifies the content of that revision, so that Sheaf can store it again if it is lost.
+	// +optional
+	Digest string `json:"digest,omitempty"`
+
 	// Instances counts the instances.
 	// +optional
 	Instances InstanceCounts `json:"instances"`
@@ -30,7 +34,11 @@ type BundleTemplateStatus struct {
 	// +optional
 	Rollout RolloutStatus `json:"rollout,omitzero"`
 
-	// Definition identifies the CustomResourceDefinition as Sheaf last wrote it.
+	// Rollback is the answer to a request for a rollback.
+	// +optional
+	Rollback RollbackAnswer `json:"rollback,omitzero"`
+
+	// Definition identifies the CustomResourceDefinition as Sheaf last wrote it. Under any other, Sheaf leaves the instances alone.
 	// +optional
 	Definition string `json:"definition,omitempty"`
 }
@@ -49,7 +57,7 @@ type InstanceCounts struct {
 	// +optional
 	Ready int32 `json:"ready"`
 
-	// Pinned counts those that are pinned or skipped.
+	// Pinned counts those that are pinned, skipped or held by a rollback.
 	// +optional
 	Pinned int32 `json:"pinned"`
 }
@@ -77,6 +85,14 @@ type RolloutStatus struct {
 	// +optional
 	Reverted bool `json:"reverted,omitempty"`
 
+	// Requested says that a person has asked for that, so that those at every revision after the last rolled-out one go back.
+	// +optional
+	Requested bool `json:"requested,omitempty"`
+
+	// Unmoved says that the rollout is halted by an instance which never took the revision, so nothing is reverted.
+	// +optional
+	Unmoved bool `json:"unmoved,omitempty"`
+
 	// Retry is the template's sheaf.dev/retry annotation when the rollout halted. Another value resumes it.
 	// +optional
 	Retry string `json:"retry,omitempty"`
@@ -92,6 +108,18 @@ type InstanceMove struct {
 
 	// Revision is where it is going.
 	Revision int64 `json:"revision"`
+
+	// Generation is the instance's when the move was allowed. A failure with other inputs does not count.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+
+	// AllowedAt is when the move was allowed.
+	// +optional
+	AllowedAt *metav1.MicroTime `json:"allowedAt,omitempty"`
+
+	// StalledSince is when it was first seen to be stalled at that revision.
+	// +optional
+	StalledSince *metav1.MicroTime `json:"stalledSince,omitempty"`
 
 	// WasUnready says that it was not Ready before, so that it halts nothing.
 	// +optional
@@ -125,6 +153,9 @@ type InstanceStatus struct {
 	// Restored identifies the spec that a revert or a pin has restored, while the Bundle has that spec.
 	Restored string `json:"restored,omitempty"`
 
+	// Held says that a rollback of the instance, or of its parent, keeps it out of rollouts.
+	Held bool `json:"held,omitempty"`
+
 	// History, RolledBackTo and Rollback are those of the Bundle, with the instance's generation and annotation.
 	History      []Revision     `json:"history,omitempty"`
 	RolledBackTo int64          `json:"rolledBackTo,omitempty"`
@@ -135,4 +166,6 @@ type InstanceStatus struct {
 type LeftRevision struct {
 	Revision   int64 `json:"revision"`
 	Generation int64 `json:"generation"`
+	// Inputs is the generation that the instance itself had. Format revision 1 did not store it.
+	Inputs int64 `json:"inputs,omitempty"`
 }

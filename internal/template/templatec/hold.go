@@ -1,0 +1,41 @@
+package templatec
+
+import (
+	"sheaf.dev/sheaf/internal/bundle/history"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// held reports whether a rollback keeps the instance out of rollouts, which would end it. The exception
+// is an automatic rollback that a revision has caused, since the next revision may fix that.
+func (p *instancePass) held() bool {
+	b := p.bundle
+	if b == nil || p.parentGoesBack() {
+		return p.parentGoesBack()
+	}
+	s := history.Refresh(b, b.Status)
+	if request, _ := history.Requested(b, s.Rollback.RollbackAnswer); request.Revision != 0 && b.Status.Rollback.Refused != request.String() {
+		return true
+	}
+	// Format revision 1 did not store the generation of the inputs, and let every rollout end an automatic rollback.
+	last := p.lastMove()
+	byRevision := last.Revision != 0 && (last.Inputs == p.Generation || last.Inputs == 0)
+	return s.RolledBackTo != 0 && (s.Rollback.Trigger == v1.TriggerRequest || !byRevision)
+}
+
+// holdsMove reports whether a rollback has begun after a move was stored, and before that reached the Bundle.
+func (p *instancePass) holdsMove() bool {
+	last := p.lastMove()
+	return p.Status.Held && !p.parentGoesBack() && last.Inputs == p.Generation && last.Generation == p.bundle.Generation
+}
+
+func (p *instancePass) parentGoesBack() bool {
+	return p.object.GetAnnotations()[v1.AnnotationIsRollback] == "true"
+}
+
+// lastMove returns the zero value if the instance has never moved.
+func (p *instancePass) lastMove() (last v1.LeftRevision) {
+	if left := p.Status.Left; len(left) > 0 {
+		last = left[len(left)-1]
+	}
+	return last
+}
