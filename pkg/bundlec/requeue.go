@@ -18,14 +18,15 @@ import (
 // objectChanged requeues the Bundles that depend on what changed.
 func (c *controller) objectChanged(change store.Change) {
 	key := change.Key()
-	if key.Kind == v1.PodMoveKind.GroupKind() {
+	switch {
+	case key.Kind == v1.PodMoveKind.GroupKind():
 		key = asDeploymentKey(change)
-	} else if pdb.AppliesTo(key.Kind) && change.Source.Selector != "" {
+	case pdb.AppliesTo(key.Kind) && change.Source.Selector != "":
 		relabelled := c.podLabels.update(change)
 		if relabelled {
 			c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))
 		}
-	} else if key.Kind == claimKind && change.Source.Selector == "" && change.Source.Name == "" {
+	case key.Kind == claimKind && change.Source.Selector == "" && change.Source.Name == "":
 		c.claimChanged(change)
 	}
 	if key.Name == "" {

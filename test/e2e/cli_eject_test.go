@@ -30,6 +30,8 @@ func TestEjectKeepsAnAdoptedBudgetThatHasTheGeneratedName(t *testing.T) {
 	w.bundleWith("app", "disruptionBudget: {adopt: true}", workload("Deployment", "web"))
 	w.awaitField(theirs, ".spec.maxUnavailable", "1")
 	w.awaitReady("app")
+	w.bundle("app", workload("Deployment", "web"))
+	w.awaitReady("app")
 
 	assertSays(t, w.sheaf(0, "eject", "app").stdout, "PodDisruptionBudget web-pdb released")
 	w.assertLetGo(theirs)

@@ -16,9 +16,7 @@ const dataClaim = "PersistentVolumeClaim/data"
 
 func holdsData(c *crd) { c.Annotations[v1.AnnotationHoldsData] = "true" }
 
-func mountingClaim(name string) string {
-	return `volumes: [{name: v, persistentVolumeClaim: {claimName: ` + name + `}}]`
-}
+const mountingClaim = `volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]`
 
 func TestAKustomizePatchWithoutTheSchemaPrunesNoClaim(t *testing.T) {
 	t.Parallel()
@@ -71,7 +69,7 @@ func TestDeletingABundleLeavesAnAdoptedClaimUnderAForeignPod(t *testing.T) {
 	w := running(t)
 	w.storage(1, false)
 	w.ownedClaim("data", "$NS")
-	w.podWith("foreign", mountingClaim("data"))
+	w.podWith("foreign", mountingClaim)
 	w.bundle("app", having(claim("data", "$NS"), adopt))
 	w.awaitReady("app")
 	w.removeBundle("app")

@@ -172,10 +172,6 @@ func (c *controller) fetch(t require.TestingT, address, path string) string {
 	return string(body)
 }
 
-func (c *controller) goroutines(t require.TestingT) int {
-	return gauge(t, c.fetch(t, c.metricsAddress, "/metrics"), "go_goroutines", nil)
-}
-
 // gauge sums the series of a gauge that have the labels.
 func gauge(t require.TestingT, page, name string, labels map[string]string) int {
 	// The server's page is megabytes long.

@@ -21,7 +21,7 @@ func TestATypoInAClaimsNameDeletesNoDataThoughThatSaysDelete(t *testing.T) {
 	w := running(t)
 	class := w.lateClass()
 	// With no pod, only the template shows that the claim is needed.
-	web := strings.Replace(withPodSpec(workload("Deployment", "web"), mountingClaim("data")), "replicas: 2", "replicas: 0", 1)
+	web := strings.Replace(withPodSpec(workload("Deployment", "web"), mountingClaim), "replicas: 2", "replicas: 0", 1)
 	w.bundleWith("app", discard, claim("data", class), web)
 	uid := w.awaitReady("app").of("data").UID
 
@@ -51,7 +51,7 @@ func TestAClaimThatSaysDeleteStaysForAnotherBundle(t *testing.T) {
 	w := running(t)
 	w.bundleWith("app", discard, claim("data", w.lateClass()))
 	reference := outside("v1", "PersistentVolumeClaim", "data")
-	w.bundle("backup", reference, cronJob("backup", mountingClaim("data")))
+	w.bundle("backup", reference, cronJob("backup", mountingClaim))
 	w.awaitReady("app")
 	w.awaitReady("backup")
 
@@ -99,7 +99,7 @@ func TestACompletedPodThatHoldsUpAClaimIsNamed(t *testing.T) {
 	w.storage(1, false)
 	w.bundleWith("app", discard, claim("data", "$NS"))
 	w.awaitReady("app")
-	w.podWith("done", mountingClaim("data"), fate(testcluster.PodFail))
+	w.podWith("done", mountingClaim, fate(testcluster.PodFail))
 	w.awaitField("Pod/done", ".status.phase", "Failed")
 	w.dropResources("app")
 	w.awaitUnready("app", v1.ReasonPruning, "Pod done uses it; delete that pod")

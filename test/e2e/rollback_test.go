@@ -151,6 +151,20 @@ func TestARollbackByHandEndsWithARetryAndCanBeRepeated(t *testing.T) {
 	assert.Equal(t, "1", w.field("ConfigMap/settings", ".data.key"))
 }
 
+func TestARollbackOfASuspendedBundleChoosesTheRevisionBeforeItsSpec(t *testing.T) {
+	t.Parallel()
+	w := running(t)
+	for revision := range int64(2) {
+		w.bundleWith("app", keepHistory, configMapOf("settings", fmt.Sprint(revision+1)))
+		w.awaitRevision("app", revision+1)
+	}
+	w.patch("Bundle/app", "spec: {suspend: true}")
+	w.awaitReady("app")
+	assertSays(t, w.sheaf(0, "rollback", "app").stdout, "rolling back to revision 1", "suspended")
+	w.patch("Bundle/app", "spec: {suspend: false}")
+	w.awaitRolledBack("app", 1)
+}
+
 func TestOnlyASpecThatWasNeverReadyAndPartlyWrittenIsRolledBack(t *testing.T) {
 	t.Parallel()
 	w := running(t)

@@ -30,6 +30,7 @@ func TestTemplates(t *testing.T) {
 		"what an instance leaves returns only to it":                  returnsDataToItsInstance,
 		"a free name rejects a new revision, and not a stored one":    rejectsFreeNames,
 		"a revert or a pin runs no Job and deletes no claim":          revertsSafely,
+		"a template rolls back, and leaves a held instance":           rollsATemplateBack,
 		"an instance rolls back":                                      rollsInstancesBack,
 		"render and the controller give the same Bundle":              rendersAsTheController,
 		"a deleted CRD takes no application down":                     survivesItsCRD,
@@ -232,6 +233,27 @@ func revertsSafely(t *testing.T, p *platform) {
 	p.patch("Stateful/a", "metadata: {annotations: null}")
 	p.awaitField("ConfigMap/a-main", ".data.key", "six")
 	assert.Equal(t, migration, p.uid("Job/migrate"))
+}
+
+func rollsATemplateBack(t *testing.T, p *platform) {
+	release := func(value string) string {
+		return templateManifest("Regret", appInputs, quickRollout, keepHistory, own("main", value+" !{inputs.text}"))
+	}
+	p.publish(release("one"), v1.ReasonReady)
+	assertSays(t, p.sheaf(1, "rollback", "bundletemplate/regret").stderr, "no stored revision before revision 1")
+	p.instance("Regret/a", "")
+	p.instance("Regret/b", "")
+	p.publish(release("two"), v1.ReasonReady)
+	p.instance("Regret/b", "text: regretted")
+	p.sheaf(0, "rollback", "regret/b")
+	p.awaitField("Regret/b", ".status.held", "true")
+	assertSays(t, p.diff(1, release("three")).stdout, "held "+p.ns+"/b", "1 pinned")
+
+	assertSays(t, p.sheaf(0, "rollback", "bundletemplate/regret", "--dry-run").stdout, p.ns+"/a would go from revision 2 to 1", "1 instance would go back")
+	p.sheaf(0, "rollback", "bundletemplate/regret")
+	p.awaitReason("BundleTemplate/regret", v1.ReasonRolloutHalted, "It is reverted")
+	p.awaitField("ConfigMap/a-main", ".data.key", "one hello")
+	p.awaitField("ConfigMap/b-main", ".data.key", "two hello")
 }
 
 func rollsInstancesBack(t *testing.T, p *platform) {

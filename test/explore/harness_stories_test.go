@@ -15,10 +15,10 @@ const rolloutTime = 30 * time.Second
 func claimOf(name string) key { return key{claims, name} }
 
 // release applies a spec of the Bundle shop, and requires its reason.
-func (w *world) release(s shape, want v1.Reason, words ...string) {
+func (w *world) release(s shape, want v1.Reason) {
 	w.t.Helper()
 	w.apply(shop, bundleManifest("shop", s.spec("shop")))
-	w.expect(shop, want, words...)
+	w.expect(shop, want)
 }
 
 // publish applies a revision of the template app, gives its rollout time, and requires its reason.

@@ -3,6 +3,7 @@ package explore
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -55,7 +56,7 @@ func (s shape) run() string { return cmp.Or(s.schema, "1") }
 // spec returns the fields of a Bundle's spec, in flow style. Each object's name starts with the owner's.
 func (s shape) spec(owner string, more ...string) string {
 	run := s.run()
-	resources := append(more,
+	resources := append(slices.Clip(more),
 		resource("migrate", "", fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: "%s-migrate"},
 			spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: %q}]}}}}`, owner, run)),
 		resource("web", `references: [{resource: migrate}], failedWhen: 'self.data.code.contains("`+bad+`")',`,

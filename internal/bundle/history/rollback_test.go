@@ -84,7 +84,8 @@ func TestTheRunningRevisionNeverExpires(t *testing.T) {
 	assert.Equal(t, s.History[:1], Expired(b, s))
 	assert.Empty(t, Expired(b, Begin(b, s, 1, v1.TriggerRequest, "cause")))
 	b.Spec.History = nil
-	assert.Equal(t, s.History[1:], Expired(b, Begin(b, s, 1, v1.TriggerRequest, "cause")))
+	s = Begin(b, s, 1, v1.TriggerRequest, "cause")
+	assert.Equal(t, s.History[1:], Expired(b, s))
 }
 
 func TestEqualSpecsHaveDifferentDigestsInTheStatus(t *testing.T) {

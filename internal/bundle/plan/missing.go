@@ -44,11 +44,13 @@ func (r *Resource) missingData(f Facts) (v verdict.Verdict) {
 	absent, awaited := f.Live == nil, r.plan.restoring() && f.Record.UID == ""
 	back := IsRollback(r.plan.Bundle)
 	for _, g := range r.Generate {
-		if !hasValue(f.Live, g.Key) && slices.Contains(f.Record.Generated.Keys, g.Key) {
+		switch {
+		case hasValue(f.Live, g.Key):
+		case slices.Contains(f.Record.Generated.Keys, g.Key):
 			return verdict.Error(v1.ReasonSecretLost, "the generated key %s of Secret %s has lost its value, which something may still expect; restore it", g.Key, r.ObjectName)
-		} else if absent && awaited {
+		case absent && awaited:
 			return verdict.Error(v1.ReasonSecretLost, "the Bundle comes from a backup, and Secret %s with its generated keys has not been restored; wait for the restore", r.ObjectName)
-		} else if back && !hasValue(f.Live, g.Key) {
+		case back:
 			return verdict.Error(v1.ReasonSecretLost, "going back needs the generated key %s of Secret %s, which is gone; restore it", g.Key, r.ObjectName)
 		}
 	}

@@ -229,7 +229,7 @@ func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
 		return f.act(Forget, "another resource declares the same object")
 	case !generated && f.Workload.Name != "" && live.GetUID() != f.Record.UID:
 		return f.act(Forget, "it is not the workload's PodDisruptionBudget")
-	case !inventory.Owns(f.Bundle, f.Record, live) && !(f.retained() && referenced):
+	case !inventory.Owns(f.Bundle, f.Record, live) && (!f.retained() || !referenced):
 		return f.act(Forget, "it does not belong to the Bundle")
 	}
 	f.Record.MarkedToKeep = f.Record.MarkedToKeep || f.Record.DeletionPolicy == "" && !inventory.IsJob(f.Record) && installer.Keeps(live)
