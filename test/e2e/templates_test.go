@@ -217,7 +217,7 @@ func revertsSafely(t *testing.T, p *platform) {
 	assert.Equal(t, "one", p.field("ConfigMap/a-main", ".data.key"))
 	p.awaitPruning("a", "added", v1.ReasonRolledBack)
 
-	p.publish(release("2", "three", failingCheck("main")), v1.ReasonRolloutHalted, "still runs revision 2 (RollbackBlocked)")
+	p.publish(release("2", "three", failingCheck("main")), v1.ReasonRolloutHalted, "still runs revision 3 (RollbackBlocked)")
 	p.awaitReason("Stateful/a", v1.ReasonRollbackBlocked, `"migrate" has run`)
 	migration := p.uid("Job/migrate")
 	p.publish(release("2", "four"), v1.ReasonReady)
