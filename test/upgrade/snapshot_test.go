@@ -83,7 +83,7 @@ func (s snapshot) assertUnchanged(t *testing.T, earlier snapshot) {
 		}
 		assert.Equal(t, before.Object["data"], after.Object["data"], "the data of %s", k)
 		assert.Equal(t, before.GetOwnerReferences(), after.GetOwnerReferences(), "the owners of %s", k)
-		assert.Equal(t, statesOf(t, before), statesOf(t, after), "the status of %s", k)
+		assert.Equal(t, earlier.statesOf(t, before), s.statesOf(t, after), "the status of %s", k)
 	}
 }
 
@@ -98,13 +98,20 @@ func identityOf(obj metav1.Object) identity {
 }
 
 // statesOf describes the status of a Bundle, a template, an instance or a NodeDrain without its messages, which a release may reword.
-func statesOf(t *testing.T, obj *unstructured.Unstructured) map[string]string {
+func (s snapshot) statesOf(t *testing.T, obj *unstructured.Unstructured) map[string]string {
 	var states map[string]string
 	switch kind := obj.GroupVersionKind(); {
 	case kind == bundleKind:
 		states = bundleStates(statusOf[v1.BundleStatus](t, obj))
 	case kind == v1.BundleTemplateKind:
-		states = templateStates(statusOf[v1.BundleTemplateStatus](t, obj))
+		// The changelog says that a held instance now counts as pinned. A story's template has the name of its namespace.
+		status := statusOf[v1.BundleTemplateStatus](t, obj)
+		for _, other := range s {
+			if other.GetNamespace() == obj.GetName() && field(other, "status.held") == "true" {
+				status.Instances.Pinned--
+			}
+		}
+		states = templateStates(status)
 	case kind == nodeDrainKind:
 		states = drainStates(statusOf[v1.NodeDrainStatus](t, obj))
 	case kind.Group == instanceGroup:

@@ -202,7 +202,8 @@ func storeInstanceRollback(w *world) {
 }
 
 func finishInstanceRollback(w *world) {
+	w.publish(template{version: "two", settings: keepHistory}, v1.ReasonReady)
 	w.assertRepaired("settings", "one-a")
 	w.annotate(w.instanceKind(), app, v1.AnnotationRetry, "1")
-	w.awaitInstance(w.instanceKind(), 1, "one-b")
+	w.awaitInstance(w.instanceKind(), 2, "two-b")
 }
