@@ -215,9 +215,16 @@ func (s *subscription) saw(t execute.Target, live *unstructured.Unstructured) {
 	defer s.mu.Unlock()
 	if live != nil && !t.External && inventory.BundleUID(live) == "" {
 		s.unlabelled.Insert(t.Key)
-	} else {
+	} else if s.unlabelled.Has(t.Key) && !s.showsEarlierObject(t, live) {
 		s.unlabelled.Delete(t.Key)
 	}
+}
+
+// showsEarlierObject reports whether the labelled source still has an object that is gone. The watch by name
+// stays until then, or each pass would believe the other source, and write another status.
+func (s *subscription) showsEarlierObject(t execute.Target, live *unstructured.Unstructured) bool {
+	cached, _ := s.store.Get(s.labelled(t), t.Key.Namespace, t.Key.Name) // A source that fails shows nothing.
+	return cached != nil && (live == nil || cached.GetUID() != live.GetUID())
 }
 
 // refresh subscribes again if the pass has changed what must or may be watched.

@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -40,6 +41,9 @@ func check(t *testing.T, steps []step) (found *violation) {
 				if judged++; found == nil {
 					found = m.judge(c)
 				}
+			}
+			if judged > mostChanges {
+				found = cmp.Or(found, violates("G6", "Sheaf does not stop writing %s", w.since(mostChanges)[0].key))
 			}
 		}
 		for _, s := range append(slices.Clip(steps), step{op: opHeal}, step{op: opWait, n: 200}) {

@@ -11,3 +11,14 @@ func TestARevertDoesNotEndATenantsRollback(t *testing.T) {
 		{op: opWait, n: 20},
 	})
 }
+
+func TestALaggingWatchOfAnEarlierBundlesObjectCausesNoLoop(t *testing.T) {
+	replay(t, []step{
+		{op: opPublish},
+		{op: opApply, who: "a"},
+		{op: opApply, who: "b"},
+		{op: opHold, what: "configMaps"},
+		{op: opDelete, who: "a", what: "Background"},
+		{op: opApply, who: "a", shape: shape{schema: hangs}},
+	})
+}

@@ -83,6 +83,10 @@ func (m *model) judgeJob(c change) *violation {
 	if field(c.after, ".status.succeeded") == "1" {
 		m.succeeded.Insert(c.name + image)
 	}
+	if last, ran := m.lastRun[c.name]; ran && c.deletes() && field(c.before, ".status.startTime") == "" {
+		last.mayRepeat = true // It was cancelled before it started.
+		m.lastRun[c.name] = last
+	}
 	if c.before != nil {
 		return nil
 	}

@@ -22,6 +22,9 @@ const (
 	standIn actor = "Kubernetes"
 )
 
+// mostChanges ends a controller that writes without end. It would never be idle, so the clock could not move.
+const mostChanges = 3000
+
 var (
 	errCrashed  = errors.New("the controller has crashed")
 	requestInfo = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
@@ -74,7 +77,7 @@ func (g *gate) write(r *http.Request, info *request.RequestInfo) (*http.Response
 	if err := g.journal.noteWrite(g.actor, info, a.body); err != nil {
 		return nil, err
 	}
-	if g.writesLeft--; g.writesLeft == 0 {
+	if g.writesLeft--; g.writesLeft == 0 || g.actor == sheaf && len(g.journal.changes) > mostChanges {
 		g.crashed = true
 		return nil, errCrashed
 	}

@@ -145,6 +145,12 @@ func (m *model) hearApply(o *owner, s step) {
 	if before != after || !o.exists {
 		o.asked, o.held = false, false
 	}
+	// A tenant on an earlier revision applies its inputs without the claims that only other revisions have.
+	for _, claim := range claimNames {
+		if s.who != "shop" && claim != "extra" && slices.ContainsFunc(m.published, func(p shape) bool { return !p.declares(claim) }) {
+			m.mayGo.Insert(s.who + "-" + claim)
+		}
+	}
 	o.shape, o.exists, o.said[s.shape.run()] = s.shape, true, m.now
 	m.mayHalt = m.mayHalt || s.who != "shop" && strings.Contains(s.shape.schema, hangs)
 }

@@ -54,7 +54,7 @@ type step struct {
 	hurried bool
 }
 
-var zeroField = regexp.MustCompile(`, \w+:(""|0|false|shape\{(\w+:"")?\})|\b\w+:"", `)
+var zeroField = regexp.MustCompile(`, \w+:(""|0|false|shape\{(\w+:(""|false))?\})|\b\w+:(""|false), `)
 
 // String returns the step as Go source.
 func (s step) String() string {
