@@ -19,7 +19,7 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 func draw(r *rand.Rand) (steps []step) {
 	d := drawing{r, map[string]shape{}}
 	first := shape{
-		claim: pick(r, "", "data"), policy: pick(r, "", "Delete", "Delete"), password: r.IntN(3) == 0,
+		claim: pick(r, "", "data", "data"), policy: pick(r, "", "Delete"), password: r.IntN(3) == 0,
 		child: pick(r, "", "", "", "bundle", "instance"), history: pick(r, "", "Stall", "Stall", "Rollback"),
 	}
 	next := d.forShop
@@ -34,13 +34,16 @@ func draw(r *rand.Rand) (steps []step) {
 		s := next()
 		s.hurried = r.IntN(5) == 0
 		steps = append(steps, s)
+		if s.op == opPublish && r.IntN(3) == 0 {
+			steps = append(steps, d.duringRollout())
+		}
 	}
 	return steps
 }
 
 func (d drawing) forShop() step {
 	const who = "shop"
-	switch n := d.IntN(20); {
+	switch n := d.IntN(21); {
 	case n < 8:
 		return step{op: opApply, who: who, shape: d.change(who, true)}
 	case n < 12:
@@ -49,6 +52,8 @@ func (d drawing) forShop() step {
 		return step{op: opSuspend, on: d.IntN(3) > 0}
 	case n < 14:
 		return step{op: opRestore, who: who}
+	case n < 16:
+		return step{op: opLose, who: who, what: pick(d.Rand, "claim", "claim", "password")}
 	}
 	return d.forAny(who)
 }
@@ -76,6 +81,18 @@ func (d drawing) forTemplate() step {
 		return step{op: opWait, n: pick(d.Rand, 10, 20, 70)}
 	}
 	return d.forAny(who)
+}
+
+// duringRollout is something that happens to the first tenant while it moves, or to what the rollout needs.
+func (d drawing) duringRollout() step {
+	typo := d.shapes["a"]
+	typo.code = bad
+	return pick(d.Rand,
+		step{op: opApply, who: "a", shape: typo},
+		step{op: opApply, who: "a", shape: typo},
+		step{op: opRollBack, who: "a"},
+		step{op: opLose, who: "a", what: "revision"},
+	)
 }
 
 func (d drawing) forAny(who string) step {
