@@ -6,7 +6,9 @@ import (
 	"errors"
 
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/template/rollout"
+	"sheaf.dev/sheaf/internal/template/templatec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -27,29 +29,53 @@ func (r *rollbackCommand) revertTemplate(ctx context.Context, view *v1.Bundle) e
 	if err := rs.CheckRevert(t.Status.Revision, target); err != nil {
 		return err
 	}
-	if r.dryRun {
-		return r.previewRevert(ctx, &t, target)
+	if err := r.describeRevert(ctx, &t, rs[target]); err != nil || r.dryRun {
+		return err
 	}
 	if err := r.request(ctx, view, history.Request{Generation: t.Generation, Revision: target}); err != nil {
 		return err
 	}
-	say(r.OutOrStdout(), "The instances of BundleTemplate %s are going back to revision %d. Follow them with: sheaf status bundletemplate/%[1]s", t.Name, target)
+	say(r.OutOrStdout(), "BundleTemplate %s is halted, and its instances go back to revision %d where they can. Follow them with: sheaf status bundletemplate/%[1]s", t.Name, target)
 	return nil
 }
 
-func (r *rollbackCommand) previewRevert(ctx context.Context, t *v1.BundleTemplate, target int64) error {
+// describeRevert names the instances that cannot go back and, in a dry run, those that can.
+func (r *rollbackCommand) describeRevert(ctx context.Context, t *v1.BundleTemplate, target *rollout.Revision) error {
 	instances, err := listInstances(ctx, r.cluster, t)
 	if err != nil {
 		return err
 	}
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
-	back := 0
+	back, stay := 0, 0
 	for _, in := range instances {
-		if in.Status.TemplateRevision > target && !settings.Skips(in) {
-			back++
-			say(r.OutOrStdout(), "%s would go from revision %d to %d", in.Key(), in.Status.TemplateRevision, target)
+		if in.Status.TemplateRevision <= target.Number || settings.Skips(in) {
+			continue
+		}
+		if err := r.checkGoingBack(ctx, in, target); err != nil {
+			stay++
+			say(r.OutOrStdout(), "%s stays on revision %d: %v", in.Key(), in.Status.TemplateRevision, err)
+		} else if back++; r.dryRun {
+			say(r.OutOrStdout(), "%s would go from revision %d to %d", in.Key(), in.Status.TemplateRevision, target.Number)
 		}
 	}
-	say(r.OutOrStdout(), "%s would go back, except where a migration has run since.", count(back, "instance"))
+	if back == 0 && stay > 0 && t.Status.Instances.Updated == t.Status.Instances.Total {
+		return errors.New("no instance can go back, and no rollout is left to halt; publish a new revision")
+	}
+	return nil
+}
+
+// checkGoingBack returns why an instance could not go back to a revision, or nil.
+func (r *rollbackCommand) checkGoingBack(ctx context.Context, in rollout.Instance, target *rollout.Revision) error {
+	var b v1.Bundle
+	spec, err := target.Expand(in.Instance, limit.NewMeter(ctx, limit.NewLane(), nil, func() {}))
+	if err != nil {
+		return err
+	}
+	// Someone who may not read the Bundle can still ask, and the controller decides.
+	if r.cluster.Get(ctx, in.Key(), &b) == nil {
+		if by, _ := templatec.Blocker(ctx, r.cluster, &b, in.Status, target.Number, spec); by.Resource != "" {
+			return errors.New(history.DescribeBlocker(by))
+		}
+	}
 	return nil
 }

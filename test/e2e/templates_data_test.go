@@ -45,6 +45,7 @@ func returnsDataToItsInstance(t *testing.T, p *platform) {
 
 	p.bundleWith("preview", discard, resource("a", instanceManifest("Keeper/a", "", "")))
 	p.awaitReady("preview")
+	assertSays(t, p.diff(1, bundleManifest("preview", "", resource("a", instanceManifest("Keeper/a", "", "")))).stdout, "change Keeper a", v1.AnnotationDeletionPolicy)
 	p.removeBundle("preview")
 	assert.False(t, p.exists(dataClaim))
 }

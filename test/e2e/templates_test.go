@@ -223,6 +223,7 @@ func revertsSafely(t *testing.T, p *platform) {
 	p.publish(release("2", "four"), v1.ReasonReady)
 	p.publish(release("2", "five"), v1.ReasonReady)
 
+	assertSays(t, p.sheaf(1, "rollback", "bundletemplate/stateful", "--to", "1").stdout, p.ns+"/a stays on revision 5", `"migrate" has run`)
 	for pin, reason := range map[string]v1.Reason{"1": v1.ReasonRollbackBlocked, "3": v1.ReasonInvalid} {
 		p.annotate("Stateful/a", v1.AnnotationTemplateRevision, pin)
 		p.awaitReason("Stateful/a", reason)
@@ -249,7 +250,7 @@ func rollsATemplateBack(t *testing.T, p *platform) {
 	p.awaitField("Regret/b", ".status.held", "true")
 	assertSays(t, p.diff(1, release("three")).stdout, "held "+p.ns+"/b", "1 pinned")
 
-	assertSays(t, p.sheaf(0, "rollback", "bundletemplate/regret", "--dry-run").stdout, p.ns+"/a would go from revision 2 to 1", "1 instance would go back")
+	assertSays(t, p.sheaf(0, "rollback", "bundletemplate/regret", "--dry-run").stdout, p.ns+"/a would go from revision 2 to 1")
 	p.sheaf(0, "rollback", "bundletemplate/regret")
 	p.awaitReason("BundleTemplate/regret", v1.ReasonRolloutHalted, "It is reverted")
 	p.awaitField("ConfigMap/a-main", ".data.key", "one hello")

@@ -71,6 +71,19 @@ func TestADeleteThatIsWithdrawnReachesEveryChild(t *testing.T) {
 	}
 }
 
+func TestAnOrphanedChildInheritsNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withThrowawayChildren()
+		w.deleteAs(person, shop, metav1.DeletePropagationOrphan)
+		w.advance(moment)
+		w.remove(key{bundles, "nested"})
+		w.remove(tenantA)
+		w.advance(moment)
+		w.assertUntouched(claimOf("nested-data"))
+		w.assertUntouched(claimOf("a-data"))
+	})
+}
+
 func TestARenamedChildNamesTheOneThatIsInItsWay(t *testing.T) {
 	inWorld(t, func(w *world) {
 		with := func(name, fields string) {

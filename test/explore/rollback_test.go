@@ -2,6 +2,7 @@ package explore
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -86,5 +87,33 @@ func TestATemplateIsRolledBackByHand(t *testing.T) {
 		w.advance(rolloutTime)
 		w.expect(template, v1.ReasonReady)
 		assert.Equal(t, ".3", w.code("c"))
+	})
+}
+
+func TestARetryOfAHeldInstanceSkipsTheRevisionThatItGaveUp(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withTenants(shape{history: "Stall"}, "")
+		w.publish(shape{history: "Stall", schema: fails}, "", v1.ReasonRolloutHalted)
+		w.rollBack(key{bundles, "a"}, 1, ":force")
+		w.expect(tenantA, v1.ReasonRolledBack)
+		w.publish(shape{history: "Stall", schema: "3"}, "", v1.ReasonReady)
+		w.annotate(tenantA, v1.AnnotationRetry, "1")
+		w.expect(tenantA, v1.ReasonReady)
+		assert.Equal(t, []string{"1.1", "1.fails", "1.3"}, w.runs("a"))
+	})
+}
+
+func TestABadInputThatMeetsARolloutIsHeld(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withTenants(shape{history: "Rollback", code: "1"}, "")
+		w.hold(bundles)
+		w.apply(tenantA, instanceManifest(tenantA, "code: "+bad))
+		w.apply(template, appTemplate(shape{history: "Rollback", code: "2"}, ""))
+		w.advance(2 * time.Second)
+		w.hold()
+		w.advance(rolloutTime)
+		w.expect(tenantA, v1.ReasonRolledBack)
+		w.publish(shape{history: "Rollback", schema: "3"}, "", v1.ReasonReady)
+		assert.Equal(t, []string{"1.1"}, w.runs("a"))
 	})
 }

@@ -90,3 +90,15 @@ func TestALostRevisionIsNotStoredAgainAsRolledOut(t *testing.T) {
 		w.publish(shape{code: "3"}, "", v1.ReasonReady, "2 of 2")
 	})
 }
+
+func TestAnInstanceThatCouldNotGoBackStillHaltsTheNextRevision(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withTenants(shape{}, "")
+		w.publish(shape{schema: "2"}, "", v1.ReasonReady)
+		w.rollBack(template, 1, "")
+		w.expect(tenantA, v1.ReasonRollbackBlocked, "publish a new revision")
+		w.publish(shape{schema: fails}, "Revert", v1.ReasonRolloutHalted, "default/a failed")
+		w.expect(tenantA, v1.ReasonRollbackBlocked, "the Job failed", "does not go back")
+		assert.Equal(t, []string{"1.1", "1.2"}, w.runs("b"))
+	})
+}

@@ -149,7 +149,7 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 	b = b.DeepCopy()
 	// A label or annotation that the file does not mention survives its apply.
 	b.UID, b.Annotations, b.Labels = stored.UID, labels.Merge(stored.Annotations, b.Annotations), labels.Merge(stored.Labels, b.Labels)
-	b.Generation, b.Status = stored.Generation, stored.Status
+	b.Generation, b.OwnerReferences, b.Status = stored.Generation, stored.OwnerReferences, stored.Status
 	if history.SpecDigest(b.Spec) != history.SpecDigest(stored.Spec) {
 		b.Generation++
 	}

@@ -47,7 +47,7 @@ func SecretName(b *v1.Bundle, revision int64) string {
 
 // SpecDigest identifies a spec, apart from the settings that do not make it a new release. It is not salted.
 func SpecDigest(spec v1.BundleSpec) string {
-	spec.Suspend, spec.History, spec.Release = false, nil, v1.Release{}
+	spec.Suspend, spec.History, spec.Release, spec.DeletionPolicy = false, nil, v1.Release{}, ""
 	// Manifests are raw JSON, in which the order of keys and the escapes may differ.
 	var fields any
 	data, _ := json.Marshal(spec) // API types marshal, and the result decodes.

@@ -66,6 +66,7 @@ func TestWhatEndsARollback(t *testing.T) {
 		"a new account":        {func(b *v1.Bundle) { b.Spec.ServiceAccountName = "other" }, true},
 		"a retry":              {func(b *v1.Bundle) { b.Annotations[v1.AnnotationRetry] = "2" }, true},
 		"no history":           {func(b *v1.Bundle) { b.Spec.History = nil }, false},
+		"a new data policy":    {func(b *v1.Bundle) { b.Spec.DeletionPolicy = v1.DeletionRetain }, false},
 		"suspending":           {func(b *v1.Bundle) { b.Spec.Suspend = true }, false},
 		"a new limit":          {func(b *v1.Bundle) { b.Spec.History.Limit = 1 }, false},
 		"replaced annotations": {func(b *v1.Bundle) { b.Annotations = nil }, false},

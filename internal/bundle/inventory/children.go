@@ -12,7 +12,16 @@ import (
 
 // DataPolicy returns the default of a Bundle's data: that of its spec, or else the one that its parent has passed to it. It may be empty.
 func DataPolicy(b *v1.Bundle) v1.DeletionPolicy {
-	return cmp.Or(b.Spec.DeletionPolicy, v1.DeletionPolicy(b.Annotations[v1.AnnotationDeletionPolicy]))
+	return cmp.Or(b.Spec.DeletionPolicy, InheritedPolicy(b))
+}
+
+// InheritedPolicy returns the policy that a parent has passed to a child. It ends when the child is orphaned.
+func InheritedPolicy(child metav1.Object) v1.DeletionPolicy {
+	policy := child.GetAnnotations()[v1.AnnotationDeletionPolicy]
+	if policy == "" || metav1.GetControllerOfNoCopy(child) == nil && NamedBundle(child).Name == "" {
+		return ""
+	}
+	return v1.DeletionPolicy(policy)
 }
 
 // PassesDelete reports whether a Bundle makes Delete the default of the child that a record names.

@@ -31,6 +31,7 @@ func (r *Resource) checkLineage(f Facts) (v verdict.Verdict) {
 func (r *Resource) passToChild(f Facts, wanted *unstructured.Unstructured) {
 	b := r.plan.Bundle
 	// It is no field of the child's spec, so that it can be withdrawn from a child that cannot be rendered.
+	unstructured.RemoveNestedField(wanted.Object, "metadata", "annotations", v1.AnnotationDeletionPolicy)
 	if inventory.PassesDelete(b, r.retention()) {
 		annotate(wanted, v1.AnnotationDeletionPolicy, string(v1.DeletionDelete))
 	}

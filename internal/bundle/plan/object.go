@@ -28,7 +28,6 @@ var serverFields = [][]string{
 	{"metadata", "annotations", v1.AnnotationDigest},
 	{"metadata", "annotations", v1.AnnotationRevision},
 	{"metadata", "annotations", v1.AnnotationOwner},
-	{"metadata", "annotations", v1.AnnotationDeletionPolicy},
 	{"metadata", "annotations", v1.AnnotationAncestors},
 	{"metadata", "annotations", annotationDeploymentRevision},
 	{"metadata", "annotations", appsv1.DeprecatedTemplateGeneration},

@@ -24,8 +24,9 @@ properties:
   left:
     type: array
     description: The last revisions that the instance has left, each with the generations that its Bundle and its inputs then had.
-    items: {type: object, properties: {revision: {type: integer}, generation: {type: integer}, inputs: {type: integer}}}
+    items: {type: object, properties: {revision: {type: integer}, generation: {type: integer}, inputs: {type: integer}, proven: {type: boolean}}}
   restored: {type: string, description: Identifies the spec that a revert or a pin has restored.}
+  bundleReady: {type: boolean, description: "Whether the Bundle is Ready, although the conditions report a problem of the instance."}
   held: {type: boolean, description: "Whether a rollback of the instance, or of its parent, keeps it out of rollouts."}
   history:
     type: array

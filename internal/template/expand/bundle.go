@@ -67,7 +67,8 @@ func withName(err error) error {
 
 // Digest identifies a spec, with all its settings but its release.
 func Digest(spec v1.BundleSpec) string {
-	return drift.Digest([]any{history.SpecDigest(spec), spec.Suspend, spec.History})
+	// The policy is appended, so that the digest of a spec without one is as format revision 1 stored it.
+	return drift.Digest([]any{history.SpecDigest(spec), spec.Suspend, spec.History}) + string(spec.DeletionPolicy)
 }
 
 // Outline returns the template's resources as they are written, for a drawing.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	strictjson "sigs.k8s.io/json"
 
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/cel"
@@ -33,7 +34,7 @@ type Instance struct {
 // InstanceOf reads an object. Sheaf's own labels and annotations, and kubectl's copy of the object, are not inputs.
 func InstanceOf(obj *unstructured.Unstructured) Instance {
 	in := Instance{Namespace: obj.GetNamespace(), Name: obj.GetName(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations()}
-	in.DataPolicy = v1.DeletionPolicy(in.Annotations[v1.AnnotationDeletionPolicy])
+	in.DataPolicy = inventory.InheritedPolicy(obj)
 	for _, set := range []map[string]string{in.Labels, in.Annotations} {
 		maps.DeleteFunc(set, func(key, _ string) bool {
 			return strings.HasPrefix(key, v1.GroupVersion.Group+"/") || key == corev1.LastAppliedConfigAnnotation

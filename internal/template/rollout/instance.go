@@ -50,6 +50,11 @@ func (in Instance) is(condition string) bool {
 	return in.Status.ObservedGeneration == in.Generation && meta.IsStatusConditionTrue(in.Status.Conditions, condition)
 }
 
+// Works reports whether the instance's Bundle is Ready with its present inputs, even if it cannot go back as it should.
+func (in Instance) Works() bool {
+	return in.is(v1.ConditionReady) || in.Status.BundleReady && in.Status.ObservedGeneration == in.Generation
+}
+
 func (in Instance) ready() metav1.Condition {
 	return summary.Ready(v1.BundleStatus{Conditions: in.Status.Conditions})
 }

@@ -165,7 +165,7 @@ func (s *stepper) awaitStart(m *v1.InstanceMove, in Instance) (over bool) {
 	}
 	if s.passed(m.AllowedAt.Add(s.Settings.Timeout)) && s.Status.Halted == "" {
 		s.Status.Unmoved = true
-		s.fail(in, fmt.Sprintf("(%s): it has not taken the revision within %s, and its status says: %s. To go on without it, pin or skip it",
+		s.fail(in, fmt.Sprintf("(%s): it has not taken the revision within %s, and its status says: %s",
 			v1.ReasonTimeout, s.Settings.Timeout, cmp.Or(in.ready().Message, "nothing")))
 	}
 	return false
@@ -199,8 +199,12 @@ func (s *stepper) halt() {
 			}
 		}
 	}
-	s.Verdict = verdict.Error(v1.ReasonRolloutHalted, "revision %d is halted, because %s. %s. Fix the template, or give its annotation %s a new value to go on",
-		s.target, s.Status.Halted, state, v1.AnnotationRetry)
+	first := "first retry, pin or skip that instance, and "
+	if s.Status.Reverted {
+		first = ""
+	}
+	s.Verdict = verdict.Error(v1.ReasonRolloutHalted, "revision %d is halted, because %s. %s. Fix the template or, to go on with it, %sgive its annotation %s a new value",
+		s.target, s.Status.Halted, state, first, v1.AnnotationRetry)
 }
 
 // advance allows moves within the first wave that is not finished.
@@ -224,7 +228,7 @@ func (s *stepper) advance() {
 	rank := func(in Instance) int {
 		if _, listed := moving[in.Key()]; listed {
 			return 0
-		} else if in.is(v1.ConditionReady) {
+		} else if in.Works() {
 			return 1
 		}
 		return 2
@@ -253,7 +257,7 @@ func (s *stepper) advance() {
 }
 
 func (s *stepper) newMove(in Instance) v1.InstanceMove {
-	m := v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: s.target, Generation: in.Generation, WasUnready: !in.is(v1.ConditionReady)}
+	m := v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: s.target, Generation: in.Generation, WasUnready: !in.Works()}
 	s.begin(&m)
 	if m.WasUnready {
 		m.UnreadyReason = v1.Reason(in.ready().Reason)

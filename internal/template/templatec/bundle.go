@@ -57,9 +57,8 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 	}
 	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationInstance, expand.Identity(p.key.kind, p.Name))
 	p.passAnnotations(b, changed)
-	for _, key := range []string{v1.AnnotationDeletionPolicy, v1.AnnotationAncestors} {
-		setAnnotation(b, key, p.object.GetAnnotations()[key])
-	}
+	setAnnotation(b, v1.AnnotationDeletionPolicy, string(p.DataPolicy))
+	setAnnotation(b, v1.AnnotationAncestors, p.object.GetAnnotations()[v1.AnnotationAncestors])
 	if err := p.own(ctx, b); err != nil {
 		return verdict.Verdict{}, err
 	}
@@ -118,6 +117,10 @@ func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
 func (p *instancePass) passAnnotations(b *v1.Bundle, specChanges bool) {
 	annotations := p.object.GetAnnotations()
 	before, now := passedTo(b), passed{annotations[v1.AnnotationRetry], annotations[v1.AnnotationRollback]}
+	// A retry of an instance that is rolled back goes with the newer revision, so that the one that was given up does not run again.
+	if p.awaitsTurn && b.Status.RolledBackTo != 0 && !specChanges {
+		now.Retry = before.Retry
+	}
 	if now.Retry != before.Retry {
 		setAnnotation(b, v1.AnnotationRetry, now.Retry)
 	}

@@ -16,10 +16,20 @@ func (p *instancePass) held() bool {
 	if request, _ := history.Requested(b, s.Rollback.RollbackAnswer); request.Revision != 0 && b.Status.Rollback.Refused != request.String() {
 		return true
 	}
-	// Format revision 1 did not store the generation of the inputs, and let every rollout end an automatic rollback.
+	return s.RolledBackTo != 0 && !p.hasNewRetry(b) && (s.Rollback.Trigger == v1.TriggerRequest || !p.inputsAreProven())
+}
+
+// inputsAreProven reports whether the instance had been Ready with its present inputs before its last move.
+// Format revision 1 did not store that, and let every rollout end an automatic rollback.
+func (p *instancePass) inputsAreProven() bool {
 	last := p.lastMove()
-	byRevision := last.Revision != 0 && (last.Inputs == p.Generation || last.Inputs == 0)
-	return s.RolledBackTo != 0 && (s.Rollback.Trigger == v1.TriggerRequest || !byRevision)
+	return last.Proven && last.Inputs == p.Generation || last.Revision != 0 && last.Inputs == 0
+}
+
+// hasNewRetry reports whether the instance's retry annotation has a value that its Bundle has not been given.
+func (p *instancePass) hasNewRetry(b *v1.Bundle) bool {
+	retry := p.object.GetAnnotations()[v1.AnnotationRetry]
+	return retry != "" && retry != passedTo(b).Retry
 }
 
 // holdsMove reports whether a rollback has begun after a move was stored, and before that reached the Bundle.

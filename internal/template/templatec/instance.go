@@ -62,6 +62,8 @@ type instancePass struct {
 	object *unstructured.Unstructured
 	// bundle is nil if there is none.
 	bundle *v1.Bundle
+	// awaitsTurn says that a rollout is going to change the Bundle, and has not allowed that yet.
+	awaitsTurn bool
 	// again is when the next pass is due, if no event brings it.
 	again time.Duration
 }
@@ -122,7 +124,12 @@ func (p *instancePass) run(ctx context.Context) error {
 	case err != nil:
 		return errors.Join(errors.New(err.Error()), ignoreStale(p.report(ctx, apierror.Verdict(err))))
 	}
-	return p.report(ctx, cmp.Or(problem, invalid, p.mirror()))
+	own := p.mirror()
+	p.Status.BundleReady = problem.Reason == v1.ReasonRollbackBlocked && invalid.IsZero() && own.State == v1.StateReady
+	if problem.Reason == v1.ReasonRollbackBlocked && own.Stalls() {
+		problem.Message = own.Brief() + ". Also, " + problem.Message
+	}
+	return p.report(ctx, cmp.Or(problem, invalid, own))
 }
 
 // readBundle reports whether the cache shows this controller's last write. If not, that write's event follows.

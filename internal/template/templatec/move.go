@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/kube/denial"
@@ -43,6 +45,7 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 	case e.Invalid != nil && (to.Back || p.Pin != ""):
 		return p.invalid(to.Revision, e.Invalid), nil
 	case e.Invalid != nil, e.Changed && to.IfUnchanged:
+		p.awaitsTurn = e.Invalid == nil
 		return verdict.Verdict{}, nil
 	case e.Changed && to.Back && p.bundle != nil:
 		if blocked, err := p.checkGoingBack(ctx, to.Revision, e.After); err != nil || !blocked.IsZero() {
@@ -51,14 +54,15 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 		s.Restored = expand.Digest(e.After)
 	}
 	if p.bundle != nil {
-		s.Left = append(s.Left[max(len(s.Left)+1-keptLeft, 0):], v1.LeftRevision{Revision: s.TemplateRevision, Generation: p.bundle.Generation, Inputs: p.Generation})
+		left := v1.LeftRevision{Revision: s.TemplateRevision, Generation: p.bundle.Generation, Inputs: p.Generation, Proven: p.Works() || p.inputsAreProven()}
+		s.Left = append(s.Left[max(len(s.Left)+1-keptLeft, 0):], left)
 	}
 	s.TemplateRevision = to.Revision
 	if !e.Changed {
 		return verdict.Verdict{}, nil
 	}
 	// What the Bundle said of the old revision must not count for the new one.
-	s.RolledBackTo, s.Rollback = 0, v1.RollbackStatus{}
+	s.RolledBackTo, s.Rollback, s.BundleReady = 0, v1.RollbackStatus{}, false
 	return verdict.Verdict{}, p.report(ctx, verdict.Progressing("applying revision %d of the template", to.Revision))
 }
 
@@ -78,8 +82,18 @@ func (p *instancePass) checkGoingBack(ctx context.Context, revision int64, spec 
 	if err := p.server.Get(ctx, p.Key(), b); err != nil {
 		return verdict.Verdict{}, err
 	}
+	by, err := Blocker(ctx, denial.Reader{Server: p.server, Kind: v1.BundleKind, Key: p.Key()}, b, p.Status, revision, spec)
+	if by.Resource == "" {
+		return verdict.Verdict{}, err
+	}
+	return verdict.Error(v1.ReasonRollbackBlocked, "it stays on revision %d of the template, and does not go back to %d: %s. Remove its pin if it has one, or else publish a new revision",
+		p.Status.TemplateRevision, revision, history.DescribeBlocker(by)), nil
+}
+
+// Blocker returns the change that keeps an instance's Bundle from going back to a revision with that spec, or the zero value.
+func Blocker(ctx context.Context, reader client.Reader, b *v1.Bundle, s v1.InstanceStatus, revision int64, spec v1.BundleSpec) (v1.Barrier, error) {
 	var since int64
-	for _, left := range p.Status.Left {
+	for _, left := range s.Left {
 		if left.Revision <= revision {
 			since = left.Generation
 		}
@@ -91,13 +105,7 @@ func (p *instancePass) checkGoingBack(ctx context.Context, revision int64, spec 
 		}
 		return expand.Digest(v1.BundleSpec{Resources: []v1.Resource{{Spec: spec.Resources[at].Spec, References: spec.Resources[at].References}}})
 	}
-	reader := denial.Reader{Server: p.server, Kind: v1.BundleKind, Key: p.Key()}
-	by, err := execute.Blocker(ctx, reader, b, since, func(r v1.ResourceStatus) bool {
+	return execute.Blocker(ctx, reader, b, since, func(r v1.ResourceStatus) bool {
 		return byName(spec, r.Name) == "" || byName(spec, r.Name) != byName(b.Spec, r.Name)
 	})
-	if by.Resource == "" {
-		return verdict.Verdict{}, err
-	}
-	return verdict.Error(v1.ReasonRollbackBlocked, "it stays on revision %d of the template, and does not go back to %d: %s",
-		p.Status.TemplateRevision, revision, history.DescribeBlocker(by)), nil
 }

@@ -153,6 +153,9 @@ type InstanceStatus struct {
 	// Restored identifies the spec that a revert or a pin has restored, while the Bundle has that spec.
 	Restored string `json:"restored,omitempty"`
 
+	// BundleReady says that the Bundle is Ready, although the conditions report a problem of the instance.
+	BundleReady bool `json:"bundleReady,omitempty"`
+
 	// Held says that a rollback of the instance, or of its parent, keeps it out of rollouts.
 	Held bool `json:"held,omitempty"`
 
@@ -168,4 +171,6 @@ type LeftRevision struct {
 	Generation int64 `json:"generation"`
 	// Inputs is the generation that the instance itself had. Format revision 1 did not store it.
 	Inputs int64 `json:"inputs,omitempty"`
+	// Proven says that the instance had been Ready with those inputs.
+	Proven bool `json:"proven,omitempty"`
 }
