@@ -202,7 +202,9 @@ func (c *cluster) list(k kind) (items []unstructured.Unstructured) {
 }
 
 func (c *cluster) define(k kind, optedIn bool) {
-	c.apply(crds, manifest(crds, k.crd(), fmt.Sprintf(`annotations: {%s: "%t"}`, v1.AnnotationEnabled, optedIn), fmt.Sprintf(`
+	// A retained Gadget is created again after its CRD is, which Sheaf does only for a kind that holds no data.
+	annotations := fmt.Sprintf(`annotations: {%s: "%t", %s: "false"}`, v1.AnnotationEnabled, optedIn, v1.AnnotationHoldsData)
+	c.apply(crds, manifest(crds, k.crd(), annotations, fmt.Sprintf(`
 		spec: {group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [{name: v1, served: true, storage: true,
 		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, group, k.name, k.plural())))
 }

@@ -119,6 +119,8 @@ func (m *model) manifestOf(b *bundle) *unstructured.Unstructured {
 		r := v1.Resource{Name: o.name, Spec: v1.ResourceSpec{Object: &runtime.RawExtension{Object: o.manifest()}}}
 		if o.retain {
 			r.DeletionPolicy = v1.DeletionRetain
+		} else if o.kind == claims {
+			r.DeletionPolicy = v1.DeletionDelete
 		}
 		if o.source != nil {
 			r.References = []v1.Reference{{Name: "taken", Resource: o.source.name, Path: o.source.kind.home + ".value"}}

@@ -46,7 +46,7 @@ func (r release) manifest() *unstructured.Unstructured {
 		{name: settings, references: [{resource: migrate}], failedWhen: "%[4]t",
 			spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: released}, data: {value: %[3]s}}}},
 		{name: own, spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: only-%[3]s}}}},
-		{name: data, spec: {object: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-%[3]s},
+		{name: data, deletionPolicy: Delete, spec: {object: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-%[3]s},
 			spec: {storageClassName: late, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]}`,
 		historyLimit, r.schema, r.value, r.bad))
 }
