@@ -96,3 +96,18 @@ func TestTheNewBundleOfAPinnedInstanceRunsItsMigration(t *testing.T) {
 		assert.Len(t, w.runs("a"), 2)
 	})
 }
+
+func TestARetryOfAFailedRunDoesNotRunTheOneThatARollbackRestores(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.release(shape{history: "Stall"}, v1.ReasonReady)
+		w.release(shape{history: "Stall", schema: fails}, v1.ReasonFailed)
+		w.patch(migration("shop"), "metadata: {finalizers: [example.com/slow]}")
+		w.annotate(shop, v1.AnnotationRetry, "1")
+		w.expect(shop, v1.ReasonProgressing, "is being deleted")
+		w.rollBack(shop, 1, ":force")
+		w.advance(moment)
+		w.patch(migration("shop"), "metadata: {finalizers: null}")
+		w.expect(shop, v1.ReasonRolledBack, "Revision 1 is running")
+		assert.Equal(t, []string{"1", fails}, w.runs("shop"))
+	})
+}

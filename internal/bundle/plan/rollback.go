@@ -39,7 +39,12 @@ func (r *Resource) restoreRun(f Facts, s *Step, want rendered) (decided bool) {
 	if !r.isJob() || !IsRollback(b) && job.Restored != want.run {
 		return false
 	}
-	switch present := job.Run == want.run; {
+	// The rerun of a failed Job answers no reported loss, so it has no Retry. It allows only that same run.
+	present := job.Run == want.run
+	if !present && accepted(s.Record) && s.Record.Missing.Retry == "" {
+		s.Record.Missing = nil
+	}
+	switch {
 	case accepted(s.Record), present && (r.reruns(s.Live) || s.Live == nil && job.Outcome != ""):
 		return false
 	case present && s.Live != nil && s.Live.GetDeletionTimestamp() == nil:
