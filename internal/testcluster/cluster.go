@@ -33,6 +33,8 @@ type Options struct {
 	Nodes int
 	// ServerOnly starts nothing but etcd and the API server.
 	ServerOnly bool
+	// ServerFlags are added to those of the API server, and override them.
+	ServerFlags []string
 	// Progress, if not nil, is told of downloads and builds.
 	Progress io.Writer
 }
@@ -94,7 +96,7 @@ func start(ctx context.Context, bin Binaries, o Options) (_ *Cluster, err error)
 		}
 	}()
 
-	if err := c.startAPIServer(ctx, bin); err != nil {
+	if err := c.startAPIServer(ctx, bin, o.ServerFlags); err != nil {
 		return nil, err
 	}
 	if o.ServerOnly {

@@ -23,7 +23,7 @@ const (
 )
 
 // startAPIServer starts etcd and the API server, and waits until they serve.
-func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries) error {
+func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries, flags []string) error {
 	ports, err := freePorts(3)
 	if err != nil {
 		return err
@@ -84,6 +84,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries) error {
 		"--audit-log-mode=blocking",
 		"--audit-log-maxsize=1000000", // In megabytes: a rotation would lose the reader's place.
 	}
+	c.apiServer = append(c.apiServer, flags...)
 	return c.runAPIServer(ctx)
 }
 

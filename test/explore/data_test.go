@@ -40,10 +40,10 @@ func TestAnInputThatIsRemovedFromTheCRDIsPutBackFirst(t *testing.T) {
 func TestTheBundlesOfADeletedCRDStayWhileItsWatchLags(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.withTenants(shape{claim: "data", policy: "Delete"}, "")
-		w.hold(crds)
+		w.Hold(crds.Resource)
 		w.remove(appCRD)
 		w.advance(moment)
-		w.hold()
+		w.Hold()
 		w.advance(moment)
 		assert.Nil(t, w.get(tenantA))
 		w.assertUntouched(key{bundles, "a"})
@@ -109,7 +109,7 @@ func TestGoingBackCreatesNoEmptyClaimInPlaceOfOneThatWasLeft(t *testing.T) {
 		w.release(shape{history: "Stall", claim: "data"}, v1.ReasonReady)
 		w.release(shape{history: "Stall"}, v1.ReasonReady)
 		w.remove(claimOf("shop-data"))
-		w.settle()
+		w.Settle()
 		w.rollBack(shop, 1, "")
 		w.expect(shop, v1.ReasonRollbackBlocked, "PersistentVolumeClaim shop-data, which holds data and is gone")
 		assert.Nil(t, w.get(claimOf("shop-data")))

@@ -1,6 +1,3 @@
-// Package explore runs the controller inside the test's process, against a real API server, on a clock that only the test moves.
-//
-// Each test runs in a bubble of testing/synctest. The controller's requests leave the bubble for the server. Its watches
-// are served inside the bubble, from the server's answers to every write, so a test can hold them, and knows when all is quiet.
-// The explorer plays random sequences of steps on that harness, and a model checks the guarantees after each step.
+// Package explore plays random sequences of steps on the harness of package bubble, and checks the guarantees against a model after
+// each step. Its other tests are sequences about rollbacks and rollouts, written in the same terms.
 package explore

@@ -33,8 +33,10 @@ func TestRandomSequencesKeepTheGuarantees(t *testing.T) {
 func check(t *testing.T, steps []step) (found *violation) {
 	t.Helper()
 	inWorld(t, func(w *world) {
-		w.apply(key{templates, "part"}, partTemplate)
-		w.advance(time.Second)
+		if slices.ContainsFunc(steps, func(s step) bool { return s.shape.child == "instance" }) {
+			w.apply(key{templates, "part"}, partTemplate)
+			w.advance(time.Second)
+		}
 		m, judged := newModel(), 0
 		judge := func() {
 			for _, c := range w.since(judged) {
@@ -42,19 +44,19 @@ func check(t *testing.T, steps []step) (found *violation) {
 					found = m.judge(c)
 				}
 			}
-			if judged > mostChanges {
-				found = cmp.Or(found, violates("G6", "Sheaf does not stop writing %s", w.since(mostChanges)[0].key))
+			if judged > w.MostChanges {
+				found = cmp.Or(found, violates("G6", "Sheaf does not stop writing %s", w.since(w.MostChanges)[0].key))
 			}
 		}
 		for _, s := range append(slices.Clip(steps), step{op: opHeal}, step{op: opWait, n: 200}) {
 			if w.play(s) {
 				m.hear(s)
 			}
-			if w.settle(); !s.hurried {
+			if w.Settle(); !s.hurried {
 				w.advance(moment)
 			}
 			judge()
-			m.lagging = s.hurried || w.controller == nil || w.held.Len() > 0 || w.field(shop, ".spec.suspend") == "true"
+			m.lagging = s.hurried || w.controller == nil || w.Holding() || w.field(shop, ".spec.suspend") == "true"
 			if found == nil && !m.lagging {
 				m.caughtUp()
 				found = m.judgeReady(w)

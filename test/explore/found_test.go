@@ -17,7 +17,7 @@ func TestALaggingWatchOfAnEarlierBundlesObjectCausesNoLoop(t *testing.T) {
 		{op: opPublish},
 		{op: opApply, who: "a"},
 		{op: opApply, who: "b"},
-		{op: opHold, what: "configMaps"},
+		{op: opHold, what: "configmaps"},
 		{op: opDelete, who: "a", what: "Background"},
 		{op: opApply, who: "a", shape: shape{schema: hangs}},
 	})

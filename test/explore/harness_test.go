@@ -13,14 +13,14 @@ func TestAHeldWatchDeliversNothingUntilItIsReleased(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.apply(shop, bundleManifest("shop", shape{}.spec("shop")))
 		w.expect(shop, v1.ReasonReady)
-		w.hold(configMaps)
+		w.Hold(configMaps.Resource)
 		w.patch(web("shop"), "data: {code: edited}")
 		w.advance(time.Minute)
 		assert.Equal(t, "edited", w.field(web("shop"), ".data.code"))
 
 		before := time.Now()
-		w.hold()
-		w.settle()
+		w.Hold()
+		w.Settle()
 		assert.Empty(t, w.field(web("shop"), ".data.code"))
 		assert.Equal(t, before, time.Now())
 	})
@@ -30,7 +30,7 @@ func TestAControllerThatCrashesAfterAnyWriteIsReplaced(t *testing.T) {
 	for n, crashed := 1, true; crashed; n++ {
 		inWorld(t, func(w *world) {
 			first := w.controller
-			w.crashAfter(n)
+			first.CrashAfter(n)
 			w.apply(shop, bundleManifest("shop", shape{claim: "data", password: true}.spec("shop")))
 			w.expect(shop, v1.ReasonReady)
 			crashed = w.controller != first

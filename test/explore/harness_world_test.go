@@ -3,19 +3,17 @@ package explore
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"sheaf.dev/sheaf/test/bubble"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
@@ -39,117 +37,113 @@ var (
 	secrets    = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	claims     = schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}
 	jobs       = schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}
-	// apps and parts are the kinds of templates. Their CRDs outlive each test, because the server is slow to accept objects of a new kind.
+	// apps and parts are the kinds of templates.
 	apps  = schema.GroupVersionResource{Group: "apps.sheaf.dev", Version: "v1", Resource: "apps"}
 	parts = schema.GroupVersionResource{Group: "apps.sheaf.dev", Version: "v1", Resource: "parts"}
 )
 
-// world is the server during one test. Its methods fail the test on any error.
+// The users of a test. All may do anything.
+const (
+	person  = "person"
+	sheaf   = "sheaf"
+	standIn = bubble.Kubernetes
+)
+
+type object = bubble.Object
+
+// key identifies an object. The tests use one namespace.
+type key struct {
+	resource schema.GroupVersionResource
+	name     string
+}
+
+func keyOf(k bubble.Key) key { return key{k.Resource.WithVersion("v1"), k.Name} }
+
+func (k key) String() string { return k.resource.Resource + "/" + k.name }
+
+func (k key) full() bubble.Key {
+	if k.resource == templates || k.resource == revisions || k.resource == crds {
+		return bubble.Key{Resource: k.resource.GroupResource(), Name: k.name}
+	}
+	return bubble.Key{Resource: k.resource.GroupResource(), Namespace: namespace, Name: k.name}
+}
+
+// change is one write that has changed something. before is nil for a creation, and after for a deletion.
+type change struct {
+	key
+	actor         string
+	before, after *object
+}
+
+// world is the server during one test. Its methods read from the journal, and fail the test on any error.
 type world struct {
-	*journal
+	*bubble.Cluster
 	t       *testing.T
-	clients map[actor]dynamic.Interface
+	clients map[string]dynamic.Interface
 	// controller is nil while it is down.
-	controller *controller
-	// seen counts the changes that the stand-ins have acted on.
-	seen int
-	// served is the generation of the CRD of apps that the server is known to use.
-	served int64
+	controller *bubble.Controller
 }
 
-type controller struct {
-	gate   *gate
-	cancel context.CancelFunc
-	ended  chan error
-}
-
-// inWorld runs a test with a running controller, and then empties the server.
+// inWorld runs a test with a running controller.
 func inWorld(t *testing.T, test func(w *world)) {
 	t.Helper()
-	now := time.Now()
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(now)) // The server's timestamps must not be in the controller's future.
-		w := &world{journal: newJournal(), t: t, clients: map[actor]dynamic.Interface{}}
-		for _, a := range []actor{person, standIn} {
-			w.clients[a] = dynamic.NewForConfigOrDie(configOf(&gate{journal: w.journal, actor: a}))
+	bubble.Run(t, func(c *bubble.Cluster) {
+		w := &world{Cluster: c, t: c.T, clients: map[string]dynamic.Interface{}}
+		for _, user := range []string{person, standIn} {
+			w.clients[user] = dynamic.NewForConfigOrDie(c.Config(user, bubble.Superusers))
 		}
-		defer w.empty()
+		defer func() {
+			if w.t.Failed() {
+				w.t.Log(w.describe())
+			}
+		}()
 		w.start()
 		test(w)
 	})
 }
 
-func configOf(g *gate) *rest.Config {
-	return &rest.Config{Host: "http://server.invalid", Transport: g, QPS: -1, WarningHandler: rest.NoWarnings{}}
-}
-
 // start runs the controller unless it is running.
 func (w *world) start() {
-	if w.controller != nil {
-		return
+	if w.controller == nil {
+		w.controller = w.Start(server.Options{EnableTemplates: true}, sheaf, bubble.Superusers)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	c := &controller{&gate{journal: w.journal, actor: sheaf}, cancel, make(chan error, 1)}
-	go func() {
-		c.ended <- server.Run(ctx, configOf(c.gate), server.Options{BundleSelector: labels.Everything(), EnableTemplates: true, MetricsAddress: "0", PprofAddress: "0"})
-	}()
-	w.controller = c
-	w.advance(time.Second) // It polls until its caches have synced.
 }
 
 // stop kills the controller.
 func (w *world) stop() {
-	if c := w.controller; c != nil {
-		w.mu.Lock()
-		c.gate.crashed, w.controller = true, nil
-		w.mu.Unlock()
-		c.cancel()
-		require.NoError(w.t, <-c.ended)
-	}
-}
-
-// crashAfter makes the controller's nth write from now its last. advance then starts another controller.
-func (w *world) crashAfter(n int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.controller != nil {
-		w.controller.gate.writesLeft = n
+		w.controller.Stop()
+		w.controller = nil
 	}
 }
 
-// settle returns when every watch that is not held has caught up, and no work is due. It takes no time.
-func (w *world) settle() {
-	for synctest.Wait(); len(w.since(w.seen)) > 0; synctest.Wait() {
-		w.seen += len(w.since(w.seen))
-		w.playKubernetes()
-	}
-}
-
-// advance moves the clock, and settles on the way.
+// advance moves the clock, and replaces a controller that has crashed.
 func (w *world) advance(d time.Duration) {
 	const step = 500 * time.Millisecond
-	for w.settle(); d > 0; d -= step {
-		if w.controller != nil && w.controller.gate.hasCrashed() {
+	for w.Settle(); d > 0; d -= step {
+		if w.controller != nil && w.controller.Crashed() {
 			w.stop()
 			w.start()
 		}
-		time.Sleep(step)
-		w.settle()
+		w.Advance(step)
 	}
 }
 
-func (w *world) empty() {
-	w.stop()
-	if w.t.Failed() {
-		w.t.Log(w.describe())
+func (w *world) get(k key) *object { return w.Stored(k.full()) }
+
+func (w *world) keys() (keys []key) {
+	for _, k := range w.Keys() {
+		keys = append(keys, keyOf(k))
 	}
-	for _, k := range slices.DeleteFunc(w.keys(), func(k key) bool { return k.resource == crds }) {
-		if len(w.get(k).GetFinalizers()) > 0 {
-			w.patchAs(standIn, k, `metadata: {finalizers: null}`)
-		}
-		w.deleteAs(standIn, k, metav1.DeletePropagationBackground)
+	return keys
+}
+
+// since returns the changes after the first n.
+func (w *world) since(n int) (changes []change) {
+	for _, c := range w.Since(n) {
+		changes = append(changes, change{keyOf(c.Key), c.User, c.Before, c.After})
 	}
-	time.Sleep(time.Minute) // The controller's last goroutines end.
+	return changes
 }
 
 // describe lists the objects, with the verdicts of those that have one.
@@ -161,11 +155,8 @@ func (w *world) describe() string {
 	return out.String()
 }
 
-func (w *world) client(by actor, r schema.GroupVersionResource) dynamic.ResourceInterface {
-	if r == templates || r == revisions || r == crds {
-		return w.clients[by].Resource(r)
-	}
-	return w.clients[by].Resource(r).Namespace(namespace)
+func (w *world) client(by string, r schema.GroupVersionResource) dynamic.ResourceInterface {
+	return w.clients[by].Resource(r).Namespace(key{resource: r}.full().Namespace)
 }
 
 func (w *world) json(text string) []byte {
@@ -182,7 +173,7 @@ func (w *world) apply(k key, manifest string) {
 }
 
 // patchAs sends YAML as a merge patch, if the object exists.
-func (w *world) patchAs(by actor, k key, patch string, subresource ...string) {
+func (w *world) patchAs(by string, k key, patch string, subresource ...string) {
 	w.t.Helper()
 	_, err := w.client(by, k.resource).Patch(context.Background(), k.name, types.MergePatchType, w.json(patch), metav1.PatchOptions{FieldManager: "editor"}, subresource...)
 	require.NoError(w.t, client.IgnoreNotFound(err))
@@ -196,7 +187,7 @@ func (w *world) annotate(k key, name, value string) {
 	w.patch(k, fmt.Sprintf("metadata: {annotations: {%s: %s}}", name, map[bool]string{true: "null", false: fmt.Sprintf("%q", value)}[value == ""]))
 }
 
-func (w *world) deleteAs(by actor, k key, policy metav1.DeletionPropagation) {
+func (w *world) deleteAs(by string, k key, policy metav1.DeletionPropagation) {
 	w.t.Helper()
 	require.NoError(w.t, client.IgnoreNotFound(w.client(by, k.resource).Delete(context.Background(), k.name, metav1.DeleteOptions{PropagationPolicy: &policy})))
 }

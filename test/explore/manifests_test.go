@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"sheaf.dev/sheaf/test/bubble"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -26,7 +28,8 @@ type shape struct {
 }
 
 const (
-	bad = "bad"
+	bad, fails, hangs = "bad", bubble.Fails, bubble.Hangs
+	jobImage          = ".spec.template.spec.containers[0].image"
 	// policyNote repeats a claim's policy on the claim, so that the model knows which one was applied.
 	policyNote = "policy"
 	// rolloutSettings let one instance move at a time.

@@ -117,7 +117,7 @@ func (m *model) hear(s step) {
 		o.requested, o.damaged = false, true
 	case opLose:
 		m.hearLoss(o, s)
-	case opHold, opStop:
+	case opHold, opStop, opLinger:
 		m.mayHalt = true // An instance can time out.
 	}
 	if !m.owners["shop"].password && m.lost.Has("shop-login") {

@@ -106,11 +106,11 @@ func TestARetryOfAHeldInstanceSkipsTheRevisionThatItGaveUp(t *testing.T) {
 func TestABadInputThatMeetsARolloutIsHeld(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.withTenants(shape{history: "Rollback", code: "1"}, "")
-		w.hold(bundles)
+		w.Hold(bundles.Resource)
 		w.apply(tenantA, instanceManifest(tenantA, "code: "+bad))
 		w.apply(template, appTemplate(shape{history: "Rollback", code: "2"}, ""))
 		w.advance(2 * time.Second)
-		w.hold()
+		w.Hold()
 		w.advance(rolloutTime)
 		w.expect(tenantA, v1.ReasonRolledBack)
 		w.publish(shape{history: "Rollback", schema: "3"}, "", v1.ReasonReady)

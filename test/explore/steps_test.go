@@ -33,10 +33,11 @@ const (
 	opLose     op = "lose"   // someone deletes what Sheaf has written
 	opNarrow   op = "narrow" // an input is taken out of the CRD while the controller is down
 	opRestore  op = "restore"
+	opLinger   op = "linger" // a finalizer keeps an owner's Jobs or claims from going until the next heal
 	opHold     op = "hold"
 	opCrash    op = "crash"
 	opStop     op = "stop"
-	opHeal     op = "heal" // the controller runs, and no watch is held
+	opHeal     op = "heal" // the controller runs, no watch is held, and nothing lingers
 	opWait     op = "wait"
 )
 
@@ -75,10 +76,6 @@ func (s step) subject() key {
 	return key{apps, s.who}
 }
 
-var watched = map[string]schema.GroupVersionResource{
-	"bundles": bundles, "apps": apps, "templates": templates, "revisions": revisions, "jobs": jobs, "claims": claims, "configMaps": configMaps,
-}
-
 // play does a step, and reports whether the state allowed it.
 func (w *world) play(s step) bool {
 	k := s.subject()
@@ -89,9 +86,9 @@ func (w *world) play(s step) bool {
 	case opPublish:
 		w.apply(template, appTemplate(s.shape, s.what))
 	case opRollBack:
-		return exists && w.controller != nil && w.held.Len() == 0 && w.requestRollback(k, s.on)
+		return exists && w.controller != nil && !w.Holding() && w.requestRollback(k, s.on)
 	case opRetry:
-		w.annotate(k, v1.AnnotationRetry, strconv.Itoa(len(w.since(0))))
+		w.annotate(k, v1.AnnotationRetry, strconv.Itoa(len(w.Since(0))))
 	case opSuspend:
 		w.patch(shop, fmt.Sprintf("spec: {suspend: %t}", s.on))
 	case opPin:
@@ -100,7 +97,7 @@ func (w *world) play(s step) bool {
 		w.patch(k, "metadata: {labels: {skip: "+map[bool]string{true: "me", false: "null"}[s.on]+"}}")
 	case opFinish:
 		for _, job := range w.keysOf(jobs, "") {
-			w.finishJob(job, s.on)
+			w.FinishJob(job.full(), s.on)
 		}
 	case opDelete:
 		w.deleteAs(person, k, metav1.DeletionPropagation(s.what))
@@ -111,13 +108,22 @@ func (w *world) play(s step) bool {
 	case opRestore:
 		return exists && w.restore()
 	case opHold:
-		w.hold(watched[s.what])
+		w.Hold(s.what)
 	case opCrash:
-		w.crashAfter(s.n)
+		if w.controller != nil {
+			w.controller.CrashAfter(s.n)
+		}
 	case opStop:
 		w.stop()
+	case opLinger:
+		for _, k := range w.keysOf(map[string]schema.GroupVersionResource{"jobs": jobs, "claims": claims}[s.what], s.who+"-") {
+			w.setLingering(k, true)
+		}
 	case opHeal:
-		w.hold()
+		for _, k := range w.keys() {
+			w.setLingering(k, false)
+		}
+		w.Hold()
 		w.start()
 	case opWait:
 		w.advance(time.Duration(s.n) * time.Second)
@@ -180,8 +186,8 @@ func (w *world) narrow() bool {
 	const patch = `[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/storage"}]`
 	_, err := w.client(person, crds).Patch(context.Background(), appCRD.name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
 	require.NoError(w.t, err)
-	w.settle()
-	w.hold()
+	w.Settle()
+	w.Hold()
 	w.start()
 	w.advance(moment)
 	return true
@@ -191,9 +197,9 @@ func (w *world) narrow() bool {
 func (w *world) restore() bool {
 	w.stop()
 	const label = "velero.io/restore-name"
-	saved, name := w.get(shop).DeepCopy(), fmt.Sprint("restore-", len(w.since(0)))
+	saved, name := w.get(shop).DeepCopy(), fmt.Sprint("restore-", len(w.Since(0)))
 	w.deleteAs(standIn, shop, metav1.DeletePropagationOrphan)
-	w.settle()
+	w.Settle()
 	w.patchAs(standIn, shop, "metadata: {finalizers: null}")
 	for _, k := range slices.DeleteFunc(w.keys(), func(k key) bool { return !strings.HasPrefix(k.name, "shop-") }) {
 		w.patchAs(standIn, k, fmt.Sprintf("metadata: {labels: {%s: %s}}", label, name))
@@ -209,7 +215,21 @@ func (w *world) restore() bool {
 	for name, value := range annotations {
 		w.annotate(shop, name, value) // A later apply leaves them.
 	}
-	w.hold()
+	w.Hold()
 	w.start()
 	return true
+}
+
+// setLingering adds or removes a finalizer that no controller serves.
+func (w *world) setLingering(k key, lingers bool) {
+	const finalizer = "example.com/slow"
+	obj := w.get(k)
+	if obj == nil || slices.Contains(obj.GetFinalizers(), finalizer) == lingers || lingers && obj.GetDeletionTimestamp() != nil {
+		return
+	}
+	finalizers := slices.DeleteFunc(obj.GetFinalizers(), func(name string) bool { return name == finalizer })
+	if lingers {
+		finalizers = append(finalizers, finalizer)
+	}
+	w.patchAs(standIn, k, "metadata: {finalizers: ["+strings.Join(finalizers, ", ")+"]}")
 }
