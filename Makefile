@@ -4,7 +4,7 @@
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
 GENERATE := "$(CURDIR)/hack/generate-api.sh" "$(CURDIR)/$(TOOLS)/controller-gen"
-SCHEMAS := go run ./hack/schemas internal/server/crdinstall/crds
+SCHEMAS := go run ./hack/schemas internal/crds/generated
 
 # Without a VERSION, `sheaf version` tells what Go reads off the checkout.
 VERSION =

@@ -4,7 +4,7 @@
 # Writes the deep copies and the CRDs from pkg/apis, under the working directory.
 set -eu
 
-crds=internal/server/crdinstall/crds
+crds=internal/crds/generated
 "$1" object crd paths=./pkg/apis/... "output:crd:dir=$crds"
 
 # A count must fit an int32, or no client could decode a list that holds its object.

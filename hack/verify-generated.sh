@@ -14,7 +14,7 @@ cp go.mod go.sum "$copy"
 cp -R pkg/apis "$copy/pkg"
 (cd "$copy" && "$@")
 
-for dir in pkg/apis internal/server/crdinstall/crds; do
+for dir in pkg/apis internal/crds/generated; do
 	if ! diff -ru "$dir" "$copy/$dir"; then
 		echo "$dir is stale: run make generate" >&2
 		exit 1

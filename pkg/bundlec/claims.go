@@ -50,15 +50,15 @@ func (p *pass) noteClaims(ctx context.Context, s v1.BundleStatus) v1.BundleStatu
 	byNamespace := map[string]*owners.Ancestors{}
 	for _, records := range [][]v1.ResourceStatus{s.Resources, s.Pruning} {
 		for i, r := range records {
-			t := p.Kinds.LocateAnyVersion(r)
+			t := p.executor.Kinds.LocateAnyVersion(r)
 			if r.UID == "" || !p.watched.mayOwnClaims(t, r) {
 				continue
 			}
 			if byNamespace[t.Key.Namespace] == nil {
 				refs, _ := p.claimOwners.in(p.store, p.claimsBeside(t), t.Key.Namespace) // The source's event brings the next pass.
-				found, err := p.owners.Ancestors(ctx, p.Reader, t.Key.Namespace, slices.Concat(refs...))
+				found, err := p.owners.Ancestors(ctx, p.executor.Reader, t.Key.Namespace, slices.Concat(refs...))
 				if err != nil {
-					p.Requests.WakeAt(p.clock.Now().Add(plan.UnwatchedRecheck))
+					p.executor.Requests.WakeAt(p.clock.Now().Add(plan.UnwatchedRecheck))
 				}
 				byNamespace[t.Key.Namespace] = &found
 			}

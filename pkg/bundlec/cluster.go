@@ -40,7 +40,7 @@ func newLiveCluster(p *pass) liveCluster {
 		}
 		return p.objectsAs(p.watched.accountFor(t.Key))
 	}
-	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.Requests, p.recordAhead}
+	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.executor.Requests, p.recordAhead}
 }
 
 func (l liveCluster) RecordAhead(ctx context.Context) error { return l.recordAhead(ctx) }

@@ -16,17 +16,17 @@ import (
 // finalize deletes a deleted Bundle's objects, and then removes its finalizer. From
 // the spec it reads only a late Retain, so no error in the spec can block it.
 func (p *pass) finalize(ctx context.Context) error {
-	if !controllerutil.ContainsFinalizer(p.Plan.Bundle, v1.Finalizer) {
+	if !controllerutil.ContainsFinalizer(p.executor.Plan.Bundle, v1.Finalizer) {
 		return nil
 	}
-	if !controllerutil.ContainsFinalizer(p.Plan.Bundle, metav1.FinalizerOrphanDependents) {
+	if !controllerutil.ContainsFinalizer(p.executor.Plan.Bundle, metav1.FinalizerOrphanDependents) {
 		status, err := p.unlessKindIsDeleted(ctx, p.status.prior)
 		if err != nil {
 			return err
 		}
-		p.Inventory = p.Plan.StoredInventory(status, p.Kinds.Identity)
+		p.executor.Inventory = p.executor.Plan.StoredInventory(status, p.executor.Kinds.Identity)
 		p.watched.subscribe(p.currentStatus())
-		if !p.Finalize(ctx) {
+		if !p.executor.Finalize(ctx) {
 			return p.report(ctx)
 		}
 	}

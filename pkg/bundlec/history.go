@@ -12,6 +12,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -19,7 +20,7 @@ import (
 
 // historyMemory is what a Bundle's memory holds of its history.
 type historyMemory struct {
-	// specs maps the digest of the newest revision to the history.SpecDigest of its spec.
+	// specs maps the digest of the newest revision to the plan.SpecDigest of its spec.
 	specs map[string]string
 	// packed maps the digest of the revision that was read last to its content.
 	packed map[string]history.Packed
@@ -93,7 +94,7 @@ func (a archive) noteSameSpec(ctx context.Context, s v1.BundleStatus) v1.BundleS
 		return s
 	}
 	a.do(ctx, latest.Revision, "compare", func(ctx context.Context) error {
-		same, err := a.holds(ctx, latest, history.SpecDigest(b.Spec))
+		same, err := a.holds(ctx, latest, plan.SpecDigest(b.Spec))
 		if same {
 			latest.SameAt = b.Generation
 			s.History = append(slices.Clone(s.History[:len(s.History)-1]), latest)
@@ -108,11 +109,11 @@ func (a archive) store(ctx context.Context, s v1.BundleStatus) v1.BundleStatus {
 	b, latest := a.bundle, history.Latest(s)
 	if latest.Generation == b.Generation {
 		if a.memory.specs[latest.Digest] == "" {
-			a.memory.specs = map[string]string{latest.Digest: history.SpecDigest(b.Spec)}
+			a.memory.specs = map[string]string{latest.Digest: plan.SpecDigest(b.Spec)}
 		}
 		return s
 	}
-	digest := history.SpecDigest(b.Spec)
+	digest := plan.SpecDigest(b.Spec)
 	why := a.do(ctx, latest.Revision+1, "store", func(ctx context.Context) error {
 		same, err := a.holds(ctx, latest, digest)
 		if err != nil {
@@ -147,5 +148,5 @@ func (a archive) holds(ctx context.Context, r v1.Revision, digest string) (bool,
 	if errors.As(err, new(execute.Refusal)) {
 		return false, nil
 	}
-	return err == nil && history.SpecDigest(spec) == digest, err
+	return err == nil && plan.SpecDigest(spec) == digest, err
 }

@@ -18,19 +18,19 @@ import (
 
 // announceCustody records events for the objects that the pass has taken back, retained or abandoned.
 func (p *pass) announceCustody(ctx context.Context) {
-	b := p.Plan.Bundle
+	b := p.executor.Plan.Bundle
 	announce := func(kind string, reason v1.Reason, message string) {
 		log.FromContext(ctx).Info("Objects changed hands", "reason", reason, "message", message)
 		p.recorder.Event(b, kind, string(reason), message)
 	}
 	var reclaimed, retained, stay, collected []string
-	for _, key := range p.Reclaimed {
+	for _, key := range p.executor.Reclaimed {
 		reclaimed = append(reclaimed, nameOf(key))
 	}
 	if len(reclaimed) > 0 {
 		announce(corev1.EventTypeNormal, v1.ReasonReclaimed, sentence("These were left behind earlier, and belong to the Bundle again", reclaimed))
 	}
-	for _, left := range p.Left {
+	for _, left := range p.executor.Left {
 		if left.Why.Message == "" {
 			retained = append(retained, nameOf(left.Key))
 		} else {
@@ -41,7 +41,7 @@ func (p *pass) announceCustody(ctx context.Context) {
 		announce(corev1.EventTypeNormal, v1.ReasonRetained, sentence("These are left behind, with the label "+v1.LabelRetained, retained))
 	}
 	var why verdict.Verdict
-	for _, a := range p.Abandoned {
+	for _, a := range p.executor.Abandoned {
 		if why = cmp.Or(why, a.Why); a.Key.Namespace == b.Namespace {
 			collected = append(collected, nameOf(a.Key))
 		} else {
@@ -60,8 +60,8 @@ func (p *pass) announceCustody(ctx context.Context) {
 
 // announceOutside records an event on each object that stays outside the namespace of a deleted Bundle. That namespace may be terminating, and then accepts no events.
 func (p *pass) announceOutside() {
-	b := p.Plan.Bundle
-	for _, left := range slices.Concat(p.Left, p.Abandoned) {
+	b := p.executor.Plan.Bundle
+	for _, left := range slices.Concat(p.executor.Left, p.executor.Abandoned) {
 		if left.Key.Namespace == b.Namespace || left.Record.UID == "" {
 			continue
 		}

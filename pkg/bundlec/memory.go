@@ -26,9 +26,9 @@ type memory struct {
 	// written is the server's answer to the last write of the Bundle, until the cache has it. It lacks the spec, which such a write never changes.
 	written   *v1.Bundle
 	writtenAt time.Time
-	// draft is a status that is not stored yet. It was derived from base.
-	draft, base *v1.BundleStatus
-	draftedAt   time.Time
+	// draft is nil unless a status waits to be written.
+	draft *draft
+
 	// subscribed is the release whose objects and kinds are in the index.
 	subscribed release
 	// unlabelled are the objects that only a watch by name can see.
@@ -87,12 +87,12 @@ func (m *memory) latest(b *v1.Bundle, now time.Time) (*v1.Bundle, v1.BundleStatu
 		}
 	}
 	// Another controller may have written the status since, and then the draft is out of date.
-	if m.draft != nil && !equality.Semantic.DeepEqual(*m.base, b.Status) {
-		m.draft, m.base = nil, nil
+	if m.draft != nil && !equality.Semantic.DeepEqual(m.draft.replaces, b.Status) {
+		m.draft = nil
 	}
 	status := b.Status
 	if m.draft != nil {
-		status = *m.draft
+		status = m.draft.BundleStatus
 	}
 	m.resources.Store(int32(min(len(b.Spec.Resources), v1.MaxResources)))
 	m.busy.Store(!summary.IsReady(b.Status, b.Generation))

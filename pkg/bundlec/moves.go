@@ -7,7 +7,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -32,7 +31,7 @@ func (c *controller) movingPods(deployment *unstructured.Unstructured) (count in
 		return 0, err
 	}
 	for _, move := range moves {
-		if surge.Owner(move).UID == deployment.GetUID() {
+		if kube.OwningDeployment(move).UID == deployment.GetUID() {
 			replicas, _, _ := unstructured.NestedInt64(move.Object, "status", "replicas")
 			count += replicas
 		}
@@ -44,7 +43,7 @@ func (c *controller) movingPods(deployment *unstructured.Unstructured) (count in
 func asDeploymentKey(change store.Change) store.Key {
 	key := store.Key{Kind: deploymentKind}
 	if move := cmp.Or(change.New, change.Old); move != nil {
-		key.Namespace, key.Name = move.GetNamespace(), surge.Owner(move).Name
+		key.Namespace, key.Name = move.GetNamespace(), kube.OwningDeployment(move).Name
 	}
 	return key
 }

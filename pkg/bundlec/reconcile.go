@@ -35,10 +35,10 @@ const width = 8
 // pass is one reconcile of one Bundle.
 type pass struct {
 	*controller
-	*execute.Executor
-	watched *subscription
-	status  *statusWriter
-	archive archive
+	executor *execute.Executor
+	watched  *subscription
+	status   *statusWriter
+	archive  archive
 	// unreadable says why the revision that is to run cannot be read. refusal says why a rollback does not start.
 	unreadable, refusal verdict.Verdict
 }
@@ -61,7 +61,7 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 
 	err = p.run(ctx)
-	p.status.memory.results = p.Meter.Results
+	p.status.memory.results = p.executor.Meter.Results
 	p.watched.refresh(p.currentStatus())
 	p.status.memory.measure(p.status.bundle, c.clock.Now())
 	switch {
@@ -70,31 +70,31 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, nil
 	case errors.Is(err, errNoRoom), apierror.TooLarge(err):
 		return reconcile.Result{}, nil // Only a change of the Bundle can help.
-	case err != nil, p.Requests.Wake.IsZero():
+	case err != nil, p.executor.Requests.Wake.IsZero():
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: max(p.Requests.Wake.Sub(c.clock.Now()), time.Millisecond)}, nil
+	return reconcile.Result{RequeueAfter: max(p.executor.Requests.Wake.Sub(c.clock.Now()), time.Millisecond)}, nil
 }
 
 func (p *pass) run(ctx context.Context) error {
 	defer p.announceCustody(ctx)
-	if p.Plan.Bundle.DeletionTimestamp != nil {
+	if p.status.bundle.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}
-	load := p.Plan.Inventory
+	load := p.executor.Plan.Inventory
 	if !p.unreadable.IsZero() {
-		load = p.Plan.StoredInventory
+		load = p.executor.Plan.StoredInventory
 	}
-	p.Inventory = load(p.noteClaims(ctx, p.status.prior), p.Kinds.Identity)
+	p.executor.Inventory = load(p.noteClaims(ctx, p.status.prior), p.executor.Kinds.Identity)
 	if endsPass, err := p.rollBackOnRequest(ctx); endsPass {
 		return err
 	}
 	switch {
 	case !p.unreadable.IsZero():
 		return p.stall(ctx, p.unreadable)
-	case len(p.Plan.Errors) > 0:
-		first := p.Plan.Errors[0]
-		first.Message = first.String() + verdict.AndMore(len(p.Plan.Errors)-1)
+	case len(p.executor.Plan.Errors) > 0:
+		first := p.executor.Plan.Errors[0]
+		first.Message = first.String() + verdict.AndMore(len(p.executor.Plan.Errors)-1)
 		return p.stall(ctx, first.Verdict)
 	}
 	if err := p.status.setFinalizer(ctx, controllerutil.AddFinalizer); apierror.TooLarge(err) {
@@ -106,7 +106,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	defer p.announceRepairs()
-	if err := p.Executor.Reconcile(ctx); err != nil {
+	if err := p.executor.Reconcile(ctx); err != nil {
 		return err
 	}
 	return p.report(ctx)
@@ -116,7 +116,7 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) announceRepairs() {
 	const burst, interval = 10, 30 * time.Second
 	m := p.status.memory
-	for _, n := range p.Notices {
+	for _, n := range p.executor.Notices {
 		if m.repairEvents == nil {
 			m.repairEvents, m.postponed = rate.NewLimiter(rate.Every(interval), burst), sets.New[string]()
 		}
@@ -126,7 +126,7 @@ func (p *pass) announceRepairs() {
 		if n.Reason == v1.ReasonRepairPostponed {
 			m.postponed.Insert(n.Message)
 		}
-		p.recorder.Event(p.Plan.Bundle, corev1.EventTypeWarning, string(n.Reason), n.Message)
+		p.recorder.Event(p.executor.Plan.Bundle, corev1.EventTypeWarning, string(n.Reason), n.Message)
 	}
 }
 
@@ -151,23 +151,23 @@ func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn)
 	if slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
 		x.Width = 1
 	}
-	p := &pass{controller: c, Executor: x, status: &statusWriter{c, m, x.Requests, b, prior}, archive: revisions, unreadable: unreadable}
+	p := &pass{controller: c, executor: x, status: &statusWriter{c, m, x.Requests, b, prior}, archive: revisions, unreadable: unreadable}
 	p.watched = c.newSubscription(b, m, accounts, release{b.Generation, prior.RolledBackTo}, x.Plan.Records(prior))
 	x.Kinds, x.Inventory, x.Cluster = p.watched.kinds, inventory.Load(p.watched.kinds.Identity, prior), newLiveCluster(p)
 	return p, nil
 }
 
-func (p *pass) currentStatus() v1.BundleStatus { return p.Inventory.Render(p.status.prior) }
+func (p *pass) currentStatus() v1.BundleStatus { return p.executor.Inventory.Render(p.status.prior) }
 
 // recordAhead watches what the inventory names, and stores it if it names an object that the stored one does not.
 func (p *pass) recordAhead(ctx context.Context) error {
 	next, b := p.currentStatus(), p.status.bundle
 	p.watched.subscribe(next)
-	if p.Kinds.Covers(b.Status, next) {
+	if p.executor.Kinds.Covers(b.Status, next) {
 		return nil
 	}
 	// A crash may come between the first write and the first report.
-	next.ServiceAccountName = cmp.Or(next.ServiceAccountName, strings.Join(p.Accounts, ""))
+	next.ServiceAccountName = cmp.Or(next.ServiceAccountName, strings.Join(p.executor.Accounts, ""))
 	// A new Bundle has no conditions to correct, and a smaller write costs the server less. One that is Ready at this generation only learns of its objects.
 	if len(next.Conditions) > 0 && !summary.IsReady(b.Status, b.Generation) {
 		next = summary.Conclude(b, next, p.withRollback(next, []verdict.Verdict{verdict.Progressing("applying generation %d", b.Generation)}), p.clock.Now())
@@ -178,12 +178,12 @@ func (p *pass) recordAhead(ctx context.Context) error {
 // report concludes the status and publishes it.
 func (p *pass) report(ctx context.Context) error {
 	next, b := p.currentStatus(), p.status.bundle
-	if !p.Unknown && b.DeletionTimestamp == nil {
-		next.ServiceAccountName = workingAccount(next, p.Accounts)
+	if !p.executor.Unknown && b.DeletionTimestamp == nil {
+		next.ServiceAccountName = workingAccount(next, p.executor.Accounts)
 	}
-	causes := append(summary.Causes(next), p.Causes...)
+	causes := append(summary.Causes(next), p.executor.Causes...)
 	// What is unknown changes no condition, but it is no reason to become Ready either.
-	if p.Unknown && len(causes) == 0 && !summary.IsReady(next, b.Generation) {
+	if p.executor.Unknown && len(causes) == 0 && !summary.IsReady(next, b.Generation) {
 		if next.ObservedGeneration == b.Generation {
 			return p.status.publish(ctx, next)
 		}
@@ -210,9 +210,9 @@ func (p *pass) conclude(ctx context.Context, next v1.BundleStatus, causes ...ver
 // stall reports why nothing is applied. What is retained is released all the same.
 func (p *pass) stall(ctx context.Context, why verdict.Verdict) error {
 	p.watched.subscribe(p.currentStatus())
-	p.Safeguard(ctx)
-	if len(p.Causes) > 0 {
-		why.Message += "; and " + p.Causes[0].Message
+	p.executor.Safeguard(ctx)
+	if len(p.executor.Causes) > 0 {
+		why.Message += "; and " + p.executor.Causes[0].Message
 	}
 	return p.conclude(ctx, p.currentStatus(), why)
 }

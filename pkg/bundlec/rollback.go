@@ -11,6 +11,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -85,13 +86,13 @@ func (p *pass) rollBackOnFailure(ctx context.Context, next v1.BundleStatus, caus
 	if !history.IsRefusal(failure) || m.generation != b.Generation {
 		m.refusedSince, m.generation = time.Time{}, b.Generation
 	}
-	if failure.IsZero() || p.Unknown || !p.refusal.IsZero() {
+	if failure.IsZero() || p.executor.Unknown || !p.refusal.IsZero() {
 		return false, nil
 	}
 	if history.IsRefusal(failure) {
 		m.refusedSince = cmp.Or(m.refusedSince, p.clock.Now())
 		if due := m.refusedSince.Add(refusalGrace); p.clock.Now().Before(due) {
-			p.Requests.WakeAt(due)
+			p.executor.Requests.WakeAt(due)
 			return false, nil
 		}
 	}
@@ -126,7 +127,7 @@ func (p *pass) checkRollback(ctx context.Context, s v1.BundleStatus, request his
 				return err
 			}
 			// This comes last, so that a Job has the least time to start before the rollback deletes it.
-			by, err := execute.Blocker(ctx, p.Reader, b, r.Generation, history.Any)
+			by, err := execute.Blocker(ctx, p.executor.Reader, b, r.Generation, history.Any)
 			if by.Resource != "" {
 				return blocked(by)
 			}
@@ -145,7 +146,7 @@ func (p *pass) rehearse(ctx context.Context, b *v1.Bundle, r v1.Revision) error 
 	if err != nil {
 		return err
 	}
-	if history.SpecDigest(spec) == history.SpecDigest(b.Spec) {
+	if plan.SpecDigest(spec) == plan.SpecDigest(b.Spec) {
 		return execute.Refusal{Verdict: verdict.Error(reasonSameSpec, "it is the same as the spec")}
 	}
 	restored, as := history.Restore(b, r.Revision, spec), p.watched.identities[0]
@@ -174,7 +175,7 @@ func (p *pass) beginRollback(ctx context.Context, s v1.BundleStatus, revision in
 		return err
 	}
 	rollbacks.WithLabelValues(strings.ToLower(string(trigger))).Inc()
-	p.Requests.WakeAt(p.clock.Now())
+	p.executor.Requests.WakeAt(p.clock.Now())
 	return nil
 }
 

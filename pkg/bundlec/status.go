@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
-	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
@@ -43,25 +42,31 @@ type statusWriter struct {
 	prior  v1.BundleStatus
 }
 
+// draft is a status that only reports progress, and so may wait to be written.
+type draft struct {
+	v1.BundleStatus
+	// replaces is the status that was stored when it was drafted.
+	replaces v1.BundleStatus
+	since    time.Time
+}
+
 // publish writes a status when it is due, and until then keeps it for the next pass.
 func (w *statusWriter) publish(ctx context.Context, next v1.BundleStatus) error {
 	next = summary.Fit(w.bundle, next)
 	m, stored, now := w.memory, w.bundle.Status, w.clock.Now()
 	if equality.Semantic.DeepEqual(stored, next) {
-		m.draft, m.base = nil, nil
+		m.draft = nil
 		return nil
 	}
-	if m.draft == nil || !equality.Semantic.DeepEqual(*m.draft, next) {
-		m.draftedAt = now
+	if m.draft == nil || !equality.Semantic.DeepEqual(m.draft.BundleStatus, next) {
+		m.draft = &draft{next, stored, now}
 	}
-	m.draft, m.base = &next, &stored
-
 	due := m.writtenAt.Add(progressInterval)
 	switch {
-	case milestoneOf(stored) != milestoneOf(next):
+	case !equality.Semantic.DeepEqual(withoutProgress(stored), withoutProgress(next)):
 		due = now
 	case equality.Semantic.DeepEqual(withoutMessages(stored), withoutMessages(next)):
-		due = m.draftedAt.Add(messageDelay)
+		due = m.draft.since.Add(messageDelay)
 	}
 	if due.After(now) {
 		w.requests.WakeAt(due)
@@ -70,41 +75,29 @@ func (w *statusWriter) publish(ctx context.Context, next v1.BundleStatus) error 
 	return w.write(ctx, next)
 }
 
-// milestone is the part of a status that others wait on, and so is written at once.
-type milestone struct {
-	generation     int64
-	ready, stalled bool
-	// runs are the outcomes of Jobs, which would run again if these were lost.
-	runs string
-	// copies identify the copies of StatefulSets, which are not deleted until these are stored.
-	copies string
-	// generated counts the generated keys, which would be drawn again if their Secret went before they are stored.
-	generated int
-	// held counts the objects that hold data and exist, which would be created again in the same way.
-	held int
-	// restored ends the wait for a restore.
-	restored string
-	// revisions and rollback are what a rollback starts from, and what "sheaf rollback" waits for.
-	revisions v1.Revision
-	rollback  v1.RollbackStatus
-}
-
-func milestoneOf(s v1.BundleStatus) milestone {
-	m := milestone{generation: max(s.ObservedGeneration, 1), ready: summary.Ready(s).Status == metav1.ConditionTrue, stalled: summary.IsStalled(s)}
-	m.restored = s.Restored
-	m.revisions, m.rollback = history.Latest(s), s.Rollback
-	m.revisions.ReadyAt, m.rollback.Barrier = metav1.Time{}, v1.Barrier{}
-	for _, r := range s.Resources {
-		m.generated += len(r.Generated.Keys)
-		m.copies += r.Expansion.CopyVersion
-		if r.HoldsData && r.UID != "" {
-			m.held++
+// withoutProgress drops from a status what nobody waits on, and what the next controller can work out again.
+// Every other field, and so each new one, is written as soon as it changes.
+func withoutProgress(s v1.BundleStatus) v1.BundleStatus {
+	s.Conditions = slices.DeleteFunc(slices.Clone(s.Conditions), func(c metav1.Condition) bool {
+		return c.Type == v1.ConditionReconciling || c.Status != metav1.ConditionTrue
+	})
+	for i, c := range s.Conditions {
+		s.Conditions[i] = metav1.Condition{Type: c.Type}
+	}
+	s.ObservedGeneration, s.Ready, s.Outputs, s.Pruning, s.DisruptionBudgets = max(s.ObservedGeneration, 1), "", nil, nil, nil
+	s.Resources = slices.Clone(s.Resources)
+	for i := range s.Resources {
+		r := &s.Resources[i]
+		r.State, r.Reason, r.Message, r.ManualEdits, r.UnreadySince = "", "", "", "", nil
+		r.Tracking, r.UsedKeys, r.ChangedIn, r.Released = v1.Tracking{}, nil, 0, false
+		if !r.HoldsData {
+			r.UID = ""
 		}
-		if r.Job.Outcome != "" || r.Job.Expires {
-			m.runs += r.Job.Run + string(r.Job.Outcome)
+		if r.Job.Outcome == "" && !r.Job.Expires {
+			r.Job = v1.JobRun{}
 		}
 	}
-	return m
+	return s
 }
 
 func withoutMessages(status v1.BundleStatus) v1.BundleStatus {
@@ -168,7 +161,7 @@ func (w *statusWriter) update(ctx context.Context, next v1.BundleStatus) error {
 		return err
 	}
 	w.wrote(&v1.Bundle{ObjectMeta: metadata, Status: b.Status})
-	w.prior, w.memory.draft, w.memory.base, w.memory.writtenAt = next, nil, nil, w.clock.Now()
+	w.prior, w.memory.draft, w.memory.writtenAt = next, nil, w.clock.Now()
 	w.announce(ctx, before, next)
 	w.announceBlockingPDBs(before, next)
 	return nil

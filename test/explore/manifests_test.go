@@ -97,7 +97,7 @@ const ownName = "!{instance.metadata.name}"
 // templateManifest defines apps or parts. All templates have the same inputs.
 func templateManifest(r schema.GroupVersionResource, rollout, spec string) string {
 	return fmt.Sprintf(`{apiVersion: sheaf.dev/v1, kind: BundleTemplate, metadata: {name: %s}, spec: {api: {kind: %s}, rollout: {%s},
-		inputs: {properties: {schema: {type: string, default: "1"}, code: {type: string, default: ""}, storage: {type: boolean}}}, bundle: {%s}}}`,
+		inputs: {properties: {schema: {type: string, default: "1"}, code: {type: string, default: ""}, storage: {type: boolean}, notes: {type: string}}}, bundle: {%s}}}`,
 		strings.ToLower(kindOf(r)), kindOf(r), rollout, spec)
 }
 

@@ -1,9 +1,17 @@
 package explore
 
 import (
+	"context"
+	"fmt"
+	"sort"
 	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"sheaf.dev/sheaf/internal/bundle/limit"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -73,6 +81,26 @@ func TestTheTimeoutNamesAnInstanceThatNeverMoves(t *testing.T) {
 		w.advance(time.Minute)
 		w.expect(template, v1.ReasonRolloutHalted, "default/b failed (Timeout)", "its Bundle is being deleted")
 		assert.Equal(t, ".2", w.code("a"), "one tenant reverts nobody else")
+	})
+}
+
+func TestTheTimeoutNamesAnInstanceThatIsTooLargeForItsStatus(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withTenants(shape{code: "1"}, "")
+		w.stop()
+		// Each size that the search stores is larger than the last.
+		const step, steps = 64, 63
+		refused := sort.Search(steps, func(i int) bool {
+			patch := fmt.Appendf(nil, `{"spec": {"notes": %q}}`, strings.Repeat("x", limit.StoredBytes-(steps-1-i)*step))
+			_, err := w.client(person, apps).Patch(context.Background(), "b", types.MergePatchType, patch, metav1.PatchOptions{})
+			return err != nil
+		})
+		require.Positive(w.t, refused, "the server takes none of the sizes")
+		w.start()
+		w.publish(shape{code: "2"}, "Revert", v1.ReasonProgressing)
+		w.advance(time.Minute)
+		w.expect(template, v1.ReasonRolloutHalted, "default/b failed (Timeout)", "it has not taken the revision")
+		assert.Equal(w.t, []string{".2", ".1"}, []string{w.code("a"), w.code("b")})
 	})
 }
 

@@ -150,7 +150,7 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 	// A label or annotation that the file does not mention survives its apply.
 	b.UID, b.Annotations, b.Labels = stored.UID, labels.Merge(stored.Annotations, b.Annotations), labels.Merge(stored.Labels, b.Labels)
 	b.Generation, b.OwnerReferences, b.Status = stored.Generation, stored.OwnerReferences, stored.Status
-	if history.SpecDigest(b.Spec) != history.SpecDigest(stored.Spec) {
+	if plan.SpecDigest(b.Spec) != plan.SpecDigest(stored.Spec) {
 		b.Generation++
 	}
 	if s := history.Refresh(b, stored.Status); s.RolledBackTo != 0 {

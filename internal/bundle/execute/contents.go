@@ -52,7 +52,7 @@ func (s *survey) contents(ctx context.Context, parent kube.Key, live *unstructur
 	}
 	for _, kind := range kinds {
 		err := s.eachMetadata(ctx, kind, func(obj metav1.Object) {
-			named := inventory.NamedBundle(obj)
+			named := kube.NamedBundle(obj)
 			if named.Name != "" && obj.GetDeletionTimestamp() == nil && (kind == claimKind || obj.GetLabels()[v1.LabelRetained] != "") {
 				user = fmt.Sprintf("it holds %s %s, which Bundle %s has retained", kind.Kind, obj.GetName(), named)
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -52,21 +51,17 @@ func (x *Executor) suggestReplaces(r *plan.Resource, refusal verdict.Verdict) ve
 	}
 	x.replacing.Lock()
 	defer x.replacing.Unlock()
-	var best *inventory.Entry
-	bestScore := 0
-	for _, e := range x.Inventory.Pruning {
-		score := 0
-		for _, sign := range []bool{e.Name == r.Name, e.Kind == r.Kind.Kind, strings.Contains(refusal.Message, e.ObjectName)} {
-			if sign {
-				score++
+	// The likeliest is one that had the resource's name, and then one of its kind.
+	for _, likely := range []func(*inventory.Entry) bool{
+		func(e *inventory.Entry) bool { return e.Name == r.Name },
+		func(e *inventory.Entry) bool { return e.Kind == r.Kind.Kind },
+	} {
+		for _, e := range x.Inventory.Pruning {
+			if likely(e) && !e.Forgotten && e.UID != "" && e.DeletionPolicy != v1.DeletionRetain && !e.HoldsData {
+				refusal.Message += fmt.Sprintf("; if it cannot exist beside %s %s, which is pruned only afterwards, set replaces: [%s]", e.Kind, e.ObjectName, e.Name)
+				return refusal
 			}
 		}
-		if score > bestScore && !e.Forgotten && e.UID != "" && e.DeletionPolicy != v1.DeletionRetain && !e.HoldsData {
-			best, bestScore = e, score
-		}
-	}
-	if best != nil {
-		refusal.Message += fmt.Sprintf("; if it cannot exist beside %s %s, which is pruned only afterwards, set replaces: [%s]", best.Kind, best.ObjectName, best.Name)
 	}
 	return refusal
 }

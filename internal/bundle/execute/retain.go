@@ -43,14 +43,8 @@ func (x *Executor) withdrawDelete(ctx context.Context) {
 		if x.authorize(ctx, t) != nil || x.Cluster.Observe(ctx, t, &facts) != nil {
 			continue // The entry's own step reports it, and deletes nothing.
 		}
-		err := x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (_ bool, err error) {
-			if live == nil || !inventory.Owns(b, e.ResourceStatus, live) {
-				return false, nil
-			}
-			if patch := inventory.WithdrawDelete(b, e.ResourceStatus, live); patch != nil {
-				err = x.patch(ctx, t, live, patch)
-			}
-			return false, err
+		_, err := x.patchOwned(ctx, t, e.ResourceStatus, facts.Live, func(live *unstructured.Unstructured) *kube.MetadataPatch {
+			return inventory.WithdrawDelete(b, e.ResourceStatus, live)
 		})
 		x.notSafe(e, "may still delete its data", err)
 	}
@@ -62,11 +56,11 @@ func (x *Executor) releaseRetained(ctx context.Context) {
 		if e.DeletionPolicy != v1.DeletionRetain || e.Released || e.External || e.ObjectName == "" {
 			continue
 		}
-		err := x.release(ctx, e.ResourceStatus, func() { e.Released = true })
+		released, err := x.release(ctx, e.ResourceStatus)
 		if budget := x.Inventory.PDBOf(e.ResourceStatus); budget != nil && err == nil {
-			err = x.release(ctx, inventory.OfPDB(budget.BudgetStatus), func() {})
-			e.Released = e.Released && err == nil
+			_, err = x.release(ctx, inventory.OfPDB(budget.BudgetStatus))
 		}
+		e.Released = released && err == nil
 		x.notSafe(e, "is to be retained, but may still carry the Bundle's owner reference", err)
 	}
 }
@@ -80,11 +74,11 @@ func (x *Executor) notSafe(e *inventory.Entry, danger string, err error) {
 	}
 }
 
-// release calls done if a record's object is the Bundle's, and has no owner reference to it any more.
-func (x *Executor) release(ctx context.Context, r v1.ResourceStatus, done func()) error {
+// release reports whether a record's object is the Bundle's, and has no owner reference to it any more.
+func (x *Executor) release(ctx context.Context, r v1.ResourceStatus) (bool, error) {
 	t, b := x.Kinds.LocateAnyVersion(r), x.Plan.Bundle
 	if t.KindMissing || t.Key.Namespace != b.Namespace || r.UID == "" && !t.Unreachable.IsZero() {
-		return nil
+		return false, nil
 	}
 	var facts plan.Facts
 	err := x.authorize(ctx, t)
@@ -95,20 +89,25 @@ func (x *Executor) release(ctx context.Context, r v1.ResourceStatus, done func()
 		facts.Live, err = x.get(ctx, t)
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
-	return x.retryOnConflict(ctx, t, facts.Live, func(live *unstructured.Unstructured) (bool, error) {
-		if live == nil || !inventory.Owns(b, r, live) {
-			return false, nil
+	return x.patchOwned(ctx, t, r, facts.Live, func(live *unstructured.Unstructured) *kube.MetadataPatch {
+		if !inventory.HasOwnerReference(b, live) {
+			return nil
 		}
-		if inventory.HasOwnerReference(b, live) {
-			if err := x.patch(ctx, t, live, inventory.Release(b, live)); err != nil {
-				return false, err
-			}
+		return inventory.Release(b, live)
+	})
+}
+
+// patchOwned sends the patch that an object needs, if it needs one. It reports whether the object is the Bundle's.
+func (x *Executor) patchOwned(ctx context.Context, t Target, r v1.ResourceStatus, live *unstructured.Unstructured, needed func(*unstructured.Unstructured) *kube.MetadataPatch) (owned bool, err error) {
+	err = x.retryOnConflict(ctx, t, live, func(live *unstructured.Unstructured) (bool, error) {
+		if owned = live != nil && inventory.Owns(x.Plan.Bundle, r, live); owned && needed(live) != nil {
+			return false, x.patch(ctx, t, live, needed(live))
 		}
-		done()
 		return false, nil
 	})
+	return owned, err
 }
 
 // takeCustody sends the patch of a step, and notes if it takes back what was left behind.

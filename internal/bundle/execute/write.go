@@ -106,7 +106,7 @@ func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstru
 // checkOtherBundle refuses an object that another Bundle still owns without an owner
 // reference. It asks the server, because that Bundle may be in another shard.
 func (x *Executor) checkOtherBundle(ctx context.Context, t Target, live *unstructured.Unstructured) error {
-	name := inventory.NamedBundle(live)
+	name := kube.NamedBundle(live)
 	if name.Name == "" || inventory.BundleUID(live) == string(x.Plan.Bundle.UID) {
 		return nil
 	}

@@ -23,7 +23,6 @@ import (
 	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -43,16 +42,6 @@ var ErrUnusable = errors.New("it cannot be used")
 // SecretName names the Secret of a revision.
 func SecretName(b *v1.Bundle, revision int64) string {
 	return fmt.Sprintf("sheaf-%s-%d", b.UID, revision)
-}
-
-// SpecDigest identifies a spec, apart from the settings that do not make it a new release. It is not salted.
-func SpecDigest(spec v1.BundleSpec) string {
-	spec.Suspend, spec.History, spec.Release, spec.DeletionPolicy = false, nil, v1.Release{}, ""
-	// Manifests are raw JSON, in which the order of keys and the escapes may differ.
-	var fields any
-	data, _ := json.Marshal(spec) // API types marshal, and the result decodes.
-	_ = json.Unmarshal(data, &fields)
-	return drift.Digest(fields)
 }
 
 // NewRevision returns the Bundle's spec as the revision that follows those of a status, with its Secret.

@@ -72,7 +72,7 @@ func Refresh(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
 	r, retry := &s.Rollback, b.Annotations[v1.AnnotationRetry]
 	switch {
 	case s.RolledBackTo == 0:
-	case retry != "" && retry != r.Retry, SpecDigest(b.Spec) != r.Spec:
+	case retry != "" && retry != r.Retry, plan.SpecDigest(b.Spec) != r.Spec:
 		s.RolledBackTo, r.Cause, r.Spec, r.Retry, r.Trigger = 0, "", "", "", ""
 	case r.Trigger == "":
 		r.Trigger = guessTrigger(b, s)
@@ -100,7 +100,7 @@ func Begin(b *v1.Bundle, s v1.BundleStatus, revision int64, trigger v1.RollbackT
 		s.History[i].RolledBack = r.Revision > revision || r.Revision < revision && r.RolledBack
 	}
 	r := &s.Rollback
-	r.Cause, r.Spec, r.Retry = cmp.Or(r.Cause, verdict.Shorten(cause, verdict.MaxMessage)), SpecDigest(b.Spec), b.Annotations[v1.AnnotationRetry]
+	r.Cause, r.Spec, r.Retry = cmp.Or(r.Cause, verdict.Shorten(cause, verdict.MaxMessage)), plan.SpecDigest(b.Spec), b.Annotations[v1.AnnotationRetry]
 	return s
 }
 

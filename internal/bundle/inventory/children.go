@@ -18,7 +18,7 @@ func DataPolicy(b *v1.Bundle) v1.DeletionPolicy {
 // InheritedPolicy returns the policy that a parent has passed to a child. It ends when the child is orphaned.
 func InheritedPolicy(child metav1.Object) v1.DeletionPolicy {
 	policy := child.GetAnnotations()[v1.AnnotationDeletionPolicy]
-	if policy == "" || metav1.GetControllerOfNoCopy(child) == nil && NamedBundle(child).Name == "" {
+	if policy == "" || metav1.GetControllerOfNoCopy(child) == nil && kube.NamedBundle(child).Name == "" {
 		return ""
 	}
 	return v1.DeletionPolicy(policy)

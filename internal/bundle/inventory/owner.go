@@ -9,9 +9,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -23,7 +23,7 @@ func Owns(b *v1.Bundle, record v1.ResourceStatus, live *unstructured.Unstructure
 	}
 	if record.UID == live.GetUID() {
 		// A Bundle that is restored under another name or namespace has the original's records.
-		named := NamedBundle(live)
+		named := kube.NamedBundle(live)
 		return BundleUID(live) == string(b.UID) || named.Name == "" || named.Name == b.Name && named.Namespace == b.Namespace
 	}
 	// Sheaf applied it for this Bundle, and stopped before it could record the UID.
@@ -70,12 +70,6 @@ func HasOwnerReference(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 // OtherOwners returns the object's owner references, except the one to the Bundle.
 func OtherOwners(b *v1.Bundle, obj *unstructured.Unstructured) []metav1.OwnerReference {
 	return slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == b.UID })
-}
-
-// NamedBundle returns the Bundle that an object's v1.AnnotationOwner names. The name is empty if there is none.
-func NamedBundle(obj metav1.Object) (name types.NamespacedName) {
-	name.Namespace, name.Name, _ = strings.Cut(obj.GetAnnotations()[v1.AnnotationOwner], "/")
-	return name
 }
 
 // SetOwner makes the Bundle an object's controller. Outside its namespace, where

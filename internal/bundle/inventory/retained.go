@@ -43,7 +43,7 @@ func LeftBy(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	if !IsLeft(obj) {
 		return false
 	}
-	named := NamedBundle(obj)
+	named := kube.NamedBundle(obj)
 	return named.Namespace == b.Namespace && named.Name == b.Name && obj.GetAnnotations()[v1.AnnotationLeftBy] == b.Annotations[v1.AnnotationInstance]
 }
 

@@ -14,6 +14,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -166,7 +167,7 @@ func (r *Resource) mayAdopt(w pdb.Workload, budget *unstructured.Unstructured) b
 	if metav1.GetControllerOfNoCopy(budget) != nil || budget.GetDeletionTimestamp() != nil || r.declaredBeside(budget) || !pdb.SameSelector(w, budget) {
 		return false
 	}
-	if inventory.NamedBundle(budget).Name != "" || (r.plan.Bundle.Spec.Adopt || r.plan.restoredWith(budget)) && pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName) {
+	if kube.NamedBundle(budget).Name != "" || (r.plan.Bundle.Spec.Adopt || r.plan.restoredWith(budget)) && pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName) {
 		// One that was retained or restored with this workload follows the workload into its new Bundle.
 		return pdb.GeneratedFor(budget, r.Kind.Kind, r.ObjectName)
 	}

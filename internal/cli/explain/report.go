@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/disruption/surge"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -59,7 +59,7 @@ func movesOf(ctx context.Context, cluster client.Reader, b *v1.Bundle) (moves []
 		var list v1.PodMoveList
 		_ = cluster.List(ctx, &list, client.InNamespace(namespace))
 		for _, m := range list.Items {
-			if resource := deployments[surge.Owner(&m).UID]; resource != "" {
+			if resource := deployments[kube.OwningDeployment(&m).UID]; resource != "" {
 				moves = append(moves, Move{resource, m.Name, m.Spec.NodeName, m.Status.Phase, m.Status.Message})
 			}
 		}

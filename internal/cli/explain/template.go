@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"sheaf.dev/sheaf/internal/cli/terminal"
-	"sheaf.dev/sheaf/internal/status/summary"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -22,8 +21,13 @@ func Instance(view *v1.Bundle, obj *unstructured.Unstructured, bundle Report) Re
 	conditions, generation := r.Status.Conditions, r.Status.ObservedGeneration
 	r.Status, r.Moves = bundle.Status, bundle.Moves
 	r.Status.Conditions, r.Status.ObservedGeneration = conditions, generation
-	if r.Cause != nil && bundle.Cause != nil && r.Cause.Reason == bundle.Cause.Reason && r.Cause.Message == summary.Ready(bundle.Status).Message {
-		r.Cause = bundle.Cause
+	if r.Cause == nil || bundle.Cause == nil || r.Cause.Reason != bundle.Cause.Reason {
+		return r
+	}
+	r.Cause.Resource, r.Cause.Pod = bundle.Cause.Resource, bundle.Cause.Pod
+	// The message must be about the pod's resource. One about a rollback may be the instance's own.
+	if r.Cause.Pod != nil && r.Cause.Reason != string(v1.ReasonRollbackBlocked) {
+		r.Cause.Message = bundle.Cause.Message
 	}
 	return r
 }

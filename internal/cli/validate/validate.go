@@ -24,7 +24,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/cli/manifest"
-	"sheaf.dev/sheaf/internal/server/crdinstall"
+	"sheaf.dev/sheaf/internal/crds"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -148,7 +148,7 @@ func (c *checker) checkKind(sample map[string]any, at *field.Path, prefix string
 
 // checkSchema applies the patterns, bounds and choices that the server would.
 func (c *checker) checkSchema(kind string) {
-	for _, err := range crdinstall.Validate(kind, c.doc.Object) {
+	for _, err := range crds.Validate(kind, c.doc.Object) {
 		// A null is an absent field to the server, and types are checked already.
 		failure, ok := errors.AsType[*openapierrors.Validation](err)
 		if !ok || failure.Code() == openapierrors.InvalidTypeCode {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/disruption/surge"
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -35,7 +36,7 @@ func (p *pass) movesFor(pod *corev1.Pod) (own *v1.PodMove, sibling bool) {
 		switch {
 		case move.Spec.Pod.UID == pod.UID:
 			own = &p.moves[i]
-		case move.Namespace == pod.Namespace && surge.Owner(&move).Name == deployment && move.Status.Phase != v1.MoveExpired:
+		case move.Namespace == pod.Namespace && kube.OwningDeployment(&move).Name == deployment && move.Status.Phase != v1.MoveExpired:
 			sibling = true
 		}
 	}
@@ -56,7 +57,7 @@ func (p *pass) syncSurges(ctx context.Context) error {
 			continue
 		}
 		var d appsv1.Deployment
-		if err := p.shared.Cache.Get(ctx, client.ObjectKey{Namespace: move.Namespace, Name: surge.Owner(&move).Name}, &d); err != nil {
+		if err := p.shared.Cache.Get(ctx, client.ObjectKey{Namespace: move.Namespace, Name: kube.OwningDeployment(&move).Name}, &d); err != nil {
 			continue
 		}
 		s := v1.Surge{

@@ -28,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -66,7 +67,7 @@ func AddController(mgr manager.Manager, clients Clients, onEviction func(*v1.Pod
 		moves.WithLabelValues(string(r))
 	}
 	c := &controller{Clients: clients, clock: clock.RealClock{}, onEviction: onEviction, deployments: keymutex.NewHashed(16 * workers)}
-	ofDeployment := func(move *v1.PodMove, d client.Object) bool { return Owner(move).UID == d.GetUID() }
+	ofDeployment := func(move *v1.PodMove, d client.Object) bool { return kube.OwningDeployment(move).UID == d.GetUID() }
 	evicting := func(move *v1.PodMove, _ client.Object) bool { return move.Status.Phase == v1.MoveEvicting }
 	return builder.ControllerManagedBy(mgr).Named("podmove").
 		WatchesRawSource(source.Func(func(ctx context.Context, q queue) error {
@@ -114,7 +115,7 @@ func (c *controller) takeStep(ctx context.Context, req reconcile.Request) (recon
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	owner := string(Owner(&move).UID)
+	owner := string(kube.OwningDeployment(&move).UID)
 	c.deployments.LockKey(owner)
 	defer func() { _ = c.deployments.UnlockKey(owner) }() // It never fails.
 
@@ -152,7 +153,7 @@ func (c *controller) afterDeletion(ctx context.Context, name types.NamespacedNam
 func (c *controller) gather(ctx context.Context, move *v1.PodMove) (facts, error) {
 	f := facts{move: move, now: c.clock.Now()}
 	var d appsv1.Deployment
-	if owner := Owner(move); owner.Name != "" {
+	if owner := kube.OwningDeployment(move); owner.Name != "" {
 		if err := c.Server.Get(ctx, client.ObjectKey{Namespace: move.Namespace, Name: owner.Name}, &d); client.IgnoreNotFound(err) != nil {
 			return f, err
 		}

@@ -36,16 +36,6 @@ func NewMove(pod *corev1.Pod, d *appsv1.Deployment, timeout time.Duration) *v1.P
 // Seconds rounds a timeout up, as a move stores it.
 func Seconds(timeout time.Duration) int64 { return int64(math.Ceil(timeout.Seconds())) }
 
-// Owner returns the reference to a move's Deployment, or the zero value.
-func Owner(move metav1.Object) metav1.OwnerReference {
-	for _, owner := range move.GetOwnerReferences() {
-		if owner.Kind == "Deployment" {
-			return owner
-		}
-	}
-	return metav1.OwnerReference{}
-}
-
 func timeoutOf(move *v1.PodMove) time.Duration {
 	return cmp.Or(time.Duration(move.Spec.TimeoutSeconds)*time.Second, DefaultTimeout)
 }
@@ -54,9 +44,6 @@ func timeoutOf(move *v1.PodMove) time.Duration {
 func deadline(move *v1.PodMove) time.Time {
 	return move.CreationTimestamp.Add(timeoutOf(move) + time.Second)
 }
-
-// terminating is the message of a move whose pod has been evicted.
-const terminating = "waiting for the pod to terminate"
 
 // facts are all that the next step of a move depends on.
 type facts struct {
@@ -111,7 +98,7 @@ func next(f facts) step {
 	case f.pod == nil, f.deployment == nil, Replicas(f.deployment) == 0, !ControlledByMove(f.pod) && DeploymentOf(f.pod).Name != f.deployment.Name:
 		return step{action: actionEnd, status: status, result: resultCancelled}
 	case f.pod.DeletionTimestamp != nil:
-		return step{action: actionWait, status: v1.PodMoveStatus{Phase: v1.MoveEvicting, Message: terminating, Serving: status.Serving}}
+		return step{action: actionWait, status: v1.PodMoveStatus{Phase: v1.MoveEvicting, Message: "waiting for the pod to terminate", Serving: status.Serving}}
 	case !f.now.Before(due):
 		status.Phase, status.Message = v1.MoveExpired, fmt.Sprintf("the pod was not moved within %s: %s", timeoutOf(f.move), cmp.Or(status.Message, "Sheaf was not running"))
 		return step{action: actionGiveBack, status: status, result: resultExpired, recheck: due.Add(timeoutOf(f.move))}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -132,7 +132,7 @@ func (e *Eviction) read(ctx context.Context, server client.Reader) error {
 		}
 		e.claims[name] = claim
 	}
-	name := inventory.NamedBundle(d)
+	name := kube.NamedBundle(d)
 	if owner := metav1.GetControllerOfNoCopy(d); owner != nil {
 		name = client.ObjectKey{Namespace: d.Namespace, Name: owner.Name}
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -84,7 +86,9 @@ func (w webhook) review(ctx context.Context, req admission.Request) (admission.R
 		return allowed, err
 	case err == nil && (move.Status.Phase == v1.MoveExpired || !w.clock.Now().Before(deadline(&move))):
 		return allowed.WithWarnings(cmp.Or(move.Status.Message, "the pod's move has expired")), nil
-	case err == nil && move.Status.Message != terminating:
+	case err == nil && move.Status.Phase == v1.MoveEvicting && w.isLeaving(ctx, name):
+		return allowed, nil
+	case err == nil:
 		return delayed(name, move.Status.Message), nil
 	}
 
@@ -107,6 +111,13 @@ func (w webhook) review(ctx context.Context, req admission.Request) (admission.R
 		return allowed, nil
 	}
 	return w.move(ctx, &pod, candidates[at], pdbsSelecting(pdbs.Items, pod.Labels))
+}
+
+// isLeaving reports whether the server says that a pod is terminating or gone.
+func (w webhook) isLeaving(ctx context.Context, name client.ObjectKey) bool {
+	var pod corev1.Pod
+	err := w.Server.Get(ctx, name, &pod)
+	return apierrors.IsNotFound(err) || err == nil && pod.DeletionTimestamp != nil
 }
 
 // candidate is a protected Deployment.

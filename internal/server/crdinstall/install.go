@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"sheaf.dev/sheaf/internal/crds"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -47,7 +48,7 @@ type Options struct {
 // Established and match. It writes nothing if they do, and several processes
 // may call it at once. It needs get, create and update on those CRDs.
 func Ensure(ctx context.Context, cfg *rest.Config, o Options) error {
-	crds, err := embedded()
+	byKind, err := crds.ByKind()
 	if err != nil {
 		return err
 	}
@@ -59,7 +60,7 @@ func Ensure(ctx context.Context, cfg *rest.Config, o Options) error {
 	defer cancel()
 
 	for _, kind := range o.Kinds {
-		c, ok := crds[kind]
+		c, ok := byKind[kind]
 		if !ok {
 			return fmt.Errorf("no CustomResourceDefinition is embedded for kind %q", kind)
 		}
@@ -149,10 +150,10 @@ func (i *installer) serverDropsRules(ctx context.Context) (bool, error) {
 
 // write sends the resourceVersion that was read, so it cannot undo a newer replica's work.
 func (i *installer) write(ctx context.Context, next *crd) (live *crd, err error) {
-	if crds := i.client.CustomResourceDefinitions(); next.ResourceVersion == "" {
-		live, err = crds.Create(ctx, next, metav1.CreateOptions{FieldManager: v1.FieldManager})
+	if definitions := i.client.CustomResourceDefinitions(); next.ResourceVersion == "" {
+		live, err = definitions.Create(ctx, next, metav1.CreateOptions{FieldManager: v1.FieldManager})
 	} else {
-		live, err = crds.Update(ctx, next, metav1.UpdateOptions{FieldManager: v1.FieldManager})
+		live, err = definitions.Update(ctx, next, metav1.UpdateOptions{FieldManager: v1.FieldManager})
 	}
 	if err != nil {
 		return nil, err

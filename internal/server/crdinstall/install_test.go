@@ -10,18 +10,20 @@ import (
 	"github.com/stretchr/testify/require"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
+
+	"sheaf.dev/sheaf/internal/crds"
 )
 
 func TestAChangedCRDHasANewRevision(t *testing.T) {
-	crds, err := embedded()
+	byKind, err := crds.ByKind()
 	require.NoError(t, err)
-	assert.Len(t, history, len(crds))
-	for kind, c := range crds {
+	assert.Len(t, history, len(byKind))
+	for kind, c := range byKind {
 		spec, err := json.Marshal(c.Spec)
 		require.NoError(t, err)
 		digest := fmt.Sprintf("%.8x", sha256.Sum256(spec))
 		if past := history[kind]; len(past) == 0 || past[len(past)-1] != digest {
-			t.Errorf("The CRD of %s has changed. In embedded.go, append this line to history[%[1]q]:\n\t%q,", kind, digest)
+			t.Errorf("The CRD of %s has changed. In history.go, append this line to history[%[1]q]:\n\t%q,", kind, digest)
 		}
 	}
 }
@@ -29,9 +31,9 @@ func TestAChangedCRDHasANewRevision(t *testing.T) {
 // installed returns a target at revision 2, and the CRD that it creates.
 func installed(t *testing.T) (target, *crd) {
 	t.Helper()
-	crds, err := embedded()
+	byKind, err := crds.ByKind()
 	require.NoError(t, err)
-	want := target{name: crds["Bundle"].Name, spec: crds["Bundle"].Spec, revision: 2}
+	want := target{name: byKind["Bundle"].Name, spec: byKind["Bundle"].Spec, revision: 2}
 	live, changed := want.merge(&crd{})
 	require.True(t, changed)
 	return want, live

@@ -14,11 +14,10 @@ import (
 	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
-	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
-	"sheaf.dev/sheaf/internal/server/crdinstall"
+	"sheaf.dev/sheaf/internal/crds"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -51,7 +50,7 @@ func Check(in Instance, spec v1.BundleSpec) error {
 		b.Spec.Resources[i].Spec = v1.ResourceSpec{Object: &runtime.RawExtension{Raw: []byte("{}")}}
 	}
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(b)
-	if errs := crdinstall.Validate(v1.BundleKind.Kind, object); len(errs) > 0 {
+	if errs := crds.Validate(v1.BundleKind.Kind, object); len(errs) > 0 {
 		return withName(slices.MinFunc(errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) }))
 	}
 	return err
@@ -68,7 +67,7 @@ func withName(err error) error {
 // Digest identifies a spec, with all its settings but its release.
 func Digest(spec v1.BundleSpec) string {
 	// The policy is appended, so that the digest of a spec without one is as format revision 1 stored it.
-	return drift.Digest([]any{history.SpecDigest(spec), spec.Suspend, spec.History}) + string(spec.DeletionPolicy)
+	return drift.Digest([]any{plan.SpecDigest(spec), spec.Suspend, spec.History}) + string(spec.DeletionPolicy)
 }
 
 // Outline returns the template's resources as they are written, for a drawing.

@@ -93,7 +93,7 @@ func Assign(t *v1.BundleTemplate, s Settings, rs Revisions, in Instance, current
 	case current == 0:
 		return Assignment{Revision: cmp.Or(rs.Stable(), target)}, nil
 	case s.Skips(in):
-	case r.Reverted && (current == target || r.Requested && current > rs.Stable()):
+	case reverts(r, current, target, rs.Stable()):
 		return Assignment{Revision: cmp.Or(rs.Stable(), target), Back: true}, nil
 	case r.Halted != "":
 	case at >= 0 && (r.Moving[at].Revision > current || rs[current] == nil):
@@ -102,6 +102,11 @@ func Assign(t *v1.BundleTemplate, s Settings, rs Revisions, in Instance, current
 		return Assignment{Revision: target, IfUnchanged: true}, nil
 	}
 	return stay, nil
+}
+
+// reverts reports whether a rollout of target takes an instance back from its current revision.
+func reverts(r v1.RolloutStatus, current, target, stable int64) bool {
+	return r.Reverted && (current == target || r.Requested && current > stable)
 }
 
 func keyOf(m v1.InstanceMove) types.NamespacedName {

@@ -194,7 +194,7 @@ func (s *stepper) halt() {
 	if s.Status.Reverted {
 		state = "It is reverted"
 		for _, in := range s.Instances {
-			if at := in.Status.TemplateRevision; (at == s.target || s.Status.Requested && at > s.Stable) && !s.Settings.Skips(in) {
+			if at := in.Status.TemplateRevision; reverts(s.Status, at, s.target, s.Stable) && !s.Settings.Skips(in) {
 				state = fmt.Sprintf("It is being reverted; %s still runs revision %d (%s)", in.Key(), at, in.ready().Reason)
 			}
 		}

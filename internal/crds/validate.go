@@ -1,4 +1,4 @@
-package crdinstall
+package crds
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 )
 
 var schemas = sync.OnceValue(func() map[string]*spec.Schema {
-	crds, err := embedded()
+	crds, err := ByKind()
 	utilruntime.Must(err) // A test reads them.
 	byKind := map[string]*spec.Schema{}
 	for kind, c := range crds {

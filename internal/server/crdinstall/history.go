@@ -1,0 +1,27 @@
+package crdinstall
+
+// history lists the digest of every spec that a kind's CRD has had, oldest
+// first, and the revision is their count. Only ever append: a test prints the
+// line when a generated CRD changes.
+var history = map[string][]string{
+	"Bundle": {
+		"f49b5b5bd6249d6a",
+		"fe7d77cfcc71c783",
+		"5e18a8dd8e637065",
+	},
+	"BundleTemplate": {
+		"c009b39c3601ddef",
+		"1715394a4de4f8a0",
+	},
+	"BundleTemplateRevision": {
+		"ac54f0f822dba082",
+	},
+	"PodMove": {
+		"9b4d797d1c408614",
+	},
+	"NodeDrain": {
+		"280168870b0cb458",
+		"8b5153d559b89afd",
+		"e1b51d96183adaaf",
+	},
+}
