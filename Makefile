@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-unit test-upgrade test-budgets test-matrix test-images test-cluster bench explore soak fuzz lint generate verify kube
+.PHONY: help build image demo test test-full-size test-unit test-upgrade test-budgets test-matrix test-images test-cluster bench explore soak fuzz lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -23,7 +23,7 @@ SEQUENCES = 200
 FUZZTIME = 2m
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/sheaf
 	$(BUILD) -ldflags "$(LDFLAGS)" -o bin/sheaf ./cmd/sheaf
@@ -36,8 +36,14 @@ demo: build ## Tour Sheaf on a local control plane; KEEP=1 leaves it up until Ct
 	bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 # -race would also check every use of package unsafe, which slows the libraries. Sheaf does not use that package.
+RACE_TEST = GORACE=atexit_sleep_ms=0 go test -race -gcflags=all=-d=checkptr=0 -count=1 -timeout=45m
+
+# The longest packages start first. They often wait, so more run at once than a small machine has cores.
 test: kube $(HELM) ## Run every test that needs no real node, with the race detector
-	go test -race -gcflags=all=-d=checkptr=0 -count=1 -timeout=45m ./...
+	$(RACE_TEST) -p 4 ./test/e2e ./test/integration ./test/explore ./...
+
+test-full-size: kube $(HELM) ## Run the tests of many nodes and instances at their full size
+	$(RACE_TEST) -p 1 -run Many ./test/e2e ./test/integration -full-size
 
 test-unit: ## Run the tests that need no cluster
 	go test -count=1 $$(go list ./internal/... ./pkg/... | grep -v /testcluster)
@@ -66,7 +72,7 @@ BUDGET_VERSIONS = 1.20.3 1.24.3 1.34.3
 test-budgets: ## Run the budget tests on Kubernetes 1.20, 1.24 and 1.34; needs micromamba, mamba or conda
 	@set -e; for version in $(BUDGET_VERSIONS); do \
 		echo "Kubernetes $$version"; \
-		SHEAF_KUBE_VERSION=$$version go test -count=1 -run Budget ./test/e2e; \
+		SHEAF_KUBE_VERSION=$$version go test -count=1 -run Budget ./test/e2e ./test/integration; \
 	done
 
 test-matrix: test-budgets ## Run test-budgets, then every test on Kubernetes 1.37

@@ -4,9 +4,12 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -32,8 +35,8 @@ type Cluster struct {
 	standIn     dynamic.Interface
 	// seen counts the changes that the stand-ins have acted on.
 	seen int
-	// templates are the pod templates that the stand-in of Deployments has rolled out last.
-	templates map[types.UID]any
+	// rollouts are the pod templates that each Deployment has had, in order.
+	rollouts map[types.UID][]corev1.PodTemplateSpec
 
 	// The journal's lock guards these. They are by user name.
 	requests     map[string][]testcluster.Request
@@ -51,7 +54,7 @@ func Run(t *testing.T, test func(*Cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(now)) // The server's timestamps must not be in the controller's future.
 		c := &Cluster{
-			journal: newJournal(), T: t, MostChanges: 3000, templates: map[types.UID]any{},
+			journal: newJournal(), T: t, MostChanges: 3000, rollouts: map[types.UID][]corev1.PodTemplateSpec{},
 			requests: map[string][]testcluster.Request{}, interceptors: map[string]Interceptor{},
 		}
 		c.standIn = dynamic.NewForConfigOrDie(c.Config(Kubernetes, Superusers))
@@ -61,6 +64,7 @@ func Run(t *testing.T, test func(*Cluster)) {
 }
 
 func (c *Cluster) end() {
+	c.showLog()
 	for _, controller := range c.controllers {
 		controller.Stop()
 	}
@@ -107,6 +111,19 @@ func (c *Cluster) Poll(t *testing.T, check func(*assert.CollectT)) {
 		}
 		check(collect)
 	}, patience+6*time.Second, 100*time.Millisecond)
+	time.Sleep(time.Millisecond) // Sheaf tells two writes of an object apart by their times.
+}
+
+// Accompany runs a task that may wait, such as a command, and moves the clock until it ends.
+func (c *Cluster) Accompany(task func()) {
+	var ended atomic.Bool
+	go func() {
+		defer ended.Store(true)
+		task()
+	}()
+	for c.Settle(); !ended.Load(); {
+		c.Advance(100 * time.Millisecond)
+	}
 }
 
 // PollServer is Poll for what only the server's own caches hold up. The clock almost stands still.

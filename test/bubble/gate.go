@@ -10,6 +10,9 @@ import (
 	"net/http"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -80,11 +83,24 @@ func (g *gate) answer(r *http.Request, info *request.RequestInfo) (_ *http.Respo
 		return g.cluster.watch(r, info)
 	case info.Resource == "events" && server.DropEvents:
 		return Respond(http.StatusCreated, []byte(`{"apiVersion": "v1", "kind": "Event"}`)), nil
+	case info.Resource == "events" && info.Verb == "create":
+		return g.createEvent(r, body)
 	case r.Method == http.MethodGet, dryRun, info.Resource == "events", strings.HasSuffix(info.Resource, "reviews"):
 		response, _, err := g.send(r.Method, r.URL.RequestURI(), r.Header, body)
 		return response, err
 	}
 	return g.write(r, info, body)
+}
+
+// createEvent lets the server choose the name. A recorder makes it from the time, which here does not differ between two events.
+func (g *gate) createEvent(r *http.Request, body []byte) (*http.Response, error) {
+	var event corev1.Event
+	if err := runtime.DecodeInto(clientscheme.Codecs.UniversalDeserializer(), body, &event); err != nil {
+		return nil, err
+	}
+	event.GenerateName, event.Name = event.Name, ""
+	response, _, err := g.send(r.Method, r.URL.RequestURI(), http.Header{"Content-Type": {runtime.ContentTypeJSON}}, g.cluster.inline(event))
+	return response, err
 }
 
 // write sends one write at a time, so that the journal has the server's order.

@@ -50,13 +50,15 @@ type journal struct {
 	changes []Change
 	objects map[Key]*Object
 	gone    sets.Set[types.UID]
-	streams sets.Set[*stream]
+	// undefined are the resources whose CRDs have been deleted.
+	undefined sets.Set[string]
+	streams   sets.Set[*stream]
 	// held are the resources whose watches deliver nothing.
 	held sets.Set[string]
 }
 
 func newJournal() *journal {
-	return &journal{objects: map[Key]*Object{}, gone: sets.New[types.UID](), streams: sets.New[*stream]()}
+	return &journal{objects: map[Key]*Object{}, gone: sets.New[types.UID](), undefined: sets.New[string](), streams: sets.New[*stream]()}
 }
 
 func versionOf(text string) int64 {
@@ -123,6 +125,11 @@ func (j *journal) note(c Change) {
 		j.gone.Insert(c.Before.GetUID())
 	default:
 		j.objects[c.Key] = c.After
+	}
+	if c.Resource == crds && c.After == nil {
+		j.undefined.Insert(c.Name)
+	} else if c.Resource == crds {
+		j.undefined.Delete(c.Name)
 	}
 	j.changes = append(j.changes, c)
 	j.deliver()

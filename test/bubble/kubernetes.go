@@ -83,10 +83,10 @@ func (c *Cluster) playKubernetes(changes []Change) {
 // followCRD records what the server does by itself with a CRD: it establishes a new one, and deletes the objects of a deleted one.
 func (c *Cluster) followCRD(k Key) {
 	for tries := 0; !c.crdAtRest(k); tries++ {
-		require.Less(c.T, tries, 10000, "the server does not finish with %s", k.Name)
-		pause(time.Duration(min(tries, 10)) * time.Millisecond)
+		require.Less(c.T, tries, 600, "the server does not finish with %s", k.Name)
+		pause(time.Duration(min(tries*tries, 100)) * time.Millisecond)
 		c.mu.Lock()
-		// The objects go first. If the CRD is read as gone, none is left.
+		// The objects are read first, so that their watches carry the deletions before they end.
 		err := errors.Join(c.rereadAll(Kubernetes, schema.ParseGroupResource(k.Name)), c.reread(Kubernetes, k, "v1"))
 		if c.objects[k] == nil {
 			err = errors.Join(err, c.rereadAll(Kubernetes, schema.ParseGroupResource(k.Name)))

@@ -42,16 +42,22 @@ func (c *Cluster) Log() string {
 	return strings.Join(logs.lines, "\n")
 }
 
-// endLog fails the test after a panic, and shows the end of the log if the test has failed.
+// showLog shows the end of the log if the test has failed.
+func (c *Cluster) showLog() {
+	const shown = 20
+	logs.Lock()
+	defer logs.Unlock()
+	if c.T.Failed() {
+		c.T.Logf("The log ends:\n%s", strings.Join(logs.lines[max(0, len(logs.lines)-shown):], "\n"))
+	}
+}
+
+// endLog empties the log, and fails the test after a panic.
 func (c *Cluster) endLog() {
-	const shown = 30
 	logs.Lock()
 	defer logs.Unlock()
 	for _, report := range logs.panics {
 		c.T.Errorf("The controller recovered from a panic: %s", report)
-	}
-	if c.T.Failed() {
-		c.T.Logf("The log ends:\n%s", strings.Join(logs.lines[max(0, len(logs.lines)-shown):], "\n"))
 	}
 	logs.lines, logs.panics = nil, nil
 }

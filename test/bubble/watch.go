@@ -46,6 +46,9 @@ func (j *journal) watch(r *http.Request, info *request.RequestInfo) (*http.Respo
 	s.ctx, s.cancel = context.WithCancel(r.Context())
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.undefined.Has(s.scope.Resource.String()) {
+		return Respond(http.StatusNotFound, []byte(`{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}`)), nil
+	}
 	j.streams.Insert(s)
 	j.deliver()
 	response := Respond(http.StatusOK, nil)
@@ -53,7 +56,7 @@ func (j *journal) watch(r *http.Request, info *request.RequestInfo) (*http.Respo
 	return response, nil
 }
 
-// deliver brings every watch that is not held up to date.
+// deliver brings every watch that is not held up to date, and then ends it if its CRD is gone.
 func (j *journal) deliver() {
 	for s := range j.streams {
 		for ; s.next < len(j.changes) && !j.held.Has(s.scope.Resource.Resource); s.next++ {
@@ -61,6 +64,9 @@ func (j *journal) deliver() {
 			if c.Resource == s.scope.Resource && c.version > s.from && (s.scope.Namespace == "" || s.scope.Namespace == c.Namespace) && (s.scope.Name == "" || s.scope.Name == c.Name) {
 				s.add(c)
 			}
+		}
+		if s.next == len(j.changes) && j.undefined.Has(s.scope.Resource.String()) {
+			s.cancel()
 		}
 	}
 }
@@ -98,14 +104,17 @@ func (s *stream) Read(p []byte) (int, error) {
 	for {
 		s.journal.mu.Lock()
 		n, _ := s.pending.Read(p) // An empty buffer is no end.
+		ended := s.ctx.Err() != nil
 		s.journal.mu.Unlock()
-		if n > 0 {
+		switch {
+		case n > 0:
 			return n, nil
+		case ended:
+			return 0, io.EOF
 		}
 		select {
 		case <-s.wake:
 		case <-s.ctx.Done():
-			return 0, io.EOF
 		}
 	}
 }

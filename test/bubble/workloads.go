@@ -3,7 +3,6 @@ package bubble
 import (
 	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
 	"time"
 
@@ -36,13 +35,12 @@ func (c *Cluster) runDeployment(k Key, obj *Object) {
 	if d.Status.ObservedGeneration == d.Generation {
 		return
 	}
-	revision, _ := strconv.Atoi(d.Annotations[revisionKey]) // A new one has none.
-	if !reflect.DeepEqual(c.templates[d.UID], d.Spec.Template) {
-		c.templates[d.UID], revision = d.Spec.Template, revision+1
+	if had := c.rollouts[d.UID]; len(had) == 0 || !reflect.DeepEqual(had[len(had)-1], d.Spec.Template) {
+		c.rollouts[d.UID] = append(had, d.Spec.Template)
 	}
 	c.patch(k, fmt.Sprintf(`{metadata: {annotations: {%s: "%d"}}, status: {observedGeneration: %d, replicas: %d, updatedReplicas: %[4]d, readyReplicas: %d, availableReplicas: %[5]d,
   conditions: [{type: Available, status: "True"}, {type: Progressing, status: "True", reason: NewReplicaSetAvailable}]}}`,
-		revisionKey, revision, d.Generation, *d.Spec.Replicas, readyOf(*d.Spec.Replicas, d.Spec.Template)), "status")
+		revisionKey, len(c.rollouts[d.UID]), d.Generation, *d.Spec.Replicas, readyOf(*d.Spec.Replicas, d.Spec.Template)), "status")
 }
 
 func (c *Cluster) runStatefulSet(k Key, obj *Object) {

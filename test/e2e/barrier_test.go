@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 func TestTheBarrierWaitsForAReconcileOnAnotherWorker(t *testing.T) {
@@ -16,20 +18,20 @@ func TestTheBarrierWaitsForAReconcileOnAnotherWorker(t *testing.T) {
 	released := make(chan struct{})
 	release := sync.OnceFunc(func() { close(released) })
 	defer release()
-	w.webhook(func(*admissionRequest) admissionResponse {
+	w.Webhook(func(*AdmissionRequest) AdmissionResponse {
 		blocked.Store(true)
 		<-released
-		return allow()
+		return Allow()
 	})
-	w.bundle("app", configMap("slow"))
-	w.eventually(func(c *assert.CollectT) { assert.True(c, blocked.Load()) })
+	w.Bundle("app", ConfigMap("slow"))
+	w.Eventually(func(c *assert.CollectT) { assert.True(c, blocked.Load()) })
 
 	w.awaitBundleEvents()
-	assert.False(t, w.exists("ConfigMap/slow"), "a later Bundle overtakes the blocked one")
+	assert.False(t, w.Exists("ConfigMap/slow"), "a later Bundle overtakes the blocked one")
 	assert.Positive(t, w.unfinished(t))
 
 	// A barrier that ignored the blocked reconcile would return long before this.
 	time.AfterFunc(3*time.Second, release)
 	w.barrier()
-	assert.True(t, w.exists("ConfigMap/slow"))
+	assert.True(t, w.Exists("ConfigMap/slow"))
 }

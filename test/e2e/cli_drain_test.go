@@ -8,6 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 var commandCases = []drainCase{
@@ -17,35 +18,35 @@ var commandCases = []drainCase{
 
 func dryRunNamesBlockers(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
-	assertSays(t, p.sheaf(0, "drain", p.nodes[0], "--dry-run").stdout, "1 pod to move, 0 would block", "extra replica")
+	AssertSays(t, p.Sheaf(0, "drain", p.nodes[0], "--dry-run").Stdout, "1 pod to move, 0 would block", "extra replica")
 
 	p.barePod("bare", 0)
-	p.apply(lone("guarded").manifest())
+	p.Apply(lone("guarded").manifest())
 	guarded := p.awaitRunning("guarded", 1)[0].Name
-	p.foreignBudget("guard", "minAvailable: 1, selector: {matchLabels: {app: guarded}}")
-	kubeconfig, _, err := p.User("planner-"+p.ns, user.SystemPrivilegedGroup)
+	p.ForeignBudget("guard", "minAvailable: 1, selector: {matchLabels: {app: guarded}}")
+	kubeconfig, _, err := p.User("planner-"+p.NS, user.SystemPrivilegedGroup)
 	require.NoError(t, err)
-	r := p.trySheaf(kubeconfig, "", "drain", "-l", "pool="+p.ns, "--dry-run")
-	assert.Equal(t, 1, r.code, r.stderr)
-	assertSays(t, r.stdout, p.nodes[0]+": 3 pods to move, 2 would block", p.ns+"/bare: NoController", guarded+": DisruptionBudget: PodDisruptionBudget guard")
+	r := p.TrySheaf(kubeconfig, "", "drain", "-l", "pool="+p.NS, "--dry-run")
+	assert.Equal(t, 1, r.Code, r.Stderr)
+	AssertSays(t, r.Stdout, p.nodes[0]+": 3 pods to move, 2 would block", p.NS+"/bare: NoController", guarded+": DisruptionBudget: PodDisruptionBudget guard")
 
-	asked, err := p.Requests("planner-" + p.ns)
+	asked, err := p.RequestsOf("planner-" + p.NS)
 	require.NoError(t, err)
 	assert.NotEmpty(t, asked)
-	assert.Empty(t, requests(asked).writes())
+	assert.Empty(t, Requests(asked).Writes())
 
-	assertSays(t, p.sheaf(1, "drain", p.nodes[0], "--name", p.ns, "--expected-drain-time", "2s").stdout, p.nodes[0]+"  Failed", p.ns+"/bare: NoController")
+	AssertSays(t, p.Sheaf(1, "drain", p.nodes[0], "--name", p.NS, "--expected-drain-time", "2s").Stdout, p.nodes[0]+"  Failed", p.NS+"/bare: NoController")
 }
 
 func commandFollowsADrain(t *testing.T, p *pool) {
 	p.barePod("bare", 0)
 	p.addNodes(1)
-	command := p.spawn("sheaf", "drain", p.nodes[0], p.nodes[1], "--name", p.ns, "--kubeconfig", p.Kubeconfig)
-	p.eventually(func(c *assert.CollectT) {
-		assertSays(c, command.log(), p.nodes[0]+"  Draining, 1 pod to go", p.nodes[1]+"  "+string(v1.NodePending), p.ns+"/bare: NoController")
+	command := p.spawn("sheaf", "drain", p.nodes[0], p.nodes[1], "--name", p.NS, "--kubeconfig", p.Kubeconfig)
+	p.Eventually(func(c *assert.CollectT) {
+		AssertSays(c, command.log(), p.nodes[0]+"  Draining, 1 pod to go", p.nodes[1]+"  "+string(v1.NodePending), p.NS+"/bare: NoController")
 	})
-	p.remove("Pod/bare")
+	p.Remove("Pod/bare")
 	assert.Zero(t, command.wait())
-	assertSays(t, command.log(), p.nodes[0]+"  Drained", p.nodes[1]+"  Drained", "kubectl delete nodedrain "+p.ns)
+	AssertSays(t, command.log(), p.nodes[0]+"  Drained", p.nodes[1]+"  Drained", "kubectl delete nodedrain "+p.NS)
 	assert.True(t, p.cordoned(0) && p.cordoned(1))
 }

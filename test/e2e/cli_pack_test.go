@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sheaf.dev/sheaf/internal/cli"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 func TestTheChartThatHelmCreatesPacksIntoABundleThatTurnsReady(t *testing.T) {
@@ -20,13 +21,13 @@ func TestTheChartThatHelmCreatesPacksIntoABundleThatTurnsReady(t *testing.T) {
 
 	var packed, notes strings.Builder
 	require.Zero(t, cli.Run(t.Context(), []string{"sheaf", "pack", "shop", "-f", "-"}, strings.NewReader(manifests), &packed, &notes), notes.String())
-	assertSays(t, notes.String(), "Pod shop-test-connection is left out", "hook")
+	AssertSays(t, notes.String(), "Pod shop-test-connection is left out", "hook")
 
-	w.apply(packed.String())
-	s := w.awaitReady("shop")
+	w.Apply(packed.String())
+	s := w.AwaitReady("shop")
 	assert.Equal(t, "3/3", s.Ready)
-	assert.Equal(t, []string{"serviceaccount-shop"}, s.of("deployment-shop").DependsOn)
-	assert.False(t, w.exists("Pod/shop-test-connection"))
-	w.awaitObject("PodDisruptionBudget/shop-pdb")
-	w.diff(0, packed.String())
+	assert.Equal(t, []string{"serviceaccount-shop"}, s.Of("deployment-shop").DependsOn)
+	assert.False(t, w.Exists("Pod/shop-test-connection"))
+	w.AwaitObject("PodDisruptionBudget/shop-pdb")
+	w.Diff(0, packed.String())
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 func TestTheControllerAnswersProbesAndExitsCleanlyOnSIGTERM(t *testing.T) {
@@ -18,8 +19,8 @@ func TestTheControllerAnswersProbesAndExitsCleanlyOnSIGTERM(t *testing.T) {
 
 	// A request that hangs must not hold up the stop.
 	defer p.stall("list", "configmaps")()
-	w.bundle("app", configMap("a"))
-	w.eventually(func(t *assert.CollectT) { assert.Positive(t, p.waiting.Load()) })
+	w.Bundle("app", ConfigMap("a"))
+	w.Eventually(func(t *assert.CollectT) { assert.Positive(t, p.waiting.Load()) })
 	c.stop()
 }
 
@@ -29,7 +30,7 @@ func TestABadFlagIsNamed(t *testing.T) {
 	for flag, value := range map[string]string{"--log-level": "loud", "--namespace": "Bad_NS"} {
 		c := w.launch(flag, value)
 		assert.Positive(t, c.wait())
-		assertSays(t, c.log(), flag, value)
+		AssertSays(t, c.log(), flag, value)
 	}
 }
 
@@ -37,25 +38,25 @@ func TestABadFlagIsNamed(t *testing.T) {
 func TestAControllerServesOneNamespaceOrAll(t *testing.T) {
 	here, there := newWorld(t), newWorld(t)
 	for _, w := range []*world{here, there} {
-		w.define("Widget")
-		w.bundle("app", configMap("a"), widget("db", "a"), workload("Deployment", "web"))
+		w.Define("Widget")
+		w.Bundle("app", ConfigMap("a"), Widget("db", "a"), Workload("Deployment", "web"))
 	}
 	c := here.start()
-	here.awaitReady("app")
-	assert.Equal(t, "-1", there.field("Bundle/app", ".status.observedGeneration"))
-	for _, r := range here.requests().on("bundles", "configmaps", "widgets", "deployments", "poddisruptionbudgets") {
-		assert.Equal(t, here.ns, r.Namespace, r.URI)
+	here.AwaitReady("app")
+	assert.Equal(t, "-1", there.Field("Bundle/app", ".status.observedGeneration"))
+	for _, r := range here.Requests().On("bundles", "configmaps", "widgets", "deployments", "poddisruptionbudgets") {
+		assert.Equal(t, here.NS, r.Namespace, r.URI)
 	}
 	c.stop()
 
 	here.start("--namespace=")
 	for _, w := range []*world{there, here} {
-		w.awaitReady("app")
-		w.awaitBudget("app", v1.BudgetManaged)
-		w.patch("Widget/db", "spec: {size: 9}")
-		w.awaitField("Widget/db", ".spec.size", "1")
+		w.AwaitReady("app")
+		w.AwaitBudget("app", v1.BudgetManaged)
+		w.Patch("Widget/db", "spec: {size: 9}")
+		w.AwaitField("Widget/db", ".spec.size", "1")
 	}
-	there.remove("Bundle/app")
-	there.awaitGone("Bundle/app")
-	assert.True(t, here.exists("ConfigMap/a"))
+	there.Remove("Bundle/app")
+	there.AwaitGone("Bundle/app")
+	assert.True(t, here.Exists("ConfigMap/a"))
 }

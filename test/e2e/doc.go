@@ -1,4 +1,4 @@
-// Package e2e tests the sheaf binary from the outside, on a real control plane.
+// Package e2e tests what needs the sheaf binary, kubectl, Helm or the controllers of Kubernetes, on a whole control plane and in real time.
 //
 // The harness_*_test.go files are the harness, and each other file tests one
 // feature. A test starts with newWorld, which gives it a namespace, an API

@@ -14,6 +14,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 var causeCases = []drainCase{
@@ -27,13 +28,13 @@ func dryRunNamesLosses(t *testing.T, p *pool) {
 	scratch.podExtra = "volumes: [{name: cache, emptyDir: {}}]"
 	p.deploy("", app{kind: "StatefulSet", name: "db", replicas: 1}, scratch)
 	p.run(app{kind: "Deployment", name: "unprotected", replicas: 2})
-	p.apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: report}, spec: {template: {metadata: {labels: {` + fate(testcluster.PodRunning) + `}},
-		spec: {nodeSelector: {pool: $NS}, restartPolicy: Never, ` + podSpec + `}}}}`)
+	p.Apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: report}, spec: {template: {metadata: {labels: {` + Fate(testcluster.PodRunning) + `}},
+		spec: {nodeSelector: {pool: $NS}, restartPolicy: Never, ` + PodSpec + `}}}}`)
 	p.awaitRun("report")
-	said := p.sheaf(0, "drain", p.nodes[0], "--dry-run", "--delete-emptydir-data").stdout
-	assertSays(t, said, "an outage: StatefulSet db", "an outage: Deployment unprotected", "emptyDir volume cache", "Job report would be interrupted")
+	said := p.Sheaf(0, "drain", p.nodes[0], "--dry-run", "--delete-emptydir-data").Stdout
+	AssertSays(t, said, "an outage: StatefulSet db", "an outage: Deployment unprotected", "emptyDir volume cache", "Job report would be interrupted")
 	assert.NotContains(t, said, "an outage: Deployment scratch")
-	assertSays(t, p.sheaf(1, "drain", p.nodes[0], "--dry-run", "--keep-local-data").stdout, "1 would block")
+	AssertSays(t, p.Sheaf(1, "drain", p.nodes[0], "--dry-run", "--keep-local-data").Stdout, "1 would block")
 
 	p.addNodes(1)
 	p.drainFirst("keepLocalData: true")
@@ -52,23 +53,23 @@ func criticalPodsGoLast(t *testing.T, p *pool) {
 	assert.Empty(t, p.evictions())
 	p.addNodes(1)
 	p.awaitDrained()
-	assert.Regexp(t, `^\[z-user.* a-storage\S+\]$`, fmt.Sprint(p.evictions().succeeded().names()))
+	assert.Regexp(t, `^\[z-user.* a-storage\S+\]$`, fmt.Sprint(p.evictions().Succeeded().Names()))
 }
 
 // guardEvictions has decide admit the evictions in the pool's namespace, of which probe is a pod.
-func (p *pool) guardEvictions(probe string, decide func(*admissionRequest) admissionResponse) {
+func (p *pool) guardEvictions(probe string, decide func(*AdmissionRequest) AdmissionResponse) {
 	var called atomic.Bool
-	p.apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS},
+	p.Apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS},
 		webhooks: [{name: $GROUP, clientConfig: %s, namespaceSelector: {matchLabels: {%s: $NS}}, admissionReviewVersions: [v1], timeoutSeconds: 30, sideEffects: None,
 		rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}]}]}`,
-		p.serveAdmission(func(r *admissionRequest) admissionResponse {
+		p.ServeAdmission(func(r *AdmissionRequest) AdmissionResponse {
 			if r.UserInfo.Username != p.auditedAs {
 				called.Store(true)
-				return allow()
+				return Allow()
 			}
 			return decide(r)
-		}), labelWorld))
-	p.eventually(func(c *assert.CollectT) {
+		}), LabelWorld))
+	p.Eventually(func(c *assert.CollectT) {
 		_ = p.evict(probe, metav1.DryRunAll) // Only the call counts.
 		assert.True(c, called.Load())
 	})
@@ -80,15 +81,15 @@ func namesTheTrueRefusal(_ *testing.T, p *pool) {
 	released := make(chan struct{})
 	release := sync.OnceFunc(func() { close(released) })
 	defer release()
-	p.guardEvictions("hanging-0", func(r *admissionRequest) admissionResponse {
+	p.guardEvictions("hanging-0", func(r *AdmissionRequest) AdmissionResponse {
 		if strings.HasPrefix(r.Name, "hanging") {
 			<-released
 		}
 		select {
 		case <-released:
-			return allow()
+			return Allow()
 		default:
-			return refuse(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests, "a backup is running")
+			return Refuse(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests, "a backup is running")
 		}
 	})
 	p.addNodes(1)
@@ -106,11 +107,11 @@ func blockedPodsCostLittle(t *testing.T, p *pool) {
 	p.deploy("disruptionBudget: {maxUnavailable: 0}", app{kind: "Deployment", name: "web", replicas: pods / 2}, app{kind: "StatefulSet", name: "db", replicas: pods / 2, spec: "podManagementPolicy: Parallel"})
 	p.drainFirst()
 	p.awaitBlocker("db", v1.ReasonDisruptionBudget)
-	all := func() requests { return p.audited(func(testcluster.Request) bool { return true }) }
+	all := func() Requests { return p.audited(func(testcluster.Request) bool { return true }) }
 	awaitPasses := func() {
-		from := len(all().on("nodedrains").only("list"))
-		p.eventually(func(c *assert.CollectT) {
-			assert.GreaterOrEqual(c, len(all().on("nodedrains").only("list")), from+passes)
+		from := len(all().On("nodedrains").Only("list"))
+		p.Eventually(func(c *assert.CollectT) {
+			assert.GreaterOrEqual(c, len(all().On("nodedrains").Only("list")), from+passes)
 		})
 	}
 	for range 3 {
@@ -135,7 +136,7 @@ func namesPodsThatCannotBeListed(t *testing.T, p *pool) {
 	p.start(drainFlags...)
 	p.drainFirst()
 	p.awaitCondition(v1.ConditionReconciling, v1.ReasonRequestFailed, "listing the pods", "cannot be decoded")
-	assert.Equal(t, "Draining", p.field(p.drainID(), ".status.nodes[0].state"))
+	assert.Equal(t, "Draining", p.Field(p.drainID(), ".status.nodes[0].state"))
 	broken.Store(false)
 	p.awaitDrained()
 	p.cancelDrain()

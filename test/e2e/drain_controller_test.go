@@ -10,6 +10,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // These cases start and end controllers, so they take turns on one cluster.
@@ -36,21 +37,21 @@ func TestTheDrainController(t *testing.T) {
 func offWithoutTheFlag(t *testing.T, p *pool) {
 	off := p.start()
 	p.barrier()
-	assert.False(t, p.exists("CustomResourceDefinition/nodedrains.sheaf.dev"))
+	assert.False(t, p.Exists("CustomResourceDefinition/nodedrains.sheaf.dev"))
 	off.stop()
 
 	p.start(drainFlags...).stop()
 	p.drainFirst()
-	concerning := func() requests {
-		return p.audited(func(testcluster.Request) bool { return true }).on("nodes", "nodedrains").only("get", "list", "patch", "update")
+	concerning := func() Requests {
+		return p.audited(func(testcluster.Request) bool { return true }).On("nodes", "nodedrains").Only("get", "list", "patch", "update")
 	}
 	before := concerning()
 	p.start()
 	p.barrier()
-	assert.Equal(t, "-1", p.field(p.drainID(), ".status.observedGeneration"))
+	assert.Equal(t, "-1", p.Field(p.drainID(), ".status.observedGeneration"))
 	assert.False(t, p.cordoned(0))
 	assert.Equal(t, before, concerning())
-	p.remove(p.drainID())
+	p.Remove(p.drainID())
 }
 
 func clockSurvivesACrash(t *testing.T, p *pool) {
@@ -61,15 +62,15 @@ func clockSurvivesACrash(t *testing.T, p *pool) {
 	first.kill()
 
 	// As if it were down for two hours. A clock that began again would wait for a third.
-	s := readInto[v1.NodeDrain](t, p.world, p.drainID()).Status
+	s := ReadInto[v1.NodeDrain](t, p, p.drainID()).Status
 	started := metav1.NewTime(s.Nodes[0].StartedAt.Add(-2 * time.Hour))
 	s.Nodes[0].StartedAt = &started
-	p.report(p.drainID(), inline(s))
-	require.True(t, p.exists("Pod/bare"))
+	p.Report(p.drainID(), Inline(s))
+	require.True(t, p.Exists("Pod/bare"))
 
 	p.start(drainFlags...)
 	assert.True(t, started.Equal(p.awaitDrained().Nodes[0].StartedAt))
-	assert.False(t, p.exists("Pod/bare"))
+	assert.False(t, p.Exists("Pod/bare"))
 	p.cancelDrain()
 	assert.False(t, p.cordoned(0))
 }
@@ -92,7 +93,7 @@ func standbyGoesOn(t *testing.T, p *pool) {
 	// The standby has counted this drain alone.
 	assert.Equal(t, 1, p.controller.metric(t, "sheaf_drain_actions_total", series{"strategy": "Evict", "result": "success"}))
 	awaitGauge := func(drained, all int) {
-		p.eventually(func(c *assert.CollectT) {
+		p.Eventually(func(c *assert.CollectT) {
 			assert.Equal(c, drained, p.controller.metric(c, "sheaf_drain_nodes", series{"state": "Drained"}))
 			assert.Equal(c, all, p.controller.metric(c, "sheaf_drain_nodes", nil))
 		})

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 var forceCases = []drainCase{
@@ -33,12 +34,12 @@ type forcedAct struct {
 // refusePodWritesOf keeps a user from changing or deleting the pool's pods, and
 // returns what reads the controller's writes to them.
 func (p *pool) refusePodWritesOf(user string) (acts func() []forcedAct) {
-	p.t.Helper()
+	p.T.Helper()
 	var mu sync.Mutex
 	var seen []forcedAct
-	clientConfig := p.serveAdmission(func(req *admissionRequest) admissionResponse {
+	clientConfig := p.ServeAdmission(func(req *AdmissionRequest) AdmissionResponse {
 		var options metav1.DeleteOptions
-		assert.NoError(p.t, json.Unmarshal(req.Options.Raw, &options))
+		assert.NoError(p.T, json.Unmarshal(req.Options.Raw, &options))
 		if req.UserInfo.Username == p.auditedAs {
 			act := forcedAct{req.Name, "delete", time.Now()}
 			if req.Operation == admissionv1.Update {
@@ -50,9 +51,9 @@ func (p *pool) refusePodWritesOf(user string) (acts func() []forcedAct) {
 			seen = append(seen, act)
 			mu.Unlock()
 		}
-		return admissionResponse{Allowed: !*req.DryRun && req.UserInfo.Username != user}
+		return AdmissionResponse{Allowed: !*req.DryRun && req.UserInfo.Username != user}
 	})
-	p.apply(fmt.Sprintf(`
+	p.Apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: $NS}
@@ -62,12 +63,12 @@ webhooks:
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE]}]
   namespaceSelector: {matchLabels: {%s: $NS}}
   sideEffects: None
-  admissionReviewVersions: [v1]`, clientConfig, labelWorld))
-	p.t.Cleanup(func() { p.remove("ValidatingWebhookConfiguration/" + p.ns) })
+  admissionReviewVersions: [v1]`, clientConfig, LabelWorld))
+	p.T.Cleanup(func() { p.Remove("ValidatingWebhookConfiguration/" + p.NS) })
 
-	p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {schedulerName: none, ` + podSpec + `}}`)
-	p.eventually(func(c *assert.CollectT) {
-		assert.ErrorContains(c, p.client.CoreV1().Pods(p.ns).Delete(p.ctx, "probe", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}), "denied")
+	p.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {schedulerName: none, ` + PodSpec + `}}`)
+	p.Eventually(func(c *assert.CollectT) {
+		assert.ErrorContains(c, p.Client.CoreV1().Pods(p.NS).Delete(p.Ctx, "probe", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}), "denied")
 	})
 	return func() []forcedAct {
 		mu.Lock()
@@ -85,10 +86,10 @@ func eachStrategyWhenDue(t *testing.T, p *pool) {
 	p.barePod("guarded", 0)
 	p.barePod("guarded-held", 0, holdFinalizer)
 	for _, pod := range []string{"held", "stuck", "guarded-held"} {
-		p.remove("Pod/" + pod)
+		p.Remove("Pod/" + pod)
 	}
-	p.foreignBudget("guard", "minAvailable: 2, selector: {matchExpressions: [{key: app, operator: In, values: [guarded, guarded-held]}]}")
-	newWorldOn(t, p.cluster).foreignBudget("elsewhere", "minAvailable: 1, selector: {matchLabels: {app: bare}}")
+	p.ForeignBudget("guard", "minAvailable: 2, selector: {matchExpressions: [{key: app, operator: In, values: [guarded, guarded-held]}]}")
+	newWorldOn(t, p.cluster).ForeignBudget("elsewhere", "minAvailable: 1, selector: {matchLabels: {app: bare}}")
 
 	p.drainFirst("force: {after: 3s, budgetedAfter: 2s}", "expectedDrainTime: 6s")
 	started := p.awaitDrained().Nodes[0].StartedAt.Time
@@ -118,13 +119,13 @@ func eachStrategyWhenDue(t *testing.T, p *pool) {
 func nothingWithoutForce(t *testing.T, p *pool) {
 	p.barePod("bare", 0)
 	p.barePod("held", 0, holdFinalizer)
-	p.remove("Pod/held")
-	p.apply(lone("guarded").manifest())
+	p.Remove("Pod/held")
+	p.Apply(lone("guarded").manifest())
 	guarded := p.awaitRunning("guarded", 1)[0]
-	p.foreignBudget("guard", "minAvailable: 1, selector: {matchLabels: {app: guarded}}")
+	p.ForeignBudget("guard", "minAvailable: 1, selector: {matchLabels: {app: guarded}}")
 	p.addNodes(1)
 
-	p.drain("nodeNames: "+inline(p.nodes), "expectedDrainTime: 2s")
+	p.drain("nodeNames: "+Inline(p.nodes), "expectedDrainTime: 2s")
 	started := p.awaitNodes(v1.NodeFailed, v1.NodePending).Nodes[0].StartedAt.Time
 	assert.GreaterOrEqual(t, time.Since(started), 2*time.Second)
 	p.awaitCondition(v1.ConditionStalled, v1.ReasonFailed, p.nodes[0], "bare")
@@ -133,12 +134,12 @@ func nothingWithoutForce(t *testing.T, p *pool) {
 	p.awaitBlocker("held", v1.ReasonTerminating, "test.sheaf.dev/hold")
 	p.awaitBlocker("guarded", v1.ReasonDisruptionBudget, "PodDisruptionBudget guard")
 	assert.False(t, p.cordoned(1))
-	assert.Nil(t, p.get("Pod/"+guarded.Name).GetDeletionTimestamp())
+	assert.Nil(t, p.Get("Pod/"+guarded.Name).GetDeletionTimestamp())
 
-	p.remove("PodDisruptionBudget/guard")
-	p.awaitGone("Pod/" + guarded.Name)
-	p.remove("Pod/bare")
-	p.patch("Pod/held", "metadata: {finalizers: null}")
+	p.Remove("PodDisruptionBudget/guard")
+	p.AwaitGone("Pod/" + guarded.Name)
+	p.Remove("Pod/bare")
+	p.Patch("Pod/held", "metadata: {finalizers: null}")
 	p.awaitDrained()
 	assert.Empty(t, p.podWrites(""))
 	assert.Empty(t, p.scalings(), "the Deployment is in no Bundle")
@@ -148,10 +149,10 @@ func budgetedNeedsItsOwnForce(t *testing.T, p *pool) {
 	p.deploy("", app{kind: "Deployment", name: "web", replicas: 1, spec: "strategy: {type: Recreate}"})
 	p.barePod("bare", 0)
 	p.drainFirst("force: {after: 1s}", "expectedDrainTime: 1s")
-	p.awaitGone("Pod/bare")
+	p.AwaitGone("Pod/bare")
 	p.awaitNodes(v1.NodeFailed)
 	p.awaitBlocker("web", v1.ReasonOnlyReadyPod)
-	require.Equal(t, []string{"bare"}, slices.Compact(p.podWrites("").names()))
+	require.Equal(t, []string{"bare"}, slices.Compact(p.podWrites("").Names()))
 
 	p.drainFirst("force: {budgetedAfter: 1s}", "expectedDrainTime: 1s")
 	p.awaitDrained()

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -18,36 +19,36 @@ var localDataCases = []drainCase{
 
 // runWithLocalData runs a pod that has the emptyDir volumes cache and work, and returns its id.
 func (p *pool) runWithLocalData(name string) string {
-	p.t.Helper()
+	p.T.Helper()
 	a := lone(name)
 	a.podExtra = "volumes: [{name: cache, emptyDir: {}}, {name: work, emptyDir: {}}]"
 	p.run(a)
-	return "Pod/" + p.podsOf(p.t, name)[0].Name
+	return "Pod/" + p.podsOf(p.T, name)[0].Name
 }
 
 func keepsLocalData(t *testing.T, p *pool) {
 	whole, listed := p.runWithLocalData("whole"), p.runWithLocalData("listed")
-	assertSays(t, p.sheaf(1, "drain", p.nodes[0], "--dry-run").stdout, "2 would block", "LocalData", "--delete-emptydir-data")
+	AssertSays(t, p.Sheaf(1, "drain", p.nodes[0], "--dry-run").Stdout, "2 would block", "LocalData", "--delete-emptydir-data")
 	p.drainFirst("force: {after: 1ms}")
 	p.awaitBlocker("whole", v1.ReasonLocalData, "cache, work", safeToEvict, "keepLocalData: false")
-	p.annotate(listed, safeToEvict+"-local-volumes", "cache")
+	p.Annotate(listed, safeToEvict+"-local-volumes", "cache")
 	p.awaitBlocker("listed", v1.ReasonLocalData, "volume work")
 	assert.Empty(t, p.evictions())
 	assert.Empty(t, p.podWrites(""))
 
-	p.annotate(whole, safeToEvict, "true")
-	p.awaitGone(whole)
-	assert.True(t, p.exists(listed))
-	p.annotate(listed, safeToEvict+"-local-volumes", "cache,work")
+	p.Annotate(whole, safeToEvict, "true")
+	p.AwaitGone(whole)
+	assert.True(t, p.Exists(listed))
+	p.Annotate(listed, safeToEvict+"-local-volumes", "cache,work")
 	p.awaitDrained()
 }
 
 func commandDeletesLocalData(t *testing.T, p *pool) {
 	pod := p.runWithLocalData("scratch")
-	assertSays(t, p.sheaf(1, "drain", p.nodes[0], "--keep-local-data", "--delete-emptydir-data").stderr, "contradict")
-	p.sheaf(0, "drain", p.nodes[0], "--dry-run", "--keep-local-data=false")
-	p.sheaf(0, "drain", p.nodes[0], "--name", p.ns, "--delete-emptydir-data")
-	assert.False(t, p.exists(pod))
+	AssertSays(t, p.Sheaf(1, "drain", p.nodes[0], "--keep-local-data", "--delete-emptydir-data").Stderr, "contradict")
+	p.Sheaf(0, "drain", p.nodes[0], "--dry-run", "--keep-local-data=false")
+	p.Sheaf(0, "drain", p.nodes[0], "--name", p.NS, "--delete-emptydir-data")
+	assert.False(t, p.Exists(pod))
 }
 
 func begunDrainKeepsItsDefault(t *testing.T, p *pool) {
@@ -64,9 +65,9 @@ func begunDrainKeepsItsDefault(t *testing.T, p *pool) {
 
 	// This is the status of a drain that an earlier release began.
 	require.True(t, s.KeepsLocalDataByDefault)
-	p.patch(p.drainID(), "status: {keepsLocalDataByDefault: null}", "status")
+	p.Patch(p.drainID(), "status: {keepsLocalDataByDefault: null}", "status")
 	p.start(drainFlags...)
 	assert.False(t, p.awaitDrained().KeepsLocalDataByDefault)
-	assert.False(t, p.exists(pod))
+	assert.False(t, p.Exists(pod))
 	p.cancelDrain()
 }

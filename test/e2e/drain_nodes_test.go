@@ -8,6 +8,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 var nodeCases = []drainCase{
@@ -22,21 +23,21 @@ func keepsToItsLimits(t *testing.T, p *pool) {
 	p.barePod("a", 0)
 	p.barePod("b", 1)
 	p.barePod("c", 2)
-	p.drain("nodeNames: "+inline(p.nodes), "maxConcurrent: 2", "maxUnavailable: 3")
+	p.drain("nodeNames: "+Inline(p.nodes), "maxConcurrent: 2", "maxUnavailable: 3")
 	p.awaitBlocker("a", v1.ReasonNoController)
 	p.awaitNodes(v1.NodeDraining, v1.NodeDraining, v1.NodePending, v1.NodePending, v1.NodePending)
 	assert.False(t, p.cordoned(2))
 
-	p.remove("Pod/a")
+	p.Remove("Pod/a")
 	p.awaitNodes(v1.NodeDrained, v1.NodeDraining, v1.NodeDraining, v1.NodePending, v1.NodePending)
-	p.remove("Pod/b")
-	p.remove("Pod/c")
+	p.Remove("Pod/b")
+	p.Remove("Pod/c")
 	p.awaitNodes(v1.NodeDrained, v1.NodeDrained, v1.NodeDrained, v1.NodePending, v1.NodePending)
 	assert.False(t, p.cordoned(3))
 
 	p.setCordon(0, false)
 	p.awaitNodes(v1.NodeCompleted, v1.NodeDrained, v1.NodeDrained, v1.NodeDrained, v1.NodePending)
-	p.remove("Node/" + p.nodes[1])
+	p.Remove("Node/" + p.nodes[1])
 	p.awaitNodes(v1.NodeCompleted, v1.NodeCompleted, v1.NodeDrained, v1.NodeDrained, v1.NodeDrained)
 	assert.Equal(t, "5/5", p.awaitDrained().Drained)
 }
@@ -44,7 +45,7 @@ func keepsToItsLimits(t *testing.T, p *pool) {
 func uncordonsOnlyItsOwn(t *testing.T, p *pool) {
 	p.addNodes(1)
 	p.setCordon(0, true)
-	p.drain("nodeNames: " + inline(p.nodes))
+	p.drain("nodeNames: " + Inline(p.nodes))
 	p.awaitDrained()
 	assert.True(t, p.cordoned(1))
 
@@ -52,14 +53,14 @@ func uncordonsOnlyItsOwn(t *testing.T, p *pool) {
 	assert.True(t, p.cordoned(0))
 	assert.False(t, p.cordoned(1))
 	for _, node := range p.nodes {
-		assert.NotContains(t, p.field("Node/"+node, ".metadata.annotations"), "sheaf.dev")
+		assert.NotContains(t, p.Field("Node/"+node, ".metadata.annotations"), "sheaf.dev")
 	}
 }
 
 func uncordonCancelsANode(t *testing.T, p *pool) {
 	p.addNodes(1)
 	p.barePod("bare", 0)
-	p.drain("nodeNames: " + inline(p.nodes))
+	p.drain("nodeNames: " + Inline(p.nodes))
 	p.awaitBlocker("bare", v1.ReasonNoController)
 	p.setCordon(0, false)
 	p.awaitNodes(v1.NodeCancelled, v1.NodeDrained)
@@ -73,7 +74,7 @@ func uncordonCancelsANode(t *testing.T, p *pool) {
 }
 
 func refusesBadSpecs(t *testing.T, p *pool) {
-	named := "nodeNames: " + inline(p.nodes)
+	named := "nodeNames: " + Inline(p.nodes)
 	for _, bad := range []struct {
 		spec   string
 		reason v1.Reason
@@ -90,7 +91,7 @@ func refusesBadSpecs(t *testing.T, p *pool) {
 		{"nodeSelector: {matchLabels: {pool: none}}", v1.ReasonNodeNotFound, "pool=none"},
 	} {
 		// The schema refuses what it can, which is less on old servers.
-		if _, err := p.tryApply(tester, p.parse(drainManifest(p.ns, bad.spec))); err != nil {
+		if _, err := p.TryApply(Tester, p.Parse(drainManifest(p.NS, bad.spec))); err != nil {
 			assert.True(t, apierrors.IsInvalid(err), "%v", err)
 			assert.ErrorContains(t, err, bad.says)
 		} else {
@@ -100,12 +101,12 @@ func refusesBadSpecs(t *testing.T, p *pool) {
 	}
 	p.drain("nodeNames: [" + p.nodes[0] + ", misspelt]")
 	p.awaitCondition(v1.ConditionStalled, v1.ReasonNodeNotFound, "misspelt")
-	assert.Empty(t, p.audited(func(r testcluster.Request) bool { return r.Name == p.nodes[0] }).writes())
+	assert.Empty(t, p.audited(func(r testcluster.Request) bool { return r.Name == p.nodes[0] }).Writes())
 
 	p.drainFirst()
 	p.awaitDrained()
-	if p.since(25) {
-		_, err := p.tryApply(tester, p.parse(drainManifest(p.ns, "nodeNames: [other]")))
+	if p.Since(25) {
+		_, err := p.TryApply(Tester, p.Parse(drainManifest(p.NS, "nodeNames: [other]")))
 		assert.ErrorContains(t, err, "the nodes cannot change")
 	}
 }

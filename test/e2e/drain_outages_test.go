@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"sheaf.dev/sheaf/internal/testcluster"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // outageWatcher counts the times that a workload's last ready pod went. It reads
@@ -36,9 +37,9 @@ type outageWatcher struct {
 }
 
 func (p *pool) watchOutages() *outageWatcher {
-	p.t.Helper()
-	stream, err := p.client.CoreV1().Pods(p.ns).Watch(p.ctx, metav1.ListOptions{})
-	require.NoError(p.t, err)
+	p.T.Helper()
+	stream, err := p.Client.CoreV1().Pods(p.NS).Watch(p.Ctx, metav1.ListOptions{})
+	require.NoError(p.T, err)
 	o := &outageWatcher{p: p, ready: map[string]sets.Set[types.UID]{}, outages: map[string]int{}, marks: sets.New[string](), seen: sets.New[types.UID]()}
 	var reader sync.WaitGroup
 	reader.Go(func() {
@@ -48,7 +49,7 @@ func (p *pool) watchOutages() *outageWatcher {
 			}
 		}
 	})
-	p.t.Cleanup(func() { stream.Stop(); reader.Wait() })
+	p.T.Cleanup(func() { stream.Stop(); reader.Wait() })
 	o.take()
 	return o
 }
@@ -86,10 +87,10 @@ var outageMarks atomic.Int32
 // take returns the outages since the last call, by workload. A pod that is never
 // scheduled marks the present, so a watch that lags or has ended cannot pass.
 func (o *outageWatcher) take() map[string]int {
-	o.p.t.Helper()
+	o.p.T.Helper()
 	mark := fmt.Sprintf("mark-%d", outageMarks.Add(1))
-	o.p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: ` + mark + `}, spec: {schedulerName: none, ` + podSpec + `}}`)
-	o.p.eventually(func(c *assert.CollectT) {
+	o.p.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: ` + mark + `}, spec: {schedulerName: none, ` + PodSpec + `}}`)
+	o.p.Eventually(func(c *assert.CollectT) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		assert.True(c, o.marks.Has(mark), "the watch has not caught up")
@@ -107,12 +108,12 @@ const startDelay = 250 * time.Millisecond
 // while the result is false. Pods that are ready at once would hide an early eviction.
 func (p *pool) startSlowly() (paused *atomic.Bool) {
 	paused = new(atomic.Bool)
-	pods := p.client.CoreV1().Pods(p.ns)
+	pods := p.Client.CoreV1().Pods(p.NS)
 	release := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null}}}`, testcluster.PodLabel)
 	var due []corev1.Pod
 	var starter sync.WaitGroup
 	starter.Go(func() {
-		wait.UntilWithContext(p.t.Context(), func(ctx context.Context) {
+		wait.UntilWithContext(p.T.Context(), func(ctx context.Context) {
 			for _, pod := range due {
 				if !paused.Load() {
 					_, _ = pods.Patch(ctx, pod.Name, types.MergePatchType, release, metav1.PatchOptions{}) // It is gone, or is listed again.
@@ -123,6 +124,6 @@ func (p *pool) startSlowly() (paused *atomic.Bool) {
 			}
 		}, startDelay)
 	})
-	p.t.Cleanup(starter.Wait)
+	p.T.Cleanup(starter.Wait)
 	return paused
 }

@@ -10,6 +10,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 var podCases = []drainCase{
@@ -22,18 +23,18 @@ var podCases = []drainCase{
 }
 
 func leavesWhatMayStay(t *testing.T, p *pool) {
-	p.apply(app{kind: "DaemonSet", name: "agent"}.manifest())
+	p.Apply(app{kind: "DaemonSet", name: "agent"}.manifest())
 	p.awaitRunning("agent", 1)
 	p.barePod("mirror", 0, "annotations: {kubernetes.io/config.mirror: hash}")
-	p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: finished, labels: {` + fate(testcluster.PodFail) + `}}, spec: {nodeName: ` + p.nodes[0] + `, ` + podSpec + `}}`)
-	p.awaitField("Pod/finished", ".status.phase", "Failed")
+	p.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: finished, labels: {` + Fate(testcluster.PodFail) + `}}, spec: {nodeName: ` + p.nodes[0] + `, ` + PodSpec + `}}`)
+	p.AwaitField("Pod/finished", ".status.phase", "Failed")
 	ignored := &pool{world: newWorldOn(t, p.cluster), nodes: p.nodes, auditedAs: p.auditedAs}
 	ignored.barePod("bare", 0)
 
-	p.drainFirst(`ignoredNamespacePatterns: ["^`+ignored.ns+`$"]`, "force: {after: 1ms, budgetedAfter: 1ms}")
+	p.drainFirst(`ignoredNamespacePatterns: ["^`+ignored.NS+`$"]`, "force: {after: 1ms, budgetedAfter: 1ms}")
 	p.awaitDrained()
-	assert.False(t, p.exists("Pod/finished"))
-	assert.Equal(t, []string{"finished"}, append(p.evictions(), p.podWrites("")...).succeeded().names())
+	assert.False(t, p.Exists("Pod/finished"))
+	assert.Equal(t, []string{"finished"}, append(p.evictions(), p.podWrites("")...).Succeeded().Names())
 	assert.Empty(t, append(ignored.evictions(), ignored.podWrites("")...))
 }
 
@@ -46,27 +47,27 @@ func statefulPodReturns(t *testing.T, p *pool) {
 	for _, pod := range p.awaitRunning("store", 2) {
 		assert.Equal(t, p.nodes[1], pod.Spec.NodeName)
 	}
-	assert.ElementsMatch(t, []string{"store-0", "store-1"}, p.evictions().succeeded().names())
+	assert.ElementsMatch(t, []string{"store-0", "store-1"}, p.evictions().Succeeded().Names())
 	assert.Empty(t, watcher.take())
 }
 
 func toleratingPodReturns(t *testing.T, p *pool) {
 	clinging := lone("clinging")
 	clinging.podExtra = "tolerations: [{operator: Exists}]"
-	p.apply(clinging.manifest())
+	p.Apply(clinging.manifest())
 	first := p.awaitRunning("clinging", 1)[0]
 	p.drainFirst("expectedDrainTime: 3s")
 	p.awaitNodes(v1.NodeFailed)
 	p.awaitBlocker("clinging", v1.ReasonToleratesCordon)
-	assert.Equal(t, []string{first.Name}, p.evictions().names())
+	assert.Equal(t, []string{first.Name}, p.evictions().Names())
 }
 
 func crashLoopsDoNotBlock(t *testing.T, p *pool) {
-	p.bundle("app", app{kind: "Deployment", name: "web", replicas: 3, labels: fate(testcluster.PodCrashLoop)}.resource())
+	p.Bundle("app", app{kind: "Deployment", name: "web", replicas: 3, labels: Fate(testcluster.PodCrashLoop)}.resource())
 	p.awaitRunning("web", 3)
-	p.awaitField("PodDisruptionBudget/web-pdb", ".status.expectedPods", "3")
+	p.AwaitField("PodDisruptionBudget/web-pdb", ".status.expectedPods", "3")
 	p.drainFirst()
-	if p.evictionPolicy("AlwaysAllow") == "" {
+	if p.EvictionPolicy("AlwaysAllow") == "" {
 		p.awaitBlocker("web", v1.ReasonDisruptionBudget, "web-pdb")
 		return
 	}
@@ -76,13 +77,13 @@ func crashLoopsDoNotBlock(t *testing.T, p *pool) {
 }
 
 func twoBudgetsBlock(_ *testing.T, p *pool) {
-	p.apply(lone("web").manifest())
+	p.Apply(lone("web").manifest())
 	p.awaitRunning("web", 1)
-	p.foreignBudget("one", "maxUnavailable: 1, selector: {matchLabels: {app: web}}")
-	p.foreignBudget("two", "maxUnavailable: 1, selector: {matchLabels: {app: web}}")
+	p.ForeignBudget("one", "maxUnavailable: 1, selector: {matchLabels: {app: web}}")
+	p.ForeignBudget("two", "maxUnavailable: 1, selector: {matchLabels: {app: web}}")
 	p.drainFirst()
 	p.awaitBlocker("web", v1.ReasonDisruptionBudget, "one and two")
-	p.remove("PodDisruptionBudget/two")
+	p.Remove("PodDisruptionBudget/two")
 	p.awaitDrained()
 }
 
@@ -90,9 +91,9 @@ func watchesOnlyItsNodes(t *testing.T, p *pool) {
 	p.addNodes(1)
 	p.drain("nodeSelector: {matchLabels: {pool: $NS}}")
 	p.awaitNodes(v1.NodeDrained, v1.NodePending)
-	p.eventually(func(c *assert.CollectT) {
+	p.Eventually(func(c *assert.CollectT) {
 		var watched []string
-		for _, r := range p.audited(func(r testcluster.Request) bool { return r.Namespace == "" }).on("pods").only("list", "watch") {
+		for _, r := range p.audited(func(r testcluster.Request) bool { return r.Namespace == "" }).On("pods").Only("list", "watch") {
 			uri, err := url.Parse(r.URI)
 			require.NoError(c, err)
 			node, confined := strings.CutPrefix(uri.Query().Get("fieldSelector"), "spec.nodeName=")

@@ -10,13 +10,14 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // awaitCounts waits until each Deployment has just its declared pods, all available.
 func (p *pool) awaitCounts(declared map[string]int32) {
-	p.t.Helper()
-	p.eventually(func(c *assert.CollectT) {
-		list, err := p.client.AppsV1().Deployments(p.ns).List(p.ctx, metav1.ListOptions{})
+	p.T.Helper()
+	p.Eventually(func(c *assert.CollectT) {
+		list, err := p.Client.AppsV1().Deployments(p.NS).List(p.Ctx, metav1.ListOptions{})
 		require.NoError(c, err)
 		require.Len(c, list.Items, len(declared))
 		for _, d := range list.Items {
@@ -28,35 +29,36 @@ func (p *pool) awaitCounts(declared map[string]int32) {
 
 // awaitEmptied waits for a node of a rolling drain, and checks it against the server.
 func (p *pool) awaitEmptied(node int) {
-	p.t.Helper()
+	p.T.Helper()
 	s := p.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
 		require.Len(c, s.Nodes, len(p.nodes))
 		assert.Equal(c, v1.NodeDrained, s.Nodes[node].State)
 	})
-	pods, err := p.client.CoreV1().Pods("").List(p.ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.nodes[node]})
-	require.NoError(p.t, err)
-	assert.Empty(p.t, pods.Items)
+	pods, err := p.Client.CoreV1().Pods("").List(p.Ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.nodes[node]})
+	require.NoError(p.T, err)
+	assert.Empty(p.T, pods.Items)
 	for _, later := range s.Nodes[node+1:] {
-		assert.Equal(p.t, v1.NodePending, later.State, later.Name)
+		assert.Equal(p.T, v1.NodePending, later.State, later.Name)
 	}
 }
 
-func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
+func TestARollingDrainOfManyNodesUnderBundles(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, privateCluster(t))
 	p.large = true
 	p.grantDrain()
 	p.controller = p.start(drainFlags...)
-	p.addNodes(10)
+	nodes := Size(3, 10) // Each has about three Deployments, of which one has a lone pod.
+	p.addNodes(nodes)
 	paused := p.startSlowly()
 	declared := map[string]int32{}
-	for i := range int32(30) {
-		a := app{kind: "Deployment", name: fmt.Sprintf("app-%d", i), replicas: int(1 + i%3), labels: fate(testcluster.PodPending)}
-		declared[a.name] = 1 + i%3
-		p.bundle(a.name, a.resource())
+	for i := range 3 * nodes {
+		a := app{kind: "Deployment", name: fmt.Sprintf("app-%d", i), replicas: 1 + i%3, labels: Fate(testcluster.PodPending)}
+		declared[a.name] = int32(a.replicas)
+		p.Bundle(a.name, a.resource())
 	}
 	for name, count := range declared {
-		p.awaitField("PodDisruptionBudget/"+name+"-pdb", ".status.currentHealthy", fmt.Sprint(count))
+		p.AwaitField("PodDisruptionBudget/"+name+"-pdb", ".status.currentHealthy", fmt.Sprint(count))
 	}
 	watcher := p.watchOutages()
 
@@ -77,7 +79,7 @@ func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 			p.awaitEmptied(node)
 			p.setCordon(node, false)
 		}
-		assert.Equal(t, "10/10", p.awaitDrained().Drained)
+		assert.Equal(t, fmt.Sprint(nodes, "/", nodes), p.awaitDrained().Drained)
 		p.cancelDrain()
 	}
 
@@ -85,13 +87,13 @@ func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 		p.kubectl("drain", name, "--timeout", (2 * patience).String())
 		p.setCordon(node, false)
 	}
-	assert.GreaterOrEqual(t, finish("kubectl drain"), 10, "each lone pod is evicted, and the watcher sees it")
+	assert.GreaterOrEqual(t, finish("kubectl drain"), nodes, "each lone pod is evicted, and the watcher sees it")
 
 	roll(func(int) {})
 	assert.Zero(t, finish("NodeDrain"))
 	surges := p.controller.metric(t, "sheaf_drain_surges_total", nil)
 	t.Logf("NodeDrain: %d surges", surges)
-	assert.GreaterOrEqual(t, surges, 10)
+	assert.GreaterOrEqual(t, surges, nodes)
 
 	// No pod starts until the controller is dead, so it dies with a surge under way.
 	kills := 0
@@ -109,7 +111,7 @@ func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 		for _, b := range s.Nodes[node].Blockers {
 			if b.Reason == v1.ReasonSurging {
 				p.controller.kill()
-				require.True(t, p.exists("PodMove/"+b.Pod))
+				require.True(t, p.Exists("PodMove/"+b.Pod))
 				paused.Store(false)
 				p.controller = p.start(drainFlags...)
 				kills++
@@ -124,5 +126,5 @@ func TestARollingDrainOfTenNodesUnderThirtyBundles(t *testing.T) {
 	})
 	assert.Positive(t, kills)
 	assert.Zero(t, finish(fmt.Sprintf("NodeDrain, killed during %d surges", kills)))
-	assert.Empty(t, p.podWrites("").only("delete"), "with no force, pods are only evicted")
+	assert.Empty(t, p.podWrites("").Only("delete"), "with no force, pods are only evicted")
 }

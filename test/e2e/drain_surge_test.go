@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // A pool has one node at first, so an extra replica stays Pending until a case adds another.
@@ -45,7 +46,7 @@ func surgesALonePod(t *testing.T, p *pool) {
 	p.awaitCounts(map[string]int32{"web": 1})
 	assert.Equal(t, p.nodes[1], p.awaitRunning("web", 1)[0].Spec.NodeName)
 	assert.Empty(t, watcher.take())
-	p.awaitReady("app")
+	p.AwaitReady("app")
 	for _, reason := range []string{"Draining", "Surging", "Drained"} {
 		p.awaitEvent(p.drainID(), reason)
 	}
@@ -59,18 +60,18 @@ func surgesPastATightBudget(t *testing.T, p *pool) {
 	p.addNodes(1)
 	p.awaitDrained()
 	p.awaitCounts(map[string]int32{"web": 2})
-	assert.Empty(t, p.podWrites("").only("delete"))
+	assert.Empty(t, p.podWrites("").Only("delete"))
 }
 
 func namesAWedgedBudget(t *testing.T, p *pool) {
 	web := app{kind: "Deployment", name: "web", replicas: 2}
 	p.deploy("disruptionBudget: {maxUnavailable: 0}", web)
 	p.addNodes(1)
-	assertSays(t, p.sheaf(1, "drain", p.nodes[0], "--dry-run").stdout, "2 would block", "even with an extra replica")
+	AssertSays(t, p.Sheaf(1, "drain", p.nodes[0], "--dry-run").Stdout, "2 would block", "even with an extra replica")
 	p.drainFirst()
 	p.awaitBlocker("web", v1.ReasonDisruptionBudget, "web-pdb", "even with an extra replica")
 
-	p.bundle("app", web.resource())
+	p.Bundle("app", web.resource())
 	p.awaitDrained()
 	assert.Empty(t, p.scalings())
 }
@@ -79,7 +80,7 @@ func waitsForAScaleDown(t *testing.T, p *pool) {
 	p.deploy("disruptionBudget: {disabled: true}", app{kind: "Deployment", name: "web", replicas: 2})
 	// The ReplicaSet cannot delete, so the moment after a scale-down lasts.
 	p.refusePodWritesOf("system:kube-controller-manager")
-	p.patch("Deployment/web", "spec: {replicas: 1}", "scale")
+	p.Patch("Deployment/web", "spec: {replicas: 1}", "scale")
 
 	p.drainFirst()
 	p.awaitDrain(func(c *assert.CollectT, s v1.NodeDrainStatus) {
@@ -93,15 +94,15 @@ func neverSurgesTheUnfit(t *testing.T, p *pool) {
 	recreated, mounting := lone("recreated"), lone("mounting")
 	recreated.spec = "strategy: {type: Recreate}"
 	mounting.podExtra = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"
-	p.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {accessModes: [ReadWriteOnce],
+	p.Apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {accessModes: [ReadWriteOnce],
   capacity: {storage: 1Gi}, csi: {driver: example.invalid, volumeHandle: data}, claimRef: {namespace: $NS, name: data}}}`)
-	p.apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+	p.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
   spec: {accessModes: [ReadWriteOnce], volumeName: $NS, resources: {requests: {storage: 1Gi}}}}`)
 	p.deploy("", recreated, mounting, lone("paused"))
-	p.patch("Deployment/paused", "spec: {paused: true}")
-	p.bundle("asleep", lone("suspended").resource())
-	p.awaitReady("asleep")
-	p.patch("Bundle/asleep", "spec: {suspend: true}")
+	p.Patch("Deployment/paused", "spec: {paused: true}")
+	p.Bundle("asleep", lone("suspended").resource())
+	p.AwaitReady("asleep")
+	p.Patch("Bundle/asleep", "spec: {suspend: true}")
 	p.addNodes(1)
 
 	p.drainFirst()
@@ -115,7 +116,7 @@ func neverSurgesTheUnfit(t *testing.T, p *pool) {
 	assert.Empty(t, p.evictions())
 
 	for name := range causes {
-		p.annotate("Deployment/"+name, v1.AnnotationAllowDowntime, "true")
+		p.Annotate("Deployment/"+name, v1.AnnotationAllowDowntime, "true")
 	}
 	p.awaitDrained()
 	assert.Empty(t, p.scalings())
@@ -129,8 +130,8 @@ func respectsMaxSurge(t *testing.T, p *pool) {
 	p.deploy("", careful, pair)
 	p.addNodes(1)
 	watcher := p.watchOutages()
-	said := p.sheaf(1, "drain", p.nodes[0], "--dry-run").stdout
-	assertSays(t, said, "1 would block", "maxSurge")
+	said := p.Sheaf(1, "drain", p.nodes[0], "--dry-run").Stdout
+	AssertSays(t, said, "1 would block", "maxSurge")
 	assert.NotContains(t, said, string(v1.ReasonSurging))
 
 	p.drainFirst()
@@ -139,7 +140,7 @@ func respectsMaxSurge(t *testing.T, p *pool) {
 	})
 	p.awaitBlocker("careful", v1.ReasonOnlyReadyPod, "has maxSurge 0", v1.AnnotationAllowDowntime)
 	assert.Empty(t, watcher.take())
-	p.annotate("Deployment/careful", v1.AnnotationAllowDowntime, "true")
+	p.Annotate("Deployment/careful", v1.AnnotationAllowDowntime, "true")
 	p.awaitDrained()
 	assert.Empty(t, p.podWrites(""), "a move changes the owners of its pod")
 }
@@ -166,7 +167,7 @@ func givesUpASurge(t *testing.T, p *pool) {
 
 	// The fix that the blocker names.
 	p.addNodes(1)
-	p.patch("Deployment/web", "spec: {replicas: 2}", "scale")
+	p.Patch("Deployment/web", "spec: {replicas: 2}", "scale")
 	p.awaitDrained()
 	assert.Equal(t, "2", p.webReplicas())
 	assert.Empty(t, watcher.take())
@@ -199,12 +200,12 @@ func surgeIsOvertaken(t *testing.T, p *pool) {
 	p.deploy("", lone("scaled"), lone("declared"))
 	watcher := p.watchOutages()
 	p.drainFirst()
-	p.awaitField(p.drainID(), ".status.surges[*].state", "Active Active")
+	p.AwaitField(p.drainID(), ".status.surges[*].state", "Active Active")
 
-	p.patch("Deployment/scaled", "spec: {replicas: 3}", "scale")
+	p.Patch("Deployment/scaled", "spec: {replicas: 3}", "scale")
 	// The Bundle now declares the very count of the surge.
-	p.bundle("app", lone("scaled").resource(), app{kind: "Deployment", name: "declared", replicas: 2}.resource())
-	p.awaitField("Deployment/declared", `.metadata.annotations.sheaf\.dev/replicas`, "2")
+	p.Bundle("app", lone("scaled").resource(), app{kind: "Deployment", name: "declared", replicas: 2}.resource())
+	p.AwaitField("Deployment/declared", `.metadata.annotations.sheaf\.dev/replicas`, "2")
 	p.addNodes(1)
 	p.awaitDrained()
 	p.awaitCounts(map[string]int32{"scaled": 3, "declared": 2})
@@ -217,26 +218,26 @@ func twoDrainsSurgeOnce(t *testing.T, p *pool) {
 	p.drainFirst()
 	p.awaitSurge()
 	p.awaitBlocker("web", v1.ReasonSurging, "cannot be scheduled") // A surge is Active before its pod exists.
-	second := "NodeDrain/" + p.ns + "-second"
-	p.apply(drainManifest(p.ns+"-second", "nodeNames: "+inline(p.nodes)))
-	p.awaitField(second, ".status.nodes[*].blockers[*].reason", "Surging")
+	second := "NodeDrain/" + p.NS + "-second"
+	p.Apply(drainManifest(p.NS+"-second", "nodeNames: "+Inline(p.nodes)))
+	p.AwaitField(second, ".status.nodes[*].blockers[*].reason", "Surging")
 	assert.Len(t, p.podsOf(t, "web"), 2)
 
 	p.addNodes(1)
 	p.awaitDrained()
-	p.awaitField(second, ".status.drained", "1/1")
+	p.AwaitField(second, ".status.drained", "1/1")
 	p.awaitCounts(map[string]int32{"web": 1})
 	assert.Empty(t, watcher.take())
 
 	p.cancelDrain()
 	assert.True(t, p.cordoned(0), "the second still holds it")
-	p.remove(second)
-	p.awaitGone(second)
+	p.Remove(second)
+	p.AwaitGone(second)
 	assert.False(t, p.cordoned(0))
 }
 
 func (p *pool) autoscale(name string) {
-	p.apply(`{apiVersion: ` + p.kinds["HorizontalPodAutoscaler"].GroupVersion().String() + `, kind: HorizontalPodAutoscaler, metadata: {name: ` + name + `},
+	p.Apply(`{apiVersion: ` + p.Kinds["HorizontalPodAutoscaler"].GroupVersion().String() + `, kind: HorizontalPodAutoscaler, metadata: {name: ` + name + `},
   spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: ` + name + `}}}`)
 }
 
@@ -262,11 +263,11 @@ func nodeIsDeletedInASurge(_ *testing.T, p *pool) {
 	p.drainFirst()
 	pods := p.awaitRunning("web", 2)
 	replacement := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == p.nodes[1] })]
-	p.remove("Node/" + p.nodes[0])
+	p.Remove("Node/" + p.nodes[0])
 	p.awaitNodes(v1.NodeCompleted)
 	p.cancelDrain()
 	p.awaitCounts(map[string]int32{"web": 1})
-	p.eventually(func(c *assert.CollectT) {
+	p.Eventually(func(c *assert.CollectT) {
 		serving := slices.DeleteFunc(p.podsOf(c, "web"), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 		require.Len(c, serving, 1)
 		assert.Equal(c, replacement.UID, serving[0].UID)
@@ -275,14 +276,14 @@ func nodeIsDeletedInASurge(_ *testing.T, p *pool) {
 
 func quotaBlocksASurge(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
-	p.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one-pod}, spec: {hard: {pods: 1}}}`)
-	p.awaitField("ResourceQuota/one-pod", ".status.used.pods", "1")
-	p.awaitOverQuota(`{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {` + podSpec + `}}`)
+	p.Apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one-pod}, spec: {hard: {pods: 1}}}`)
+	p.AwaitField("ResourceQuota/one-pod", ".status.used.pods", "1")
+	p.AwaitOverQuota(`{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {` + PodSpec + `}}`)
 	p.addNodes(1)
 	p.drainFirst("expectedDrainTime: 4s")
 	p.awaitBlocker("web", v1.ReasonOnlyReadyPod, "exceeded quota: one-pod")
 	assert.Empty(t, p.evictions())
-	p.remove("ResourceQuota/one-pod")
+	p.Remove("ResourceQuota/one-pod")
 	p.awaitDrained()
 	p.awaitSettled(map[string]int32{"web": 1})
 }

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 var (
@@ -62,7 +63,7 @@ func (e editor) manifest(id string) string {
 		"PodDisruptionBudget": "spec: {selector: {matchLabels: {app: none}}, " + e.oneOf("minAvailable: 1", "maxUnavailable: 1") + "}",
 	}[kindName]
 	return strings.NewReplacer("$NAME", name, "$POD", "").Replace(
-		fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s}, %s}", e.kinds[kindName].GroupVersion(), kindName, name, body))
+		fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s}, %s}", e.Kinds[kindName].GroupVersion(), kindName, name, body))
 }
 
 var (
@@ -82,22 +83,22 @@ func (e editor) edit() bool {
 		{"edit", e.oneOf(workload, "Service/front")},
 		{"patch", object, "--type=merge", "-p", `{"metadata": {"labels": {"note": "mine"}}}`},
 		{"patch", e.oneOf(editedWorkloads[:4]...), "-p", `{"spec": {"template": {"spec": {"containers": [{"name": "debug", "image": "example.invalid/debug:1"}]}}}}`},
-		{"patch", object, "--type=merge", "-p", string(e.json(e.manifest(object)))},
+		{"patch", object, "--type=merge", "-p", string(e.JSON(e.manifest(object)))},
 		{"replace", "-f", "-"},
 		{"apply", "-f", "-"},
 		{"apply", "--server-side", "--force-conflicts", "-f", "-"},
 	}
-	args, stdin := commands[e.IntN(len(commands))], string(e.json(e.manifest(object)))
+	args, stdin := commands[e.IntN(len(commands))], string(e.JSON(e.manifest(object)))
 	sed, err := exec.LookPath("sed")
-	require.NoError(e.t, err)
+	require.NoError(e.T, err)
 	change := e.oneOf("s/ort: 80$/ort: 81/", "s/protocol: TCP/protocol: UDP/", "s/Seconds: 30/Seconds: 5/", "s/name: http$/name: web/")
-	script := filepath.Join(e.t.TempDir(), "script")
-	require.NoError(e.t, os.WriteFile(script, []byte(change), 0o600))
-	_, err = e.tryTool(e.Kubectl, stdin, []string{"KUBE_EDITOR=" + sed + " -i -f " + script}, args...)
+	script := filepath.Join(e.T.TempDir(), "script")
+	require.NoError(e.T, os.WriteFile(script, []byte(change), 0o600))
+	_, err = e.tryTool(e.cluster.Kubectl, stdin, []string{"KUBE_EDITOR=" + sed + " -i -f " + script}, args...)
 	if args[len(args)-1] != "-" {
 		stdin = ""
 	}
-	e.t.Logf("kubectl %s %s %s: %v", strings.Join(args, " "), stdin, map[bool]string{true: change}[args[0] == "edit"], err)
+	e.T.Logf("kubectl %s %s %s: %v", strings.Join(args, " "), stdin, map[bool]string{true: change}[args[0] == "edit"], err)
 	return err == nil
 }
 
@@ -132,18 +133,18 @@ func essence(node any, inList bool) any {
 func (e editor) awaitEqualToFreshCreates(manifests map[string]string) {
 	fresh := map[string]any{}
 	for id, manifest := range manifests {
-		client, _ := e.locate(id)
-		obj := e.parse(manifest)
+		client, _ := e.Locate(id)
+		obj := e.Parse(manifest)
 		obj.SetName("fresh")
-		created, err := client.Create(e.ctx, obj, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		require.NoError(e.t, err)
+		created, err := client.Create(e.Ctx, obj, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		require.NoError(e.T, err)
 		fresh[id] = essence(created.Object, false)
 	}
-	e.eventually(func(c *assert.CollectT) {
+	e.Eventually(func(c *assert.CollectT) {
 		for id := range manifests {
-			live, err := e.read(id)
+			live, err := e.Read(id)
 			require.NoError(c, err)
-			assert.JSONEq(c, inline(fresh[id]), inline(essence(live.Object, false)), id)
+			assert.JSONEq(c, Inline(fresh[id]), Inline(essence(live.Object, false)), id)
 		}
 	})
 }
@@ -160,11 +161,11 @@ func TestRandomEditsWithKubectlBetweenRandomReleases(t *testing.T) {
 				manifests, resources := map[string]string{}, []string{}
 				for _, id := range editedObjects {
 					manifests[id] = e.manifest(id)
-					resources = append(resources, resource(path.Base(id), manifests[id]))
+					resources = append(resources, Resource(path.Base(id), manifests[id]))
 				}
 				t.Log("A release follows")
-				e.bundleWith("app", fmt.Sprint(noBudgets, "\nmanualEdits: ", policy), resources...)
-				e.awaitReady("app")
+				e.BundleWith("app", fmt.Sprint(NoBudgets, "\nmanualEdits: ", policy), resources...)
+				e.AwaitReady("app")
 				for range editsPerRelease {
 					if e.edit() {
 						accepted++
@@ -173,8 +174,8 @@ func TestRandomEditsWithKubectlBetweenRandomReleases(t *testing.T) {
 				if policy == v1.ManualEditsRevert {
 					e.awaitEqualToFreshCreates(manifests)
 				}
-				e.awaitField("Deployment/web", `.spec.template.spec.containers[?(@.name=="main")].image`, printPath(t, e.parse(manifests["Deployment/web"]), firstImage))
-				e.awaitReady("app")
+				e.AwaitField("Deployment/web", `.spec.template.spec.containers[?(@.name=="main")].image`, PrintPath(t, e.Parse(manifests["Deployment/web"]), FirstImage))
+				e.AwaitReady("app")
 			}
 			assert.Greater(t, accepted, *editRounds*editsPerRelease/2, "edits that took effect")
 		})

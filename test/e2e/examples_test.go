@@ -13,35 +13,36 @@ import (
 	"github.com/stretchr/testify/require"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // examples holds, for each folder of examples/, what follows once its crd.yaml and bundle.yaml are applied.
 var examples = map[string]func(w *world, definition string){
 	"webapp": func(w *world, definition string) {
-		w.awaitUnready("shop", v1.ReasonKindNotEnabled)
-		w.annotate(definition, v1.AnnotationEnabled, "true")
-		w.awaitObject("Database/shop")
-		assert.False(w.t, w.exists("Deployment/shop"))
+		w.AwaitUnready("shop", v1.ReasonKindNotEnabled)
+		w.Annotate(definition, v1.AnnotationEnabled, "true")
+		w.AwaitObject("Database/shop")
+		assert.False(w.T, w.Exists("Deployment/shop"))
 
-		require.NoError(w.t, build(w.ctx, "./examples/webapp/operator"))
+		require.NoError(w.T, build(w.Ctx, "./examples/webapp/operator"))
 		w.spawn("operator", "--kubeconfig", w.Kubeconfig)
-		w.awaitReady("shop")
-		assert.Equal(w.t, "postgres://shop."+w.ns+".db.example.com:5432/shop",
-			w.field("Deployment/shop", `.spec.template.spec.containers[0].env[?(@.name=="DATABASE_URL")].value`))
-		assert.True(w.t, w.exists("PodDisruptionBudget/shop-pdb"))
+		w.AwaitReady("shop")
+		assert.Equal(w.T, "postgres://shop."+w.NS+".db.example.com:5432/shop",
+			w.Field("Deployment/shop", `.spec.template.spec.containers[0].env[?(@.name=="DATABASE_URL")].value`))
+		assert.True(w.T, w.Exists("PodDisruptionBudget/shop-pdb"))
 	},
 	"shop":      nil, // shop_test.go takes it through its life.
 	"templates": nil, // templates_test.go runs these.
 	"chain": func(w *world, _ string) {
-		w.awaitReady("chain")
-		assert.JSONEq(w.t, fmt.Sprintf(`{"message": "one, two, three", "weight": 7, "previous": %q}`, w.get("Link/second").GetUID()),
-			w.field("Link/third", ".spec"))
+		w.AwaitReady("chain")
+		assert.JSONEq(w.T, fmt.Sprintf(`{"message": "one, two, three", "weight": 7, "previous": %q}`, w.Get("Link/second").GetUID()),
+			w.Field("Link/third", ".spec"))
 	},
 }
 
 func TestEveryExampleRuns(t *testing.T) {
 	t.Parallel()
-	root := filepath.Join(repoRoot, "examples")
+	root := filepath.Join(RepoRoot, "examples")
 	entries, err := os.ReadDir(root)
 	require.NoError(t, err)
 	var folders []string
@@ -64,17 +65,17 @@ func TestEveryExampleRuns(t *testing.T) {
 				return string(text)
 			}
 			w := running(t)
-			c := &crd{}
-			require.NoError(t, json.Unmarshal(w.json(read("crd.yaml")), c))
-			definition := w.install(c)
-			bundle := w.apply(read("bundle.yaml")).GetName()
+			c := &CRD{}
+			require.NoError(t, json.Unmarshal(w.JSON(read("crd.yaml")), c))
+			definition := w.Install(c)
+			bundle := w.Apply(read("bundle.yaml")).GetName()
 			check(w, definition)
 
-			s := w.awaitReady(bundle)
-			w.remove("Bundle/" + bundle)
-			w.awaitGone("Bundle/" + bundle)
+			s := w.AwaitReady(bundle)
+			w.Remove("Bundle/" + bundle)
+			w.AwaitGone("Bundle/" + bundle)
 			for _, r := range s.Resources {
-				assert.Equal(t, r.Kind == "Database", w.exists(r.Kind+"/"+r.ObjectName), r.Name)
+				assert.Equal(t, r.Kind == "Database", w.Exists(r.Kind+"/"+r.ObjectName), r.Name)
 			}
 		})
 	}

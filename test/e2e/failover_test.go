@@ -17,16 +17,17 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 func holderOf(l coordinationv1.Lease) string { return ptr.Deref(l.Spec.HolderIdentity, "") }
 
 // awaitLeases waits until the world has that many Leases, each with a holder.
 func (w *world) awaitLeases(count int) (leases *coordinationv1.LeaseList) {
-	w.t.Helper()
-	w.eventually(func(c *assert.CollectT) {
+	w.T.Helper()
+	w.Eventually(func(c *assert.CollectT) {
 		var err error
-		leases, err = w.client.CoordinationV1().Leases(w.ns).List(w.ctx, metav1.ListOptions{})
+		leases, err = w.Client.CoordinationV1().Leases(w.NS).List(w.Ctx, metav1.ListOptions{})
 		require.NoError(c, err)
 		require.Len(c, leases.Items, count)
 		for _, l := range leases.Items {
@@ -37,7 +38,7 @@ func (w *world) awaitLeases(count int) (leases *coordinationv1.LeaseList) {
 }
 
 func (w *world) leaderAndStandby() (leader, standby *controller) {
-	w.t.Helper()
+	w.T.Helper()
 	leader = w.start("--leader-elect")
 	w.awaitLeases(1)
 	return leader, w.start("--leader-elect")
@@ -53,7 +54,7 @@ func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 	// until the takeover: a write that outlives its client is stored, but not logged as a 201.
 	var mu sync.Mutex
 	admitted, takenOver := sets.New[string](), make(chan struct{})
-	w.webhook(func(r *admissionRequest) admissionResponse {
+	w.Webhook(func(r *AdmissionRequest) AdmissionResponse {
 		mu.Lock()
 		if admitted.Len() < beforeCrash {
 			admitted.Insert(r.Name)
@@ -66,36 +67,36 @@ func TestAStandbyFinishesAHundredBundlesThatTheLeaderDiedOn(t *testing.T) {
 			case <-t.Context().Done():
 			}
 		}
-		return allow()
+		return Allow()
 	})
 	var objects []string
 	for i := range bundles {
 		first, second := fmt.Sprint("first-", i), fmt.Sprint("second-", i)
 		objects = append(objects, first, second)
-		w.bundle(fmt.Sprint("app-", i), configMap(first), consumer(second, first, "metadata.uid"))
+		w.Bundle(fmt.Sprint("app-", i), ConfigMap(first), Consumer(second, first, "metadata.uid"))
 	}
 	leader, standby := w.leaderAndStandby()
-	w.eventually(func(c *assert.CollectT) { assert.Len(c, w.requests().on("configmaps").created(), beforeCrash) })
+	w.Eventually(func(c *assert.CollectT) { assert.Len(c, w.Requests().On("configmaps").Created(), beforeCrash) })
 	assert.NotContains(t, standby.log(), "Starting workers", "the standby works beside the leader")
-	caches := slices.DeleteFunc(w.requests().on("bundles").only("watch"), func(r testcluster.Request) bool {
+	caches := slices.DeleteFunc(w.Requests().On("bundles").Only("watch"), func(r testcluster.Request) bool {
 		return r.Code != http.StatusOK || strings.Contains(r.URI, "bundle-uid")
 	})
 	assert.Len(t, caches, 1, "a standby's cache could be out of date when it takes over")
 	dead := holderOf(w.awaitLeases(1).Items[0])
 	leader.kill()
-	w.eventually(func(c *assert.CollectT) { assert.NotEqual(c, dead, holderOf(w.awaitLeases(1).Items[0])) })
+	w.Eventually(func(c *assert.CollectT) { assert.NotEqual(c, dead, holderOf(w.awaitLeases(1).Items[0])) })
 	close(takenOver)
 
 	for i := range bundles {
-		s := w.awaitReady(fmt.Sprint("app-", i))
+		s := w.AwaitReady(fmt.Sprint("app-", i))
 		for _, r := range s.Resources {
-			assert.Equal(t, w.get("ConfigMap/"+r.Name).GetUID(), r.UID, "the inventory's UID of %s", r.Name)
+			assert.Equal(t, w.Get("ConfigMap/"+r.Name).GetUID(), r.UID, "the inventory's UID of %s", r.Name)
 		}
-		assert.EqualValues(t, s.of(objects[2*i]).UID, w.field("ConfigMap/"+objects[2*i+1], ".data.key"))
+		assert.EqualValues(t, s.Of(objects[2*i]).UID, w.Field("ConfigMap/"+objects[2*i+1], ".data.key"))
 	}
 	assert.Contains(t, standby.log(), "Starting workers")
-	assert.ElementsMatch(t, objects, w.requests().on("configmaps").created().names())
-	assert.Empty(t, w.requests().only("delete"))
+	assert.ElementsMatch(t, objects, w.Requests().On("configmaps").Created().Names())
+	assert.Empty(t, w.Requests().Only("delete"))
 }
 
 func TestALeaderThatIsToldToStopHandsTheLeaseOver(t *testing.T) {
@@ -104,7 +105,7 @@ func TestALeaderThatIsToldToStopHandsTheLeaseOver(t *testing.T) {
 	leader, _ := w.leaderAndStandby()
 	before := w.awaitLeases(1)
 	first := holderOf(before.Items[0])
-	changes, err := w.client.CoordinationV1().Leases(w.ns).Watch(w.ctx,
+	changes, err := w.Client.CoordinationV1().Leases(w.NS).Watch(w.Ctx,
 		metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: new(int64(patience.Seconds()))})
 	require.NoError(t, err)
 	defer changes.Stop()
@@ -123,6 +124,6 @@ func TestALeaderThatIsToldToStopHandsTheLeaseOver(t *testing.T) {
 	require.Len(t, holders, 3, "the holders in turn")
 	assert.Empty(t, holders[1])
 
-	w.bundle("app", configMap("a"))
-	w.awaitState("app", "a", v1.StateReady, "")
+	w.Bundle("app", ConfigMap("a"))
+	w.AwaitState("app", "a", v1.StateReady, "")
 }

@@ -6,30 +6,29 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"sheaf.dev/sheaf/internal/server/crdinstall"
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
-const (
-	repoRoot  = "../.."
-	gcPercent = 300
-)
+const gcPercent = 300
 
 var (
 	// shared is the cluster of every test that does not start its own.
@@ -85,29 +84,17 @@ func run(m *testing.M) (err error) {
 // those of "make test", so that the two share their compiled packages.
 func build(ctx context.Context, pkg string) error {
 	cmd := exec.CommandContext(ctx, "go", "build", "-race", "-gcflags=all=-d=checkptr=0", "-o", filepath.Join(binDir, filepath.Base(pkg)), pkg)
-	cmd.Dir = repoRoot
+	cmd.Dir = RepoRoot
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}
 	return nil
 }
 
-// cluster is a control plane with the administrator's clients.
+// cluster is a whole control plane, in real time.
 type cluster struct {
 	*testcluster.Cluster
-	client  kubernetes.Interface
-	dynamic dynamic.Interface
-	version *version.Version
-	// builtin holds the server's own kinds and Sheaf's, by name.
-	builtin map[string]kind
-	// grants are the Roles and bindings of the manifest.
-	grants []rbacObject
-}
-
-// kind says where the objects of a kind are served.
-type kind struct {
-	schema.GroupVersionResource
-	namespaced bool
+	admin *Cluster
 }
 
 func startCluster(ctx context.Context, nodes int) (_ *cluster, err error) {
@@ -115,44 +102,15 @@ func startCluster(ctx context.Context, nodes int) (_ *cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg := rest.CopyConfig(started.Config)
-	cfg.WarningHandler, cfg.DisableCompression = rest.NoWarnings{}, true
-	c := &cluster{Cluster: started, client: kubernetes.NewForConfigOrDie(cfg), dynamic: dynamic.NewForConfigOrDie(cfg)}
-	if err := errors.Join(c.discover(), c.installRoles(ctx)); err != nil {
-		return nil, errors.Join(err, c.Stop())
+	started.Config.DisableCompression = true
+	catalog, err := Prepare(ctx, started.Config)
+	if err != nil {
+		return nil, errors.Join(err, started.Stop())
 	}
+	c := &cluster{Cluster: started}
+	c.admin = Connect(c, catalog, started.Kubeconfig, started.Config)
 	return c, nil
 }
-
-func (c *cluster) discover() error {
-	info, err := c.client.Discovery().ServerVersion()
-	if err != nil {
-		return err
-	}
-	if c.version, err = version.ParseGeneric(info.GitVersion); err != nil {
-		return err
-	}
-	lists, err := c.client.Discovery().ServerPreferredResources()
-	if err != nil {
-		return err
-	}
-	c.builtin = map[string]kind{v1.BundleKind.Kind: {v1.GroupVersion.WithResource("bundles"), true}}
-	for _, list := range lists {
-		gv, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil {
-			return err
-		}
-		for _, r := range list.APIResources {
-			if _, taken := c.builtin[r.Kind]; !taken {
-				c.builtin[r.Kind] = kind{gv.WithResource(r.Name), r.Namespaced}
-			}
-		}
-	}
-	return nil
-}
-
-// since reports whether the server is of release 1.minor or later.
-func (c *cluster) since(minor uint) bool { return c.version.AtLeast(version.MajorMinor(1, minor)) }
 
 // privateCluster is for a test that would disturb the others. It has no nodes and none of Sheaf's CRDs.
 func privateCluster(t *testing.T) *cluster {
@@ -161,4 +119,33 @@ func privateCluster(t *testing.T) *cluster {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Stop()) })
 	return c
+}
+
+// RequestsOf reads the server's audit log, and leaves out the requests about barriers.
+func (c *cluster) RequestsOf(user string) ([]testcluster.Request, error) {
+	all, err := c.Requests(user)
+	return slices.DeleteFunc(all, func(r testcluster.Request) bool { return strings.HasPrefix(r.Name, barrierName) }), err
+}
+
+// Poll checks less often in a long wait, to leave the processor to what it is waiting for.
+func (*cluster) Poll(t *testing.T, check func(*assert.CollectT)) {
+	t.Helper()
+	start := time.Now()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		time.Sleep(min(time.Since(start)/5, 5*tick))
+		check(c)
+	}, patience, tick)
+}
+
+func (c *cluster) PollServer(t *testing.T, check func(*assert.CollectT)) {
+	t.Helper()
+	c.Poll(t, check)
+}
+
+func (*cluster) Accompany(task func()) { task() }
+
+func (*cluster) Serve(t *testing.T, handler http.Handler) *httptest.Server {
+	server := httptest.NewTLSServer(handler)
+	t.Cleanup(server.Close)
+	return server
 }

@@ -37,33 +37,33 @@ type process struct {
 
 // spawn starts a program from binDir.
 func (w *world) spawn(program string, args ...string) *process {
-	w.t.Helper()
+	w.T.Helper()
 	out, err := os.CreateTemp(binDir, program+"-*.log")
-	require.NoError(w.t, err)
+	require.NoError(w.T, err)
 	defer out.Close()
 
-	p := &process{w: w, cmd: exec.CommandContext(w.ctx, filepath.Join(binDir, program), args...), logPath: out.Name(), exited: make(chan struct{})}
+	p := &process{w: w, cmd: exec.CommandContext(w.Ctx, filepath.Join(binDir, program), args...), logPath: out.Name(), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = out, out, childAttributes
 	p.cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", fmt.Sprint("KUBE_CACHE_MUTATION_DETECTOR=", !w.large))
-	require.NoError(w.t, p.cmd.Start())
+	require.NoError(w.T, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // ProcessState has the outcome.
 		close(p.exited)
 	}()
 
-	w.t.Cleanup(func() {
+	w.T.Cleanup(func() {
 		if !p.hasExited() {
 			p.stop()
 		}
 		log := p.log()
 		for _, sign := range []string{"WARNING: DATA RACE", "panic:", "Observed a panic", "fatal error:"} {
 			if _, report, found := strings.Cut(log, sign); found {
-				w.t.Errorf("%s logged %s%.6000s", program, sign, report)
+				w.T.Errorf("%s logged %s%.6000s", program, sign, report)
 			}
 		}
-		if w.t.Failed() {
+		if w.T.Failed() {
 			lines := strings.Split(log, "\n")
-			w.t.Logf("The log of %s ends:\n%s", program, strings.Join(lines[max(0, len(lines)-logTail):], "\n"))
+			w.T.Logf("The log of %s ends:\n%s", program, strings.Join(lines[max(0, len(lines)-logTail):], "\n"))
 		}
 	})
 	return p
@@ -71,7 +71,7 @@ func (w *world) spawn(program string, args ...string) *process {
 
 func (p *process) log() string {
 	text, err := os.ReadFile(p.logPath)
-	assert.NoError(p.w.t, err)
+	assert.NoError(p.w.T, err)
 	return string(text)
 }
 
@@ -96,9 +96,9 @@ func (p *process) wait() int {
 
 // stop sends SIGTERM, and fails the test unless the program exits with 0.
 func (p *process) stop() {
-	p.w.t.Helper()
-	assert.NoError(p.w.t, p.cmd.Process.Signal(syscall.SIGTERM))
-	assert.Zero(p.w.t, p.wait(), "the exit code after SIGTERM")
+	p.w.T.Helper()
+	assert.NoError(p.w.T, p.cmd.Process.Signal(syscall.SIGTERM))
+	assert.Zero(p.w.T, p.wait(), "the exit code after SIGTERM")
 }
 
 // kill is a crash.
@@ -118,7 +118,7 @@ type controller struct {
 // start runs a controller for the world's namespace, and waits until it is
 // ready. Flags override the usual ones: "--namespace=" serves the whole cluster.
 func (w *world) start(flags ...string) *controller {
-	w.t.Helper()
+	w.T.Helper()
 	c := w.launch(flags...)
 	c.awaitReady()
 	return c
@@ -126,41 +126,43 @@ func (w *world) start(flags ...string) *controller {
 
 // launch is start without the wait.
 func (w *world) launch(flags ...string) *controller {
-	w.t.Helper()
+	w.T.Helper()
 	c := &controller{metricsAddress: freeAddress(), probeAddress: freeAddress()}
 	c.process = w.spawn("sheaf", slices.Concat([]string{
-		"controller", "--kubeconfig", w.kubeconfig, "--namespace", w.ns, "--log-level", "debug",
+		"controller", "--kubeconfig", w.ControllerKubeconfig, "--namespace", w.NS, "--log-level", "debug",
 		"--metrics-bind-address", c.metricsAddress, "--health-probe-bind-address", c.probeAddress,
 	}, flags)...)
 	*w.controllers = append(*w.controllers, c)
-	w.t.Cleanup(func() {
+	w.T.Cleanup(func() {
 		if c.hasExited() && !c.ended {
-			w.t.Errorf("The controller ended by itself: %s", c.cmd.ProcessState)
+			w.T.Errorf("The controller ended by itself: %s", c.cmd.ProcessState)
 		}
-		if w.t.Failed() && !c.ended {
-			w.logBundles()
+		if w.T.Failed() && !c.ended {
+			w.LogBundles()
 		}
 	})
 	return c
 }
 
-func (c *controller) stop()     { c.w.t.Helper(); c.ended = true; c.process.stop() }
-func (c *controller) kill()     { c.ended = true; c.process.kill() }
+func (c *controller) stop() { c.w.T.Helper(); c.ended = true; c.process.stop() }
+
+func (c *controller) kill() { c.ended = true; c.process.kill() }
+
 func (c *controller) wait() int { c.ended = true; return c.process.wait() }
 
 func (c *controller) awaitReady() {
-	c.w.t.Helper()
-	c.w.eventually(func(t *assert.CollectT) {
+	c.w.T.Helper()
+	c.w.Eventually(func(t *assert.CollectT) {
 		if !c.hasExited() {
 			c.fetch(t, c.probeAddress, "/readyz")
 		}
 	})
-	require.False(c.w.t, c.hasExited(), "the controller exited at its start")
+	require.False(c.w.T, c.hasExited(), "the controller exited at its start")
 }
 
 // fetch returns a page that must answer 200.
 func (c *controller) fetch(t require.TestingT, address, path string) string {
-	req, err := http.NewRequestWithContext(c.w.ctx, http.MethodGet, "http://"+address+path, nil)
+	req, err := http.NewRequestWithContext(c.w.Ctx, http.MethodGet, "http://"+address+path, nil)
 	require.NoError(t, err)
 	req.Close = true // An idle connection would be a goroutine in the controller.
 	resp, err := http.DefaultClient.Do(req)

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/pem"
 	"io"
 	"log"
 	"net/http"
@@ -16,22 +15,19 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-)
 
-const expired = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}` + "\n"
+	. "sheaf.dev/sheaf/test/kit"
+)
 
 // proxy stands between the world's controllers and the server, and makes the network unkind.
 type proxy struct {
 	w *world
 	// stalls holds a channel for each verb and resource that must wait until it is closed.
 	stalls sync.Map
-	// losses holds the resources whose next deletion is to be lost.
-	losses sync.Map
 	// rewrite, if set, may change the response to any request but a watch.
 	rewrite atomic.Pointer[func(*http.Response)]
 	// waiting counts the requests that are held back.
@@ -42,13 +38,13 @@ type stall struct{ verb, resource string }
 
 // proxy routes the controllers that start from now on through a proxy on loopback.
 func (w *world) proxy() *proxy {
-	w.t.Helper()
-	cfg, err := clientcmd.BuildConfigFromFlags("", w.kubeconfig)
-	require.NoError(w.t, err)
+	w.T.Helper()
+	cfg, err := clientcmd.BuildConfigFromFlags("", w.ControllerKubeconfig)
+	require.NoError(w.T, err)
 	transport, err := rest.TransportFor(cfg)
-	require.NoError(w.t, err)
+	require.NoError(w.T, err)
 	target, err := url.Parse(cfg.Host)
-	require.NoError(w.t, err)
+	require.NoError(w.T, err)
 
 	p := &proxy{w: w}
 	server := httptest.NewUnstartedServer(&httputil.ReverseProxy{
@@ -79,15 +75,15 @@ func (w *world) proxy() *proxy {
 	// With HTTP/2, as with the server, one connection carries all requests.
 	server.EnableHTTP2 = true
 	server.StartTLS()
-	w.t.Cleanup(server.Close)
+	w.T.Cleanup(server.Close)
 
-	w.kubeconfig = filepath.Join(w.t.TempDir(), "kubeconfig")
-	require.NoError(w.t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL, CertificateAuthorityData: authorityOf(server)}},
-		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "proxy", Namespace: w.ns}},
+	w.ControllerKubeconfig = filepath.Join(w.T.TempDir(), "kubeconfig")
+	require.NoError(w.T, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL, CertificateAuthorityData: AuthorityOf(server)}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "proxy", Namespace: w.NS}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"proxy": {}},
 		CurrentContext: "proxy",
-	}, w.kubeconfig))
+	}, w.ControllerKubeconfig))
 	return p
 }
 
@@ -97,10 +93,6 @@ func answer(resp *http.Response, code int, body []byte) {
 	resp.StatusCode, resp.Body, resp.ContentLength = code, io.NopCloser(bytes.NewReader(body)), -1
 	resp.Header.Del("Content-Length")
 	resp.Header.Del("Content-Encoding")
-}
-
-func authorityOf(server *httptest.Server) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 }
 
 func isWatch(r *http.Request) bool { return r.URL.Query().Has("watch") }
@@ -115,10 +107,6 @@ func (p *proxy) relay(r *http.Request, events io.ReadCloser, out *io.PipeWriter)
 			return
 		}
 		p.pass(r.Context(), stall{"watch", resource})
-		if bytes.HasPrefix(event, []byte(`{"type":"DELETED"`)) && p.losses.CompareAndDelete(resource, true) {
-			_, _ = io.WriteString(out, expired) // The watch ends either way.
-			return
-		}
 		if _, err := out.Write(event); err != nil {
 			return
 		}
@@ -141,16 +129,4 @@ func (p *proxy) stall(verb, resource string) (release func()) {
 	released := make(chan struct{})
 	p.stalls.Store(stall{verb, resource}, released)
 	return func() { close(released) }
-}
-
-// removeUnseen deletes an object and expires the watch in place of the event,
-// so the controller learns of it only by listing again.
-func (p *proxy) removeUnseen(id, resource string) {
-	p.w.t.Helper()
-	p.losses.Store(resource, true)
-	p.w.remove(id)
-	p.w.eventually(func(c *assert.CollectT) {
-		_, pending := p.losses.Load(resource)
-		assert.False(c, pending, "no watch carried the deletion of %s", id)
-	})
 }

@@ -11,14 +11,15 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // awaitRun returns the id of the running pod of a Job whose fate is PodRunning.
 func (w *world) awaitRun(job string) (id string) {
-	w.t.Helper()
-	selector := "controller-uid=" + string(w.awaitObject("Job/"+job).GetUID())
-	w.eventually(func(c *assert.CollectT) {
-		pods, err := w.client.CoreV1().Pods(w.ns).List(w.ctx, metav1.ListOptions{LabelSelector: selector})
+	w.T.Helper()
+	selector := "controller-uid=" + string(w.AwaitObject("Job/"+job).GetUID())
+	w.Eventually(func(c *assert.CollectT) {
+		pods, err := w.Client.CoreV1().Pods(w.NS).List(w.Ctx, metav1.ListOptions{LabelSelector: selector})
 		require.NoError(c, err)
 		require.Len(c, pods.Items, 1)
 		require.Equal(c, corev1.PodRunning, pods.Items[0].Status.Phase)
@@ -28,122 +29,119 @@ func (w *world) awaitRun(job string) (id string) {
 }
 
 func (w *world) finishRun(job string) {
-	w.t.Helper()
-	w.patch(w.awaitRun(job), "metadata: {labels: {"+fate("null")+"}}")
+	w.T.Helper()
+	w.Patch(w.awaitRun(job), "metadata: {labels: {"+Fate("null")+"}}")
 }
 
 func (w *world) failRun(job string) {
-	w.t.Helper()
-	w.report(w.awaitRun(job), "{phase: Failed}")
+	w.T.Helper()
+	w.Report(w.awaitRun(job), "{phase: Failed}")
 }
-
-// runs counts the Jobs that the controller has created.
-func (w *world) runs() int { return len(w.requests().on("jobs").only("patch").created()) }
 
 func TestAJobIsReplacedOnlyOnceItHasFinished(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	migrate := job("migrate", fate(testcluster.PodRunning))
-	w.bundle("app", migrate, configMap("after", "migrate"))
+	migrate := Job("migrate", Fate(testcluster.PodRunning))
+	w.Bundle("app", migrate, ConfigMap("after", "migrate"))
 	w.awaitRun("migrate")
-	first := w.uid("Job/migrate")
+	first := w.UID("Job/migrate")
 
-	w.bundle("app", released(migrate, "2"), configMap("after", "migrate"))
-	w.awaitProgressing("app", "migrate", "earlier spec")
-	assert.Empty(t, w.deletions())
+	w.Bundle("app", Released(migrate, "2"), ConfigMap("after", "migrate"))
+	w.AwaitProgressing("app", "migrate", "earlier spec")
+	assert.Empty(t, w.Deletions())
 
 	w.finishRun("migrate")
-	w.awaitReplaced("Job/migrate", first)
-	w.awaitProgressing("app", "migrate", "to complete")
-	assert.False(t, w.exists("ConfigMap/after"), "the run of the earlier spec opens no gate")
+	w.AwaitReplaced("Job/migrate", first)
+	w.AwaitProgressing("app", "migrate", "to complete")
+	assert.False(t, w.Exists("ConfigMap/after"), "the run of the earlier spec opens no gate")
 	w.finishRun("migrate")
-	w.awaitReady("app")
-	assert.Equal(t, 2, w.runs())
+	w.AwaitReady("app")
+	assert.Equal(t, 2, w.Runs())
 
-	w.annotate("Bundle/app", v1.AnnotationRetry, "1")
-	w.awaitField("Job/migrate", `.metadata.annotations.sheaf\.dev/retry`, "1")
-	assert.Equal(t, 2, w.runs(), "a retry leaves a Job that has succeeded")
+	w.Annotate("Bundle/app", v1.AnnotationRetry, "1")
+	w.AwaitField("Job/migrate", `.metadata.annotations.sheaf\.dev/retry`, "1")
+	assert.Equal(t, 2, w.Runs(), "a retry leaves a Job that has succeeded")
 }
 
 func TestAJobsOutcomeOutlivesATTLOfZeroAndARestart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	c := w.start()
-	migrate := strings.Replace(job("migrate", fate(testcluster.PodRunning)), "backoffLimit: 0", "backoffLimit: 0, ttlSecondsAfterFinished: 0", 1)
-	expire := func(end func(job string)) { end("migrate"); w.awaitGone("Job/migrate") }
-	if !w.since(21) { // These servers drop the field.
+	migrate := strings.Replace(Job("migrate", Fate(testcluster.PodRunning)), "backoffLimit: 0", "backoffLimit: 0, ttlSecondsAfterFinished: 0", 1)
+	expire := func(end func(job string)) { end("migrate"); w.AwaitGone("Job/migrate") }
+	if !w.Since(21) { // These servers drop the field.
 		expire = func(end func(job string)) { end("migrate") }
 	}
 
-	w.bundle("app", migrate, configMap("after", "migrate"))
-	failed := w.awaitObject("Job/migrate").GetUID()
+	w.Bundle("app", migrate, ConfigMap("after", "migrate"))
+	failed := w.AwaitObject("Job/migrate").GetUID()
 	expire(w.failRun)
-	w.awaitStalled("app", v1.ReasonFailed, v1.AnnotationRetry)
+	w.AwaitStalled("app", v1.ReasonFailed, v1.AnnotationRetry)
 	w.barrier()
-	assert.Equal(t, 1, w.runs())
+	assert.Equal(t, 1, w.Runs())
 
-	w.annotate("Bundle/app", v1.AnnotationRetry, "1")
-	w.awaitReplaced("Job/migrate", failed)
+	w.Annotate("Bundle/app", v1.AnnotationRetry, "1")
+	w.AwaitReplaced("Job/migrate", failed)
 	expire(w.finishRun)
-	w.awaitReady("app")
+	w.AwaitReady("app")
 
 	c.kill()
 	w.start()
-	w.bundle("app", migrate, configMapOf("after", "changed", "migrate"))
-	w.awaitReady("app")
-	assert.Equal(t, 2, w.runs())
+	w.Bundle("app", migrate, ConfigMapOf("after", "changed", "migrate"))
+	w.AwaitReady("app")
+	assert.Equal(t, 2, w.Runs())
 
-	w.bundle("app", released(migrate, "2"), configMapOf("after", "changed", "migrate"))
-	w.awaitProgressing("app", "migrate", "to complete")
-	assert.Equal(t, 3, w.runs())
+	w.Bundle("app", Released(migrate, "2"), ConfigMapOf("after", "changed", "migrate"))
+	w.AwaitProgressing("app", "migrate", "to complete")
+	assert.Equal(t, 3, w.Runs())
 }
 
 func TestAJobThatNeverStartedIsReplacedAtOnceAndAWaitForARunTimesOut(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	migrate := having(job("migrate", fate(testcluster.PodRunning)), "timeout: 2s")
-	w.bundle("app", withPodSpec(migrate, "nodeSelector: {pool: typo}"))
-	stuck := w.awaitStalled("app", v1.ReasonTimeout).of("migrate").UID
-	w.bundle("app", migrate)
-	started := w.awaitReplaced("Job/migrate", stuck).GetUID()
+	migrate := Having(Job("migrate", Fate(testcluster.PodRunning)), "timeout: 2s")
+	w.Bundle("app", WithPodSpec(migrate, "nodeSelector: {pool: typo}"))
+	stuck := w.AwaitStalled("app", v1.ReasonTimeout).Of("migrate").UID
+	w.Bundle("app", migrate)
+	started := w.AwaitReplaced("Job/migrate", stuck).GetUID()
 	w.awaitRun("migrate")
 
-	w.bundle("app", released(migrate, "2"))
-	w.awaitStalled("app", v1.ReasonTimeout, "earlier spec", "delete the Job")
-	assert.Equal(t, started, w.uid("Job/migrate"))
+	w.Bundle("app", Released(migrate, "2"))
+	w.AwaitStalled("app", v1.ReasonTimeout, "earlier spec", "delete the Job")
+	assert.Equal(t, started, w.UID("Job/migrate"))
 	w.kubectl("delete", "job", "migrate")
 	w.finishRun("migrate")
-	w.awaitReady("app")
+	w.AwaitReady("app")
 }
 
 func TestASuspendedJobSaysSoIsReplacedAndBlocksNoPruning(t *testing.T) {
 	t.Parallel()
 	w := running(t)
-	parked := having(strings.Replace(job("restore", ""), "backoffLimit: 0", "suspend: true", 1), "ignoreFields: [/spec/suspend]")
-	w.bundle("app", parked, configMap("old"))
-	w.awaitUnready("app", v1.ReasonSuspended, "the Job is suspended")
-	w.bundle("app", released(parked, "2"))
-	w.awaitField("Job/restore", firstImage, "example.invalid/app:2")
-	w.awaitGone("ConfigMap/old")
-	w.awaitUnready("app", v1.ReasonSuspended, `readyWhen: "true"`)
-	w.bundle("app", having(released(parked, "2"), `readyWhen: "true"`))
-	w.awaitReady("app")
+	parked := Having(strings.Replace(Job("restore", ""), "backoffLimit: 0", "suspend: true", 1), "ignoreFields: [/spec/suspend]")
+	w.Bundle("app", parked, ConfigMap("old"))
+	w.AwaitUnready("app", v1.ReasonSuspended, "the Job is suspended")
+	w.Bundle("app", Released(parked, "2"))
+	w.AwaitField("Job/restore", FirstImage, "example.invalid/app:2")
+	w.AwaitGone("ConfigMap/old")
+	w.AwaitUnready("app", v1.ReasonSuspended, `readyWhen: "true"`)
+	w.Bundle("app", Having(Released(parked, "2"), `readyWhen: "true"`))
+	w.AwaitReady("app")
 }
 
 func TestAJobWithATTLThatFinishesWhileTheControllerIsDownDoesNotRunAgain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	c := w.start()
-	w.bundle("app", strings.Replace(job("migrate", fate(testcluster.PodRunning)), "backoffLimit: 0", "backoffLimit: 0, ttlSecondsAfterFinished: 0", 1))
+	w.Bundle("app", strings.Replace(Job("migrate", Fate(testcluster.PodRunning)), "backoffLimit: 0", "backoffLimit: 0, ttlSecondsAfterFinished: 0", 1))
 	w.awaitRun("migrate")
 	c.kill()
 	w.finishRun("migrate")
-	w.awaitField("Job/migrate", `.status.conditions[?(@.type=="Complete")].status`, "True")
-	assert.Empty(t, w.field("Job/migrate", ".spec.ttlSecondsAfterFinished"))
+	w.AwaitField("Job/migrate", `.status.conditions[?(@.type=="Complete")].status`, "True")
+	assert.Empty(t, w.Field("Job/migrate", ".spec.ttlSecondsAfterFinished"))
 
 	w.start()
-	w.awaitGone("Job/migrate")
+	w.AwaitGone("Job/migrate")
 	w.settle()
-	w.awaitReady("app")
-	assert.Equal(t, 1, w.runs())
+	w.AwaitReady("app")
+	assert.Equal(t, 1, w.Runs())
 }

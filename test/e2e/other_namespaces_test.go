@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // expat is a Ready Bundle "app" with the ConfigMaps "home" in its namespace and
@@ -23,40 +24,40 @@ type expat struct {
 func newExpat(t *testing.T) expat {
 	t.Helper()
 	w, there := newWorld(t), newWorld(t)
-	e := expat{world: w, there: there, controller: w.start(), global: "PriorityClass/" + w.ns}
-	deployer := w.account("deployer")
-	w.permit(deployer, "ConfigMap")
-	w.permit(deployer, "PriorityClass")
-	there.permit(deployer, "ConfigMap")
-	w.bundleWith("app", asDeployer, configMap("home"), configMapIn(there, "away"),
-		resource("global", `{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NS}, value: 1}`))
-	w.awaitReady("app")
-	e.marker = "ConfigMap/sheaf-" + string(w.get("Bundle/app").GetUID())
+	e := expat{world: w, there: there, controller: w.start(), global: "PriorityClass/" + w.NS}
+	deployer := w.Account("deployer")
+	w.Permit(deployer, "ConfigMap")
+	w.Permit(deployer, "PriorityClass")
+	there.Permit(deployer, "ConfigMap")
+	w.BundleWith("app", AsDeployer, ConfigMap("home"), ConfigMapIn(there.NS, "away"),
+		Resource("global", `{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NS}, value: 1}`))
+	w.AwaitReady("app")
+	e.marker = "ConfigMap/sheaf-" + string(w.Get("Bundle/app").GetUID())
 	return e
 }
 
 func (e expat) assertAbroad(exist bool) {
-	e.t.Helper()
-	assert.Equal(e.t, exist, e.there.exists("ConfigMap/away"), "whether the object in another namespace exists")
-	assert.Equal(e.t, exist, e.exists(e.global), "whether the cluster-scoped object exists")
+	e.T.Helper()
+	assert.Equal(e.T, exist, e.there.Exists("ConfigMap/away"), "whether the object in another namespace exists")
+	assert.Equal(e.T, exist, e.Exists(e.global), "whether the cluster-scoped object exists")
 }
 
 func TestObjectsInOtherNamespacesCarryNoOwnerReferenceYetAreRepairedAndPruned(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)
-	away := e.there.get("ConfigMap/away")
+	away := e.there.Get("ConfigMap/away")
 	assert.Empty(t, away.GetOwnerReferences())
-	assert.Empty(t, e.get(e.global).GetOwnerReferences())
-	assert.NotNil(t, metav1.GetControllerOf(e.get(e.marker)))
+	assert.Empty(t, e.Get(e.global).GetOwnerReferences())
+	assert.NotNil(t, metav1.GetControllerOf(e.Get(e.marker)))
 
-	e.there.remove("ConfigMap/away")
-	assert.NotEqual(t, away.GetUID(), e.there.awaitObject("ConfigMap/away").GetUID())
-	e.remove(e.marker)
-	e.awaitObject(e.marker)
+	e.there.Remove("ConfigMap/away")
+	assert.NotEqual(t, away.GetUID(), e.there.AwaitObject("ConfigMap/away").GetUID())
+	e.Remove(e.marker)
+	e.AwaitObject(e.marker)
 
 	// Without its account the Bundle may not prune them, and must not forget them.
-	e.bundle("app", configMap("home"))
-	e.awaitStatus("app", func(c *assert.CollectT, s status) {
+	e.Bundle("app", ConfigMap("home"))
+	e.AwaitStatus("app", func(c *assert.CollectT, s Status) {
 		require.Len(c, s.Pruning, 2)
 		for _, r := range s.Pruning {
 			assert.Equal(c, v1.ReasonForbidden, r.Reason)
@@ -64,8 +65,8 @@ func TestObjectsInOtherNamespacesCarryNoOwnerReferenceYetAreRepairedAndPruned(t 
 	})
 	e.assertAbroad(true)
 
-	e.bundleWith("app", asDeployer, configMap("home"))
-	assert.Empty(t, e.awaitReady("app").Pruning)
+	e.BundleWith("app", AsDeployer, ConfigMap("home"))
+	assert.Empty(t, e.AwaitReady("app").Pruning)
 	e.assertAbroad(false)
 }
 
@@ -91,20 +92,20 @@ func TestObjectsInOtherNamespacesGoWithTheirBundleUnlessItOrphansThem(t *testing
 			if tc.down {
 				e.controller.stop()
 			}
-			e.removeWith("Bundle/app", tc.policy)
+			e.RemoveWith("Bundle/app", tc.policy)
 			if tc.down {
 				// Once the garbage collector is done, the Bundle no longer shows how it was deleted.
-				e.awaitField("Bundle/app", ".metadata.finalizers[*]", v1.Finalizer)
+				e.AwaitField("Bundle/app", ".metadata.finalizers[*]", v1.Finalizer)
 				e.start()
 			}
-			e.awaitGone("Bundle/app")
+			e.AwaitGone("Bundle/app")
 
 			e.assertAbroad(orphaned)
 			if orphaned {
-				assert.True(t, e.exists("ConfigMap/home"))
+				assert.True(t, e.Exists("ConfigMap/home"))
 			} else {
-				e.awaitGone("ConfigMap/home")
-				e.awaitGone(e.marker)
+				e.AwaitGone("ConfigMap/home")
+				e.AwaitGone(e.marker)
 			}
 		})
 	}
@@ -113,65 +114,65 @@ func TestObjectsInOtherNamespacesGoWithTheirBundleUnlessItOrphansThem(t *testing
 func TestAnObjectInAnotherNamespaceThatWaitsToBePrunedKeepsTheMarkerAndCanBeOrphaned(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)
-	e.bundleWith("app", asDeployer, outside("v1", "ConfigMap", "absent"))
-	assert.Len(t, e.awaitUnready("app", v1.ReasonReferenceUnresolved).Pruning, 3)
-	e.remove(e.marker)
-	e.awaitObject(e.marker)
+	e.BundleWith("app", AsDeployer, Outside("v1", "ConfigMap", "absent"))
+	assert.Len(t, e.AwaitUnready("app", v1.ReasonReferenceUnresolved).Pruning, 3)
+	e.Remove(e.marker)
+	e.AwaitObject(e.marker)
 
 	e.awaitCollector()
 	e.awaitDependentsSeen()
 	e.controller.stop()
 	e.orphanAndAwaitCollector()
 	e.start()
-	e.awaitGone("Bundle/app")
+	e.AwaitGone("Bundle/app")
 	e.assertAbroad(true)
 }
 
 func TestAVanishedAccountLeavesCleanupToOwnerReferencesAndNamesTheRest(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)
-	e.remove("ServiceAccount/deployer")
-	e.awaitStalled("app", v1.ReasonForbidden, "deployer does not exist")
+	e.Remove("ServiceAccount/deployer")
+	e.AwaitStalled("app", v1.ReasonForbidden, "deployer does not exist")
 
-	e.remove("Bundle/app")
-	e.awaitGone("Bundle/app")
-	e.awaitGone("ConfigMap/home")
+	e.Remove("Bundle/app")
+	e.AwaitGone("Bundle/app")
+	e.AwaitGone("ConfigMap/home")
 	e.assertAbroad(true)
-	assert.Empty(t, e.requests().only("delete"))
-	e.eventually(func(c *assert.CollectT) {
-		assertSays(c, inline(e.events(c, "app")),
-			"stay until you delete them: ConfigMap "+e.there.ns+"/away, PriorityClass "+e.ns,
-			"left to the garbage collector: ConfigMap "+e.ns+"/home")
+	assert.Empty(t, e.Requests().Only("delete"))
+	e.Eventually(func(c *assert.CollectT) {
+		AssertSays(c, Inline(e.Events(c, "app")),
+			"stay until you delete them: ConfigMap "+e.there.NS+"/away, PriorityClass "+e.NS,
+			"left to the garbage collector: ConfigMap "+e.NS+"/home")
 	})
 }
 
 func TestDeletionEndsThoughAnotherNamespaceHasTakenTheAccountsRightsAlong(t *testing.T) {
 	t.Parallel()
 	e := newExpat(t)
-	e.remove("Namespace/" + e.there.ns)
-	e.awaitState("app", "away", v1.StateError, v1.ReasonForbidden, "may not get")
-	e.removeBundle("app")
-	assert.False(t, e.exists(e.global))
+	e.Remove("Namespace/" + e.there.NS)
+	e.AwaitState("app", "away", v1.StateError, v1.ReasonForbidden, "may not get")
+	e.RemoveBundle("app")
+	assert.False(t, e.Exists(e.global))
 }
 
 func TestAnEventElsewhereNamesWhatStaysWhenTheNamespaceTakesTheAccountFirst(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	c := w.start()
-	deployer := w.account("deployer")
-	w.bind("ClusterRoleBinding", w.ns+"-admin", "ClusterRole", "cluster-admin", deployer)
-	w.awaitAccess(deployer, "patch", w.kinds["ClusterRoleBinding"].GroupResource(), true)
-	w.bundleWith("app", asDeployer, resource("binding", `{`+rbac+`, kind: ClusterRoleBinding, metadata: {name: $NS-app},
+	deployer := w.Account("deployer")
+	w.Bind("ClusterRoleBinding", w.NS+"-admin", "ClusterRole", "cluster-admin", deployer)
+	w.AwaitAccess(deployer, "patch", w.Kinds["ClusterRoleBinding"].GroupResource(), true)
+	w.BundleWith("app", AsDeployer, Resource("binding", `{`+RBAC+`, kind: ClusterRoleBinding, metadata: {name: $NS-app},
 		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: app, namespace: $NS}]}`))
-	w.awaitReady("app")
+	w.AwaitReady("app")
 	c.stop()
-	w.remove("Namespace/" + w.ns)
-	w.awaitGone("ServiceAccount/deployer")
+	w.Remove("Namespace/" + w.NS)
+	w.AwaitGone("ServiceAccount/deployer")
 	w.start()
-	w.awaitGone("Namespace/" + w.ns)
-	w.eventually(func(c *assert.CollectT) {
-		events, err := w.client.CoreV1().Events(metav1.NamespaceDefault).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.ns + "-app"})
+	w.AwaitGone("Namespace/" + w.NS)
+	w.Eventually(func(c *assert.CollectT) {
+		events, err := w.Client.CoreV1().Events(metav1.NamespaceDefault).List(w.Ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + w.NS + "-app"})
 		require.NoError(c, err)
-		assertSays(c, inline(events), "Bundle "+w.ns+"/app is deleted, and ClusterRoleBinding "+w.ns+"-app stays")
+		AssertSays(c, Inline(events), "Bundle "+w.NS+"/app is deleted, and ClusterRoleBinding "+w.NS+"-app stays")
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 func TestABundleThatMovesBetweenShardsLosesNothing(t *testing.T) {
@@ -12,34 +14,34 @@ func TestABundleThatMovesBetweenShardsLosesNothing(t *testing.T) {
 	a, b := w.start("--leader-elect", "--bundle-selector=shard=a"), w.start("--leader-elect", "--bundle-selector=shard=b")
 	leases := w.awaitLeases(2).Items
 	assert.NotEqual(t, holderOf(leases[0]), holderOf(leases[1]))
-	move := func(shard string) { w.patch("Bundle/app", "metadata: {labels: {shard: "+shard+"}}") }
+	move := func(shard string) { w.Patch("Bundle/app", "metadata: {labels: {shard: "+shard+"}}") }
 
-	w.bundle("unclaimed", configMap("unclaimed"))
-	w.bundle("app", configMap("kept"), configMap("pruned", "kept"))
+	w.Bundle("unclaimed", ConfigMap("unclaimed"))
+	w.Bundle("app", ConfigMap("kept"), ConfigMap("pruned", "kept"))
 	move("a")
-	before := w.awaitReady("app")
+	before := w.AwaitReady("app")
 	a.awaitMetric(1, "sheaf_bundles", nil)
 	b.awaitMetric(0, "sheaf_bundles", nil)
 
 	move("b")
 	a.awaitMetric(0, "sheaf_bundles", nil)
 	b.awaitMetric(1, "sheaf_bundles", series{"state": "ready"})
-	w.patch("ConfigMap/kept", "data: {key: edited}")
-	w.awaitField("ConfigMap/kept", ".data.key", "declared")
-	for _, r := range w.awaitReady("app").Resources {
-		assert.Equal(t, before.of(r.Name).UID, r.UID)
-		assert.Equal(t, r.UID, w.get("ConfigMap/"+r.Name).GetUID())
+	w.Patch("ConfigMap/kept", "data: {key: edited}")
+	w.AwaitField("ConfigMap/kept", ".data.key", "declared")
+	for _, r := range w.AwaitReady("app").Resources {
+		assert.Equal(t, before.Of(r.Name).UID, r.UID)
+		assert.Equal(t, r.UID, w.Get("ConfigMap/"+r.Name).GetUID())
 	}
 
-	w.bundle("app", configMap("kept"))
-	w.awaitGone("ConfigMap/pruned")
+	w.Bundle("app", ConfigMap("kept"))
+	w.AwaitGone("ConfigMap/pruned")
 	b.awaitMetric(1, "sheaf_prunes_total", nil)
 	b.awaitMetric(1, "sheaf_applies_total", nil)
 	a.awaitMetric(2, "sheaf_applies_total", nil)
 
 	move("a")
-	w.remove("Bundle/app")
-	w.awaitGone("Bundle/app")
-	assert.False(t, w.exists("ConfigMap/kept"))
-	assert.Equal(t, "-1", w.field("Bundle/unclaimed", ".status.observedGeneration"), "a Bundle of no shard")
+	w.Remove("Bundle/app")
+	w.AwaitGone("Bundle/app")
+	assert.False(t, w.Exists("ConfigMap/kept"))
+	assert.Equal(t, "-1", w.Field("Bundle/unclaimed", ".status.observedGeneration"), "a Bundle of no shard")
 }

@@ -18,6 +18,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // shop is examples/shop, with the test in the part of each operator.
@@ -29,10 +30,10 @@ type shop struct {
 func TestTheShopGoesFromFirstInstallToDeletion(t *testing.T) {
 	t.Parallel()
 	s := &shop{world: running(t)}
-	s.manifest = s.readFile(repoRoot, "examples/shop/bundle.yaml")
-	s.installKinds(s.readFile(repoRoot, "examples/shop/crd.yaml"))
+	s.manifest = s.readFile(RepoRoot, "examples/shop/bundle.yaml")
+	s.installKinds(s.readFile(RepoRoot, "examples/shop/crd.yaml"))
 	s.installKinds(s.routeDefinition())
-	s.apply(s.readFile(repoRoot, "examples/shop/volume.yaml"))
+	s.Apply(s.readFile(RepoRoot, "examples/shop/volume.yaml"))
 
 	for _, stage := range []struct {
 		name string
@@ -57,189 +58,187 @@ func TestTheShopGoesFromFirstInstallToDeletion(t *testing.T) {
 }
 
 func (s *shop) firstInstall() {
-	s.apply(s.manifest)
-	s.awaitProgressing("shop", "db", "Running")
-	s.report("Postgres/shop", `{phase: Running, host: db.internal}`)
-	s.awaitState("shop", "credentials", v1.StateBlocked, v1.ReasonReferenceUnresolved, "Secret shop-db")
-	assert.False(s.t, s.exists("Job/migrate"))
+	s.Apply(s.manifest)
+	s.AwaitProgressing("shop", "db", "Running")
+	s.Report("Postgres/shop", `{phase: Running, host: db.internal}`)
+	s.AwaitState("shop", "credentials", v1.StateBlocked, v1.ReasonReferenceUnresolved, "Secret shop-db")
+	assert.False(s.T, s.Exists("Job/migrate"))
 
-	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: shop-db}, stringData: {PASSWORD: first}}`)
-	s.awaitState("shop", "web", v1.StateReady, "")
-	assert.Equal(s.t, "postgres://db.internal:5432/shop", s.field("ConfigMap/shop", ".data.DATABASE_URL"))
+	s.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: shop-db}, stringData: {PASSWORD: first}}`)
+	s.AwaitState("shop", "web", v1.StateReady, "")
+	assert.Equal(s.T, "postgres://db.internal:5432/shop", s.Field("ConfigMap/shop", ".data.DATABASE_URL"))
 
 	s.reportRoute(metav1.ConditionFalse, gatewayv1.RouteReasonNotAllowedByListeners)
-	s.awaitProgressing("shop", "route", "NotAllowedByListeners")
+	s.AwaitProgressing("shop", "route", "NotAllowedByListeners")
 	s.reportRoute(metav1.ConditionTrue, gatewayv1.RouteReasonAccepted)
-	assert.Equal(s.t, "11/11", s.awaitReady("shop").Ready)
+	assert.Equal(s.T, "11/11", s.AwaitReady("shop").Ready)
 	s.assertRollouts(1)
 }
 
 func (s *shop) release() {
-	first := s.uid("Job/migrate")
-	s.edit("shop-migrate:1", "shop-migrate:2", "shop:1", "shop:2", "{app: migrate}", "{app: migrate, "+fate(testcluster.PodRunning)+"}")
-	s.awaitReplaced("Job/migrate", first)
-	s.awaitProgressing("shop", "migrate", "to complete")
-	s.awaitState("shop", "web", v1.StateBlocked, v1.ReasonDependenciesNotReady, "migrate")
-	assert.Equal(s.t, "example.com/shop:1", s.field("Deployment/shop", firstImage))
+	first := s.UID("Job/migrate")
+	s.edit("shop-migrate:1", "shop-migrate:2", "shop:1", "shop:2", "{app: migrate}", "{app: migrate, "+Fate(testcluster.PodRunning)+"}")
+	s.AwaitReplaced("Job/migrate", first)
+	s.AwaitProgressing("shop", "migrate", "to complete")
+	s.AwaitState("shop", "web", v1.StateBlocked, v1.ReasonDependenciesNotReady, "migrate")
+	assert.Equal(s.T, "example.com/shop:1", s.Field("Deployment/shop", FirstImage))
 
 	s.finishRun("migrate")
-	s.awaitReady("shop")
-	assert.Equal(s.t, "example.com/shop:2", s.field("Deployment/shop", firstImage))
+	s.AwaitReady("shop")
+	assert.Equal(s.T, "example.com/shop:2", s.Field("Deployment/shop", FirstImage))
 	s.assertRollouts(2)
 }
 
 func (s *shop) failedMigration() {
-	second := s.uid("Job/migrate")
+	second := s.UID("Job/migrate")
 	s.edit("shop-migrate:2", "shop-migrate:3", "shop:2", "shop:3")
-	failed := s.awaitReplaced("Job/migrate", second).GetUID()
+	failed := s.AwaitReplaced("Job/migrate", second).GetUID()
 	s.failRun("migrate")
-	s.awaitStalled("shop", v1.ReasonRollbackBlocked, "(Failed)", `"migrate"`, v1.AnnotationRetry)
-	assert.Equal(s.t, "example.com/shop:2", s.field("Deployment/shop", firstImage))
+	s.AwaitStalled("shop", v1.ReasonRollbackBlocked, "(Failed)", `"migrate"`, v1.AnnotationRetry)
+	assert.Equal(s.T, "example.com/shop:2", s.Field("Deployment/shop", FirstImage))
 
-	s.annotate("Bundle/shop", v1.AnnotationRetry, "1")
-	s.awaitReplaced("Job/migrate", failed)
+	s.Annotate("Bundle/shop", v1.AnnotationRetry, "1")
+	s.AwaitReplaced("Job/migrate", failed)
 	s.finishRun("migrate")
-	s.awaitReady("shop")
-	assert.Equal(s.t, "example.com/shop:3", s.field("Deployment/shop", firstImage))
+	s.AwaitReady("shop")
+	assert.Equal(s.T, "example.com/shop:3", s.Field("Deployment/shop", FirstImage))
 	s.assertRollouts(3)
 }
 
 func (s *shop) rotation() {
-	migration := s.uid("Job/migrate")
-	s.patch("Secret/shop-db", `stringData: {PASSWORD: second}`)
-	s.awaitField("Deployment/shop", rolloutsPath, "4")
+	migration := s.UID("Job/migrate")
+	s.Patch("Secret/shop-db", `stringData: {PASSWORD: second}`)
+	s.AwaitField("Deployment/shop", RolloutsPath, "4")
 	s.settle()
-	s.awaitReady("shop")
+	s.AwaitReady("shop")
 	s.assertRollouts(4)
-	assert.Equal(s.t, migration, s.uid("Job/migrate"))
+	assert.Equal(s.T, migration, s.UID("Job/migrate"))
 }
 
 // autoscaling uses the cluster's own autoscaler, which needs no metrics to reach a minimum.
 func (s *shop) autoscaling() {
 	s.edit("minReplicas: 2", "minReplicas: 3")
-	s.awaitField("Deployment/shop", ".spec.replicas", "3")
-	s.awaitRevision("shop", 4)
-	scaled := s.get("Deployment/shop").GetGeneration()
+	s.AwaitField("Deployment/shop", ".spec.replicas", "3")
+	s.AwaitRevision("shop", 4)
+	scaled := s.Get("Deployment/shop").GetGeneration()
 
-	s.edit("shop-migrate:3", "shop-migrate:4", "shop:3", "shop:4", ", "+fate(testcluster.PodRunning), "")
-	s.awaitRevision("shop", 5)
-	web := readInto[appsv1.Deployment](s.t, s.world, "Deployment/shop")
-	assert.EqualValues(s.t, 3, web.Status.UpdatedReplicas)
-	assert.Equal(s.t, scaled+1, web.Generation, "the autoscaler had nothing to put right")
+	s.edit("shop-migrate:3", "shop-migrate:4", "shop:3", "shop:4", ", "+Fate(testcluster.PodRunning), "")
+	s.AwaitRevision("shop", 5)
+	web := ReadInto[appsv1.Deployment](s.T, s, "Deployment/shop")
+	assert.EqualValues(s.T, 3, web.Status.UpdatedReplicas)
+	assert.Equal(s.T, scaled+1, web.Generation, "the autoscaler had nothing to put right")
 	s.assertRollouts(5)
 }
 
 func (s *shop) rollback() {
 	good := s.manifest
-	s.edit("shop:4", "shop:typo", "labels: {app: shop}", "labels: {app: shop, "+fate(testcluster.PodCrashLoop)+"}", "timeout: 10m", "timeout: 3s")
-	s.awaitRolledBack("shop", 5, `"web"`)
-	assert.Equal(s.t, "example.com/shop:4", s.field("Deployment/shop", firstImage))
+	s.edit("shop:4", "shop:typo", "labels: {app: shop}", "labels: {app: shop, "+Fate(testcluster.PodCrashLoop)+"}", "timeout: 10m", "timeout: 3s")
+	s.AwaitRolledBack("shop", 5, `"web"`)
+	assert.Equal(s.T, "example.com/shop:4", s.Field("Deployment/shop", FirstImage))
 	s.manifest = good
-	s.apply(good)
-	s.awaitRevision("shop", 5)
+	s.Apply(good)
+	s.AwaitRevision("shop", 5)
 }
 
 func (s *shop) hotfix() {
-	s.report("Postgres/shop", `{phase: Degraded}`)
-	s.awaitUnready("shop", v1.ReasonProgressing, `"db"`)
+	s.Report("Postgres/shop", `{phase: Degraded}`)
+	s.AwaitUnready("shop", v1.ReasonProgressing, `"db"`)
 	s.edit("shop:4", "shop:4.1")
-	s.awaitField("Deployment/shop", firstImage, "example.com/shop:4.1")
-	assert.False(s.t, s.awaitState("shop", "web", v1.StateReady, "").is(v1.ConditionReady))
+	s.AwaitField("Deployment/shop", FirstImage, "example.com/shop:4.1")
+	assert.False(s.T, s.AwaitState("shop", "web", v1.StateReady, "").Is(v1.ConditionReady))
 }
 
 func (s *shop) deletion() {
-	s.removeBundle("shop")
+	s.RemoveBundle("shop")
 	for _, id := range shopData {
-		s.assertLeft(id)
+		s.AssertLeft(id)
 	}
-	s.assertLetGo("Secret/shop-db")
+	s.AssertLetGo("Secret/shop-db")
 	for _, kind := range []string{"ConfigMap", "Deployment", "HorizontalPodAutoscaler", "Service", "Certificate", "HTTPRoute"} {
-		assert.False(s.t, s.exists(kind+"/shop"), kind)
+		assert.False(s.T, s.Exists(kind+"/shop"), kind)
 	}
-	assert.False(s.t, s.exists("Job/migrate"))
-	assert.NotContains(s.t, s.requests().on("secrets").writes().names(), "shop-db")
+	assert.False(s.T, s.Exists("Job/migrate"))
+	assert.NotContains(s.T, s.Requests().On("secrets").Writes().Names(), "shop-db")
 }
 
 var shopData = []string{"Postgres/shop", "PersistentVolumeClaim/shop-uploads", "Secret/shop-admin"}
 
 func (s *shop) reinstall() {
 	const password = ".data.ADMIN_PASSWORD"
-	before, uids := s.field("Secret/shop-admin", password), s.uids("pvc,postgres")
-	require.NotEmpty(s.t, before)
-	s.report("Postgres/shop", `{phase: Running}`)
-	s.apply(s.manifest)
+	before, uids := s.Field("Secret/shop-admin", password), s.UIDs("PersistentVolumeClaim", "Postgres")
+	require.NotEmpty(s.T, before)
+	s.Report("Postgres/shop", `{phase: Running}`)
+	s.Apply(s.manifest)
 	s.reportRoute(metav1.ConditionTrue, gatewayv1.RouteReasonAccepted)
-	s.awaitReady("shop")
-	assert.Equal(s.t, before, s.field("Secret/shop-admin", password))
-	assert.Equal(s.t, uids, s.uids("pvc,postgres"))
+	s.AwaitReady("shop")
+	assert.Equal(s.T, before, s.Field("Secret/shop-admin", password))
+	assert.Equal(s.T, uids, s.UIDs("PersistentVolumeClaim", "Postgres"))
 	for _, id := range shopData {
-		assert.NotContains(s.t, s.get(id).GetLabels(), v1.LabelRetained, id)
+		assert.NotContains(s.T, s.Get(id).GetLabels(), v1.LabelRetained, id)
 	}
 }
 
 func (s *shop) throwAway() {
 	s.edit("maxPrune: 3", "maxPrune: 3\n  deletionPolicy: Delete")
-	records := s.awaitReady("shop").Resources
-	s.removeBundle("shop")
+	records := s.AwaitReady("shop").Resources
+	s.RemoveBundle("shop")
 	for _, r := range records {
-		assert.Equal(s.t, r.External, s.exists(r.Kind+"/"+r.ObjectName), r.Name)
+		assert.Equal(s.T, r.External, s.Exists(r.Kind+"/"+r.ObjectName), r.Name)
 	}
 }
 
-const rolloutsPath = `.metadata.annotations.deployment\.kubernetes\.io/revision`
-
 func (s *shop) assertRollouts(want int) {
-	s.t.Helper()
-	assert.Equal(s.t, fmt.Sprint(want), s.field("Deployment/shop", rolloutsPath), "rollouts so far")
+	s.T.Helper()
+	assert.Equal(s.T, fmt.Sprint(want), s.Field("Deployment/shop", RolloutsPath), "rollouts so far")
 }
 
 // edit replaces text in the Bundle, given in pairs of old and new, and applies it.
 func (s *shop) edit(pairs ...string) {
-	s.t.Helper()
+	s.T.Helper()
 	for i := 0; i < len(pairs); i += 2 {
-		require.Contains(s.t, s.manifest, pairs[i])
+		require.Contains(s.T, s.manifest, pairs[i])
 	}
 	s.manifest = strings.NewReplacer(pairs...).Replace(s.manifest)
-	s.apply(s.manifest)
+	s.Apply(s.manifest)
 }
 
 func (s *shop) reportRoute(accepted metav1.ConditionStatus, reason gatewayv1.RouteConditionReason) {
-	s.t.Helper()
-	s.report("HTTPRoute/shop", inline(gatewayv1.RouteStatus{Parents: []gatewayv1.RouteParentStatus{{
+	s.T.Helper()
+	s.Report("HTTPRoute/shop", Inline(gatewayv1.RouteStatus{Parents: []gatewayv1.RouteParentStatus{{
 		ParentRef:      gatewayv1.ParentReference{Name: "public"},
 		ControllerName: "example.com/gateway",
 		Conditions: []metav1.Condition{{
 			Type: string(gatewayv1.RouteConditionAccepted), Status: accepted, Reason: string(reason), Message: "as the test says",
-			ObservedGeneration: s.awaitObject("HTTPRoute/shop").GetGeneration(), LastTransitionTime: metav1.Now(),
+			ObservedGeneration: s.AwaitObject("HTTPRoute/shop").GetGeneration(), LastTransitionTime: metav1.Now(),
 		}},
 	}}}))
 }
 
 func (s *shop) readFile(path ...string) string {
 	text, err := os.ReadFile(filepath.Join(path...))
-	require.NoError(s.t, err)
+	require.NoError(s.T, err)
 	return string(text)
 }
 
 // routeDefinition reads the CRD of HTTPRoute from the Gateway API's module.
 func (s *shop) routeDefinition() string {
-	dir, err := exec.CommandContext(s.ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output()
-	require.NoError(s.t, err)
+	dir, err := exec.CommandContext(s.Ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output()
+	require.NoError(s.T, err)
 	return s.readFile(strings.TrimSpace(string(dir)), "config/crd/standard", gatewayv1.GroupName+"_httproutes.yaml")
 }
 
 func (s *shop) installKinds(documents string) {
 	for document := range strings.SplitSeq(documents, "\n---\n") {
-		c := &crd{}
-		require.NoError(s.t, yaml.Unmarshal([]byte(document), c))
+		c := &CRD{}
+		require.NoError(s.T, yaml.Unmarshal([]byte(document), c))
 		c.Annotations[v1.AnnotationEnabled] = "true"
-		if !s.since(31) {
+		if !s.Since(31) {
 			for _, version := range c.Spec.Versions {
 				simplify(version.Schema.OpenAPIV3Schema)
 			}
 		}
-		s.install(c)
-		s.awaitServed(c.Spec.Names.Kind)
+		s.Install(c)
+		s.AwaitServed(c.Spec.Names.Kind)
 	}
 }
 

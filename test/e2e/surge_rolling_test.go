@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/testcluster"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 // webhookCalls tells an outage that a slow or failed call has allowed from one that Sheaf has decided on.
@@ -22,34 +23,35 @@ func (p *pool) webhookCalls() []string {
 }
 
 // It runs alone: a webhook that other tests starve times out, and then lets evictions through.
-func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
+func TestKubectlDrainsManyNodesUnderDeployments(t *testing.T) {
 	p := newPool(t, privateCluster(t))
 	p.large = true
 	p.grantDrain()
 	leader := p.startSurge("--leader-elect")
-	p.addNodes(10)
+	nodes := Size(3, 10)
+	p.addNodes(nodes)
 	paused := p.startSlowly()
 	declared := map[string]int32{}
-	for i := range 30 {
-		a := app{kind: "Deployment", name: fmt.Sprintf("app-%d", i), replicas: 1 + i%3, labels: fate(testcluster.PodPending)}
+	for i := range 3 * nodes {
+		a := app{kind: "Deployment", name: fmt.Sprintf("app-%d", i), replicas: 1 + i%3, labels: Fate(testcluster.PodPending)}
 		declared[a.name] = int32(a.replicas)
 		switch i % 5 {
 		case 0:
 			a.annotations = optIn
-			p.apply(a.manifest())
+			p.Apply(a.manifest())
 		case 1:
-			p.bundleWith(a.name, "disruptionBudget: {minAvailable: 1}", a.resource())
+			p.BundleWith(a.name, "disruptionBudget: {minAvailable: 1}", a.resource())
 		case 2:
 			p.autoscale(a.name)
 			fallthrough
 		default:
-			p.bundle(a.name, a.resource())
+			p.Bundle(a.name, a.resource())
 		}
 	}
 	p.awaitSettled(declared)
 	watcher := p.watchOutages()
-	writes := func() requests {
-		return p.audited(func(testcluster.Request) bool { return true }).on("deployments").writes()
+	writes := func() Requests {
+		return p.audited(func(testcluster.Request) bool { return true }).On("deployments").Writes()
 	}
 	created := len(writes())
 
@@ -60,7 +62,7 @@ func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
 			paused.Store(true)
 			drained := make(chan error)
 			go func() {
-				out, err := p.tryTool(p.Kubectl, "", nil, "drain", nodeName, "--timeout=3m")
+				out, err := p.tryTool(p.cluster.Kubectl, "", nil, "drain", nodeName, "--timeout=3m")
 				// kubectl does not print "evicted" for a pod that is gone by its next try.
 				moved += len(sets.New(regexp.MustCompile(`(?m)^evicting pod \S+`).FindAllString(out, -1)...))
 				drained <- err
@@ -79,20 +81,26 @@ func TestKubectlDrainsTenNodesUnderThirtyDeployments(t *testing.T) {
 
 	kills := 0
 	standby := p.startSurge("--leader-elect")
-	round("kubectl drain, with the leader killed", func(node int) {
-		lonePods, err := p.client.CoreV1().Pods(p.ns).List(p.ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.nodes[node]})
+	killLeader := func(node int) {
+		lonePods, err := p.Client.CoreV1().Pods(p.NS).List(p.Ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.nodes[node]})
 		require.NoError(t, err)
 		if kills == 2 || !slices.ContainsFunc(lonePods.Items, func(pod corev1.Pod) bool { return declared[pod.Labels["app"]] == 1 }) {
 			return
 		}
-		p.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, p.moves(c)) })
+		p.Eventually(func(c *assert.CollectT) { assert.NotEmpty(c, p.moves(c)) })
 		leader.kill()
 		kills++
 		// The Lease outlasts the leader, and only then may another standby start.
-		holder := p.field("Lease/sheaf", ".spec.holderIdentity")
-		p.eventually(func(c *assert.CollectT) { assert.NotEqual(c, holder, p.field("Lease/sheaf", ".spec.holderIdentity")) })
+		holder := p.Field("Lease/sheaf", ".spec.holderIdentity")
+		p.Eventually(func(c *assert.CollectT) { assert.NotEqual(c, holder, p.Field("Lease/sheaf", ".spec.holderIdentity")) })
 		leader, standby = standby, p.startSurge("--leader-elect")
-	})
+	}
+	// A round meets at least one node with a lone pod.
+	for range 2 {
+		if kills < 2 {
+			round("kubectl drain, with the leader killed", killLeader)
+		}
+	}
 	assert.Equal(t, 2, kills)
 	assert.Len(t, writes(), created)
 

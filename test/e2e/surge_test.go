@@ -21,6 +21,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	. "sheaf.dev/sheaf/test/kit"
 )
 
 func TestTheEvictionWebhook(t *testing.T) {
@@ -42,31 +43,31 @@ func TestTheEvictionWebhook(t *testing.T) {
 }
 
 func kubectlDrainMoves(t *testing.T, p *pool) {
-	p.bundle("app", lone("web").resource(), having(lone("guarded").resource(), "disruptionBudget: {minAvailable: 1}"))
-	p.awaitReady("app")
-	p.awaitField("PodDisruptionBudget/web-pdb", ".status.disruptionsAllowed", "1")
-	p.awaitField("PodDisruptionBudget/guarded-pdb", ".status.currentHealthy", "1")
+	p.Bundle("app", lone("web").resource(), Having(lone("guarded").resource(), "disruptionBudget: {minAvailable: 1}"))
+	p.AwaitReady("app")
+	p.AwaitField("PodDisruptionBudget/web-pdb", ".status.disruptionsAllowed", "1")
+	p.AwaitField("PodDisruptionBudget/guarded-pdb", ".status.currentHealthy", "1")
 	old, watcher := p.awaitRunning("web", 1)[0], p.watchOutages()
 	drained := make(chan error)
 	go func() {
-		_, err := p.tryTool(p.Kubectl, "", nil, "drain", p.nodes[0], "--timeout=2m")
+		_, err := p.tryTool(p.cluster.Kubectl, "", nil, "drain", p.nodes[0], "--timeout=2m")
 		drained <- err
 	}()
 
-	p.awaitSheaf([]string{"status", "app"}, "is Ready", old.Name+"  from "+p.nodes[0]+"  Replacing", "cannot be scheduled")
-	assert.Equal(t, "ReplicaSet PodMove false true", p.field("Pod/"+old.Name, ".metadata.ownerReferences[*].kind} {.metadata.ownerReferences[*].controller"))
-	assert.Equal(t, old.Labels, p.get("Pod/"+old.Name).GetLabels())
+	p.AwaitSheaf([]string{"status", "app"}, "is Ready", old.Name+"  from "+p.nodes[0]+"  Replacing", "cannot be scheduled")
+	assert.Equal(t, "ReplicaSet PodMove false true", p.Field("Pod/"+old.Name, ".metadata.ownerReferences[*].kind} {.metadata.ownerReferences[*].controller"))
+	assert.Equal(t, old.Labels, p.Get("Pod/"+old.Name).GetLabels())
 	p.addNodes(1)
 	require.NoError(t, <-drained)
 	p.awaitSettled(map[string]int32{"web": 1, "guarded": 1})
 	assert.Empty(t, watcher.take())
 	assert.Equal(t, 4, watcher.pods())
-	assert.Equal(t, "1", p.field("Deployment/web", ".metadata.generation"))
+	assert.Equal(t, "1", p.Field("Deployment/web", ".metadata.generation"))
 	for _, reason := range []v1.Reason{v1.ReasonMoving, v1.ReasonMoved} {
 		p.awaitEvent("Pod/"+old.Name, string(reason))
 		p.awaitEvent("Deployment/web", string(reason))
 	}
-	for _, e := range p.events(t, "app") {
+	for _, e := range p.Events(t, "app") {
 		if e.Reason != string(v1.ReasonDisruptionBudget) {
 			assert.Equal(t, corev1.EventTypeNormal, e.Type, e.Message)
 		}
@@ -76,7 +77,7 @@ func kubectlDrainMoves(t *testing.T, p *pool) {
 
 func servesOtherDrainers(t *testing.T, p *pool) {
 	web := lone("web")
-	web.labels = fate(testcluster.PodPending)
+	web.labels = Fate(testcluster.PodPending)
 	p.startSlowly()
 	p.deploy("", web)
 	p.addNodes(1)
@@ -90,10 +91,10 @@ func servesOtherDrainers(t *testing.T, p *pool) {
 		{"the descheduler", "", wait.Backoff{Steps: 1}},
 	} {
 		// Both autoscalers pass over a node with a pod whose budget allows no eviction.
-		p.awaitField("PodDisruptionBudget/web-pdb", ".status.disruptionsAllowed", "1")
+		p.AwaitField("PodDisruptionBudget/web-pdb", ".status.disruptionsAllowed", "1")
 		pod := p.awaitRunning("web", 1)[0]
 		if d.taint != "" {
-			p.patch("Node/"+pod.Spec.NodeName, `spec: {taints: [{key: `+d.taint+`, effect: NoSchedule}]}`)
+			p.Patch("Node/"+pod.Spec.NodeName, `spec: {taints: [{key: `+d.taint+`, effect: NoSchedule}]}`)
 		}
 		err := retry.OnError(d.retries, apierrors.IsTooManyRequests, func() error { return p.evict(pod.Name) })
 		if d.taint == "" {
@@ -101,9 +102,9 @@ func servesOtherDrainers(t *testing.T, p *pool) {
 		} else {
 			require.NoError(t, client.IgnoreNotFound(err), d.name)
 		}
-		p.awaitGone("Pod/" + pod.Name)
+		p.AwaitGone("Pod/" + pod.Name)
 		p.awaitSettled(map[string]int32{"web": 1})
-		p.patch("Node/"+pod.Spec.NodeName, `spec: {taints: null}`)
+		p.Patch("Node/"+pod.Spec.NodeName, `spec: {taints: null}`)
 		assert.Empty(t, watcher.take(), d.name)
 	}
 	assert.Equal(t, 4, watcher.pods())
@@ -119,8 +120,8 @@ func movesOnlyWhatItMay(t *testing.T, p *pool) {
 	p.deploy("", trio("spared"), with(trio("always"), v1.AnnotationSurge+": always", ""), with(lone("out"), v1.AnnotationSurge+`: "false"`, ""),
 		with(lone("recreated"), "", "strategy: {type: Recreate}"), with(lone("careful"), "", "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}"),
 		app{kind: "StatefulSet", name: "db", replicas: 1}, lone(long), lone("rehearsed"))
-	p.bundleWith("blocked", "disruptionBudget: {maxUnavailable: 0}", lone("blocked").resource())
-	p.awaitField("PodDisruptionBudget/blocked-pdb", ".status.currentHealthy", "1")
+	p.BundleWith("blocked", "disruptionBudget: {maxUnavailable: 0}", lone("blocked").resource())
+	p.AwaitField("PodDisruptionBudget/blocked-pdb", ".status.currentHealthy", "1")
 	for _, a := range []app{lone("unprotected"), lone("later"), with(lone("opted"), optIn, "")} {
 		p.run(a)
 	}
@@ -138,8 +139,8 @@ func movesOnlyWhatItMay(t *testing.T, p *pool) {
 	for _, name := range []string{"always", long, "opted"} {
 		assertDelayed(t, p.evict(first(name)))
 	}
-	p.patch("Namespace/"+p.ns, "metadata: {labels: {"+optIn+"}}")
-	p.eventually(func(c *assert.CollectT) {
+	p.Patch("Namespace/"+p.NS, "metadata: {labels: {"+optIn+"}}")
+	p.Eventually(func(c *assert.CollectT) {
 		pods := p.podsOf(c, "later")
 		require.NotEmpty(c, pods)
 		assert.True(c, apierrors.IsTooManyRequests(p.evict(pods[0].Name)))
@@ -148,7 +149,7 @@ func movesOnlyWhatItMay(t *testing.T, p *pool) {
 
 func twoEvictionsAtOnce(t *testing.T, p *pool) {
 	p.startSlowly()
-	pods := p.run(app{kind: "Deployment", name: "web", replicas: 2, annotations: optIn, labels: fate(testcluster.PodPending)})
+	pods := p.run(app{kind: "Deployment", name: "web", replicas: 2, annotations: optIn, labels: Fate(testcluster.PodPending)})
 	watcher := p.watchOutages()
 	var evictions sync.WaitGroup
 	for _, pod := range pods {
@@ -156,7 +157,7 @@ func twoEvictionsAtOnce(t *testing.T, p *pool) {
 	}
 	evictions.Wait()
 	for _, pod := range pods {
-		p.awaitGone("Pod/" + pod.Name)
+		p.AwaitGone("Pod/" + pod.Name)
 	}
 	p.awaitSettled(map[string]int32{"web": 2})
 	assert.Empty(t, watcher.take())
@@ -166,29 +167,29 @@ func twoEvictionsAtOnce(t *testing.T, p *pool) {
 func moveExpires(t *testing.T, p *pool) {
 	paused := p.startSlowly()
 	web := lone("web")
-	web.labels = fate(testcluster.PodPending)
+	web.labels = Fate(testcluster.PodPending)
 	p.deploy("", web)
 	paused.Store(true)
 	watcher := p.watchOutages()
 	old := p.startMove("web")
 	for _, pod := range p.podsOf(t, "web") {
 		if pod.Name != old {
-			p.patch("Pod/"+pod.Name, "metadata: {labels: {"+fate(testcluster.PodCrashLoop)+"}}")
+			p.Patch("Pod/"+pod.Name, "metadata: {labels: {"+Fate(testcluster.PodCrashLoop)+"}}")
 		}
 	}
-	p.awaitSheaf([]string{"status", "app"}, "is Ready", "CrashLoopBackOff")
-	p.patch("PodMove/"+old, "spec: {timeoutSeconds: 15}")
-	p.awaitField("PodMove/"+old, ".status.phase", "Expired")
-	assert.Contains(t, p.field("PodMove/"+old, ".status.message"), "CrashLoopBackOff")
+	p.AwaitSheaf([]string{"status", "app"}, "is Ready", "CrashLoopBackOff")
+	p.Patch("PodMove/"+old, "spec: {timeoutSeconds: 15}")
+	p.AwaitField("PodMove/"+old, ".status.phase", "Expired")
+	assert.Contains(t, p.Field("PodMove/"+old, ".status.message"), "CrashLoopBackOff")
 	p.awaitEvent("Deployment/web", string(v1.ReasonMoveExpired))
 	p.awaitCounts(map[string]int32{"web": 1})
 	assert.Equal(t, old, p.awaitRunning("web", 1)[0].Name)
 	assert.Empty(t, watcher.take())
 	assert.Empty(t, p.evictions())
 
-	p.awaitField("PodDisruptionBudget/web-pdb", ".status.disruptionsAllowed", "1")
+	p.AwaitField("PodDisruptionBudget/web-pdb", ".status.disruptionsAllowed", "1")
 	require.NoError(t, p.evict(old), "the budget decides now")
-	p.awaitGone("PodMove/" + old)
+	p.AwaitGone("PodMove/" + old)
 }
 
 func interruptedMoves(t *testing.T, p *pool) {
@@ -196,9 +197,9 @@ func interruptedMoves(t *testing.T, p *pool) {
 		"rolled":    func(string) { p.kubectl("rollout", "restart", "deployment/rolled") },
 		"scaled":    func(string) { p.kubectl("scale", "deployment/scaled", "--replicas=3") },
 		"stopped":   func(string) { p.kubectl("scale", "deployment/stopped", "--replicas=0") },
-		"deleted":   func(string) { p.remove("Deployment/deleted") },
-		"cancelled": func(pod string) { p.remove("PodMove/" + pod) },
-		"lost":      func(pod string) { p.remove("Pod/" + pod) },
+		"deleted":   func(string) { p.Remove("Deployment/deleted") },
+		"cancelled": func(pod string) { p.Remove("PodMove/" + pod) },
+		"lost":      func(pod string) { p.Remove("Pod/" + pod) },
 		"left":      func(string) {},
 	}
 	for name := range changes {
@@ -211,14 +212,14 @@ func interruptedMoves(t *testing.T, p *pool) {
 	}
 	p.setCordon(0, false)
 	p.awaitSettled(map[string]int32{"rolled": 1, "scaled": 3, "stopped": 0, "cancelled": 1, "lost": 1, "left": 1})
-	p.eventually(func(c *assert.CollectT) { assert.Empty(c, p.podsOf(c, "deleted")) })
+	p.Eventually(func(c *assert.CollectT) { assert.Empty(c, p.podsOf(c, "deleted")) })
 	assert.Equal(t, map[string]int{"stopped": 1, "deleted": 1, "lost": 1}, watcher.take())
 }
 
 func onlyTheServerStartsMoves(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
 	pod := p.awaitRunning("web", 1)[0]
-	configs, err := p.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(p.ctx, metav1.ListOptions{})
+	configs, err := p.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(p.Ctx, metav1.ListOptions{})
 	require.NoError(t, err)
 	require.Len(t, configs.Items, 1)
 	hook := configs.Items[0].Webhooks[0].ClientConfig
@@ -226,9 +227,9 @@ func onlyTheServerStartsMoves(t *testing.T, p *pool) {
 	require.NoError(t, err)
 	caller, err := rest.HTTPClientFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: hook.CABundle}})
 	require.NoError(t, err)
-	review := p.json(`{apiVersion: admission.k8s.io/v1, kind: AdmissionReview, request: {uid: a, namespace: $NS, name: ` + pod.Name + `, object: {}}}`)
+	review := p.JSON(`{apiVersion: admission.k8s.io/v1, kind: AdmissionReview, request: {uid: a, namespace: $NS, name: ` + pod.Name + `, object: {}}}`)
 	for _, path := range []string{"/", "/validate", address.Path[:len(address.Path)-1]} {
-		req, err := http.NewRequestWithContext(p.ctx, http.MethodPost, "https://"+address.Host+path, bytes.NewReader(review))
+		req, err := http.NewRequestWithContext(p.Ctx, http.MethodPost, "https://"+address.Host+path, bytes.NewReader(review))
 		require.NoError(t, err)
 		req.Header.Set("Content-Type", "application/json")
 		resp, err := caller.Do(req)
@@ -239,9 +240,9 @@ func onlyTheServerStartsMoves(t *testing.T, p *pool) {
 	assert.NotContains(t, p.controller.log()+p.controller.fetch(t, p.controller.metricsAddress, "/metrics"), address.Path[1:])
 
 	move := `{apiVersion: sheaf.dev/v1, kind: PodMove, metadata: {name: forged}, spec: {replicas: 1, pod: {name: ` + pod.Name + `, uid: ` + string(pod.UID) + `}}}`
-	_, err = p.as("admin").tryApply(tester, p.parse(move))
+	_, err = p.As("admin").TryApply(Tester, p.Parse(move))
 	assert.True(t, apierrors.IsForbidden(err), "%v", err)
-	p.bundle("forger", resource("move", move))
-	p.awaitStalled("forger", v1.ReasonForbidden, "only Sheaf")
+	p.Bundle("forger", Resource("move", move))
+	p.AwaitStalled("forger", v1.ReasonForbidden, "only Sheaf")
 	assert.Empty(t, p.moves(t))
 }

@@ -13,7 +13,7 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 1, "chooses the sequences")
-	sequences = flag.Int("sequences", 30, "how many sequences to play")
+	sequences = flag.Int("sequences", 15, "how many sequences to play")
 	mostFound = flag.Int("failures", 1, "how many failures to shrink before the run ends")
 )
 
