@@ -20,6 +20,10 @@ linters:
   exclusions:
     presets:
     - std-error-handling # Close, and printing
+    # Package kit is the vocabulary of the tests. It exports its names only so that two test packages can share them.
+    rules:
+    - {path: ^test/kit/, linters: [revive], text: should have comment}
+    - {path: ^test/(e2e|integration)/, linters: [revive], text: dot imports}
 
 formatters:
   enable:

@@ -9,11 +9,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/dynamic"
@@ -72,7 +70,7 @@ func (c *Cluster) end() {
 	// Only a deletion frees a node port.
 	for _, k := range c.Keys() {
 		if k.Resource == services {
-			c.remove(k, metav1.DeletePropagationBackground)
+			c.remove(k)
 		}
 	}
 	time.Sleep(time.Minute) // The controllers' last goroutines end.

@@ -17,7 +17,7 @@ func (c *Cluster) collect(k Key, obj *Object) bool {
 		owners := obj.GetOwnerReferences()
 		garbage := len(owners) > 0 && !slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return !c.isGone(ref.UID) })
 		if garbage {
-			c.remove(k, metav1.DeletePropagationBackground)
+			c.remove(k)
 		}
 		return garbage
 	}
@@ -34,7 +34,7 @@ func (c *Cluster) collect(k Key, obj *Object) bool {
 			}
 		case metav1.FinalizerDeleteDependents:
 			for _, dependent := range dependents() {
-				c.remove(dependent, metav1.DeletePropagationBackground)
+				c.remove(dependent)
 			}
 		case "kubernetes.io/pvc-protection":
 		default:
@@ -59,7 +59,7 @@ func (c *Cluster) removeFinalizer(k Key, name string) {
 func (c *Cluster) emptyNamespace(k Key, obj *Object) {
 	contents := c.keysWhere(func(other Key, _ *Object) bool { return other.Namespace == k.Name })
 	for _, other := range contents {
-		c.remove(other, metav1.DeletePropagationBackground)
+		c.remove(other)
 	}
 	if len(contents) == 0 {
 		obj = obj.DeepCopy()

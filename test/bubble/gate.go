@@ -11,11 +11,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	clientscheme "k8s.io/client-go/kubernetes/scheme"
-
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"sheaf.dev/sheaf/internal/testcluster"
 )
@@ -144,7 +143,7 @@ func (g *gate) send(method, uri string, header http.Header, body []byte) (respon
 	}
 	r.Header = header.Clone()
 	outside(func() {
-		if response, err = g.transport.RoundTrip(r); err == nil {
+		if response, err = g.transport.RoundTrip(r); err == nil { //nolint:bodyclose // It is closed, and then replaced by a copy.
 			answer, err = io.ReadAll(response.Body)
 			response.Body.Close()
 			response.Body = io.NopCloser(bytes.NewReader(answer))

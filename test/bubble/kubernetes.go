@@ -160,9 +160,9 @@ func (c *Cluster) patch(k Key, text string, subresource ...string) {
 	require.NoError(c.T, client.IgnoreNotFound(err), text)
 }
 
-func (c *Cluster) remove(k Key, policy metav1.DeletionPropagation) {
+func (c *Cluster) remove(k Key) {
 	if obj := c.Stored(k); obj != nil {
-		err := c.client(k, obj.GroupVersionKind().Version).Delete(context.Background(), k.Name, metav1.DeleteOptions{PropagationPolicy: &policy})
+		err := c.client(k, obj.GroupVersionKind().Version).Delete(context.Background(), k.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
 		require.NoError(c.T, client.IgnoreNotFound(err))
 	}
 }
