@@ -144,6 +144,9 @@ func (d bundleDiff) render(s terminal.Screen) string {
 		fmt.Fprintf(&out, "%s %s\n%s\n", s.Paint(terminal.Yellow, "keep"), s.Paint(terminal.Bold, terminal.Plain(heading)),
 			s.Paragraph("  # ", "added by hand, and kept unless manualEdits is Revert: "+e.Fields))
 	}
+	for _, warning := range d.Warnings {
+		out.WriteString(s.Paragraph("", "warning: "+warning))
+	}
 	var totals []string
 	for _, action := range actions {
 		totals = append(totals, fmt.Sprintf("%d to %s", tally[action], action))

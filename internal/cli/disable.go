@@ -42,7 +42,7 @@ of the kind is deleted; the Bundles that use it are named, and wait.`,
 		if err != nil {
 			return err
 		}
-		for _, name := range users[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] {
+		for _, name := range users[schema.GroupVersionKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] {
 			say(cmd.ErrOrStderr(), "warning: Bundle %s uses this kind; its objects stay, but are no longer kept as declared", name)
 		}
 		if dryRun {

@@ -19,6 +19,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/readiness"
 	"sheaf.dev/sheaf/internal/cli/roles"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/watch"
 )
@@ -35,6 +36,8 @@ type kindRow struct {
 	Access roles.Access `json:"access,omitempty"`
 	// Lends are the roles with which an editor can do more through a Bundle than without one.
 	Lends []roles.Loan `json:"lends,omitempty"`
+	// Warnings are about the deprecated API versions that Bundles use.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 func (k kindRow) describeAccess() string {
@@ -80,6 +83,9 @@ func newKindsCommand() *cobra.Command {
 			if len(k.Bundles) > 2 {
 				users = count(len(k.Bundles), "Bundle")
 			}
+			for _, warning := range k.Warnings {
+				say(cmd.ErrOrStderr(), "warning: %s", warning)
+			}
 			rows = append(rows, []string{k.CRD, fmt.Sprint(k.Enabled), users, k.ReadyWhen, k.Rule, string(k.Class), k.describeAccess()})
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), table(rows))
@@ -102,8 +108,14 @@ func listKinds(ctx context.Context, cluster client.Reader, existing roles.Cluste
 		kind, _ := watch.KindOf(&crd, "") // One that is not served is still listed.
 		row := kindRow{
 			CRD: crd.Name, Kind: kind.Kind, Enabled: kube.OptedIn(crd.Name, crd.Annotations),
-			Description: readiness.Describe(kube.Kind(kind)), Bundles: append([]string{}, users[kind.GroupKind()]...),
+			Description: readiness.Describe(kube.Kind(kind)), Bundles: append([]string{}, users[kind.GroupKind().WithVersion("")]...),
 			Class: data.Of(v1.ResourceStatus{APIVersion: crd.Spec.Group + "/", Kind: kind.Kind}, crd.Annotations),
+		}
+		for _, version := range crd.Spec.Versions {
+			used, _ := watch.KindOf(&crd, version.Name) // A version that is not served has no warning.
+			if bundles := users[used.GroupVersionKind]; used.Deprecation != "" && len(bundles) > 0 {
+				row.Warnings = append(row.Warnings, fmt.Sprintf("%s (used by %s)", used.Deprecation, verdict.List(bundles, 3)))
+			}
 		}
 		if row.Enabled {
 			row.Access, row.Lends = accessTo(existing, &crd)
@@ -128,19 +140,20 @@ func accessTo(existing roles.Cluster, crd *apiextv1.CustomResourceDefinition) (r
 	return access, nil
 }
 
-// usersOfKinds returns the Bundles, as namespace/name, that declare or still own objects of each kind.
-func usersOfKinds(ctx context.Context, cluster client.Reader, namespace string) (map[schema.GroupKind][]string, error) {
+// usersOfKinds returns the Bundles, as namespace/name, that declare or still own objects of each kind, at each version and at the empty one.
+func usersOfKinds(ctx context.Context, cluster client.Reader, namespace string) (map[schema.GroupVersionKind][]string, error) {
 	var bundles v1.BundleList
 	if err := cluster.List(ctx, &bundles, client.InNamespace(namespace)); err != nil {
 		return nil, err
 	}
-	users := map[schema.GroupKind][]string{}
+	users := map[schema.GroupVersionKind][]string{}
 	for _, b := range bundles.Items {
 		name := b.Namespace + "/" + b.Name
 		for _, r := range slices.Concat(plan.Compile(&b).Declared().Resources, inventory.Records(b.Status)) {
-			kind := inventory.KindOf(r).GroupKind()
-			if known := users[kind]; len(known) == 0 || known[len(known)-1] != name {
-				users[kind] = append(known, name)
+			for _, kind := range []schema.GroupVersionKind{inventory.KindOf(r), inventory.KindOf(r).GroupKind().WithVersion("")} {
+				if known := users[kind]; len(known) == 0 || known[len(known)-1] != name {
+					users[kind] = append(known, name)
+				}
 			}
 		}
 	}

@@ -108,3 +108,23 @@ func TestValidateRefusesFilesThatWouldTakeGigabytes(t *testing.T) {
 		assert.Contains(t, r.stderr, limit)
 	}
 }
+
+func TestValidateShowsACharacterThatCannotBeSeenAndNoValue(t *testing.T) {
+	t.Parallel()
+	for blank, shown := range map[string]string{"\t": `"\tpassword:"`, "\u00a0\u00a0": `"\u00a0\u00a0password:"`} {
+		r := run(t, "apiVersion: v1\nkind: Secret\nstringData:\n"+blank+"password: hunter2\n  user: a\n", "sheaf", "validate", "-f", "-")
+		assert.NotZero(t, r.code)
+		assert.Contains(t, r.stdout+r.stderr, "line 4 starts with "+shown)
+		assert.NotContains(t, r.stdout+r.stderr, "hunter2")
+	}
+}
+
+func TestValidateKnowsTheLimitOfOutputs(t *testing.T) {
+	t.Parallel()
+	for size, tooLarge := range map[int]bool{31 << 10: false, 34 << 10: true} {
+		r := run(t, `{apiVersion: sheaf.dev/v1, kind: Bundle, metadata: {name: app}, spec: {outputs: [{name: text, resource: a, path: data.text}],
+  resources: [{name: a, spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {text: `+strings.Repeat("x", size)+`}}}}]}}`, "sheaf", "validate", "-f", "-")
+		assert.Equal(t, tooLarge, r.code != 0, r.stdout+r.stderr)
+		assert.Equal(t, tooLarge, strings.Contains(r.stdout+r.stderr, "the limit of 32 KiB"))
+	}
+}

@@ -30,6 +30,7 @@ type Kind struct {
 	Generation    int64
 	Annotations   map[string]string
 	HasConditions bool
+	Deprecation   string
 	UID           types.UID
 }
 

@@ -22,6 +22,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/disruption/drain"
 	"sheaf.dev/sheaf/internal/disruption/surge"
+	"sheaf.dev/sheaf/internal/kube/roundtrip"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/internal/server/crdinstall"
 	"sheaf.dev/sheaf/internal/template/templatec"
@@ -50,7 +51,7 @@ type Options struct {
 	ProbeAddress    string
 }
 
-// Run serves until ctx ends, which is no error.
+// Run serves until ctx ends, which is no error. It fails when this process must no longer write.
 func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	cfg = shallow.Config(cfg)
 	// The workers bound the load, and the server's priority and fairness shares it out.
@@ -63,16 +64,28 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	if o.PprofAddress == "" {
 		goruntime.MemProfileRate = 0 // Nobody could read the samples.
 	}
-	mgr, err := assemble(ctx, cfg, o)
-	if ctx.Err() != nil {
-		return nil // Told to stop while starting.
-	} else if err != nil {
+	running, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	held := &lease{abort: abort}
+	watches, err := newWatchdog(cfg, abort)
+	if err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	// The Lease is checked last, since the watchdog may wait.
+	guarded := roundtrip.GuardWrites(roundtrip.GuardWrites(roundtrip.Wrap(cfg, watches.guardWatch), held.check), watches.check)
+	mgr, err := assemble(running, guarded, held.electorConfig(cfg), o)
+	if err == nil && running.Err() == nil {
+		err = mgr.Start(running)
+	} else if ctx.Err() != nil {
+		return nil // Told to stop while starting.
+	}
+	if ctx.Err() == nil && running.Err() != nil {
+		return context.Cause(running)
+	}
+	return err
 }
 
-func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager, error) {
+func assemble(ctx context.Context, cfg, elector *rest.Config, o Options) (manager.Manager, error) {
 	crds := crdinstall.Options{Kinds: []string{v1.BundleKind.Kind}, Annotations: o.CRDAnnotations, CheckOnly: !o.InstallCRDs}
 	if o.EnableDrain {
 		crds.Kinds = append(crds.Kinds, v1.NodeDrainKind.Kind)
@@ -102,6 +115,7 @@ func assemble(ctx context.Context, cfg *rest.Config, o Options) (manager.Manager
 			ByObject:                 map[client.Object]cache.ByObject{&v1.Bundle{}: {Label: o.BundleSelector, Transform: trimBundle}},
 		},
 		LeaderElection:          o.LeaderElect,
+		LeaderElectionConfig:    elector,
 		LeaderElectionID:        leaseName(o.Namespace, o.BundleSelector),
 		LeaderElectionNamespace: o.LeaseNamespace,
 		// This is safe because the process ends as soon as the manager has.

@@ -50,13 +50,14 @@ type Cluster struct {
 	// Kubectl is the path of a kubectl of the server's version.
 	Kubectl string
 
-	server    string
-	etcd      string
-	apiServer []string // the program and its flags
-	client    kubernetes.Interface
-	authority *authority
-	processes *processGroup
-	audit     *auditLog
+	server string
+	etcd   string
+	// These are a program and its flags.
+	apiServer, etcdCommand []string
+	client                 kubernetes.Interface
+	authority              *authority
+	processes              *processGroup
+	audit                  *auditLog
 }
 
 // Start returns a cluster that is ready for use. The context bounds only the

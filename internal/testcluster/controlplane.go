@@ -46,15 +46,17 @@ func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries, flags []stri
 		return err
 	}
 
-	if err := c.Run("etcd", bin.path("etcd"),
-		"--data-dir="+c.path("etcd"),
-		"--listen-client-urls="+etcd,
-		"--advertise-client-urls="+etcd,
-		"--listen-peer-urls="+peer,
-		"--initial-advertise-peer-urls="+peer,
-		"--initial-cluster=default="+peer,
+	c.etcdCommand = []string{
+		bin.path("etcd"),
+		"--data-dir=" + c.path("etcd"),
+		"--listen-client-urls=" + etcd,
+		"--advertise-client-urls=" + etcd,
+		"--listen-peer-urls=" + peer,
+		"--initial-advertise-peer-urls=" + peer,
+		"--initial-cluster=default=" + peer,
 		"--unsafe-no-fsync",
-	); err != nil {
+	}
+	if err := c.runEtcd(); err != nil {
 		return err
 	}
 	gates, err := featureGates(ctx, bin)
@@ -87,6 +89,8 @@ func (c *Cluster) startAPIServer(ctx context.Context, bin Binaries, flags []stri
 	c.apiServer = append(c.apiServer, flags...)
 	return c.runAPIServer(ctx)
 }
+
+func (c *Cluster) runEtcd() error { return c.Run("etcd", c.etcdCommand[0], c.etcdCommand[1:]...) }
 
 func (c *Cluster) runAPIServer(ctx context.Context, flags ...string) error {
 	if err := c.Run("kube-apiserver", c.apiServer[0], slices.Concat(c.apiServer[1:], flags)...); err != nil {

@@ -2,6 +2,8 @@ package testcluster
 
 import (
 	"context"
+	"errors"
+	"os"
 )
 
 // RestartAPIServer kills the API server, starts it on the same port with the
@@ -11,4 +13,23 @@ func (c *Cluster) RestartAPIServer(ctx context.Context, flags ...string) error {
 	defer cancel()
 	c.processes.kill("kube-apiserver")
 	return c.runAPIServer(ctx, flags...)
+}
+
+// SaveEtcd takes a backup of etcd. It restarts the API server, as RestoreEtcd does.
+func (c *Cluster) SaveEtcd(ctx context.Context) error { return c.copyEtcd(ctx, "etcd", "etcd-backup") }
+
+// RestoreEtcd puts etcd back to the last backup, so that resource versions go backwards.
+func (c *Cluster) RestoreEtcd(ctx context.Context) error {
+	return c.copyEtcd(ctx, "etcd-backup", "etcd")
+}
+
+func (c *Cluster) copyEtcd(ctx context.Context, from, to string) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	c.processes.kill("kube-apiserver")
+	c.processes.terminate("etcd")
+	if err := errors.Join(os.RemoveAll(c.path(to)), os.CopyFS(c.path(to), os.DirFS(c.path(from))), c.runEtcd()); err != nil {
+		return err
+	}
+	return c.runAPIServer(ctx)
 }

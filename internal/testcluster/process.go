@@ -97,12 +97,17 @@ func (g *processGroup) run(name, program string, args ...string) error {
 }
 
 // kill ends one program and leaves the group alive.
-func (g *processGroup) kill(name string) {
+func (g *processGroup) kill(name string) { g.signal(name, syscall.SIGKILL) }
+
+// terminate is kill that lets the program write its files.
+func (g *processGroup) terminate(name string) { g.signal(name, syscall.SIGTERM) }
+
+func (g *processGroup) signal(name string, signal syscall.Signal) {
 	g.mu.Lock()
 	c := g.children[name]
 	g.mu.Unlock()
 	c.killed.Store(true)
-	_ = c.cmd.Process.Kill() // It may have exited already.
+	_ = c.cmd.Process.Signal(signal) // It may have exited already.
 	<-c.exited
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,8 +19,10 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
 )
 
 // liveCluster is the execute.Cluster of one pass. It reads from the store, and writes to the server.
@@ -77,12 +78,7 @@ func (l liveCluster) Apply(ctx context.Context, t execute.Target, live *unstruct
 		return nil, err
 	}
 	log.FromContext(ctx).Info("Applied", "action", w.Action, "kind", t.Kind.Kind, "object", t.Key.Name)
-	// The executor still needs all the field managers of an adopted object.
-	if w.Adopts {
-		l.assume(t, answer.DeepCopy())
-	} else {
-		l.assume(t, answer)
-	}
+	l.assume(t, answer)
 	return answer, nil
 }
 
@@ -96,6 +92,7 @@ func (l liveCluster) PatchMetadata(ctx context.Context, t execute.Target, live *
 
 // assume serves a write's response from the store until the watch catches up.
 func (l liveCluster) assume(t execute.Target, answer *unstructured.Unstructured) {
+	answer = &unstructured.Unstructured{Object: answer.Object} // The executor still needs all field managers.
 	drift.Trim(answer)
 	l.saw(t, answer)
 	l.store.Assume(named(t), answer)
@@ -103,6 +100,9 @@ func (l liveCluster) assume(t execute.Target, answer *unstructured.Unstructured)
 	l.store.Assume(inNamespace(t), answer)
 	if inventory.BundleUID(answer) != "" {
 		l.store.Assume(l.labelled(t), answer)
+	}
+	if t.Key.Kind == pdb.Kind {
+		l.pdbChanged(store.Key(t.Key))
 	}
 }
 
@@ -141,10 +141,7 @@ func (l liveCluster) confirmBundle(ctx context.Context) error {
 	if err := l.server.Get(ctx, client.ObjectKeyFromObject(l.bundle), b); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("reading the Bundle: %w", err)
 	}
-	changed := func(key string) bool { return b.GetAnnotations()[key] != l.bundle.Annotations[key] }
-	if b.GetUID() != l.bundle.UID || b.GetGeneration() != l.bundle.Generation || b.GetDeletionTimestamp() != nil ||
-		slices.ContainsFunc([]string{v1.AnnotationRollback, v1.AnnotationRetry, v1.AnnotationIsRollback, v1.AnnotationDeletionPolicy}, changed) ||
-		history.Refresh(l.bundle, stored.Status).RolledBackTo != l.release.rolledBackTo {
+	if !asksTheSame(l.bundle, b) || b.GetDeletionTimestamp() != nil || history.Refresh(l.bundle, stored.Status).RolledBackTo != l.release.rolledBackTo {
 		return errors.New("the Bundle has just changed")
 	}
 	return nil

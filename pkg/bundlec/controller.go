@@ -37,6 +37,7 @@ import (
 	"sheaf.dev/sheaf/internal/kube/events"
 	"sheaf.dev/sheaf/internal/kube/owners"
 	"sheaf.dev/sheaf/internal/kube/queue"
+	"sheaf.dev/sheaf/internal/kube/roundtrip"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -73,8 +74,10 @@ type controller struct {
 	watches *watch.Manager
 	store   *store.Store
 	index   store.Index
-	// podLabels are those of the managed workloads, and claimOwners the owners of all claims.
-	podLabels   *projection[map[string]string]
+	// naming is held while a Bundle takes its share of the watches by name.
+	naming sync.Mutex
+	pdbs   pdbIndexes
+	// claimOwners are the owners of all claims.
 	claimOwners *projection[[]metav1.OwnerReference]
 	owners      owners.Cache
 	queue       priorityqueue.PriorityQueue[reconcile.Request]
@@ -107,7 +110,6 @@ func Add(mgr manager.Manager, o Options) error {
 		largeSlots:     make(chan struct{}, largePasses()),
 		lane:           limit.NewLane(),
 		busyObjects:    lru.New(1024),
-		podLabels:      newProjection(pdb.PodLabels),
 		claimOwners:    newProjection(ownersOfClaim),
 		owners:         owners.NewCache(),
 		extensionKinds: utilcache.NewLRUExpireCache(1024),
@@ -148,8 +150,8 @@ func (c *controller) connect(cfg *rest.Config) error {
 
 	var statusesErr, objectsErr, accountsErr, watchesErr error
 	c.statuses, statusesErr = rest.RESTClientFor(statuses)
-	c.objects, objectsErr = dynamic.NewForConfig(cfg)
-	c.accounts, accountsErr = access.NewAccounts(cfg)
+	c.objects, objectsErr = dynamic.NewForConfig(roundtrip.GuardWrites(cfg, permitWrite))
+	c.accounts, accountsErr = access.NewAccounts(roundtrip.GuardWrites(cfg, permitWrite))
 	c.watches, watchesErr = watch.NewManager(cfg, c.store, watch.Options{
 		Enabled:      watchesKind,
 		Namespace:    c.options.Namespace,

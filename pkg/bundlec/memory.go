@@ -35,11 +35,11 @@ type memory struct {
 	unlabelled sets.Set[kube.Key]
 	// readable are the objects that the Bundle's service account was last allowed to read.
 	readable sets.Set[kube.Key]
-	// crowded are the sources that stand in for too many watches by name.
-	crowded  sets.Set[store.Source]
-	requests execute.Memory
-	results  limit.Results
-	history  historyMemory
+	// namespaceWatches replace the watches by name, where the Bundle would need too many.
+	namespaceWatches sets.Set[store.Source]
+	requests         execute.Memory
+	results          limit.Results
+	history          historyMemory
 	// repairEvents limits the events about repairs. postponed are the messages of those that wait, once they are announced.
 	repairEvents *rate.Limiter
 	postponed    sets.Set[string]
@@ -52,6 +52,8 @@ type memory struct {
 	state string
 	// rolledBack says that sheaf_bundles_rolled_back counts it.
 	rolledBack bool
+	// failingSince is when a failed request became the Bundle's worst problem, if one is.
+	failingSince time.Time
 	// unreadySince is when a generation that has not been Ready yet was first seen.
 	unreadySince time.Time
 }
@@ -66,15 +68,6 @@ func (c *controller) memoryOf(b *v1.Bundle) *memory {
 	m := &memory{uid: b.UID}
 	c.memories.Store(name, m)
 	return m
-}
-
-func (c *controller) forget(name types.NamespacedName) {
-	m, known := c.memories.LoadAndDelete(name)
-	if known {
-		m.(*memory).count("", false)
-	}
-	c.index.Set(name, nil)
-	c.watches.Want(name, nil)
 }
 
 // latest returns the Bundle as it is stored, which the cache may not show yet, and the status to go on from.

@@ -9,7 +9,6 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/plan"
-	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
@@ -43,24 +42,6 @@ func (c *controller) bindsLate(name string) bool {
 		class != nil && class.Object["volumeBindingMode"] == string(storagev1.VolumeBindingWaitForFirstConsumer)
 }
 
-func (l liveCluster) ObservePDBs(_ context.Context, t execute.Target, facts *plan.PDBFacts) error {
-	all, err := l.store.List(l.whole(t), t.Key.Namespace)
-	if err != nil {
-		return watchFailure(t, err)
-	}
-	facts.SetPDBs(all)
-	facts.Server = pdb.Server{Version: t.Kind.Version, HasEvictionPolicy: pdb.HasEvictionPolicy(l.serverVersion)}
-	// A kind of workload that cannot be watched is skipped.
-	for _, src := range l.workloadSources(t) {
-		labels, err := l.podLabels.in(l.store, src, t.Key.Namespace)
-		if errors.Is(err, store.ErrUnknown) {
-			return err
-		}
-		facts.PodLabels = append(facts.PodLabels, labels...)
-	}
-	return nil
-}
-
 // watchFailure turns the store's error into a Refusal, unless it is store.ErrUnknown.
 func watchFailure(t execute.Target, err error) error {
 	resource := t.Kind.GroupVersionResource().GroupResource()
@@ -76,14 +57,4 @@ func watchFailure(t execute.Target, err error) error {
 			resource, err, v1.LabelAggregate, resource.Group, resource.Resource)}
 	}
 	return execute.Refusal{Verdict: verdict.Blocked(v1.ReasonWatchFailed, "cannot watch %s: %v; trying again", resource, err)}
-}
-
-// workloadSources are the sources of the managed workloads beside a PodDisruptionBudget, which can select the pods of any of them.
-func (c *controller) workloadSources(budget execute.Target) (sources []store.Source) {
-	for _, kind := range pdb.Workloads {
-		src := c.labelled(budget)
-		src.Kind = kind
-		sources = append(sources, src)
-	}
-	return sources
 }

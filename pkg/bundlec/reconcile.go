@@ -49,12 +49,12 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	defer turn.end()
 
 	var cached v1.Bundle
-	if err := c.bundles.Get(ctx, req.NamespacedName, &cached); err != nil {
-		if apierrors.IsNotFound(err) {
-			c.forget(req.NamespacedName)
-		}
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	if err := c.bundles.Get(ctx, req.NamespacedName, &cached); apierrors.IsNotFound(err) {
+		return reconcile.Result{}, c.leave(ctx, req.NamespacedName)
+	} else if err != nil {
+		return reconcile.Result{}, err
 	}
+	ctx = context.WithValue(ctx, turnKey{}, turn)
 	p, err := c.newPass(ctx, &cached, turn)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -136,7 +136,7 @@ func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn)
 	}
 	m := c.memoryOf(cached)
 	b, prior := m.latest(cached, c.clock.Now())
-	turn.reading.Store(b)
+	turn.read(c.bundles, b)
 	accounts, names, err := c.accountsOf(b, prior)
 	if err != nil {
 		return nil, err
@@ -204,7 +204,23 @@ func (p *pass) conclude(ctx context.Context, next v1.BundleStatus, causes ...ver
 			return err
 		}
 	}
-	return p.status.publish(ctx, summary.Conclude(b, next, p.withRollback(next, causes), p.clock.Now()))
+	return p.status.publish(ctx, summary.Conclude(b, next, p.withRollback(next, p.withPersistence(causes)), p.clock.Now()))
+}
+
+// withPersistence makes a stall of requests that have failed for minutes. They are still retried.
+func (p *pass) withPersistence(causes []verdict.Verdict) []verdict.Verdict {
+	const patience = 5 * time.Minute
+	m, b, worst := p.status.memory, p.status.bundle, summary.Worst(causes)
+	if worst.Reason != v1.ReasonRequestFailed {
+		m.failingSince = time.Time{}
+		return causes
+	}
+	m.failingSince = cmp.Or(m.failingSince, p.clock.Now())
+	// The status remembers it through a restart.
+	if p.clock.Since(m.failingSince) < patience && summary.VerdictOf(b.Status).Reason != v1.ReasonRequestKeepsFailing {
+		return causes
+	}
+	return []verdict.Verdict{verdict.Error(v1.ReasonRequestKeepsFailing, "%s. Requests have failed for more than five minutes, so fix the cause that the error names", worst.Message)}
 }
 
 // stall reports why nothing is applied. What is retained is released all the same.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -22,10 +23,9 @@ func (c *controller) objectChanged(change store.Change) {
 	case key.Kind == v1.PodMoveKind.GroupKind():
 		key = asDeploymentKey(change)
 	case pdb.AppliesTo(key.Kind) && change.Source.Selector != "":
-		relabelled := c.podLabels.update(change)
-		if relabelled {
-			c.requeue(0, c.index.ForObject(store.Key{Kind: pdb.Kind, Namespace: key.Namespace}))
-		}
+		c.updatePDBIndex(key, func(pdbIndex) *unstructured.Unstructured { return change.New })
+	case key.Kind == pdb.Kind:
+		c.pdbChanged(key)
 	case key.Kind == claimKind && change.Source.Selector == "" && change.Source.Name == "":
 		c.claimChanged(change)
 	}

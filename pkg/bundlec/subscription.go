@@ -19,8 +19,13 @@ import (
 	"sheaf.dev/sheaf/pkg/watch"
 )
 
-// mostNamedWatches is how many objects of one kind and namespace a Bundle watches by name. For more, it watches them all.
-const mostNamedWatches = 32
+// Past these numbers of watches by name, a Bundle watches all objects of the kind in the namespace instead.
+const (
+	// mostNamedOfKind is for one Bundle, kind and namespace.
+	mostNamedOfKind = 32
+	// mostNamedInNamespace is for all Bundles and kinds.
+	mostNamedInNamespace = 128
+)
 
 var (
 	claimKind      = schema.GroupKind{Kind: "PersistentVolumeClaim"}
@@ -94,7 +99,7 @@ func (s *subscription) sourceOf(t execute.Target) store.Source {
 	switch {
 	case !t.External && !s.memory.unlabelled.Has(t.Key):
 		return s.labelled(t)
-	case s.memory.crowded.Has(inNamespace(t)):
+	case s.memory.namespaceWatches.Has(inNamespace(t)):
 		return inNamespace(t)
 	}
 	return named(t)
@@ -154,7 +159,7 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 		t := s.kinds.Locate(inventory.OfPDB(b))
 		all := t
 		all.Key.Name = ""
-		keys = append(keys, store.Key(t.Key), store.Key(all.Key))
+		keys = append(keys, store.Key(t.Key))
 		for _, kind := range pdb.Workloads {
 			keys = append(keys, store.Key{Kind: kind.GroupKind()})
 		}
@@ -169,16 +174,23 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 			keys = append(keys, store.Change{Source: a.source()}.Key())
 		}
 	}
-	var crowded sets.Set[store.Source]
+	if len(byName) > 0 {
+		s.naming.Lock()
+		defer s.naming.Unlock()
+	}
+	var namespaceWatches sets.Set[store.Source]
+	added := map[string]int{}
 	for all, each := range byName {
-		if len(each) > mostNamedWatches {
-			each, crowded = []store.Source{all}, sets.New(all).Union(crowded)
+		wanted, fresh := s.watches.Named(all.Namespace, each)
+		if len(each) > mostNamedOfKind || fresh > 0 && wanted+added[all.Namespace]+fresh > mostNamedInNamespace {
+			each, fresh, namespaceWatches = []store.Source{all}, 0, sets.New(all).Union(namespaceWatches)
 		}
+		added[all.Namespace] += fresh
 		sources.Insert(each...)
 	}
 	s.index.Set(client.ObjectKeyFromObject(s.bundle), keys)
 	s.watches.Want(client.ObjectKeyFromObject(s.bundle), sources)
-	s.memory.subscribed, s.memory.crowded = s.release, crowded
+	s.memory.subscribed, s.memory.namespaceWatches = s.release, namespaceWatches
 	s.memory.unlabelled, s.unlabelled = unlabelled, unlabelled.Clone()
 	s.memory.readable, s.readable = readable, readable.Clone()
 }

@@ -3,15 +3,18 @@ package bundlec
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
+	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -28,7 +31,7 @@ func largePasses() int { return min(max(runtime.GOMAXPROCS(0)/2, 1), 2) }
 
 // turn is one pass's share of the controller.
 type turn struct {
-	// current ends when the Bundle's spec changes, or the Bundle is deleted.
+	// current ends when the Bundle asks for something else, or leaves the shard. The pass then writes no object.
 	current context.Context
 	cancel  context.CancelFunc
 	// reading is the Bundle of the pass. The cache can show a change before its event arrives.
@@ -64,23 +67,56 @@ func isLarge(b *v1.Bundle) bool {
 	return expressions > largeExpressions || compact.Large(b)
 }
 
-// cancelOutdated is a predicate that admits every event. It ends the evaluations of a pass whose Bundle has changed or gone.
-func (c *controller) cancelOutdated() predicate.Predicate {
-	cancel := func(b client.Object, gone bool) {
-		if running, ok := c.running.Load(client.ObjectKeyFromObject(b)); ok {
-			t := running.(*turn)
-			if read := t.reading.Load(); read != nil && read.UID == b.GetUID() && (gone || read.Generation < b.GetGeneration()) {
-				t.cancel()
-			}
+// turnKey is the key of a pass's *turn in its context.
+type turnKey struct{}
+
+// permitWrite fails for a request of a pass that is no longer current.
+func permitWrite(ctx context.Context) error {
+	if t, inPass := ctx.Value(turnKey{}).(*turn); inPass && t.current.Err() != nil {
+		return execute.ErrOutdated
+	}
+	return nil
+}
+
+// asksTheSame reports whether two states of a Bundle have the same spec, and the same annotations that direct Sheaf.
+func asksTheSame(a, b client.Object) bool {
+	changed := func(key string) bool { return a.GetAnnotations()[key] != b.GetAnnotations()[key] }
+	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() &&
+		!slices.ContainsFunc([]string{v1.AnnotationRollback, v1.AnnotationRetry, v1.AnnotationIsRollback, v1.AnnotationDeletionPolicy}, changed)
+}
+
+// see ends the turn if a state of its Bundle is later than the one that the pass reads, and asks for something else.
+func (t *turn) see(b client.Object) {
+	if read := t.reading.Load(); read != nil && !asksTheSame(read, b) {
+		if order, _ := resourceversion.CompareResourceVersion(read.ResourceVersion, b.GetResourceVersion()); order < 0 {
+			t.cancel()
 		}
 	}
+}
+
+// read notes the Bundle of the pass. It looks at the cache again, since until now an event could not end the turn.
+func (t *turn) read(cache client.Reader, b *v1.Bundle) {
+	t.reading.Store(b)
+	var cached v1.Bundle
+	if cache.Get(t.current, client.ObjectKeyFromObject(b), &cached, client.UnsafeDisableDeepCopy) != nil {
+		t.cancel()
+	}
+	t.see(&cached)
+}
+
+// cancelOutdated is a predicate that admits every event. It ends the turn of a Bundle that has changed or gone.
+func (c *controller) cancelOutdated() predicate.Predicate {
 	return predicate.Funcs{
 		UpdateFunc: func(e event.UpdateEvent) bool {
-			cancel(e.ObjectNew, false)
+			if t, running := c.running.Load(client.ObjectKeyFromObject(e.ObjectNew)); running {
+				t.(*turn).see(e.ObjectNew)
+			}
 			return true
 		},
 		DeleteFunc: func(e event.DeleteEvent) bool {
-			cancel(e.Object, true)
+			if t, running := c.running.Load(client.ObjectKeyFromObject(e.Object)); running {
+				t.(*turn).cancel()
+			}
 			return true
 		},
 	}

@@ -1,7 +1,9 @@
 package watch
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -173,6 +175,9 @@ func customKind(c *crd, gvk schema.GroupVersionKind) (Kind, error) {
 		if gvk.Version == "" || gvk.Version == v.Name {
 			kind.Version = v.Name
 			kind.HasConditions = v.Schema != nil && v.Subresources != nil && v.Subresources.Status != nil
+			if v.Deprecated {
+				kind.Deprecation = cmp.Or(ptr.Deref(v.DeprecationWarning, ""), fmt.Sprintf("%s %s is deprecated", kind.GroupVersion(), kind.Kind))
+			}
 			if v.Subresources != nil && v.Subresources.Scale != nil {
 				kind.Replicas = strings.Split(v.Subresources.Scale.SpecReplicasPath, ".")[1:]
 			}

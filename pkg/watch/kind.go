@@ -52,6 +52,8 @@ type Kind struct {
 	Annotations map[string]string
 	// HasConditions says that the version has a status subresource, with room for conditions.
 	HasConditions bool
+	// Deprecation is the server's warning about this version, if the CRD says that it is deprecated.
+	Deprecation string
 	// UID is the UID of the CRD.
 	UID types.UID
 }

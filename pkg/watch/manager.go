@@ -63,6 +63,8 @@ type Manager struct {
 	wants     map[types.NamespacedName][]unique.Handle[store.Source]
 	kinds     map[schema.GroupKind]map[store.Source]*slot
 	informers sync.WaitGroup
+	// named counts the wanted sources of one object, by namespace.
+	named map[string]int
 }
 
 // slot is a wanted source.
@@ -91,6 +93,7 @@ func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
 		synced:    make(chan struct{}),
 		wants:     map[types.NamespacedName][]unique.Handle[store.Source]{},
 		kinds:     map[schema.GroupKind]map[store.Source]*slot{},
+		named:     map[string]int{},
 	}
 	m.crds = newCRDInformer(crds.CustomResourceDefinitions(), m.connected)
 	m.builtins = newBuiltins(server, m.kindChanged)
@@ -154,6 +157,27 @@ func (m *Manager) Want(user types.NamespacedName, sources sets.Set[store.Source]
 	}
 }
 
+// Named returns how many sources of one object are wanted in a namespace, and how many of some sources are not wanted yet.
+func (m *Manager) Named(namespace string, sources []store.Source) (wanted, fresh int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, src := range sources {
+		if m.kinds[src.Kind.GroupKind()][src] == nil {
+			fresh++
+		}
+	}
+	return m.named[namespace], fresh
+}
+
+func (m *Manager) countNamed(src store.Source, change int) {
+	if src.Name != "" {
+		m.named[src.Namespace] += change
+	}
+	if m.named[src.Namespace] == 0 {
+		delete(m.named, src.Namespace)
+	}
+}
+
 func (m *Manager) kindChanged(gk schema.GroupKind) {
 	m.mu.Lock()
 	for _, s := range m.kinds[gk] {
@@ -179,6 +203,7 @@ func (m *Manager) slot(src store.Source) *slot {
 	}
 	if m.kinds[gk][src] == nil {
 		m.kinds[gk][src] = &slot{}
+		m.countNamed(src, 1)
 	}
 	return m.kinds[gk][src]
 }
@@ -200,6 +225,7 @@ func (m *Manager) adjust(src store.Source) {
 	if !wanted {
 		gk := src.Kind.GroupKind()
 		delete(m.kinds[gk], src)
+		m.countNamed(src, -1)
 		if len(m.kinds[gk]) == 0 {
 			delete(m.kinds, gk)
 		}

@@ -37,7 +37,7 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"floor", floor}, {"replay", replay}, {"bundles", bundles}, {"instances", instances}, {"unused", unused}, {"rehearsal", rehearsal},
-	{"crowded", crowded}, {"tenfold", tenfold}, {"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
+	{"crowded", crowded}, {"tenfold", tenfold}, {"apps", apps}, {"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
 }
 
 // report is each measure, with the one that it is a ratio of.
@@ -50,6 +50,7 @@ var report = []struct{ measure, against string }{
 	{memory, ""}, {crowdedMemory, memory},
 	{tenfoldReady, ready}, {tenfoldMemory, ""}, {listedAfterRestart, ""}, {newAfterRestart, ""}, {recheckedAfter, ""},
 	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
+	{appBeside100, ""}, {appBeside1000, appBeside100}, {apps200, ""}, {apps2000, apps200}, {appsMemory, ""},
 	{optInToObject, ""},
 	{newAlone, ""}, {newDuringArrival, newAlone}, {newBesideHostile, newAlone}, {hostileMemory, ""}, {hostileCPU, ""},
 	{evictionAlone, ""}, {evictionGuarded, evictionAlone}, {surgeMemory, ""}, {surgeCrowded, surgeMemory},

@@ -22,7 +22,10 @@ func (c *Cluster) Start(o sheaf.Options, user string, groups ...string) *Control
 	ctx, cancel := context.WithCancel(context.Background())
 	controller := &Controller{c.newGate(user, groups), cancel, make(chan struct{})}
 	controller.gate.mostChanges = c.MostChanges
-	o.BundleSelector, o.MetricsAddress, o.PprofAddress = labels.Everything(), "0", "0"
+	o.MetricsAddress, o.PprofAddress = "0", "0"
+	if o.BundleSelector == nil {
+		o.BundleSelector = labels.Everything()
+	}
 	go func() {
 		defer close(controller.ended)
 		assert.NoError(c.T, sheaf.Run(ctx, controller.gate.config(), o))

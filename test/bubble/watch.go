@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -115,7 +116,18 @@ func (s *stream) Read(p []byte) (int, error) {
 		select {
 		case <-s.wake:
 		case <-s.ctx.Done():
+		case <-time.After(time.Minute):
+			s.sendSignOfLife()
 		}
+	}
+}
+
+// sendSignOfLife sends an empty line where a server would send a bookmark.
+func (s *stream) sendSignOfLife() {
+	s.journal.mu.Lock()
+	defer s.journal.mu.Unlock()
+	if !s.journal.held.Has(s.scope.Resource.Resource) {
+		s.pending.WriteString("\n")
 	}
 }
 

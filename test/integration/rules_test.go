@@ -43,8 +43,8 @@ func TestAnOptionalResourceIsSkippedWithItsDependentsWhileItsKindIsNotToBeHad(t 
 		definition := w.Define("Widget")
 		w.AwaitState("app", "user", v1.StateReady, "")
 
-		w.Annotate(definition, v1.AnnotationEnabled, "false")
-		w.AwaitState("app", "extra", v1.StateSkipped, v1.ReasonKindNotEnabled)
+		w.RemoveAndAwait(definition)
+		w.AwaitState("app", "extra", v1.StateSkipped, v1.ReasonKindNotFound)
 		w.AwaitReady("app")
 		assert.Empty(t, w.Deletions())
 	})

@@ -1,8 +1,16 @@
 package integration
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
 	"net/url"
+	"path"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -170,5 +178,75 @@ func TestABuiltInKindIsWatchedOnlyOnceABundleUsesItAndByLabel(t *testing.T) {
 		for _, r := range reads {
 			assert.Contains(t, r.URI, "labelSelector="+url.QueryEscape(v1.LabelBundleUID))
 		}
+	})
+}
+
+func TestAWatchThatSendsNothingIsResumed(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := newWorld(t)
+		var silenced atomic.Bool
+		w.rewrite(func(r *http.Request, response *http.Response) *http.Response {
+			if r.URL.Query().Has("watch") && path.Base(r.URL.Path) == "configmaps" && !silenced.Swap(true) {
+				events := response.Body
+				silent, end := io.Pipe()
+				context.AfterFunc(r.Context(), func() { end.CloseWithError(errors.Join(r.Context().Err(), events.Close())) })
+				response.Body = silent
+			}
+			return nil
+		})
+		w.start()
+		w.Bundle("app", ConfigMap("a"))
+		w.AwaitReady("app")
+		w.settle()
+		w.Remove("ConfigMap/a")
+		cluster.Advance(time.Minute)
+		require.False(t, w.Exists("ConfigMap/a"), "the watch is blind")
+		cluster.Advance(20 * time.Second)
+		assert.True(t, w.Exists("ConfigMap/a"))
+		assert.Empty(t, w.cost(func() { cluster.Advance(3 * time.Minute) }), "a watch with bookmarks stays")
+	})
+}
+
+func TestTheWatchesByNameOfANamespaceAreBounded(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		const bundles, each, bound = 6, 32, 128
+		w := running(t)
+		for b := range bundles {
+			var resources []string
+			for i := range each {
+				resources = append(resources, Outside("v1", "ConfigMap", fmt.Sprint("absent-", b, "-", i)))
+			}
+			w.Bundle(fmt.Sprint("app-", b), resources...)
+		}
+		w.settle()
+		assert.Equal(t, bound+1, cluster.Watches(""), "those by name, and one on the namespace")
+		for b := range bundles {
+			name := fmt.Sprint("absent-", b, "-0")
+			w.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: ` + name + `}}`)
+			w.AwaitState(fmt.Sprint("app-", b), name, v1.StateReady, "")
+		}
+	})
+}
+
+func TestRequestsThatFailForMinutesStallTheBundleAndAreStillRetried(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		cluster.Intercept(w.ControllerUser, func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if r.Method == http.MethodPatch && path.Base(r.URL.Path) == "a" {
+				return nil, errors.New("the webhook is down")
+			}
+			return send()
+		})
+		w.Bundle("app", ConfigMap("a"))
+		cluster.Advance(4 * time.Minute)
+		assert.False(t, w.AwaitUnready("app", v1.ReasonRequestFailed).Is(v1.ConditionStalled))
+		w.AwaitStalled("app", v1.ReasonRequestKeepsFailing, `resource "a"`, "the webhook is down")
+
+		w.controller.Stop()
+		w.start()
+		cluster.Advance(10 * time.Second)
+		assert.EqualValues(t, v1.ReasonRequestKeepsFailing, w.AwaitStatus("app", func(*assert.CollectT, Status) {}).ReadyCondition().Reason)
+		cluster.Intercept(w.ControllerUser, nil)
+		w.AwaitReady("app")
 	})
 }

@@ -89,6 +89,8 @@ type Result struct {
 	// Changes are in the controller's order.
 	Changes     []Change     `json:"changes"`
 	ManualEdits []ManualEdit `json:"manualEdits,omitempty"`
+	// Warnings name the resources whose API versions are deprecated.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Refusal returns the first reason for which the result could not be carried out, or "".
@@ -197,5 +199,5 @@ func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, erro
 		return Result{}, execute.Refusal{Verdict: why}
 	}
 	changes, err := d.describe(plan.Compile(stored))
-	return Result{append([]Change{}, changes...), d.manualEdits}, err
+	return Result{append([]Change{}, changes...), d.manualEdits, d.warnings}, err
 }

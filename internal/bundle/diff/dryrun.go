@@ -40,6 +40,7 @@ type dryRun struct {
 	unsettled, tainted sets.Set[string]
 	secrets            redact.Secrets
 	manualEdits        []ManualEdit
+	warnings           []string
 	// err is what makes the whole result unreliable.
 	err error
 }

@@ -61,6 +61,9 @@ func (d *dryRun) Review(_ context.Context, t execute.Target, o plan.Outcome) pla
 	if !o.Secrets.Empty() {
 		d.tainted.Insert(t.Resource)
 	}
+	if t.Kind.Deprecation != "" {
+		d.warnings = append(d.warnings, fmt.Sprintf("resource %q: %s", t.Resource, t.Kind.Deprecation))
+	}
 	if o.Record.ManualEdits != "" && o.Current {
 		d.manualEdits = append(d.manualEdits, ManualEdit{c.Resource, c.Kind, c.Namespace, c.Name, o.Record.ManualEdits})
 	}
@@ -97,20 +100,20 @@ func (d *dryRun) ObservePDBs(ctx context.Context, t execute.Target, facts *plan.
 	}
 	all, err := d.list(ctx, t.Kind.GroupVersionKind, t.Key.Namespace)
 	d.fail(err)
-	facts.SetPDBs(all)
-	facts.Server = pdb.Server{Version: t.Kind.Version, HasEvictionPolicy: d.hasEvictionPolicy}
-	if c := d.change(t); c.Action == "" {
-		c.before = facts.SameName
-	}
+	index := pdb.NewIndex()
+	index.Add(all...)
 	// A kind of workload that the user may not list is skipped.
 	for _, kind := range pdb.Workloads {
 		workloads, err := d.list(ctx, kind, t.Key.Namespace, client.HasLabels{v1.LabelBundleUID})
 		if !apierrors.IsForbidden(err) {
 			d.fail(err)
 		}
-		for _, w := range workloads {
-			facts.PodLabels = append(facts.PodLabels, pdb.PodLabels(w))
-		}
+		index.Add(workloads...)
+	}
+	facts.Observe(index)
+	facts.Server = pdb.Server{Version: t.Kind.Version, HasEvictionPolicy: d.hasEvictionPolicy}
+	if c := d.change(t); c.Action == "" {
+		c.before = facts.SameName
 	}
 	return err
 }

@@ -3,9 +3,9 @@
 //
 // Two digests do that. One, of the wanted object, changes with the Bundle; it
 // is stored on the object itself, since it may cover secrets. The other, of
-// Sheaf's managedFields entry, changes when someone edits or removes one of
-// Sheaf's fields, and not with defaults, status or others' fields; it is stored in
-// the Bundle's status. A revision, kept in both places, ties them together, so
+// Sheaf's managedFields entry and of the Deviations, changes when someone edits or
+// removes one of Sheaf's fields, and not with defaults, status or others' fields; it
+// is stored in the Bundle's status. A revision, kept in both places, ties them together, so
 // that a status which is stale after a crash is not trusted.
 package drift
 
@@ -13,6 +13,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -58,26 +59,53 @@ func (a Annotations) Time() time.Time {
 	return t
 }
 
-// Track returns what to remember of the server's response to an apply with these annotations.
-func (a Annotations) Track(applied *unstructured.Unstructured, masked ...Path) v1.Tracking {
-	t := v1.Tracking{Revision: a.Revision, Fields: Fields(applied, masked...)}
+// namesLength is how much of Tracking.Fields is the digest of Fields. A dash and the digest of the Deviations fill the rest.
+const namesLength = 12
+
+// Track returns what to remember of the server's response to an apply of the declared fields with these annotations.
+func (a Annotations) Track(applied *unstructured.Unstructured, declared map[string]any, masked ...Path) v1.Tracking {
+	t := v1.Tracking{Revision: a.Revision, Fields: fingerprint(applied, declared, masked)}
 	if AnnotationsOf(applied, t) != a {
 		t.Digest = a.Digest
 	}
 	return t
 }
 
+// Unchanged reports whether nobody has changed the declared fields since Track. Format revisions 1 and 2 stored Fields alone.
+func Unchanged(live *unstructured.Unstructured, t v1.Tracking, declared map[string]any, masked ...Path) bool {
+	if !strings.Contains(t.Fields, "-") {
+		return t.Fields == Fields(live, masked...)
+	}
+	return t.Fields == fingerprint(live, declared, masked)
+}
+
+func fingerprint(live *unstructured.Unstructured, declared map[string]any, masked []Path) string {
+	names := Fields(live, masked...)
+	if names == "" {
+		return ""
+	}
+	return names[:namesLength] + "-" + Digest(Deviations(live, declared, masked...))[namesLength+1:]
+}
+
 // Fields returns a digest of the names of the fields that Sheaf manages, except
 // the masked ones, or "" if Sheaf has not applied the object.
 func Fields(live *unstructured.Unstructured, masked ...Path) string {
+	if set := ourFields(live, masked); set != nil {
+		return Digest(set)
+	}
+	return ""
+}
+
+// ourFields returns Sheaf's managedFields set without the masked fields, or nil.
+func ourFields(live *unstructured.Unstructured, masked []Path) map[string]any {
 	for _, e := range entries(live) {
 		if e.ours() {
 			set := e.fields()
 			for _, path := range masked {
 				set = path.without(set, live.Object)
 			}
-			return Digest(set)
+			return set
 		}
 	}
-	return ""
+	return nil
 }

@@ -17,6 +17,10 @@ type Edit struct {
 	Manager string
 	// Field is empty if the object was deleted.
 	Field string
+	// Untraced says that Field was changed, and no field manager shows by whom.
+	Untraced bool
+	// Appended says that Field is an atomic list, to which Manager has added items.
+	Appended bool
 }
 
 // FindEdit returns one way in which live differs from wanted.
@@ -24,18 +28,32 @@ func FindEdit(wanted, live *unstructured.Unstructured) (edit Edit, found bool) {
 	if live == nil {
 		return Edit{}, true
 	}
-	// "kubectl rollout undo" changes the tracking annotations too, which would tell a reader nothing.
-	wanted = wanted.DeepCopy()
+	// "kubectl rollout undo" changes the tracking annotations too, so they are named only if nothing else has changed.
+	untracked := wanted.DeepCopy()
 	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision} {
-		unstructured.RemoveNestedField(wanted.Object, "metadata", "annotations", key)
+		unstructured.RemoveNestedField(untracked.Object, "metadata", "annotations", key)
 	}
-	for _, e := range entries(live) {
-		if field := conflictingField(e.fields(), wanted.Object, live.Object); field != "" && !e.ours() {
-			return Edit{fmt.Sprint(e["manager"]), field[1:]}, true
+	for _, obj := range []*unstructured.Unstructured{untracked, wanted} {
+		for _, e := range entries(live) {
+			if edit := conflictingField(e.fields(), obj.Object, live.Object); edit.Field != "" && !e.ours() {
+				edit.Manager, edit.Field = fmt.Sprint(e["manager"]), edit.Field[1:]
+				return edit, true
+			}
+		}
+		if field := missingField(obj.Object, live.Object); field != "" {
+			return Edit{Field: field[1:]}, true
 		}
 	}
-	field := missingField(wanted.Object, live.Object)
-	return Edit{Field: strings.TrimPrefix(field, ".")}, field != ""
+	return Edit{}, false
+}
+
+// UntracedEdit returns the likeliest of the Deviations as an edit, if there is one.
+func UntracedEdit(deviations []string) (edit Edit, found bool) {
+	if len(deviations) == 0 {
+		return Edit{}, false
+	}
+	at := slices.IndexFunc(deviations, func(name string) bool { return strings.HasPrefix(name, orderOf) })
+	return Edit{Field: deviations[max(at, 0)], Untraced: true}, true
 }
 
 // Once describes the edit for an event.
@@ -50,6 +68,8 @@ func (e Edit) describe(change, remove, deletion string) string {
 	switch {
 	case e.Manager != "":
 		return e.Manager + " " + change + " " + e.Field
+	case e.Untraced:
+		return "another client " + change + " " + e.Field
 	case e.Field != "":
 		return "another client " + remove + " " + e.Field
 	}
@@ -81,7 +101,7 @@ func missingField(wanted, live any) string {
 	return ""
 }
 
-func conflictingField(set map[string]any, wanted, live any) string {
+func conflictingField(set map[string]any, wanted, live any) Edit {
 	for _, member := range slices.Sorted(maps.Keys(set)) {
 		name := child(member, wanted)
 		if name == nil {
@@ -94,13 +114,16 @@ func conflictingField(set map[string]any, wanted, live any) string {
 			field = fmt.Sprintf("[%d]", name[0].index)
 		}
 		if len(inner) == 0 && want != nil && Digest(want) != Digest(got) {
-			return field
+			declared, _ := want.([]any)
+			items, _ := got.([]any)
+			return Edit{Field: field, Appended: declared != nil && len(items) > len(declared)}
 		}
-		if rest := conflictingField(inner, want, got); rest != "" {
-			return field + rest
+		if edit := conflictingField(inner, want, got); edit.Field != "" {
+			edit.Field = field + edit.Field
+			return edit
 		}
 	}
-	return ""
+	return Edit{}
 }
 
 // child returns the step that a member of a managedFields set takes in node, or nil.

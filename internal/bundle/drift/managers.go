@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -43,12 +44,24 @@ func (e entry) fields() map[string]any {
 	return fields
 }
 
-// Trim drops who manages the fields of the status, which Sheaf never reads.
+// Trim drops who manages the fields of the status, which Sheaf never reads. It changes none of the object's maps, but replaces them.
 func Trim(obj *unstructured.Unstructured) {
-	for _, e := range entries(obj) {
-		if e["subresource"] == "status" {
-			delete(e.fields(), "f:status")
+	metadata, _ := obj.Object["metadata"].(map[string]any)
+	items, _ := metadata["managedFields"].([]any)
+	var trimmed []any
+	for i, item := range items {
+		if e, _ := item.(map[string]any); e["subresource"] == "status" {
+			if trimmed == nil {
+				trimmed = slices.Clone(items)
+			}
+			e, fields := maps.Clone(e), maps.Clone(entry(e).fields())
+			delete(fields, "f:status")
+			e["fieldsV1"], trimmed[i] = fields, e
 		}
+	}
+	if trimmed != nil {
+		obj.Object, metadata = maps.Clone(obj.Object), maps.Clone(metadata)
+		obj.Object["metadata"], metadata["managedFields"] = metadata, trimmed
 	}
 }
 
@@ -70,17 +83,6 @@ func Scaled(live *unstructured.Unstructured, p Path) bool {
 // Unowned reports whether the field is set, and has no manager.
 func Unowned(live *unstructured.Unstructured, p Path) bool {
 	return p.Get(live.Object) != nil && !slices.ContainsFunc(entries(live), func(e entry) bool { return p.within(e.fields(), live.Object) })
-}
-
-// RemoveManagers returns an untrimmed object's field managers without the installers,
-// and whether there were any. Their fields stay but have no manager, so a field
-// that the Bundle declares and later drops is removed.
-func RemoveManagers(live *unstructured.Unstructured) ([]metav1.ManagedFieldsEntry, bool) {
-	all := live.GetManagedFields()
-	rest := slices.DeleteFunc(slices.Clone(all), func(e metav1.ManagedFieldsEntry) bool {
-		return e.Subresource == "" && IsInstaller(e.Manager)
-	})
-	return rest, len(rest) < len(all)
 }
 
 // IsInstaller reports whether a field manager is a tool that installs objects.

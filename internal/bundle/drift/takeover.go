@@ -85,3 +85,17 @@ func insert(set map[string]any, members []string) {
 	}
 	set["."] = map[string]any{}
 }
+
+// MoveManagers returns the JSON patch that puts all field managers at the object's own API version, or nil if they are.
+// The names of their fields are not converted, so a field that was renamed loses its manager.
+func MoveManagers(live *unstructured.Unstructured) (patch []Operation) {
+	for i, e := range entries(live) {
+		if e["apiVersion"] != live.GetAPIVersion() {
+			patch = append(patch, Operation{"replace", fmt.Sprintf("/metadata/managedFields/%d/apiVersion", i), live.GetAPIVersion()})
+		}
+	}
+	if patch == nil {
+		return nil
+	}
+	return append(patch, Operation{"replace", "/metadata/resourceVersion", live.GetResourceVersion()})
+}

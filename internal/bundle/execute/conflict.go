@@ -96,12 +96,16 @@ func (r *Requests) describeRepair(key kube.Key, live *unstructured.Unstructured,
 	case w.Action != plan.Repair:
 		return "the update also removed " + drift.DescribeExtras(w.Removes)
 	}
-	message := w.Edit(live).Once() + "; Sheaf restored what the Bundle declares"
+	edit := w.Edit(live)
+	message := edit.Once() + "; Sheaf restored what the Bundle declares"
 	if len(w.Removes) > 0 {
 		message += ", and removed " + drift.DescribeExtras(w.Removes)
 	}
+	if edit.Appended {
+		message += ". That list is atomic, so the added items are gone; to keep them, declare them, or put the list in ignoreFields"
+	}
 	// Of kubectl's commands, "rollout undo" is the one that changes a workload under the bare name.
-	if key.Kind.Group == appsv1.GroupName && w.Edit(live).Manager == "kubectl" {
+	if key.Kind.Group == appsv1.GroupName && edit.Manager == "kubectl" {
 		message += fmt.Sprintf(". To go back to an earlier release, set spec.history and run: sheaf rollback %s -n %s", r.bundle.Name, r.bundle.Namespace)
 	}
 	return message

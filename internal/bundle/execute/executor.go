@@ -138,6 +138,9 @@ func (x *Executor) applyResources(ctx context.Context) {
 		entry := x.Inventory.Resource(r.Name)
 		t := x.Kinds.Locate(entry.ResourceStatus)
 		o := x.Cluster.Review(ctx, t, x.applyResource(ctx, r, t, marker))
+		if o.Record.State == v1.StateReady && t.Kind.Deprecation != "" {
+			o.Record.Message = t.Kind.Deprecation
+		}
 		x.outcomes[i], entry.ResourceStatus = o, o.Record
 		x.Requests.WakeAt(o.Recheck)
 	})
@@ -153,6 +156,9 @@ func (x *Executor) applyResources(ctx context.Context) {
 
 func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target, marker func() error) plan.Outcome {
 	facts := plan.Facts{Kind: t.Kind, Key: t.Key, Record: x.Inventory.Resource(r.Name).ResourceStatus, Outcomes: x.outcomes, Meter: x.Meter, Now: x.Requests.Now()}
+	if facts.Record.UID != "" && t.Unreachable.State == v1.StateBlocked && !t.KindMissing {
+		return x.outOfReach(ctx, r, t, facts)
+	}
 	err := x.authorize(ctx, t)
 	if t.KindMissing && t.Kind.CRD == "" && !kube.BuiltinGroup(r.Kind.Group) && x.Cluster.FromExtensionServer(r.Kind) {
 		err = Refusal{verdict.Blocked(v1.ReasonKindNotFound,
@@ -174,6 +180,14 @@ func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target
 		return r.Unreachable(facts, verdictOf(err))
 	}
 	return x.takeSteps(ctx, r, t, facts)
+}
+
+// outOfReach is for an object whose kind has lost its opt-in or its version. It reads the Bundle's own object, if it still can.
+func (x *Executor) outOfReach(ctx context.Context, r *plan.Resource, t Target, facts plan.Facts) plan.Outcome {
+	if t.Unreachable.Reason == v1.ReasonKindNotEnabled && !t.External && x.Cluster.Authorize(ctx, t) == nil {
+		facts.Live, _ = x.get(ctx, t) // Without it, the dependents wait.
+	}
+	return r.OutOfReach(facts, t.Unreachable)
 }
 
 // takeSteps plans a resource and acts, until the plan has nothing more to do or a request fails.

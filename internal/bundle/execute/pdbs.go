@@ -65,7 +65,7 @@ func (x *Executor) applyPDB(ctx context.Context, r *plan.Resource, workload *uns
 		case step.Write != nil:
 			answer, err := x.apply(ctx, t, live, step.Write)
 			if err == nil {
-				entry.UID, entry.Tracking = answer.GetUID(), step.Write.Annotations.Track(answer)
+				entry.UID, entry.Tracking = answer.GetUID(), step.Write.Track(nil, answer, v1.Tracking{})
 			}
 			return false, err
 		case step.Remove:

@@ -37,6 +37,9 @@ const (
 // errStale means that the cluster no longer holds what a decision was based on.
 var errStale = errors.New("the object keeps changing")
 
+// ErrOutdated is the error of a write that was not sent, because the Bundle has changed since the pass began.
+var ErrOutdated = errors.New("the Bundle has just changed")
+
 // staleError is the errStale of one request, with the server's answer.
 type staleError struct {
 	request string
@@ -128,6 +131,8 @@ func (r *Requests) Do(ctx context.Context, t Target, what string, send func(cont
 		return nil
 	case errors.Is(err, errStale) || apierror.Stale(err):
 		return staleError{request, err}
+	case errors.Is(err, ErrOutdated):
+		return Refusal{verdict.Progressing("%v", ErrOutdated)}
 	default:
 		return r.backOff(t, request, verdictOf(err))
 	}

@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -75,19 +76,22 @@ func (s Server) Get(ctx context.Context, t Target) (*unstructured.Unstructured, 
 
 // Apply implements Objects.
 func (s Server) Apply(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
-	switch {
-	case w.Patch != nil:
+	if w.Patch != nil {
 		return s.merge(ctx, t, w.Patch)
-	case len(w.Removes) > 0 && s.DryRun != nil:
+	}
+	// To a built-in kind, null is the same as empty.
+	empties := t.Kind.CRD != "" && w.Emptied(live) != nil
+	if s.DryRun != nil && (empties || len(w.Removes) > 0) {
 		return s.TryUpdate(ctx, t, live, w.Merged())
-	case len(w.Removes) > 0:
-		taken, err := s.patch(ctx, t, drift.TakeOver(live, w.Removes))
-		if err != nil {
-			return nil, err
-		}
-		w.Object.SetResourceVersion(taken.GetResourceVersion())
+	}
+	live, err := s.prepare(ctx, t, live, w, empties)
+	if err != nil {
+		return nil, err
 	}
 	answer, err := s.apply(ctx, t, w.Object, true)
+	if live != nil && apierror.Unconvertible(err) && drift.MoveManagers(live) != nil {
+		answer, err = s.applyAtOneVersion(ctx, t, live, w)
+	}
 	if plan.DropNullsAt(w.Object.Object, nil, sets.New(apierror.InvalidFields(err)...)) {
 		answer, err = s.apply(ctx, t, w.Object, true)
 	}
@@ -99,6 +103,41 @@ func (s Server) Apply(ctx context.Context, t Target, live *unstructured.Unstruct
 	obj := w.Object.DeepCopy()
 	obj.SetResourceVersion("")
 	return s.apply(ctx, t, obj, false)
+}
+
+// prepare sends the patches that an apply needs first, and returns the object as it then is.
+func (s Server) prepare(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write, empties bool) (_ *unstructured.Unstructured, err error) {
+	if !empties && len(w.Removes) == 0 {
+		return live, nil
+	}
+	if empties {
+		_, err = s.TryUpdate(ctx, t, live, w.Merged()) // No part of a write that the server refuses may be made.
+	}
+	if err == nil && len(w.Removes) > 0 {
+		live, err = s.patch(ctx, t, drift.TakeOver(live, w.Removes))
+	}
+	if err == nil && empties {
+		patch, _ := client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}).Data(cmp.Or(w.Emptied(live), live)) // Both are JSON.
+		live, err = s.merge(ctx, t, patch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	w.Object.SetResourceVersion(live.GetResourceVersion())
+	return live, nil
+}
+
+// applyAtOneVersion is for an object that the server cannot convert to the API version of each of its field managers.
+func (s Server) applyAtOneVersion(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
+	if s.DryRun != nil {
+		return s.TryUpdate(ctx, t, live, w.Merged())
+	}
+	moved, err := s.patch(ctx, t, drift.MoveManagers(live))
+	if err != nil {
+		return nil, err
+	}
+	w.Object.SetResourceVersion(moved.GetResourceVersion())
+	return s.apply(ctx, t, w.Object, true)
 }
 
 // apply does not use the client's Apply, which cannot ask for NoWarnings.
@@ -153,7 +192,7 @@ func (s Server) CheckReplacement(ctx context.Context, t Target, replacement *uns
 	switch _, err := s.TryCreate(ctx, t, replacement); {
 	case err == nil:
 		return errStale
-	case !apierrors.IsAlreadyExists(err):
+	case !apierrors.IsAlreadyExists(err) && !apierror.LacksOnePlace(err, t.Kind.GroupVersionResource().GroupResource()):
 		return fmt.Errorf("it is kept, since its replacement would fail: %w", err)
 	}
 	return nil

@@ -126,7 +126,7 @@ func (x *Executor) deleteForReplacement(ctx context.Context, t Target, live *uns
 	if !w.Unsafe.IsZero() {
 		return Refusal{w.Unsafe}
 	}
-	if err := x.Cluster.CheckReplacement(ctx, t, w.Replacement); err != nil {
+	if err := x.Cluster.CheckReplacement(ctx, t, plan.WithoutHeld(w.Replacement, live)); err != nil {
 		return err
 	}
 	if w.Running && interruptsRun(ctx, x.Reader, live) {

@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
-	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/apierror"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -91,16 +92,30 @@ func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstru
 	if err == nil && answer != nil && inventory.IsLeft(answer) {
 		answer, err = x.Cluster.PatchMetadata(ctx, t, answer, *inventory.Reclaim(x.Plan.Bundle))
 	}
-	if answer == nil || err != nil || !w.Adopts {
+	if answer == nil || err != nil || live == nil {
 		return answer, err
 	}
-	// The tool that made an adopted object gives up its fields, and its claim to prune the object.
-	managers, changed := drift.RemoveManagers(answer)
-	labels, annotations := installer.Release(live, w.Object)
-	if changed || len(labels)+len(annotations) > 0 {
-		return x.Cluster.PatchMetadata(ctx, t, answer, kube.MetadataPatch{Labels: labels, Annotations: annotations, ManagedFields: managers})
+	return x.unshare(ctx, t, live, answer, w)
+}
+
+// unshare completes a write. It settles a conflict with the object's controller at once, since the next plan could not tell which fields are new.
+func (x *Executor) unshare(ctx context.Context, t Target, before, after *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
+	for range attempts {
+		patch := w.Unshare(before, after)
+		if patch == nil {
+			return after, nil
+		}
+		patched, err := x.Cluster.PatchMetadata(ctx, t, after, *patch)
+		if !apierror.Stale(err) {
+			return patched, err
+		}
+		current, failed := x.Cluster.Get(ctx, t)
+		if failed != nil || current == nil || drift.Fields(current) != drift.Fields(after) {
+			return nil, cmp.Or(failed, err)
+		}
+		after = current
 	}
-	return answer, nil
+	return nil, errStale
 }
 
 // checkOtherBundle refuses an object that another Bundle still owns without an owner

@@ -37,7 +37,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 	resources = slices.Grow(resources, len(declared))
 	for _, r := range declared {
 		if old, ok := known[id.entryKey(r)]; ok {
-			r.UID, r.Tracking, r.Job = old.UID, old.Tracking, old.Job
+			r.UID, r.Tracking, r.Job, r.DueSince = old.UID, old.Tracking, old.Job, old.DueSince
 			r.ManualEdits, r.Expansion, r.UsedKeys = old.ManualEdits, old.Expansion, old.UsedKeys
 			r.ChangedIn, r.Adopted, r.Generated, r.Missing = old.ChangedIn, old.Adopted, old.Generated, old.Missing
 			r.Released = old.Released && r.DeletionPolicy == v1.DeletionRetain
@@ -57,7 +57,7 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 		}
 		listed.Insert(key)
 		if !wasPruning.Has(key) {
-			r.ManualEdits = ""
+			r.ManualEdits, r.DueSince = "", nil
 			r = pruneLater.Into(r)
 		}
 		// An object that has become a spec.reference is still wanted.

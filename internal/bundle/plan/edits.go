@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -62,12 +65,43 @@ func (w *Write) Edit(live *unstructured.Unstructured) drift.Edit {
 	case len(w.Removes) > 0 && len(w.Removes[0].Managers) > 0:
 		return drift.Edit{Manager: w.Removes[0].Managers[0], Field: w.Removes[0].Field}
 	}
-	return drift.Edit{Field: "a field"}
+	if edit, found := drift.UntracedEdit(drift.Deviations(live, w.declared, w.masked...)); found {
+		return edit
+	}
+	return drift.Edit{Field: "a declared field", Untraced: true}
 }
 
 // Merged returns the object as the write would leave it, before the server's defaults, if it removed more extras.
 func (w *Write) Merged(more ...*drift.Extra) *unstructured.Unstructured {
 	return drift.Merge(w.Object, w.Extras, slices.Concat(w.Removes, more))
+}
+
+// Emptied returns live without the content of each map and list that the write empties, or nil if there is none.
+// An apply that removes all the content of one turns it into null.
+func (w *Write) Emptied(live *unstructured.Unstructured) (emptied *unstructured.Unstructured) {
+	var merged *unstructured.Unstructured
+	for _, e := range w.Extras {
+		path, empty := e.Path[:len(e.Path)-1], any(map[string]any{})
+		if e.Item {
+			path, empty = e.Path, []any{}
+		}
+		goes := e.Dropped || slices.Contains(w.Removes, e)
+		if !goes || len(path) == 0 || path.Keys()[0] == "metadata" || !reflect.DeepEqual(path.Get(w.Object.Object), empty) {
+			continue
+		}
+		if merged == nil {
+			merged = w.Merged()
+		}
+		// Others may keep some content in it.
+		if !reflect.DeepEqual(path.Get(merged.Object), empty) {
+			continue
+		}
+		if emptied == nil {
+			emptied = live.DeepCopy()
+		}
+		path.Set(emptied.Object, empty)
+	}
+	return emptied
 }
 
 // Fresh returns the wanted object as it would be created.
@@ -77,12 +111,41 @@ func (w *Write) Fresh() *unstructured.Unstructured {
 	return fresh
 }
 
+var serviceKind = schema.GroupKind{Kind: "Service"}
+
 // allocated are the fields of a Service that the server fills with a value of its choice, and then keeps.
 var allocated = []string{"clusterIP", "clusterIPs", "ipFamilies", "nodePort", "healthCheckNodePort"}
 
+// WithoutHeld returns a replacement without the addresses and ports that only the live object keeps it from getting.
+func WithoutHeld(replacement, live *unstructured.Unstructured) *unstructured.Unstructured {
+	if live.GroupVersionKind().GroupKind() != serviceKind {
+		return replacement
+	}
+	replacement, held := replacement.DeepCopy(), sets.New[string]()
+	eachAllocated(live, func(fields map[string]any, key string) { held.Insert(fmt.Sprint(fields[key])) })
+	eachAllocated(replacement, func(fields map[string]any, key string) {
+		if held.Has(fmt.Sprint(fields[key])) && fields["clusterIP"] != corev1.ClusterIPNone && key != "ipFamilies" {
+			delete(fields, key)
+		}
+	})
+	return replacement
+}
+
+func eachAllocated(service *unstructured.Unstructured, visit func(fields map[string]any, key string)) {
+	ports, _ := drift.Field("spec", "ports").Get(service.Object).([]any)
+	for _, parent := range append([]any{service.Object["spec"]}, ports...) {
+		fields, _ := parent.(map[string]any)
+		for _, key := range allocated {
+			if fields[key] != nil {
+				visit(fields, key)
+			}
+		}
+	}
+}
+
 // Vanishing returns the fields that the write removes, and that the server could put back.
 func (w *Write) Vanishing() []*drift.Extra {
-	isService := w.Object.GroupVersionKind().GroupKind().String() == "Service"
+	isService := w.Object.GroupVersionKind().GroupKind() == serviceKind
 	return slices.DeleteFunc(slices.Clone(w.Extras), func(e *drift.Extra) bool {
 		keys := e.Path.Keys()
 		return !e.Dropped && !slices.Contains(w.Removes, e) || e.Item || slices.Contains(keys, "metadata") || keys[0] == "data" ||

@@ -169,6 +169,7 @@ func (p *Plan) Rehearse(meter *limit.Meter) {
 		}
 	})
 	if len(p.Errors) == 0 {
+		p.rehearseOutputs(meter, objects)
 		p.CheckStorage(p.Declared())
 	}
 }

@@ -27,6 +27,7 @@ var serverFields = [][]string{
 	{"metadata", "selfLink"},
 	{"metadata", "annotations", v1.AnnotationDigest},
 	{"metadata", "annotations", v1.AnnotationRevision},
+	{"metadata", "annotations", v1.AnnotationDeclaredAgain},
 	{"metadata", "annotations", v1.AnnotationOwner},
 	{"metadata", "annotations", v1.AnnotationAncestors},
 	{"metadata", "annotations", annotationDeploymentRevision},

@@ -17,6 +17,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
+var errOutputSize = limit.Errorf("the outputs would be larger than the limit of %d KiB in all, or nested too deeply", limit.OutputBytes>>10)
+
 // linkOutputs compiles spec.outputs.
 func (p *Plan) linkOutputs() {
 	names := sets.New[string]()
@@ -79,7 +81,7 @@ func (p *Plan) Outputs(outcomes []Outcome, last map[string]runtime.RawExtension,
 		case err != nil:
 			problem = verdict.Error(limit.Reason(err), "%v", err)
 		case size+len(data) > limit.OutputBytes, depth > limit.Depth:
-			problem = verdict.Error(v1.ReasonLimitExceeded, "the outputs would be larger than the limit of %d KiB in all, or nested too deeply", limit.OutputBytes>>10)
+			problem = verdict.Error(v1.ReasonLimitExceeded, "%v", errOutputSize)
 		case source.Secrets.Scrub(string(data)) != string(data) && r.mayHoldSecret():
 			problem = verdict.Error(v1.ReasonSecretExposure, "it would expose a Secret's value in the status")
 		default:
@@ -90,4 +92,22 @@ func (p *Plan) Outputs(outcomes []Outcome, last map[string]runtime.RawExtension,
 		problems = append(problems, problem)
 	}
 	return values, problems
+}
+
+// rehearseOutputs adds an error if the outputs that the manifests give exceed a limit.
+func (p *Plan) rehearseOutputs(meter *limit.Meter, objects []map[string]any) {
+	size := 0
+	for _, ref := range p.outputs {
+		value, err := ref.Resolve(meter, objects[p.byName[ref.Resource].Index])
+		if err == nil {
+			data, _ := json.Marshal(value) // What was decoded from JSON encodes.
+			if size += len(data); size > limit.OutputBytes {
+				err = errOutputSize
+			}
+		}
+		if errors.Is(err, limit.ErrExceeded) {
+			p.refuse("", specPath.Child("outputs"), fmt.Errorf("output %q: %w", ref.Name, err))
+			return
+		}
+	}
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,7 +20,7 @@ import (
 func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 	o := Outcome{Record: f.Record, Secrets: redact.In(f.Live)}
 	if f.Live == nil || f.Live.GetUID() != f.Record.UID {
-		o.Record.Tracking = v1.Tracking{}
+		o.Record.Tracking, o.Record.DueSince = v1.Tracking{}, nil
 	}
 	if r.tracksChanges(f.Record) && inventory.ChangedUnrecorded(r.plan.Bundle, f.Record, f.Live) {
 		o.Record.ChangedIn = r.plan.Bundle.Generation
@@ -104,6 +105,10 @@ func (r *Resource) takeCustody(f Facts, o *Outcome) *kube.MetadataPatch {
 		return inventory.Reclaim(b)
 	case o.Live != nil && r.retained() && inventory.HasOwnerReference(b, o.Live):
 		return inventory.Release(b, o.Live)
+	case o.Live != nil && o.Record.DueSince != nil && !b.Spec.Suspend:
+		// A delete may still be on its way. It names the resource version, so any write makes it fail.
+		o.Record.DueSince = nil
+		return &kube.MetadataPatch{Annotations: map[string]*string{v1.AnnotationDeclaredAgain: new(f.Now.UTC().Format(time.RFC3339Nano))}}
 	case o.Live == nil:
 		// It is to be adopted, and smith gives an object an owner reference to each of its dependencies.
 		owners := slices.DeleteFunc(f.Live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {

@@ -25,23 +25,20 @@ type PDBFacts struct {
 	Workload *unstructured.Unstructured
 	// SameName is the PDB that has the record's name, or nil.
 	SameName *unstructured.Unstructured
-	// Others are the other PDBs in the namespace.
-	Others []*unstructured.Unstructured
-	// PodLabels are the pod labels of the managed workloads there.
+	// Others include each other PDB of the namespace that can overlap with the workload's own.
+	Others []pdb.Budget
+	// PodLabels include those of each managed workload on whose pods they can.
 	PodLabels []map[string]string
 	Server    pdb.Server
 	Now       time.Time
 }
 
-// SetPDBs sorts all the PDBs of the namespace into SameName and Others.
-func (f *PDBFacts) SetPDBs(all []*unstructured.Unstructured) {
-	f.SameName, f.Others = nil, nil
-	for _, budget := range all {
-		if budget.GetName() == f.Record.Name {
-			f.SameName = budget
-		} else {
-			f.Others = append(f.Others, budget)
-		}
+// Observe takes SameName, Others and PodLabels from the index of the namespace.
+func (f *PDBFacts) Observe(namespace *pdb.Index) {
+	f.SameName = namespace.Budget(f.Record.Name)
+	if f.Workload != nil {
+		f.Others, f.PodLabels = namespace.Near(f.Workload)
+		f.Others = slices.DeleteFunc(f.Others, func(b pdb.Budget) bool { return b.Unstructured == f.SameName })
 	}
 }
 
@@ -105,7 +102,7 @@ func (r *Resource) NextPDB(f PDBFacts) (PDBStep, error) {
 		live, s.Record.Name, s.Record.UID, s.Record.Tracking = budget, budget.GetName(), budget.GetUID(), f.Record.Tracking
 		s.Record.Adopted = f.Record.Adopted
 	default:
-		others = append(slices.Clip(others), budget)
+		others = append(slices.Clip(others), pdb.ReadBudget(budget))
 	}
 	if s.Record.State == v1.BudgetDisabled {
 		s.Remove = live != nil
@@ -177,7 +174,10 @@ func (r *Resource) mayAdopt(w pdb.Workload, budget *unstructured.Unstructured) b
 // jobsIn returns the Jobs and CronJobs that the Bundle declares in a namespace.
 func (p *Plan) jobsIn(namespace string) (jobs []pdb.Job) {
 	for _, r := range p.Resources {
-		if path := label.Template(r.Kind.GroupKind(), "metadata", "labels"); path != nil && r.Kind.Group == inventory.JobKind.Group && r.Namespace == namespace {
+		if r.Kind.Group != inventory.JobKind.Group || r.Namespace != namespace {
+			continue
+		}
+		if path := label.Template(r.Kind.GroupKind(), "metadata", "labels"); path != nil {
 			own, _, _ := unstructured.NestedStringMap(r.template, path...)
 			spec := p.Bundle.Spec
 			jobs = append(jobs, pdb.Job{Name: r.ObjectName, PodLabels: labels.Merge(labels.Merge(spec.CommonLabels, spec.PodLabels), own)})

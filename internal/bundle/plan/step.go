@@ -200,6 +200,21 @@ func (r *Resource) Unreachable(f Facts, why verdict.Verdict) Outcome {
 	return Outcome{Record: f.Record}.blocked(why, unknown)
 }
 
+// OutOfReach is Unreachable for an object that exists, so the Bundle stalls, also if the resource is optional.
+// If the object could be read, and is ready as declared, it holds back no dependent.
+func (r *Resource) OutOfReach(f Facts, why verdict.Verdict) Outcome {
+	why.State = v1.StateError
+	if why.Reason == v1.ReasonKindNotEnabled {
+		why.Message += "; it was opted in before, and an upgrade of its operator may have replaced it without the annotation"
+	}
+	o := Outcome{Record: f.Record}
+	if f.Live != nil && f.Live.GetUID() == f.Record.UID {
+		s := r.Next(f)
+		o.Live, o.Open, o.Secrets, o.Unknown = s.Live, s.Open, s.Secrets, s.Unknown
+	}
+	return o.blocked(why, o.Unknown)
+}
+
 // checkDependencies blocks a resource until each dependency has been Ready at its current spec.
 // unknown says that the state of a dependency, or of a ConfigMap or Secret that the pods use, is not known yet.
 func (r *Resource) checkDependencies(f Facts) (v verdict.Verdict, unknown bool) {

@@ -7,9 +7,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
+	"sheaf.dev/sheaf/internal/bundle/installer"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -60,7 +63,9 @@ type Write struct {
 	// Extras are what the live object has and Object lacks. Removes are those of others that are to go.
 	Extras, Removes []*drift.Extra
 
-	masked []drift.Path
+	// declared is Object as its digest covers it.
+	declared map[string]any
+	masked   []drift.Path
 }
 
 // write returns the write that the resource's policies call for, or nil.
@@ -127,6 +132,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, p preserved,
 	declared := p.strip(wanted)
 	w := &Write{Action: Create, Object: wanted, Annotations: drift.NewAnnotations(drift.Digest(declared), now), masked: p.masked()}
 	if live == nil {
+		w.declared = runtime.DeepCopyJSON(declared)
 		wanted.SetResourceVersion(absent)
 		w.Annotations.SetOn(wanted)
 		return w
@@ -136,7 +142,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, p preserved,
 	if last := drift.AnnotationsOf(live, t); last.Digest == w.Annotations.Digest && last.Revision != "" {
 		w.Annotations = last
 		if last.Revision == t.Revision {
-			if !p.edited && drift.Fields(live, w.masked...) == t.Fields && !drift.SecretOverwritten(live, declared) {
+			if !p.edited && drift.Unchanged(live, t, declared, w.masked...) && !drift.SecretOverwritten(live, declared) {
 				return nil
 			}
 			w.Action = Repair
@@ -144,6 +150,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, p preserved,
 	} else if t.Revision != "" && (last.Revision == "" || last.Revision != t.Revision && drift.Shared(live, revisionPath)) {
 		w.Action = Repair // Someone has replaced the object's content or rolled it back, including the tracking annotations.
 	}
+	w.declared = runtime.DeepCopyJSON(declared)
 	p.keep(wanted, live)
 	wanted.SetUID(live.GetUID())
 	wanted.SetResourceVersion(live.GetResourceVersion())
@@ -153,7 +160,7 @@ func decide(wanted, live *unstructured.Unstructured, t v1.Tracking, p preserved,
 
 // Track returns what to remember once the write has turned before, which may be nil, into after.
 func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Tracking) v1.Tracking {
-	t := w.Annotations.Track(after, w.masked...)
+	t := w.Annotations.Track(after, w.declared, w.masked...)
 	if before == nil {
 		return t
 	}
@@ -167,4 +174,19 @@ func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Trackin
 		t.StaleStatus = drift.Digest(status)
 	}
 	return t
+}
+
+// Unshare returns the patch that completes a write which has turned before into after, or nil. The
+// tool that made an adopted object also gives up its claim to prune the object.
+func (w *Write) Unshare(before, after *unstructured.Unstructured) *kube.MetadataPatch {
+	var patch kube.MetadataPatch
+	if w.Adopts {
+		patch.Labels, patch.Annotations = installer.Release(before, w.Object)
+		before = nil
+	}
+	patch.ManagedFields = drift.Unshare(before, after, w.masked...)
+	if len(patch.ManagedFields)+len(patch.Labels)+len(patch.Annotations) == 0 {
+		return nil
+	}
+	return &patch
 }

@@ -194,7 +194,7 @@ func (e ejection) release(ctx context.Context, obj client.Object) error {
 	maps.DeleteFunc(labels, func(key, value string) bool {
 		return key == v1.LabelBundle || key == v1.LabelBundleUID || key == label.ManagedBy && value == v1.FieldManager
 	})
-	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor, v1.AnnotationDeletionPolicy, v1.AnnotationAncestors} {
+	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationDeclaredAgain, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor, v1.AnnotationDeletionPolicy, v1.AnnotationAncestors} {
 		delete(annotations, key)
 	}
 	released.SetLabels(labels)

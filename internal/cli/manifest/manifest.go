@@ -106,7 +106,7 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 			break
 		} else if err != nil {
 			if rest, located := strings.CutPrefix(err.Error(), "yaml: line "); located {
-				return docs, append(errs, fmt.Errorf("%s:%s", file, rest))
+				return docs, append(errs, fmt.Errorf("%s:%s%s", file, rest, showBlank(data, rest)))
 			}
 			return docs, append(errs, fmt.Errorf("%s: %w", file, err))
 		}
@@ -117,6 +117,23 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 		}
 	}
 	return docs, errs
+}
+
+// oddBlank finds a tab or a space of Unicode before a line's value, and takes the line up to that value, which may be secret.
+var oddBlank = regexp.MustCompile(`^[ -]*(?:[\w./-]+: *)?[\t\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}][\t\p{Zs}-]*(?:[\w./-]+:)?`)
+
+// showBlank quotes a character that cannot be seen, if one stands near the line with which a parser's message starts.
+func showBlank(data []byte, message string) string {
+	var reported int
+	_, _ = fmt.Sscanf(message, "%d:", &reported) // The parser has written a number.
+	n := 0
+	for line := range bytes.Lines(data) {
+		// The parser often names the line before.
+		if n++; n >= reported-1 && n <= reported+1 && oddBlank.Match(line) {
+			return fmt.Sprintf("; line %d starts with %+q, and YAML needs plain spaces there", n, oddBlank.Find(line))
+		}
+	}
+	return ""
 }
 
 // separators counts the characters that can start a value. Text holds them too, so this only bounds the number of values.

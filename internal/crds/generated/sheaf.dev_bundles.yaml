@@ -648,8 +648,8 @@ spec:
                           type: string
                         fields:
                           description: |-
-                            Fields is a digest of the names of the fields that Sheaf manages. Another
-                            writer's change to one of them changes it.
+                            Fields is a digest of the names of the fields that Sheaf manages, and of those
+                            that are not exactly as declared. Another writer's change to one of them changes it.
                           type: string
                         revision:
                           description: |-
@@ -776,8 +776,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     dueSince:
-                      description: DueSince is when an undeclared object came due
-                        for pruning.
+                      description: |-
+                        DueSince is when an undeclared object came due for pruning. If the object is
+                        declared again, it stays until Sheaf has written to the object.
                       format: date-time
                       type: string
                     expansion:
@@ -913,8 +914,8 @@ spec:
                           type: string
                         fields:
                           description: |-
-                            Fields is a digest of the names of the fields that Sheaf manages. Another
-                            writer's change to one of them changes it.
+                            Fields is a digest of the names of the fields that Sheaf manages, and of those
+                            that are not exactly as declared. Another writer's change to one of them changes it.
                           type: string
                         revision:
                           description: |-
@@ -996,8 +997,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     dueSince:
-                      description: DueSince is when an undeclared object came due
-                        for pruning.
+                      description: |-
+                        DueSince is when an undeclared object came due for pruning. If the object is
+                        declared again, it stays until Sheaf has written to the object.
                       format: date-time
                       type: string
                     expansion:
@@ -1133,8 +1135,8 @@ spec:
                           type: string
                         fields:
                           description: |-
-                            Fields is a digest of the names of the fields that Sheaf manages. Another
-                            writer's change to one of them changes it.
+                            Fields is a digest of the names of the fields that Sheaf manages, and of those
+                            that are not exactly as declared. Another writer's change to one of them changes it.
                           type: string
                         revision:
                           description: |-

@@ -36,7 +36,7 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 
 	const fix = "; give those pods other labels, or use a number for minAvailable"
 	for _, job := range jobs {
-		if selects(w.selector, job.PodLabels) {
+		if w.selects(job.PodLabels) {
 			return blockingPrefix + "its selector also matches the pods of Job " + job.Name + fix
 		}
 	}

@@ -25,10 +25,50 @@ func originOf(pdb *unstructured.Unstructured) (origin, bool) {
 	return c, described != "" && json.Unmarshal([]byte(described), &c) == nil && c.Budget == pdb.GetName()
 }
 
+// selection is a parsed selector.
+type selection struct {
+	labels.Selector
+	// required are its matchLabels.
+	required labels.Set
+}
+
+// selectionOf parses the selector of a workload or a PDB.
+func selectionOf(obj *unstructured.Unstructured) selection {
+	selector, _ := readSelector(obj) // The server has checked its shape.
+	return parse(obj.GroupVersionKind().Version, selector)
+}
+
+// parse makes a selector that is absent or invalid match nothing.
+func parse(version string, selector *metav1.LabelSelector) selection {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	// An empty selector matches every pod in policy/v1, and none in v1beta1.
+	if selector == nil || err != nil || parsed.Empty() && version == "v1beta1" {
+		return selection{Selector: labels.Nothing()}
+	}
+	return selection{parsed, selector.MatchLabels}
+}
+
+func (s selection) selects(podLabels map[string]string) bool { return s.Matches(labels.Set(podLabels)) }
+
+// Budget is a PDB, read once.
+type Budget struct {
+	*unstructured.Unstructured
+	selection
+	origin    origin
+	generated bool
+}
+
+// ReadBudget reads a PDB.
+func ReadBudget(obj *unstructured.Unstructured) Budget {
+	b := Budget{Unstructured: obj, selection: selectionOf(obj)}
+	b.origin, b.generated = originOf(obj)
+	return b
+}
+
 // WithPodLabels returns the workload with the pod labels of the other workloads in its
 // namespace. It keeps those that its own PDB would select too.
 func (w Workload) WithPodLabels(others []map[string]string) Workload {
-	w.otherPods = slices.DeleteFunc(slices.Clone(others), func(podLabels map[string]string) bool { return !selects(w.selector, podLabels) })
+	w.otherPods = slices.DeleteFunc(slices.Clone(others), func(podLabels map[string]string) bool { return !w.selects(podLabels) })
 	return w
 }
 
@@ -36,33 +76,25 @@ func (w Workload) WithPodLabels(others []map[string]string) Workload {
 // to: a pod under two cannot be evicted at all. Others' PDBs win over
 // generated ones; among those, the oldest workload wins, then the lowest UID.
 // name is that of the workload's own PDB, so another PDB with that name overlaps too.
-func Overlapping(w Workload, name string, others []*unstructured.Unstructured) []*unstructured.Unstructured {
+func Overlapping(w Workload, name string, others []Budget) []*unstructured.Unstructured {
 	var overlapping []*unstructured.Unstructured
 	for _, other := range others {
 		if other.GetName() == name || w.yieldsTo(other) {
-			overlapping = append(overlapping, other)
+			overlapping = append(overlapping, other.Unstructured)
 		}
 	}
 	slices.SortFunc(overlapping, func(a, b *unstructured.Unstructured) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return overlapping
 }
 
-func (w Workload) yieldsTo(other *unstructured.Unstructured) bool {
-	theirs, err := readSelector(other)
-	if err != nil || theirs == nil {
-		return false
-	}
-	covers := func(podLabels map[string]string) bool {
-		return Covers(other.GroupVersionKind().Version, theirs, podLabels)
-	}
-	covered := covers(w.PodLabels) || slices.ContainsFunc(w.otherPods, covers)
-	c, generated := originOf(other)
-	if !generated {
+func (w Workload) yieldsTo(other Budget) bool {
+	covered := other.selects(w.PodLabels) || slices.ContainsFunc(w.otherPods, other.selects)
+	if !other.generated {
 		// If their selector is narrower than ours, all their pods are ours too.
-		return covered || len(theirs.MatchLabels) > 0 && selects(w.selector, theirs.MatchLabels) && selects(theirs, theirs.MatchLabels)
+		return covered || len(other.required) > 0 && w.selects(other.required) && other.selects(other.required)
 	}
-	older := cmp.Or(c.Created.Compare(w.Created.Time), cmp.Compare(c.UID, w.UID)) <= 0
-	return older && (covered || selects(w.selector, c.PodLabels))
+	older := cmp.Or(other.origin.Created.Compare(w.Created.Time), cmp.Compare(other.origin.UID, w.UID)) <= 0
+	return older && (covered || w.selects(other.origin.PodLabels))
 }
 
 // SameSelector reports whether a PDB has the workload's selector.
@@ -73,16 +105,6 @@ func SameSelector(w Workload, pdb *unstructured.Unstructured) bool {
 
 // Covers reports whether the selector of a PDB, read at an API version, matches a pod.
 func Covers(version string, selector *metav1.LabelSelector, podLabels map[string]string) bool {
-	// An empty selector matches every pod in policy/v1, and none in v1beta1.
-	empty := selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
-	return selects(selector, podLabels) && (!empty || version != "v1beta1")
-}
-
-func selects(selector *metav1.LabelSelector, podLabels map[string]string) bool {
-	// Most selectors fail here, and then need no validation.
-	if selector == nil || !labels.ValidatedSetSelector(selector.MatchLabels).Matches(labels.Set(podLabels)) {
-		return false
-	}
-	s, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && s.Matches(labels.Set(podLabels))
+	// Most selectors fail here, and then need no parsing.
+	return selector != nil && labels.ValidatedSetSelector(selector.MatchLabels).Matches(labels.Set(podLabels)) && parse(version, selector).selects(podLabels)
 }

@@ -2,17 +2,19 @@ package pdb
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -37,7 +39,22 @@ func randomWorkload(r *rand.Rand, name string) Workload {
 			w.selector.MatchLabels[key] = value
 		}
 	}
+	w.selection = selectionOf(objectOf(w))
 	return w
+}
+
+func objectOf(w Workload) *unstructured.Unstructured {
+	d := appsv1.Deployment{Spec: appsv1.DeploymentSpec{Selector: w.selector}}
+	d.APIVersion, d.Kind, d.Name, d.UID, d.Spec.Template.Labels = "apps/v1", w.Kind, w.Name, w.UID, w.PodLabels
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&d)
+	return &unstructured.Unstructured{Object: fields}
+}
+
+func readAll(objects iter.Seq[*unstructured.Unstructured]) (budgets []Budget) {
+	for obj := range objects {
+		budgets = append(budgets, ReadBudget(obj))
+	}
+	return budgets
 }
 
 func generate(t *testing.T, w Workload) *unstructured.Unstructured {
@@ -57,7 +74,7 @@ func settle(t *testing.T, r *rand.Rand, workloads []Workload, budgets map[string
 			w, name := workloads[i], Name(workloads[i].Name)
 			had := budgets[name] != nil
 			delete(budgets, name)
-			if len(Overlapping(w, name, slices.Collect(maps.Values(budgets)))) == 0 {
+			if len(Overlapping(w, name, readAll(maps.Values(budgets)))) == 0 {
 				budgets[name] = generate(t, w)
 			}
 			changed = changed || had != (budgets[name] != nil)
@@ -104,7 +121,7 @@ func TestACopyOfAGeneratedBudgetCountsAsAnothers(t *testing.T) {
 	copied := generate(t, w)
 	copied.SetName("copy")
 	assert.False(t, GeneratedFor(copied, w.Kind, w.Name))
-	assert.Len(t, Overlapping(w, Name(w.Name), []*unstructured.Unstructured{copied}), 1)
+	assert.Len(t, Overlapping(w, Name(w.Name), []Budget{ReadBudget(copied)}), 1)
 }
 
 func TestAnEmptySelectorCoversEveryPodOnlyInPolicyV1(t *testing.T) {

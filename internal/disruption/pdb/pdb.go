@@ -54,6 +54,7 @@ type Workload struct {
 	namespace string
 	replicas  int
 	selector  *metav1.LabelSelector
+	selection
 	// otherPods are the labels of other workloads' pods that the selector matches.
 	otherPods []map[string]string
 }
@@ -66,7 +67,7 @@ func ReadWorkload(obj *unstructured.Unstructured) (Workload, error) {
 	}
 	replicas, _, _ := unstructured.NestedInt64(obj.Object, "spec", "replicas")
 	w.replicas = int(replicas)
-	w.PodLabels = PodLabels(obj)
+	w.PodLabels, w.selection = PodLabels(obj), selectionOf(obj)
 	var err error
 	w.selector, err = readSelector(obj)
 	return w, err

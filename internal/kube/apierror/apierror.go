@@ -5,9 +5,11 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -22,6 +24,8 @@ var (
 	notAString   = regexp.MustCompile(`expected string, got &value\.valueUnstructured\{Value:([\w.+-]+)\}`)
 	tooLarge     = regexp.MustCompile(`etcdserver: request is too large|ResourceExhausted desc = .*larger than max`)
 	unauthorised = regexp.MustCompile(`cannot \w+ resource "|is attempting to grant RBAC permissions`)
+	elsewhere    = regexp.MustCompile(`etcdserver|rpc error|webhook|typed patch object|context (canceled|deadline)`)
+	overQuota    = regexp.MustCompile(`exceeded quota: [^,]+, requested: (\S+)=1, used: \S+=(\w+), limited: \S+=(\w+)$`)
 	position     = regexp.MustCompile(`\[\d+\]`)
 	quoted       = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 )
@@ -48,6 +52,22 @@ func Unauthorised(err error) bool {
 // TooLarge reports that the server, or etcd behind it, refused an object for its size. etcd's refusal has no code of its own.
 func TooLarge(err error) bool {
 	return apierrors.IsRequestEntityTooLargeError(err) || err != nil && tooLarge.MatchString(err.Error())
+}
+
+// Unconvertible reports that an apply may have failed to convert the object to the API version of a field manager.
+// Those errors have many texts and no reason, so it is true unless the error is about the manifest, etcd or a webhook.
+func Unconvertible(err error) bool {
+	return apierrors.IsInternalError(err) && apierrors.ReasonForError(err) == metav1.StatusReasonUnknown && !elsewhere.MatchString(err.Error())
+}
+
+// LacksOnePlace reports that a quota refused an object only because exactly as many of its kind exist as the quota allows.
+// Quotas are the last step of admission, so nothing else has refused it.
+func LacksOnePlace(err error, resource schema.GroupResource) bool {
+	if !apierrors.IsForbidden(err) {
+		return false
+	}
+	found := overQuota.FindStringSubmatch(err.Error())
+	return found != nil && strings.TrimPrefix(found[1], "count/") == resource.String() && found[2] == found[3]
 }
 
 // Immutable reports that an update was invalid because a field cannot change.

@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+
+	"sheaf.dev/sheaf/internal/kube/roundtrip"
 )
 
 const (
@@ -22,22 +24,13 @@ const (
 
 // Config returns a copy of cfg whose clients cut their responses.
 func Config(cfg *rest.Config) *rest.Config {
-	cfg = rest.CopyConfig(cfg)
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{next} })
-	return cfg
-}
-
-type transport struct{ next http.RoundTripper }
-
-// WrappedRoundTripper lets client-go reach the connections.
-func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
-func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.next.RoundTrip(req)
-	if err == nil && strings.HasPrefix(resp.Header.Get("Content-Type"), runtime.ContentTypeJSON) {
-		resp.Body = &cutter{ReadCloser: resp.Body}
-	}
-	return resp, err
+	return roundtrip.Wrap(cfg, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		resp, err := next.RoundTrip(req)
+		if err == nil && strings.HasPrefix(resp.Header.Get("Content-Type"), runtime.ContentTypeJSON) {
+			resp.Body = &cutter{ReadCloser: resp.Body}
+		}
+		return resp, err
+	})
 }
 
 // cutter rewrites JSON in place. It keeps the length, so it needs no buffer and never delays a watch event.

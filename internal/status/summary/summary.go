@@ -56,7 +56,7 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 		root.Message += "; the Bundle is suspended"
 	}
 	root = cmp.Or(Worst(causes), root)
-	if b.DeletionTimestamp != nil && root.Reason != v1.ReasonRequestFailed {
+	if b.DeletionTimestamp != nil && root.Reason != v1.ReasonRequestFailed && root.Reason != v1.ReasonRequestKeepsFailing {
 		root.Reason = v1.ReasonDeleting
 	}
 	s.Conditions = Conditions(s.Conditions, root, b.Generation, now)

@@ -197,7 +197,8 @@ type ResourceStatus struct {
 	// +optional
 	UnreadySince *metav1.Time `json:"unreadySince,omitempty"`
 
-	// DueSince is when an undeclared object came due for pruning.
+	// DueSince is when an undeclared object came due for pruning. If the object is
+	// declared again, it stays until Sheaf has written to the object.
 	// +optional
 	DueSince *metav1.Time `json:"dueSince,omitempty"`
 
@@ -292,8 +293,8 @@ type Tracking struct {
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
-	// Fields is a digest of the names of the fields that Sheaf manages. Another
-	// writer's change to one of them changes it.
+	// Fields is a digest of the names of the fields that Sheaf manages, and of those
+	// that are not exactly as declared. Another writer's change to one of them changes it.
 	// +optional
 	Fields string `json:"fields,omitempty"`
 

@@ -46,6 +46,8 @@ const (
 	AnnotationDigest = "sheaf.dev/digest"
 	// AnnotationRevision is the time at which that digest last changed.
 	AnnotationRevision = "sheaf.dev/revision"
+	// AnnotationDeclaredAgain is the time at which Sheaf last called off the pruning of an object.
+	AnnotationDeclaredAgain = "sheaf.dev/declared-again"
 	// AnnotationOwner names the Bundle, as namespace/name, of an object that carries no owner reference.
 	AnnotationOwner = "sheaf.dev/owner"
 	// AnnotationLeftBy has the AnnotationInstance of the Bundle that left an object behind.
@@ -111,6 +113,7 @@ const (
 	ReasonRolledBack           Reason = "RolledBack"
 	ReasonRollbackBlocked      Reason = "RollbackBlocked"
 	ReasonRequestFailed        Reason = "RequestFailed"
+	ReasonRequestKeepsFailing  Reason = "RequestKeepsFailing"
 	ReasonPruning              Reason = "Pruning"
 	ReasonDeleting             Reason = "Deleting"
 )

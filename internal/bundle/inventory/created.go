@@ -1,0 +1,45 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// CreatedBetween returns a status with only those of the Bundle's objects whose UIDs the later status has, and the earlier one lacks.
+func CreatedBetween(earlier, later v1.BundleStatus) v1.BundleStatus {
+	known := sets.New[types.UID]("")
+	for _, r := range Records(earlier) {
+		known.Insert(r.UID)
+	}
+	return v1.BundleStatus{
+		Resources:         slices.DeleteFunc(slices.Concat(later.Resources, later.Pruning), func(r v1.ResourceStatus) bool { return r.External || known.Has(r.UID) }),
+		DisruptionBudgets: slices.DeleteFunc(slices.Clone(later.DisruptionBudgets), func(b v1.BudgetStatus) bool { return known.Has(b.UID) }),
+	}
+}
+
+// AddCreated makes a status name the objects of CreatedBetween. One that it lacks is to be pruned.
+// One that it names gets its UID, so that a writer who has found the object absent meets a conflict.
+func (id Identity) AddCreated(s *v1.BundleStatus, created v1.BundleStatus) {
+	declared, undeclared := id.index(s.Resources), id.index(s.Pruning)
+	var lacking []v1.ResourceStatus
+	for _, r := range created.Resources {
+		if named := cmp.Or(declared[id.entryKey(r)], undeclared[id.entryKey(r)]); named != nil {
+			named.UID = cmp.Or(named.UID, r.UID)
+		} else {
+			lacking = append(lacking, pruneLater.Into(r))
+		}
+	}
+	s.Pruning = append(s.Pruning, lacking...)
+	for _, b := range created.DisruptionBudgets {
+		if at := slices.IndexFunc(s.DisruptionBudgets, func(named v1.BudgetStatus) bool { return id.WorkloadKey(named) == id.WorkloadKey(b) }); at >= 0 {
+			s.DisruptionBudgets[at].UID = cmp.Or(s.DisruptionBudgets[at].UID, b.UID)
+		} else {
+			s.DisruptionBudgets = append(s.DisruptionBudgets, b)
+		}
+	}
+}
