@@ -34,6 +34,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
+	"sheaf.dev/sheaf/internal/fair"
 	"sheaf.dev/sheaf/internal/kube/events"
 	"sheaf.dev/sheaf/internal/kube/owners"
 	"sheaf.dev/sheaf/internal/kube/queue"
@@ -84,7 +85,7 @@ type controller struct {
 
 	serverVersion *version.Version
 	// slots limits the passes that are working. One that waits for a slow request gives its slot up.
-	slots, largeSlots chan struct{}
+	slots, largeSlots *fair.Gate
 	lane              limit.Lane
 	running           sync.Map // types.NamespacedName to *turn
 	// busyObjects holds a rate limiter for each object that has changed lately.
@@ -102,12 +103,13 @@ func Add(mgr manager.Manager, o Options) error {
 	if err != nil {
 		return err
 	}
+	o.Workers = cmp.Or(o.Workers, DefaultWorkers)
 	c := &controller{
 		options:        o,
 		bundles:        client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
 		server:         mgr.GetAPIReader(),
-		slots:          make(chan struct{}, cmp.Or(o.Workers, DefaultWorkers)),
-		largeSlots:     make(chan struct{}, largePasses()),
+		slots:          fair.NewGate(o.Workers),
+		largeSlots:     fair.NewGate(largePasses()),
 		lane:           limit.NewLane(),
 		busyObjects:    lru.New(1024),
 		claimOwners:    newProjection(ownersOfClaim),
@@ -132,11 +134,12 @@ func Add(mgr manager.Manager, o Options) error {
 	}
 
 	c.queue = queue.New[reconcile.Request]("bundle", execute.FirstRetry, execute.LastRetry)
+	passes := passesPerSlot * o.Workers
 	return builder.ControllerManagedBy(mgr).
 		For(&v1.Bundle{}, builder.WithPredicates(c.cancelOutdated())).
 		// Until the CRDs are listed, a kind that seems to be missing may only be one not yet seen.
 		WatchesRawSource(queue.After[reconcile.Request](c.watches.Synced())).
-		WithOptions(queue.Options(c.queue, passesPerSlot*cap(c.slots))).
+		WithOptions(queue.Options(queue.Shared(c.queue, passes, func(r reconcile.Request) string { return r.Namespace }), passes)).
 		Complete(c)
 }
 

@@ -146,7 +146,7 @@ func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn)
 	running, unreadable := revisions.running(ctx, prior)
 	x := &execute.Executor{Plan: plan.Compile(running), Requests: revisions.requests, Accounts: names, Width: width}
 	x.Reader = denial.Reader{Server: c.server, Kind: v1.BundleKind, Key: client.ObjectKeyFromObject(b)}
-	x.Meter = limit.NewMeter(turn.current, c.lane, m.results, turn.yieldSlot)
+	x.Meter = limit.NewMeter(turn.current, c.lane.For(b.Namespace), m.results, turn.yieldSlot)
 	// One at a time, the same resources are over a limit in each pass, so the status does not flap.
 	if slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
 		x.Width = 1

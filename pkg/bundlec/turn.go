@@ -4,7 +4,6 @@ import (
 	"context"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -43,15 +42,15 @@ type turn struct {
 
 // awaitTurn returns when a Bundle may be reconciled. Large Bundles wait for each other, not for the rest.
 func (c *controller) awaitTurn(ctx context.Context, name types.NamespacedName) *turn {
+	// A wait fails only when the controller stops, and then so does the pass.
 	yieldLarge := func() {}
 	var b v1.Bundle
 	if c.bundles.Get(ctx, name, &b, client.UnsafeDisableDeepCopy) == nil && isLarge(&b) {
-		c.largeSlots <- struct{}{}
-		yieldLarge = sync.OnceFunc(func() { <-c.largeSlots })
+		yieldLarge, _ = c.largeSlots.Enter(ctx, name.Namespace)
 	}
-	c.slots <- struct{}{}
+	yieldSlot, _ := c.slots.Enter(ctx, name.Namespace)
 	current, cancel := context.WithCancel(ctx)
-	t := &turn{current: current, cancel: cancel, yieldSlot: sync.OnceFunc(func() { <-c.slots })}
+	t := &turn{current: current, cancel: cancel, yieldSlot: yieldSlot}
 	t.yieldAll = func() { t.yieldSlot(); yieldLarge() }
 	c.running.Store(name, t)
 	t.end = func() {

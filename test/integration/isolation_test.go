@@ -7,10 +7,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"sheaf.dev/sheaf/internal/server"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	. "sheaf.dev/sheaf/test/kit"
 )
@@ -67,5 +69,26 @@ func TestADeadConversionWebhookHoldsBackOnlyItsKind(t *testing.T) {
 
 		w.Patch(id, `spec: {conversion: {strategy: None, webhook: null}}`)
 		w.AwaitReady("mixed")
+	})
+}
+
+func TestANamespaceWithMoreHangingBundlesThanWorkersHoldsBackNoOther(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		const hanging = 40
+		w, other := newWorld(t), newWorld(t)
+		release := w.holdWrite("slow")
+		w.start(oneWorker, func(o *server.Options) { o.Namespace = "" })
+		for i := range hanging {
+			w.Bundle(fmt.Sprint("app-", i), ConfigMap("slow"))
+		}
+		cluster.Advance(20 * time.Second)
+		other.Bundle("app", ConfigMap("quick"))
+		cluster.Advance(time.Second)
+		assert.True(t, other.Exists("ConfigMap/quick"))
+
+		release()
+		for i := range hanging {
+			w.AwaitStatus(fmt.Sprint("app-", i), func(c *assert.CollectT, s Status) { assert.False(c, s.Is(v1.ConditionReconciling)) })
+		}
 	})
 }

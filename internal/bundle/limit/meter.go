@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sheaf.dev/sheaf/internal/fair"
 )
 
 const (
@@ -38,10 +40,16 @@ type result struct {
 }
 
 // Lane lets one costly evaluation run at a time, so that all of them together take one core at most.
-type Lane chan struct{}
+type Lane struct {
+	gate      *fair.Gate
+	namespace string
+}
 
 // NewLane returns a free Lane.
-func NewLane() Lane { return make(Lane, 1) }
+func NewLane() Lane { return Lane{gate: fair.NewGate(1)} }
+
+// For returns the same lane for the evaluations of one namespace. Namespaces take turns.
+func (l Lane) For(namespace string) Lane { return Lane{l.gate, namespace} }
 
 // Meter counts the evaluations of one pass against Cost. It is safe for concurrent use. A nil Meter counts nothing.
 type Meter struct {
@@ -114,12 +122,11 @@ func (m *Meter) evaluate(evaluate Evaluation) (r result) {
 		}
 	}
 	m.onWait()
-	select {
-	case m.lane <- struct{}{}:
-		defer func() { <-m.lane }()
-	case <-m.ctx.Done():
+	leave, err := m.lane.gate.Enter(m.ctx, m.lane.namespace)
+	if err != nil {
 		return r
 	}
+	defer leave()
 	elapsed, finished := within(costlyTime)
 	if !finished {
 		return result{cost: Cost + 1, err: errCost}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func object(version string) map[string]any {
@@ -37,10 +38,11 @@ func TestUnchangedInputsAreNotEvaluatedAgainButCostTheSame(t *testing.T) {
 
 func TestASlowEvaluationWaitsForTheLaneUntilItIsCancelled(t *testing.T) {
 	lane := NewLane()
-	lane <- struct{}{}
+	_, err := lane.gate.Enter(t.Context(), "other")
+	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	m := NewMeter(ctx, lane, nil, cancel)
-	_, err := m.Run("slow", object("1"), func(ctx context.Context) (any, uint64, error) {
+	_, err = m.Run("slow", object("1"), func(ctx context.Context) (any, uint64, error) {
 		<-ctx.Done()
 		return nil, Cost, ctx.Err()
 	})

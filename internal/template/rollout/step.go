@@ -141,7 +141,7 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	switch {
 	case m.WasUnready:
 		// One that is no worse than before must not block the others until its timeout.
-		same := in.ready().Reason == string(m.UnreadyReason) && m.UnreadyReason != v1.ReasonRequestFailed && m.UnreadyReason != v1.ReasonWatchFailed
+		same := in.ready().Reason == string(m.UnreadyReason) && !slices.Contains([]v1.Reason{v1.ReasonRequestFailed, v1.ReasonRequestKeepsFailing, v1.ReasonWatchFailed}, m.UnreadyReason)
 		return stalled || same && s.passed(m.Since.Add(s.Settings.Soak)) || s.passed(m.Since.Add(s.Settings.Timeout))
 	case !current:
 		return false

@@ -47,7 +47,7 @@ import (
 type Options struct {
 	// Groups are the API groups that templates may use. Default: any that is not Kubernetes' or Sheaf's own.
 	Groups []string
-	// Workers is how many instances are reconciled at once.
+	// Workers is how many instances of one namespace are reconciled at once.
 	Workers int
 }
 
@@ -123,6 +123,7 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 		})).
 		WatchesRawSource(queue.After[reconcile.Request](s.watches.Synced())).
 		WithOptions(queue.Options(s.templateQueue, 1))
+	workers := 2 * s.options.Workers
 	instances := builder.TypedControllerManagedBy[instanceKey](mgr).Named("instance").
 		Watches(&v1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(s.instancesOfBundle)).
 		Watches(&v1.BundleTemplate{}, handler.TypedFuncs[client.Object, instanceKey]{
@@ -137,7 +138,7 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 			return s.keysOf(crd.Kind(r.(*v1.BundleTemplateRevision).API).GroupKind())
 		})).
 		WatchesRawSource(queue.After[instanceKey](s.watches.Synced())).
-		WithOptions(queue.Options(s.instanceQueue, s.options.Workers))
+		WithOptions(queue.Options(queue.Shared(s.instanceQueue, workers, func(k instanceKey) string { return k.Namespace }), workers))
 	return errors.Join(templates.Complete(&templateController{shared: s, memories: map[string]*memory{}}), instances.Complete(&instanceController{shared: s}))
 }
 
@@ -167,8 +168,9 @@ func (s *shared) revisionsOf(ctx context.Context, t *v1.BundleTemplate) (rs roll
 	return rs, highest, nil
 }
 
-func (s *shared) meters(ctx context.Context) rollout.Meters {
-	return func() *limit.Meter { return limit.NewMeter(ctx, s.lane, nil, func() {}) }
+// meters takes the namespace whose turn in the lane they use. The template's controller has the empty one.
+func (s *shared) meters(ctx context.Context, namespace string) rollout.Meters {
+	return func() *limit.Meter { return limit.NewMeter(ctx, s.lane.For(namespace), nil, func() {}) }
 }
 
 // ignoreStale drops the error of a write to an object that has changed or gone. Its event brings the next pass.

@@ -178,7 +178,7 @@ func (p *instancePass) expand(ctx context.Context, t *v1.BundleTemplate, r *roll
 		}
 		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template is not stored; waiting for the rollout of another", p.Status.TemplateRevision)
 	}
-	spec, err := r.Expand(p.Instance.Instance, p.meters(ctx)())
+	spec, err := r.Expand(p.Instance.Instance, p.meters(ctx, p.Namespace)())
 	if err != nil {
 		return spec, p.invalid(r.Number, err)
 	}

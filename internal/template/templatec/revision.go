@@ -70,7 +70,7 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 	for _, in := range p.instances {
 		o := earlier[in.Key()]
 		if inputs := p.inputsOf(in, candidate); o.inputs != inputs {
-			e := p.revisions.Rehearse(ctx, in, candidate, p.meters(ctx), p.inventories(ctx))
+			e := p.revisions.Rehearse(ctx, in, candidate, p.meters(ctx, ""), p.inventories(ctx))
 			o = outcome{inputs: inputs, change: e.Change()}
 			if e.Rejects() {
 				o.rejection = fmt.Sprintf("instance %s: %v", in.Key(), e.Invalid)

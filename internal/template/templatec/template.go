@@ -144,7 +144,7 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 	step := rollout.Next(rollout.Facts{Template: t, Settings: settings, Instances: p.instances, Stable: p.revisions.Stable(), Now: p.clock.Now(), ChangeOf: func(in rollout.Instance) rollout.Change {
 		o := earlier[in.Key()]
 		if inputs := p.inputsOf(in, target); o.inputs != inputs {
-			o = outcome{inputs: inputs, change: rollout.Compare(in, p.revisions[in.Status.TemplateRevision], target, p.meters(ctx)).Change()}
+			o = outcome{inputs: inputs, change: rollout.Compare(in, p.revisions[in.Status.TemplateRevision], target, p.meters(ctx, "")).Change()}
 		}
 		p.memory.changes[in.Key()] = o
 		return o.change
