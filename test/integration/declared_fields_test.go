@@ -167,6 +167,22 @@ func TestAReplacementMayNeedWhatOnlyTheOldObjectHolds(t *testing.T) {
 		w.AwaitReplaced("Service/web", uid)
 		assert.Equal(t, "30080", w.Field("Service/web", ".spec.ports[0].nodePort"))
 	})
+	subtest(t, "but no other Service's cluster IP", func(t *testing.T) {
+		w, other := running(t), newWorld(t)
+		other.Apply(`{apiVersion: v1, kind: Service, metadata: {name: other}, spec: {clusterIP: 10.96.0.13, ports: [{port: 80}]}}`)
+		service := func(ip string) string {
+			return Having(ServiceOf("web", "ports: [{port: 80}], clusterIP: "+ip), recreate)
+		}
+		w.Bundle("app", service("10.96.0.12"))
+		uid := w.AwaitReady("app").Of("web").UID
+
+		assert.Contains(t, w.Diff(2, BundleManifest("app", "", service("10.96.0.13"))).Stdout, "10.96.0.13")
+		w.Bundle("app", service("10.96.0.13"))
+		w.AwaitStalled("app", v1.ReasonInvalid, "it is kept", "10.96.0.13")
+		require.Equal(t, uid, w.UID("Service/web"))
+		w.Bundle("app", service("10.96.0.14"))
+		w.AwaitReplaced("Service/web", uid)
+	})
 	subtest(t, "a place in a quota", func(t *testing.T) {
 		w := running(t)
 		fixed := func(value string) string {

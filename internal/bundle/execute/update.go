@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/plan"
@@ -129,8 +130,31 @@ func (x *Executor) deleteForReplacement(ctx context.Context, t Target, live *uns
 	if err := x.Cluster.CheckReplacement(ctx, t, plan.WithoutHeld(w.Replacement, live)); err != nil {
 		return err
 	}
+	if err := x.checkAddresses(ctx, t, live, plan.ClusterIPs(w.Replacement)); err != nil {
+		return err
+	}
 	if w.Running && interruptsRun(ctx, x.Reader, live) {
 		return Refusal{verdict.Progressing("waiting for the run of the earlier spec to finish; delete the Job to stop that run")}
 	}
 	return x.Cluster.Delete(ctx, t, live, ForReplacement)
+}
+
+// checkAddresses refuses a replacement whose cluster IP another Service has. A dry run does not notice that.
+func (x *Executor) checkAddresses(ctx context.Context, t Target, live *unstructured.Unstructured, wanted sets.Set[string]) error {
+	wanted = wanted.Difference(plan.ClusterIPs(live))
+	if wanted.Len() == 0 {
+		return nil
+	}
+	taken := sets.New[string]()
+	note := func(other *unstructured.Unstructured) {
+		taken = taken.Union(wanted.Intersection(plan.ClusterIPs(other)))
+	}
+	err := x.survey.each(ctx, t.Kind.GroupVersionKind, note)
+	if apierrors.IsForbidden(err) {
+		err = x.survey.each(ctx, t.Kind.GroupVersionKind, note, client.InNamespace(t.Key.Namespace))
+	}
+	if taken.Len() > 0 {
+		return Refusal{verdict.Error(v1.ReasonInvalid, "it is kept, since its replacement would fail: another Service has the cluster IP %s; choose a free one", sets.List(taken)[0])}
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -9,8 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -109,38 +106,6 @@ func (w *Write) Fresh() *unstructured.Unstructured {
 	fresh := w.Object.DeepCopy()
 	RemoveServerFields(fresh.Object)
 	return fresh
-}
-
-var serviceKind = schema.GroupKind{Kind: "Service"}
-
-// allocated are the fields of a Service that the server fills with a value of its choice, and then keeps.
-var allocated = []string{"clusterIP", "clusterIPs", "ipFamilies", "nodePort", "healthCheckNodePort"}
-
-// WithoutHeld returns a replacement without the addresses and ports that only the live object keeps it from getting.
-func WithoutHeld(replacement, live *unstructured.Unstructured) *unstructured.Unstructured {
-	if live.GroupVersionKind().GroupKind() != serviceKind {
-		return replacement
-	}
-	replacement, held := replacement.DeepCopy(), sets.New[string]()
-	eachAllocated(live, func(fields map[string]any, key string) { held.Insert(fmt.Sprint(fields[key])) })
-	eachAllocated(replacement, func(fields map[string]any, key string) {
-		if held.Has(fmt.Sprint(fields[key])) && fields["clusterIP"] != corev1.ClusterIPNone && key != "ipFamilies" {
-			delete(fields, key)
-		}
-	})
-	return replacement
-}
-
-func eachAllocated(service *unstructured.Unstructured, visit func(fields map[string]any, key string)) {
-	ports, _ := drift.Field("spec", "ports").Get(service.Object).([]any)
-	for _, parent := range append([]any{service.Object["spec"]}, ports...) {
-		fields, _ := parent.(map[string]any)
-		for _, key := range allocated {
-			if fields[key] != nil {
-				visit(fields, key)
-			}
-		}
-	}
 }
 
 // Vanishing returns the fields that the write removes, and that the server could put back.
