@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"sheaf.dev/sheaf/internal/testcluster"
 	. "sheaf.dev/sheaf/test/kit"
 )
 
@@ -59,4 +60,11 @@ func (w *world) settle() {
 	})
 }
 
-func (w *world) cost(act func()) Requests { w.T.Helper(); return w.Cost(w.settle, act) }
+// cost leaves out a watch that only resumes, which the watch of a kind with no changes does at any time.
+func (w *world) cost(act func()) Requests {
+	w.T.Helper()
+	all := w.Cost(w.settle, act)
+	return slices.DeleteFunc(slices.Clone(all), func(r testcluster.Request) bool {
+		return r.Verb == "watch" && len(all.On(r.Resource).Only("list")) == 0
+	})
+}
