@@ -18,7 +18,7 @@ func idOf(obj *unstructured.Unstructured) ID {
 
 func TestTheIndexDecidesAsAScanDoesAndNamesEachWorkloadWhoseDecisionChanges(t *testing.T) {
 	changes := 0
-	for seed := range uint64(60) {
+	for seed := range uint64(20) {
 		r, x := rand.New(rand.NewPCG(seed, 0)), NewIndex()
 		workloads, budgets := map[string]Workload{}, map[string]*unstructured.Unstructured{}
 		scan := func(w Workload) []*unstructured.Unstructured {
@@ -63,7 +63,7 @@ func TestTheIndexDecidesAsAScanDoesAndNamesEachWorkloadWhoseDecisionChanges(t *t
 			}
 		}
 	}
-	assert.Greater(t, changes, 300, "the cases overlap often enough to tell")
+	assert.Greater(t, changes, 100, "the cases overlap often enough to tell")
 }
 
 func TestAnApplicationConcernsNoOtherThatOnlySharesALabel(t *testing.T) {

@@ -47,7 +47,7 @@ import (
 type Options struct {
 	// Groups are the API groups that templates may use. Default: any that is not Kubernetes' or Sheaf's own.
 	Groups []string
-	// Workers is how many instances of one namespace are reconciled at once.
+	// Workers is how many instances of one namespace are reconciled at once. Default: 1.
 	Workers int
 }
 
@@ -123,7 +123,7 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 		})).
 		WatchesRawSource(queue.After[reconcile.Request](s.watches.Synced())).
 		WithOptions(queue.Options(s.templateQueue, 1))
-	workers := 2 * s.options.Workers
+	workers := 2 * max(s.options.Workers, 1)
 	instances := builder.TypedControllerManagedBy[instanceKey](mgr).Named("instance").
 		Watches(&v1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(s.instancesOfBundle)).
 		Watches(&v1.BundleTemplate{}, handler.TypedFuncs[client.Object, instanceKey]{
