@@ -20,7 +20,7 @@ func newDisableCommand() *cobra.Command {
 		Short: "Stop Bundles from using a custom kind",
 		Long: `Stop Bundles from using a custom kind, and delete the ClusterRoles that enable
 or pack made for it, including the one that adds it to the edit role. No object
-of the kind is deleted; the Bundles that use it are named, and wait.`,
+of the kind is deleted; the Bundles that use it are named, and stall if they have one.`,
 		Example: "  sheaf disable databases.db.example.com --dry-run",
 		Args:    cobra.ExactArgs(1),
 	}

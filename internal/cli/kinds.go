@@ -112,6 +112,9 @@ func listKinds(ctx context.Context, cluster client.Reader, existing roles.Cluste
 			Class: data.Of(v1.ResourceStatus{APIVersion: crd.Spec.Group + "/", Kind: kind.Kind}, crd.Annotations),
 		}
 		for _, version := range crd.Spec.Versions {
+			if !version.Deprecated {
+				continue
+			}
 			used, _ := watch.KindOf(&crd, version.Name) // A version that is not served has no warning.
 			if bundles := users[used.GroupVersionKind]; used.Deprecation != "" && len(bundles) > 0 {
 				row.Warnings = append(row.Warnings, fmt.Sprintf("%s (used by %s)", used.Deprecation, verdict.List(bundles, 3)))

@@ -102,8 +102,11 @@ func (x *Executor) release(ctx context.Context, r v1.ResourceStatus) (bool, erro
 // patchOwned sends the patch that an object needs, if it needs one. It reports whether the object is the Bundle's.
 func (x *Executor) patchOwned(ctx context.Context, t Target, r v1.ResourceStatus, live *unstructured.Unstructured, needed func(*unstructured.Unstructured) *kube.MetadataPatch) (owned bool, err error) {
 	err = x.retryOnConflict(ctx, t, live, func(live *unstructured.Unstructured) (bool, error) {
-		if owned = live != nil && inventory.Owns(x.Plan.Bundle, r, live); owned && needed(live) != nil {
-			return false, x.patch(ctx, t, live, needed(live))
+		if owned = live != nil && inventory.Owns(x.Plan.Bundle, r, live); !owned {
+			return false, nil
+		}
+		if patch := needed(live); patch != nil {
+			return false, x.patch(ctx, t, live, patch)
 		}
 		return false, nil
 	})

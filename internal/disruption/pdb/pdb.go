@@ -67,9 +67,10 @@ func ReadWorkload(obj *unstructured.Unstructured) (Workload, error) {
 	}
 	replicas, _, _ := unstructured.NestedInt64(obj.Object, "spec", "replicas")
 	w.replicas = int(replicas)
-	w.PodLabels, w.selection = PodLabels(obj), selectionOf(obj)
+	w.PodLabels = PodLabels(obj)
 	var err error
 	w.selector, err = readSelector(obj)
+	w.selection = parse(obj.GroupVersionKind().Version, w.selector)
 	return w, err
 }
 
