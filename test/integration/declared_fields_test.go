@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/test/bubble"
 	. "sheaf.dev/sheaf/test/kit"
 )
 
@@ -180,7 +182,17 @@ func TestAReplacementMayNeedWhatOnlyTheOldObjectHolds(t *testing.T) {
 		w.Bundle("app", service("10.96.0.13"))
 		w.AwaitStalled("app", v1.ReasonInvalid, "it is kept", "10.96.0.13")
 		require.Equal(t, uid, w.UID("Service/web"))
+
+		w.rewrite(func(r *http.Request, _ *http.Response) *http.Response {
+			if r.URL.Path != "/api/v1/services" {
+				return nil
+			}
+			return bubble.Respond(http.StatusForbidden, []byte(`{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Forbidden","code":403}`))
+		})
 		w.Bundle("app", service("10.96.0.14"))
+		w.AwaitStalled("app", v1.ReasonForbidden, "it is kept", "all namespaces")
+		require.Equal(t, uid, w.UID("Service/web"))
+		cluster.Intercept(w.ControllerUser, nil)
 		w.AwaitReplaced("Service/web", uid)
 	})
 	subtest(t, "a place in a quota", func(t *testing.T) {

@@ -150,8 +150,12 @@ func (x *Executor) checkAddresses(ctx context.Context, t Target, live *unstructu
 		taken = taken.Union(wanted.Intersection(plan.ClusterIPs(other)))
 	}
 	err := x.survey.each(ctx, t.Kind.GroupVersionKind, note)
-	if apierrors.IsForbidden(err) {
+	switch {
+	case !apierrors.IsForbidden(err):
+	case x.Preview != nil: // The user's own permissions say nothing about the controller's.
 		err = x.survey.each(ctx, t.Kind.GroupVersionKind, note, client.InNamespace(t.Key.Namespace))
+	default:
+		return Refusal{verdict.Error(v1.ReasonForbidden, "it is kept, since the controller may not list the Services of all namespaces to check the new cluster IP; if that is free, delete the Service yourself")}
 	}
 	if taken.Len() > 0 {
 		return Refusal{verdict.Error(v1.ReasonInvalid, "it is kept, since its replacement would fail: another Service has the cluster IP %s; choose a free one", sets.List(taken)[0])}
