@@ -1,6 +1,7 @@
 package pdb
 
 import (
+	"cmp"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -174,10 +175,11 @@ func (x *Index) all() sets.Set[*member] {
 	return all
 }
 
-// rarest returns the one of the labels that the fewest pods have, or the zero label if there is none.
+// rarest returns the one of the labels that the fewest pods have, or the zero label if there is none. The key breaks a tie.
 func (x *Index) rarest(required labels.Set) (rarest label) {
 	for key, value := range required {
-		if l := (label{key, value}); rarest == (label{}) || len(x.byPodLabel[l]) < len(x.byPodLabel[rarest]) {
+		l := label{key, value}
+		if rarest == (label{}) || cmp.Or(len(x.byPodLabel[l])-len(x.byPodLabel[rarest]), cmp.Compare(key, rarest.key)) < 0 {
 			rarest = l
 		}
 	}
