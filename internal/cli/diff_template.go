@@ -98,7 +98,9 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 		}
 	}
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The file has been checked.
-	meters := func() *limit.Meter { return limit.NewMeter(ctx, limit.NewLane(), nil, func() {}) }
+	specOf := func(r *rollout.Revision, in rollout.Instance) (v1.BundleSpec, error) {
+		return r.Expand(in.Instance, limit.NewMeter(ctx, limit.NewLane(), nil, func() {}))
+	}
 	inventories := rollout.Inventories(func(name types.NamespacedName) *v1.Bundle {
 		var b v1.Bundle
 		_ = cluster.Get(ctx, name, &b) // The rehearsal then goes by the spec alone.
@@ -106,7 +108,7 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 	})
 	byFields, byWave := map[string]*distinctChange{}, make([]int, settings.Waves())
 	for _, in := range instances {
-		switch e := rs.Rehearse(ctx, in, candidate, meters, inventories); {
+		switch e := rs.Rehearse(ctx, in, candidate, specOf, inventories); {
 		case e.Invalid != nil:
 			d.Invalid, d.Rejected = append(d.Invalid, fmt.Sprintf("%s: %v", in.Key(), e.Invalid)), d.Rejected || e.Rejects()
 		case in.Status.Held:

@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,12 +23,14 @@ import (
 
 	"sheaf.dev/sheaf/internal/disruption/drain"
 	"sheaf.dev/sheaf/internal/disruption/surge"
+	"sheaf.dev/sheaf/internal/fair"
 	"sheaf.dev/sheaf/internal/kube/roundtrip"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/internal/server/crdinstall"
 	"sheaf.dev/sheaf/internal/template/templatec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/bundlec"
+	"sheaf.dev/sheaf/pkg/watch"
 )
 
 const gcPercent = 25
@@ -134,11 +137,13 @@ func assemble(ctx context.Context, cfg, elector *rest.Config, o Options) (manage
 	if err != nil {
 		return nil, fmt.Errorf("making the manager: %w", err)
 	}
-	if o.EnableDrain || o.EnableSurge {
+	o.Shares = fair.NewShares(cmp.Or(o.Workers, bundlec.DefaultWorkers))
+	o.Catalog, err = watch.NewCatalog(cfg)
+	if err == nil && (o.EnableDrain || o.EnableSurge) {
 		err = addDisruption(ctx, mgr, o)
 	}
 	if err == nil && o.EnableTemplates {
-		err = templatec.Add(mgr, templatec.Options{Groups: o.TemplateGroups, Workers: o.Workers})
+		err = templatec.Add(mgr, templatec.Options{Groups: o.TemplateGroups, Workers: o.Workers, Catalog: o.Catalog, Shares: o.Shares})
 	}
 	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr, o))
 }

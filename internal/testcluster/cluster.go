@@ -54,6 +54,7 @@ type Cluster struct {
 	etcd   string
 	// These are a program and its flags.
 	apiServer, etcdCommand []string
+	controllers            map[string][]string
 	client                 kubernetes.Interface
 	authority              *authority
 	processes              *processGroup
@@ -89,7 +90,7 @@ func start(ctx context.Context, bin Binaries, o Options) (_ *Cluster, err error)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	c := &Cluster{Dir: dir, Kubectl: bin.path("kubectl"), processes: processes}
+	c := &Cluster{Dir: dir, Kubectl: bin.path("kubectl"), processes: processes, controllers: map[string][]string{}}
 	c.audit = newAuditLog(c.path("audit.log"))
 	defer func() {
 		if err != nil {

@@ -156,6 +156,7 @@ func (c *Cluster) startControllers(ctx context.Context, bin Binaries) error {
 			return err
 		}
 		args := slices.Concat(component.args, []string{"--kubeconfig=" + kubeconfig})
+		c.controllers[component.name] = append([]string{component.program}, args...)
 		if err := c.Run(component.name, component.program, args...); err != nil {
 			return err
 		}

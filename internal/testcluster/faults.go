@@ -18,9 +18,16 @@ func (c *Cluster) RestartAPIServer(ctx context.Context, flags ...string) error {
 // SaveEtcd takes a backup of etcd. It restarts the API server, as RestoreEtcd does.
 func (c *Cluster) SaveEtcd(ctx context.Context) error { return c.copyEtcd(ctx, "etcd", "etcd-backup") }
 
-// RestoreEtcd puts etcd back to the last backup, so that resource versions go backwards.
+// RestoreEtcd puts etcd back to the last backup, so that resource versions go backwards. It restarts Kubernetes' controllers, whose caches would be blind.
 func (c *Cluster) RestoreEtcd(ctx context.Context) error {
-	return c.copyEtcd(ctx, "etcd-backup", "etcd")
+	for name := range c.controllers {
+		c.processes.kill(name)
+	}
+	err := c.copyEtcd(ctx, "etcd-backup", "etcd")
+	for name, command := range c.controllers {
+		err = errors.Join(err, c.Run(name, command[0], command[1:]...))
+	}
+	return err
 }
 
 func (c *Cluster) copyEtcd(ctx context.Context, from, to string) error {

@@ -30,9 +30,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/bundle/access"
+	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
-	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/fair"
 	"sheaf.dev/sheaf/internal/kube/events"
@@ -59,11 +59,16 @@ type Options struct {
 	// v1.AnnotationAllowBundles. Default: none, which confines such a
 	// Bundle to its namespace and there to an allow-list of kinds.
 	DefaultServiceAccount string
+	// Catalog is shared with the process's other controllers. Default: one of its own.
+	Catalog *watch.Catalog
+	// Shares are shared likewise, and then stand in for Workers.
+	Shares *fair.Shares
 }
 
 type controller struct {
 	options  Options
 	bundles  client.Client // reads from the cache
+	latest   *compact.Cache
 	server   client.Reader // reads from the server
 	direct   client.Client // has no cache
 	statuses rest.Interface
@@ -84,10 +89,8 @@ type controller struct {
 	queue       priorityqueue.PriorityQueue[reconcile.Request]
 
 	serverVersion *version.Version
-	// slots limits the passes that are working. One that waits for a slow request gives its slot up.
-	slots, largeSlots *fair.Gate
-	lane              limit.Lane
-	running           sync.Map // types.NamespacedName to *turn
+	largeSlots    *fair.Gate
+	running       sync.Map // types.NamespacedName to *turn
 	// busyObjects holds a rate limiter for each object that has changed lately.
 	busyObjects *lru.Cache
 	// extensionKinds holds, for kinds that no CRD defines, whether an extension server serves them.
@@ -104,13 +107,13 @@ func Add(mgr manager.Manager, o Options) error {
 		return err
 	}
 	o.Workers = cmp.Or(o.Workers, DefaultWorkers)
+	o.Shares = cmp.Or(o.Shares, fair.NewShares(o.Workers))
 	c := &controller{
 		options:        o,
 		bundles:        client.WithFieldValidation(mgr.GetClient(), execute.NoWarnings),
+		latest:         &compact.Cache{Informer: mgr.GetClient()},
 		server:         mgr.GetAPIReader(),
-		slots:          fair.NewGate(o.Workers),
 		largeSlots:     fair.NewGate(largePasses()),
-		lane:           limit.NewLane(),
 		busyObjects:    lru.New(1024),
 		claimOwners:    newProjection(ownersOfClaim),
 		owners:         owners.NewCache(),
@@ -157,6 +160,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 	c.accounts, accountsErr = access.NewAccounts(roundtrip.GuardWrites(cfg, permitWrite))
 	c.watches, watchesErr = watch.NewManager(cfg, c.store, watch.Options{
 		Enabled:      watchesKind,
+		Catalog:      c.options.Catalog,
 		Namespace:    c.options.Namespace,
 		Selector:     v1.LabelBundleUID,
 		Trim:         drift.Trim,

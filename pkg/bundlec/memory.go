@@ -7,7 +7,6 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,8 +22,7 @@ import (
 // some requests and nothing else.
 type memory struct {
 	uid types.UID
-	// written is the server's answer to the last write of the Bundle, until the cache has it. It lacks the spec, which such a write never changes.
-	written   *v1.Bundle
+	// writtenAt is when the status was last written.
 	writtenAt time.Time
 	// draft is nil unless a status waits to be written.
 	draft *draft
@@ -70,15 +68,8 @@ func (c *controller) memoryOf(b *v1.Bundle) *memory {
 	return m
 }
 
-// latest returns the Bundle as it is stored, which the cache may not show yet, and the status to go on from.
-func (m *memory) latest(b *v1.Bundle, now time.Time) (*v1.Bundle, v1.BundleStatus) {
-	if m.written != nil {
-		if order, err := resourceversion.CompareResourceVersion(m.written.ResourceVersion, b.ResourceVersion); err == nil && order > 0 {
-			b = &v1.Bundle{ObjectMeta: m.written.ObjectMeta, Spec: b.Spec, Status: m.written.Status}
-		} else {
-			m.written = nil
-		}
-	}
+// resume returns the status to go on from.
+func (m *memory) resume(b *v1.Bundle, now time.Time) v1.BundleStatus {
 	// Another controller may have written the status since, and then the draft is out of date.
 	if m.draft != nil && !equality.Semantic.DeepEqual(m.draft.replaces, b.Status) {
 		m.draft = nil
@@ -92,5 +83,5 @@ func (m *memory) latest(b *v1.Bundle, now time.Time) (*v1.Bundle, v1.BundleStatu
 	if m.unreadySince.IsZero() && status.ObservedGeneration != b.Generation {
 		m.unreadySince = now
 	}
-	return b, *status.DeepCopy()
+	return *status.DeepCopy()
 }

@@ -6,7 +6,9 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -14,7 +16,7 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-func (l liveCluster) Observe(_ context.Context, t execute.Target, facts *plan.Facts) error {
+func (l liveCluster) Observe(ctx context.Context, t execute.Target, facts *plan.Facts) error {
 	if t.Key.Kind == claimKind {
 		if _, err := l.store.Get(storageClasses, "", ""); errors.Is(err, store.ErrUnknown) {
 			return err
@@ -25,12 +27,30 @@ func (l liveCluster) Observe(_ context.Context, t execute.Target, facts *plan.Fa
 	if err != nil {
 		return watchFailure(t, err)
 	}
+	if live != nil && live.GetKind() == store.PartialKind {
+		if live, err = l.complete(ctx, t); err != nil {
+			return err
+		}
+	}
 	facts.Live = live
 	l.saw(t, live)
 	if live != nil && t.Key.Kind == deploymentKind {
 		facts.Moving, err = l.movingPods(live)
 	}
 	return err
+}
+
+// complete reads an object of which the store knows only that it exists.
+func (l liveCluster) complete(ctx context.Context, t execute.Target) (live *unstructured.Unstructured, err error) {
+	err = l.requests.Do(ctx, t, "get", func(ctx context.Context) (err error) {
+		live, err = l.Server.Get(ctx, t)
+		return err
+	})
+	if live != nil {
+		drift.Trim(live)
+		l.store.Complete(l.sourceOf(t), live)
+	}
+	return live, err
 }
 
 // bindsLate reports whether a storage class waits for the first consumer. If the

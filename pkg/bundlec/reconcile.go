@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
@@ -48,14 +47,14 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	turn := c.awaitTurn(ctx, req.NamespacedName)
 	defer turn.end()
 
-	var cached v1.Bundle
-	if err := c.bundles.Get(ctx, req.NamespacedName, &cached); apierrors.IsNotFound(err) {
+	b, _, err := c.latest.Get(ctx, req.NamespacedName)
+	if apierrors.IsNotFound(err) {
 		return reconcile.Result{}, c.leave(ctx, req.NamespacedName)
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
 	ctx = context.WithValue(ctx, turnKey{}, turn)
-	p, err := c.newPass(ctx, &cached, turn)
+	p, err := c.newPass(ctx, b, turn)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -130,12 +129,9 @@ func (p *pass) announceRepairs() {
 	}
 }
 
-func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn) (*pass, error) {
-	if err := compact.Expand(cached); err != nil {
-		return nil, err
-	}
-	m := c.memoryOf(cached)
-	b, prior := m.latest(cached, c.clock.Now())
+func (c *controller) newPass(ctx context.Context, b *v1.Bundle, turn *turn) (*pass, error) {
+	m := c.memoryOf(b)
+	prior := m.resume(b, c.clock.Now())
 	turn.read(c.bundles, b)
 	accounts, names, err := c.accountsOf(b, prior)
 	if err != nil {
@@ -146,9 +142,9 @@ func (c *controller) newPass(ctx context.Context, cached *v1.Bundle, turn *turn)
 	running, unreadable := revisions.running(ctx, prior)
 	x := &execute.Executor{Plan: plan.Compile(running), Requests: revisions.requests, Accounts: names, Width: width}
 	x.Reader = denial.Reader{Server: c.server, Kind: v1.BundleKind, Key: client.ObjectKeyFromObject(b)}
-	x.Meter = limit.NewMeter(turn.current, c.lane.For(b.Namespace), m.results, turn.yieldSlot)
-	// One at a time, the same resources are over a limit in each pass, so the status does not flap.
-	if slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
+	x.Meter = limit.NewMeter(turn.current, limit.Lane{Shares: c.options.Shares, Namespace: b.Namespace}, m.results, turn.yieldSlot)
+	// One at a time, the same resources are over a limit in each pass, so the status does not flap. And a failing webhook gets less load.
+	if x.Requests.FailsWidely() || slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
 		x.Width = 1
 	}
 	p := &pass{controller: c, executor: x, status: &statusWriter{c, m, x.Requests, b, prior}, archive: revisions, unreadable: unreadable}

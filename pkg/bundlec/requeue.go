@@ -26,7 +26,7 @@ func (c *controller) objectChanged(change store.Change) {
 		c.updatePDBIndex(key, func(pdbIndex) *unstructured.Unstructured { return change.New })
 	case key.Kind == pdb.Kind:
 		c.pdbChanged(key)
-	case key.Kind == claimKind && change.Source.Selector == "" && change.Source.Name == "":
+	case key.Kind == claimKind && change.Source.Selector == "" && change.Source.Name == "" && !change.Source.Partial:
 		c.claimChanged(change)
 	}
 	if key.Name == "" {

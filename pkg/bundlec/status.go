@@ -222,5 +222,6 @@ func (w *statusWriter) setFinalizer(ctx context.Context, change finalizer.Change
 // wrote keeps the server's answer to a write of the Bundle.
 func (w *statusWriter) wrote(b *v1.Bundle) {
 	b.ManagedFields, b.Spec = nil, w.bundle.Spec
-	w.bundle, w.memory.written = b, &v1.Bundle{ObjectMeta: b.ObjectMeta, Status: b.Status}
+	w.latest.Assume(w.bundle, b)
+	w.bundle = b
 }

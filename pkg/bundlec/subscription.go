@@ -89,9 +89,9 @@ func named(t execute.Target) store.Source {
 	return store.Source{Kind: t.Kind.GroupVersionKind, Namespace: t.Key.Namespace, Name: t.Key.Name}
 }
 
-// inNamespace is the source of all objects of the target's kind in its namespace.
+// inNamespace is the source of all objects of the target's kind in its namespace. It is partial, since most of them are of no concern, and may be large.
 func inNamespace(t execute.Target) store.Source {
-	return store.Source{Kind: t.Kind.GroupVersionKind, Namespace: t.Key.Namespace}
+	return store.Source{Kind: t.Kind.GroupVersionKind, Namespace: t.Key.Namespace, Partial: true}
 }
 
 // sourceOf returns the source to read the target from.

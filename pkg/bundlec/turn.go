@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -16,6 +15,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/pkg/store"
 )
 
 const (
@@ -48,7 +48,7 @@ func (c *controller) awaitTurn(ctx context.Context, name types.NamespacedName) *
 	if c.bundles.Get(ctx, name, &b, client.UnsafeDisableDeepCopy) == nil && isLarge(&b) {
 		yieldLarge, _ = c.largeSlots.Enter(ctx, name.Namespace)
 	}
-	yieldSlot, _ := c.slots.Enter(ctx, name.Namespace)
+	yieldSlot, _ := c.options.Shares.Work(ctx, name.Namespace)
 	current, cancel := context.WithCancel(ctx)
 	t := &turn{current: current, cancel: cancel, yieldSlot: yieldSlot}
 	t.yieldAll = func() { t.yieldSlot(); yieldLarge() }
@@ -86,10 +86,8 @@ func asksTheSame(a, b client.Object) bool {
 
 // see ends the turn if a state of its Bundle is later than the one that the pass reads, and asks for something else.
 func (t *turn) see(b client.Object) {
-	if read := t.reading.Load(); read != nil && !asksTheSame(read, b) {
-		if order, _ := resourceversion.CompareResourceVersion(read.ResourceVersion, b.GetResourceVersion()); order < 0 {
-			t.cancel()
-		}
+	if read := t.reading.Load(); read != nil && !asksTheSame(read, b) && store.IsNewer(b.GetResourceVersion(), read.ResourceVersion) {
+		t.cancel()
 	}
 }
 

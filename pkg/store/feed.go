@@ -133,6 +133,8 @@ func (f *Feed) deliver(item any, deleted bool) error {
 	old := f.objects[namespace][name]
 	switch {
 	case old.ahead(f.seen):
+	case old.assumed && old.version == f.seen && f.source.Partial && !deleted:
+		f.put(namespace, name, entry{version: old.version, encoded: old.encoded})
 	case deleted:
 		delete(f.objects[namespace], name)
 		if len(f.objects[namespace]) == 0 {
@@ -203,7 +205,7 @@ type entry struct {
 // the ones that get listed, and every List would decode them all.
 func (f *Feed) entryOf(obj *unstructured.Unstructured) entry {
 	e := entry{version: obj.GetResourceVersion()}
-	if f.source.Selector != "" || f.source.Name != "" {
+	if f.source.Selector != "" || f.source.Name != "" || f.source.Partial {
 		e.encoded, _ = json.Marshal(obj.Object) // If it fails, the object stays as it is.
 	}
 	if e.encoded == nil {
@@ -223,9 +225,10 @@ func (e entry) object() *unstructured.Unstructured {
 }
 
 // ahead reports whether the entry is a write made after the given version.
-func (e entry) ahead(version string) bool { return e.assumed && newer(e.version, version) }
+func (e entry) ahead(version string) bool { return e.assumed && IsNewer(e.version, version) }
 
-func newer(a, b string) bool {
+// IsNewer reports whether resource version a is after b. If either is not valid, it is not.
+func IsNewer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order > 0
 }

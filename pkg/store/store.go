@@ -37,7 +37,12 @@ type Source struct {
 	Name      string
 	// Selector is a label selector.
 	Selector string
+	// Partial says that the informer learns only which objects there are, and when they change. See Complete.
+	Partial bool
 }
+
+// PartialKind is the kind of an object of which the store has only the name, the UID and the resource version.
+const PartialKind = "PartialObjectMetadata"
 
 // Change reports that an object was added (Old is nil), updated or deleted (New
 // is nil). If both are nil, the source as a whole has synced, failed or recovered.
@@ -119,10 +124,22 @@ func (s *Store) Assume(src Source, obj *unstructured.Unstructured) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	version := obj.GetResourceVersion()
-	if newer(version, f.seen) && !f.objects[obj.GetNamespace()][obj.GetName()].ahead(version) {
+	if IsNewer(version, f.seen) && !f.objects[obj.GetNamespace()][obj.GetName()].ahead(version) {
 		e := f.entryOf(obj)
 		e.assumed = true
 		f.put(obj.GetNamespace(), obj.GetName(), e)
+	}
+}
+
+// Complete stores the whole of an object that a partial source has, until the object changes.
+func (s *Store) Complete(src Source, obj *unstructured.Unstructured) {
+	s.Assume(src, obj)
+	if f := s.feed(src); f != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if e := f.objects[obj.GetNamespace()][obj.GetName()]; e.version == obj.GetResourceVersion() && !e.assumed {
+			f.put(obj.GetNamespace(), obj.GetName(), f.entryOf(obj))
+		}
 	}
 }
 

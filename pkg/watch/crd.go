@@ -124,7 +124,7 @@ func usable(c *crd) bool {
 
 // crdFor returns the CRD of a kind, or nil. Several may claim one kind; the server accepts one.
 func (m *Manager) crdFor(gk schema.GroupKind) *crd {
-	claims, _ := m.crds.GetTypedIndexer().ByTypedIndex(byKind, gk.String()) // The index exists.
+	claims, _ := m.catalog.crds.GetTypedIndexer().ByTypedIndex(byKind, gk.String()) // The index exists.
 	var best *crd
 	for _, c := range claims {
 		if best == nil || usable(c) || !usable(best) && c.Name < best.Name {

@@ -43,6 +43,7 @@ type informer struct {
 	kind    Kind
 	manager *Manager
 	client  dynamic.ResourceInterface
+	trim    func(*unstructured.Unstructured)
 	log     logr.Logger
 	cancel  context.CancelFunc
 
@@ -53,11 +54,16 @@ type informer struct {
 
 func (m *Manager) start(src store.Source, kind Kind) *informer {
 	ctx, cancel := context.WithCancel(m.ctx)
+	client, trim := m.client, m.options.Trim
+	if src.Partial {
+		client, trim = m.partialClient, keepIdentity
+	}
 	i := &informer{
 		source:  src,
 		kind:    kind,
 		manager: m,
-		client:  m.client.Resource(kind.GroupVersionResource()).Namespace(src.Namespace),
+		trim:    trim,
+		client:  client.Resource(kind.GroupVersionResource()).Namespace(src.Namespace),
 		Feed:    m.store.Open(src),
 		log:     klog.FromContext(ctx).WithValues("kind", src.Kind.GroupKind().String(), "version", src.Kind.Version),
 		cancel:  cancel,
@@ -97,13 +103,16 @@ func (i *informer) list(ctx context.Context, o metav1.ListOptions) (runtime.Obje
 	defer cancel()
 	// A consistent read: a lagging server's cache would report a new object as absent.
 	o.ResourceVersion = ""
+	if i.source.Partial {
+		o.Limit = partialPageSize
+	}
 	list, err := i.client.List(ctx, i.withSelectors(o))
 	if err != nil {
 		i.failed(err)
 		return nil, err
 	}
 	for n := range list.Items {
-		i.manager.options.Trim(&list.Items[n])
+		i.trim(&list.Items[n])
 	}
 	i.listed = i.listed || list.GetContinue() == ""
 	return list, nil
@@ -128,7 +137,7 @@ func (i *informer) failed(err error) {
 		i.manager.options.OnError(i.source, err)
 	}
 	if apierrors.IsNotFound(err) && i.kind.CRD == "" {
-		i.manager.builtins.refresh()
+		i.manager.catalog.builtins.refresh()
 	}
 	// While the server is unreachable, the cached objects stay readable.
 	var status apierrors.APIStatus
@@ -143,6 +152,6 @@ func (i *informer) failed(err error) {
 func (i *informer) Add(obj any) error { return i.Update(obj) }
 
 func (i *informer) Update(obj any) error {
-	i.manager.options.Trim(obj.(*unstructured.Unstructured)) // The reflector has checked the type.
+	i.trim(obj.(*unstructured.Unstructured)) // The reflector has checked the type.
 	return i.Feed.Update(obj)
 }

@@ -77,8 +77,8 @@ func (k Kind) sameStorage(other Kind) bool {
 func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 	kind, err := m.lookup(gvk)
 	if err != nil && kind.CRD == "" && kube.BuiltinGroup(gvk.Group) {
-		m.builtins.missed.Store(true)
-		m.builtins.refresh()
+		m.catalog.builtins.missed.Store(true)
+		m.catalog.builtins.refresh()
 		return m.lookup(gvk)
 	}
 	return kind, err
@@ -87,7 +87,7 @@ func (m *Manager) Resolve(gvk schema.GroupVersionKind) (Kind, error) {
 func (m *Manager) lookup(gvk schema.GroupVersionKind) (Kind, error) {
 	if kube.BuiltinGroup(gvk.Group) {
 		// A CRD can name a built-in kind, but never replaces it.
-		if kind, err := m.builtins.lookup(gvk); !errors.Is(err, ErrKindNotFound) || m.crdFor(gvk.GroupKind()) == nil {
+		if kind, err := m.catalog.builtins.lookup(gvk); !errors.Is(err, ErrKindNotFound) || m.crdFor(gvk.GroupKind()) == nil {
 			return kind, err
 		}
 	}

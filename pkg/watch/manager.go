@@ -10,22 +10,18 @@
 package watch
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"sync"
 	"unique"
 
-	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
+	"sheaf.dev/sheaf/internal/kube/roundtrip"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/pkg/store"
 )
@@ -34,6 +30,8 @@ import (
 type Options struct {
 	// Enabled says whether a CRD, given its name and annotations, is opted in. Required.
 	Enabled func(name string, annotations map[string]string) bool
+	// Catalog is shared with other Managers. Default: one of its own.
+	Catalog *Catalog
 	// Namespace confines standing sources. Default: all namespaces.
 	Namespace string
 	// Selector is the label selector of standing sources. Default: everything.
@@ -46,16 +44,14 @@ type Options struct {
 	OnError func(store.Source, error)
 }
 
-// Manager owns the CRD informer and the informers of all sources.
+// Manager owns the informers of all sources.
 type Manager struct {
-	options  Options
-	store    *store.Store
-	client   dynamic.Interface
-	crds     cache.TypedSharedIndexInformer[*crd]
-	builtins *builtins
-	synced   chan struct{}
-	// connected has a value when the watch on CRDs has started or restarted.
-	connected chan struct{}
+	options Options
+	store   *store.Store
+	client  dynamic.Interface
+	catalog *Catalog
+	// partialClient is for partial sources.
+	partialClient dynamic.Interface
 
 	// mu keeps a CRD event and a Want from both starting one source's informer.
 	mu        sync.Mutex
@@ -76,53 +72,55 @@ type slot struct {
 
 // NewManager returns a Manager that feeds s. It makes no request until Run.
 func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
-	client, clientErr := dynamic.NewForConfig(shallow.Config(cfg))
-	crds, crdsErr := apiextensions.NewForConfig(cfg)
-	server, serverErr := discovery.NewDiscoveryClientForConfig(cfg)
-	if err := cmp.Or(clientErr, crdsErr, serverErr); err != nil {
-		return nil, fmt.Errorf("creating the API clients: %w", err)
+	client, err := dynamic.NewForConfig(shallow.Config(cfg))
+	if err == nil && o.Catalog == nil {
+		o.Catalog, err = NewCatalog(cfg)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if o.Trim == nil {
 		o.Trim = func(*unstructured.Unstructured) {}
 	}
 	m := &Manager{
-		options:   o,
-		store:     s,
-		client:    client,
-		connected: make(chan struct{}, 1),
-		synced:    make(chan struct{}),
-		wants:     map[types.NamespacedName][]unique.Handle[store.Source]{},
-		kinds:     map[schema.GroupKind]map[store.Source]*slot{},
-		named:     map[string]int{},
+		options: o,
+		store:   s,
+		client:  client,
+		catalog: o.Catalog,
+
+		partialClient: dynamic.NewForConfigOrDie(roundtrip.Wrap(cfg, askForMetadata)), // The configuration has just worked.
+
+		wants: map[types.NamespacedName][]unique.Handle[store.Source]{},
+		kinds: map[schema.GroupKind]map[store.Source]*slot{},
+		named: map[string]int{},
 	}
-	m.crds = newCRDInformer(crds.CustomResourceDefinitions(), m.connected)
-	m.builtins = newBuiltins(server, m.kindChanged)
+	m.catalog.listeners = append(m.catalog.listeners, m.kindChanged)
 	return m, nil
 }
 
 // Run watches until ctx ends, then waits for every informer to stop. Call it once.
 func (m *Manager) Run(ctx context.Context) error {
-	handler, err := m.crds.AddTypedEventHandler(crdHandler(m.kindChanged))
-	if err != nil {
-		return fmt.Errorf("watching CRDs: %w", err)
-	}
 	m.mu.Lock()
 	m.ctx = ctx
-	m.mu.Unlock()
-	m.informers.Go(func() { m.crds.RunWithContext(ctx) })
-	if retryDiscovery(ctx, m.builtins.load) && cache.WaitFor(ctx, "", handler.HasSyncedChecker()) {
-		close(m.synced)
+	// Another Manager may have started the Catalog already.
+	for _, sources := range m.kinds {
+		for src := range sources {
+			m.adjust(src)
+		}
 	}
-	m.builtins.followUpgrades(ctx, m.connected)
+	m.mu.Unlock()
+
+	err := m.catalog.run(ctx)
+
 	m.mu.Lock()
 	m.ctx = nil // From here on no informer may start.
 	m.mu.Unlock()
 	m.informers.Wait()
-	return nil
+	return err
 }
 
 // Synced is closed once the Manager knows all kinds. Call Resolve and Want only after that.
-func (m *Manager) Synced() <-chan struct{} { return m.synced }
+func (m *Manager) Synced() <-chan struct{} { return m.catalog.synced }
 
 // Standing returns the source that the options select for a kind.
 func (m *Manager) Standing(kind Kind) store.Source {

@@ -5,25 +5,85 @@ import (
 	"errors"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/kubernetes"
 )
 
 // Measures of the scenario "apps".
 const (
-	appBeside100  = "processor time for one more application beside 100, ms"
-	appBeside1000 = "the same beside 1,000, ms"
-	apps200       = "200 applications ready, s"
-	apps2000      = "2,000 applications ready, s"
-	appsMemory    = "peak memory at 2,000 applications, MB"
+	appBeside100   = "processor time for one more application beside 100, ms"
+	appBeside1000  = "the same beside 1,000, ms"
+	apps200        = "200 applications ready, s"
+	apps2000       = "2,000 applications ready, s"
+	appsMemory     = "peak memory at 2,000 applications, MB"
+	appsSpread     = "N applications over 100 namespaces ready, s"
+	appsReplayed   = "their replay, s"
+	requestsPerApp = "requests per new application"
 )
 
-// application has a Deployment, and so a PodDisruptionBudget. The Deployment has no replica, since the cluster has no node.
+const namespaces = 100
+
+func selectorOf(name string) string {
+	return fmt.Sprintf(`{"app.kubernetes.io/name": "web", "app.kubernetes.io/instance": %q}`, name)
+}
+
+// deployment has no replica, since the cluster has no node.
+func deployment(name string) *unstructured.Unstructured {
+	return parse(`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": %q}, "spec": {"replicas": 0, "selector": {"matchLabels": %s},
+		"template": {"metadata": {"labels": %[2]s}, "spec": {"containers": [{"name": "web", "image": "example.invalid/web"}]}}}}`, name, selectorOf(name))
+}
+
+func objectsOfApp(name string) []*unstructured.Unstructured {
+	return []*unstructured.Unstructured{configMap(name, "declared"), widget("Widget", name, "declared"), deployment(name),
+		parse(`{"apiVersion": "v1", "kind": "Service", "metadata": {"name": %q}, "spec": {"clusterIP": "None", "selector": %s, "ports": [{"port": 80}]}}`, name, selectorOf(name))}
+}
+
+// application has a Deployment, and so a PodDisruptionBudget.
 func application(name string) *unstructured.Unstructured {
-	selector := fmt.Sprintf(`{"app.kubernetes.io/name": "web", "app.kubernetes.io/instance": %q}`, name)
-	return bundleOf(name, func(int) int { return -1 }, configMap(name, "declared"), widget("Widget", name, "declared"),
-		parse(`{"apiVersion": "v1", "kind": "Service", "metadata": {"name": %q}, "spec": {"clusterIP": "None", "selector": %s, "ports": [{"port": 80}]}}`, name, selector),
-		parse(`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": %q}, "spec": {"replicas": 0, "selector": {"matchLabels": %s},
-			"template": {"metadata": {"labels": %[2]s}, "spec": {"containers": [{"name": "web", "image": "example.invalid/web"}]}}}}`, name, selector))
+	return bundleOf(name, func(int) int { return -1 }, objectsOfApp(name)...)
+}
+
+// spreadApplication is the ith of those that are spread over the namespaces.
+func spreadApplication(i int) *unstructured.Unstructured {
+	b := application(bundleName(i))
+	b.SetNamespace(fmt.Sprint("team-", i%namespaces))
+	return b
+}
+
+func (r *rig) createNamespaces(ctx context.Context) error {
+	core := kubernetes.NewForConfigOrDie(r.Config).CoreV1()
+	return each(ctx, namespaces, func(ctx context.Context, i int) error {
+		_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: spreadApplication(i).GetNamespace()}}, metav1.CreateOptions{})
+		return err
+	})
+}
+
+// spreadApps times N applications over a hundred namespaces.
+func spreadApps(ctx context.Context, r *rig) error {
+	if err := errors.Join(r.createNamespaces(ctx), r.startController(ctx)); err != nil {
+		return err
+	}
+	seconds, err := r.converge(ctx, r.n, spreadApplication)
+	r.add(appsSpread, seconds)
+	return errors.Join(err, r.countEach(ctx, requestsPerApp))
+}
+
+// replayApps is the replay of spreadApps. It does not wait for a Deployment to be ready, as Sheaf must.
+func replayApps(ctx context.Context, r *rig) error {
+	if err := r.createNamespaces(ctx); err != nil {
+		return err
+	}
+	return r.replayAll(ctx, appsReplayed, func(i int) (*unstructured.Unstructured, []builder) {
+		b := spreadApplication(i)
+		var builders []builder
+		for _, obj := range append(objectsOfApp(b.GetName()), parse(`{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "%s-pdb"},
+			"spec": {"maxUnavailable": 1, "selector": {"matchLabels": %s}}}`, b.GetName(), selectorOf(b.GetName()))) {
+			builders = append(builders, func(_, _ string) *unstructured.Unstructured { return obj.DeepCopy() })
+		}
+		return b, builders
+	})
 }
 
 // apps fills one namespace in four steps. After the first and the third, it measures a few more applications, one at a time.

@@ -81,6 +81,10 @@ func (r *rig) byHand(ctx context.Context, name string) error {
 
 // replay is a bare client that creates the real Bundle, and sends the nine requests that Sheaf sends.
 func replay(ctx context.Context, r *rig) error {
+	return r.replayAll(ctx, replayReady, func(i int) (*unstructured.Unstructured, []builder) { return usualBundle(bundleName(i)), fiveObjects })
+}
+
+func (r *rig) replayAll(ctx context.Context, measure string, workload func(i int) (*unstructured.Unstructured, []builder)) error {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)))
 	cfg, err := clientcmd.BuildConfigFromFlags("", r.kubeconfig)
@@ -94,15 +98,16 @@ func replay(ctx context.Context, r *rig) error {
 	}
 	seconds, err := r.timed(ctx, usualBundle("any"), r.n, isReady, func(ctx context.Context) error {
 		return each(ctx, r.n, func(ctx context.Context, i int) error {
-			return r.replayOne(ctx, client.WithFieldValidation(typed, metav1.FieldValidationIgnore), bundleName(i))
+			b, objects := workload(i)
+			return r.replayOne(ctx, client.WithFieldValidation(typed, metav1.FieldValidationIgnore), b, objects)
 		})
 	})
-	r.add(replayReady, seconds)
+	r.add(measure, seconds)
 	return err
 }
 
-func (r *rig) replayOne(ctx context.Context, typed client.Client, name string) error {
-	created := usualBundle(name)
+func (r *rig) replayOne(ctx context.Context, typed client.Client, created *unstructured.Unstructured, objects []builder) error {
+	name := created.GetName()
 	if err := create(ctx, r.admin, created); err != nil {
 		return err
 	}
@@ -117,7 +122,7 @@ func (r *rig) replayOne(ctx context.Context, typed client.Client, name string) e
 		b.ManagedFields, b.Spec = nil, v1.BundleSpec{}
 		return typed.Status().Update(ctx, b)
 	}
-	for i, build := range fiveObjects {
+	for i, build := range objects {
 		obj := build(name, "")
 		record := v1.ResourceStatus{Name: fmt.Sprint("r", i), APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), ObjectName: obj.GetName(), State: v1.StateInProgress}
 		if i%4 > 0 {
@@ -130,7 +135,7 @@ func (r *rig) replayOne(ctx context.Context, typed client.Client, name string) e
 	}
 
 	previous, marks := b.UID, drift.NewAnnotations(drift.Digest(name), time.Now())
-	for i, build := range fiveObjects {
+	for i, build := range objects {
 		obj := build(name, string(previous))
 		obj.SetNamespace(b.Namespace)
 		obj.SetResourceVersion("1")

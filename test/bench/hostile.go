@@ -95,6 +95,7 @@ func takesKey(source string) string {
 func hostile(ctx context.Context, r *rig) error {
 	const namespace = "hostile"
 	clients := kubernetes.NewForConfigOrDie(r.Config)
+	r.watched = metav1.NamespaceDefault
 	stopWebhook, err := refuseInNamespace(ctx, clients, namespace)
 	if err != nil {
 		return err
@@ -126,7 +127,7 @@ func hostile(ctx context.Context, r *rig) error {
 		return nil
 	}
 	forty := func(samples int) bool { return samples == 40 }
-	if err := errors.Join(r.startController(ctx), sample(newAlone, forty), r.stopController()); err != nil {
+	if err := errors.Join(r.startController(ctx, "--enable-templates"), r.define(ctx, instanceOf("probe"), quadraticTemplate()), sample(newAlone, forty), r.stopController()); err != nil {
 		return err
 	}
 
@@ -134,18 +135,20 @@ func hostile(ctx context.Context, r *rig) error {
 	for kind, spec := range hostileKinds {
 		for i := range ofEachKind {
 			name := fmt.Sprint(kind, i)
-			body := fmt.Sprintf(`{"apiVersion": "sheaf.dev/v1", "kind": "Bundle", "metadata": {"name": %q}, "spec": {%s}}`, name, spec(name))
-			if _, err := clients.RESTClient().Post().AbsPath("/apis/sheaf.dev/v1/namespaces", namespace, "bundles").
-				SetHeader("Content-Type", "application/json").Body([]byte(body)).DoRaw(ctx); err != nil {
-				return fmt.Errorf("creating Bundle %s: %w", name, err)
+			if err := postBundle(ctx, clients, namespace, name, spec(name)); err != nil {
+				return err
 			}
 		}
 	}
-	if err := r.startController(ctx); err != nil {
+	costly, err := r.storeCostly(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	if err := r.startController(ctx, "--enable-templates"); err != nil {
 		return err
 	}
 	if err := sample(newDuringArrival, func(samples int) bool {
-		return samples > 0 && r.controller.hasReportedOn(ctx, len(hostileKinds)*ofEachKind+serial)
+		return samples > 0 && r.controller.hasReportedOn(ctx, len(hostileKinds)*ofEachKind+costly+serial)
 	}); err != nil {
 		return err
 	}
@@ -157,6 +160,16 @@ func hostile(ctx context.Context, r *rig) error {
 	r.add(hostileCPU, (after-before)/time.Since(start).Seconds())
 	r.add(hostileMemory, megabytes)
 	return errors.Join(err, beforeErr, afterErr, memoryErr)
+}
+
+// postBundle does not decode the response, which may be too deep for that.
+func postBundle(ctx context.Context, clients *kubernetes.Clientset, namespace, name, spec string) error {
+	body := fmt.Sprintf(`{"apiVersion": "sheaf.dev/v1", "kind": "Bundle", "metadata": {"name": %q}, "spec": {%s}}`, name, spec)
+	if _, err := clients.RESTClient().Post().AbsPath("/apis/sheaf.dev/v1/namespaces", namespace, "bundles").
+		SetHeader("Content-Type", "application/json").Body([]byte(body)).DoRaw(ctx); err != nil {
+		return fmt.Errorf("creating Bundle %s: %w", name, err)
+	}
+	return nil
 }
 
 // refuseInNamespace creates a namespace in which a webhook refuses the ConfigMaps of two of the hostile kinds.

@@ -37,7 +37,8 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"floor", floor}, {"replay", replay}, {"bundles", bundles}, {"instances", instances}, {"unused", unused}, {"rehearsal", rehearsal},
-	{"crowded", crowded}, {"tenfold", tenfold}, {"apps", apps}, {"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
+	{"crowded", crowded}, {"tenfold", tenfold}, {"apps", apps}, {"apps-replay", replayApps}, {"apps-spread", spreadApps},
+	{"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
 }
 
 // report is each measure, with the one that it is a ratio of.
@@ -51,6 +52,7 @@ var report = []struct{ measure, against string }{
 	{tenfoldReady, ready}, {tenfoldMemory, ""}, {listedAfterRestart, ""}, {newAfterRestart, ""}, {recheckedAfter, ""},
 	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
 	{appBeside100, ""}, {appBeside1000, appBeside100}, {apps200, ""}, {apps2000, apps200}, {appsMemory, ""},
+	{appsReplayed, ""}, {appsSpread, appsReplayed}, {requestsPerApp, ""},
 	{optInToObject, ""},
 	{newAlone, ""}, {newDuringArrival, newAlone}, {newBesideHostile, newAlone}, {hostileMemory, ""}, {hostileCPU, ""},
 	{evictionAlone, ""}, {evictionGuarded, evictionAlone}, {surgeMemory, ""}, {surgeCrowded, surgeMemory},

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -28,7 +29,7 @@ const (
 	user    = "measured"
 	clients = 16
 	// scenarioTimeout bounds every loop of a scenario.
-	scenarioTimeout = 15 * time.Minute
+	scenarioTimeout = 20 * time.Minute
 )
 
 type settings struct {
@@ -44,6 +45,8 @@ type rig struct {
 	admin, measured dynamic.Interface
 	kubeconfig      string
 	controller      *controller
+	// watched is the namespace in which timed looks. Empty means all.
+	watched string
 }
 
 func withRig(ctx context.Context, s settings, results figures, run func(context.Context, *rig) error) (err error) {
@@ -99,7 +102,8 @@ func each(ctx context.Context, n int, do func(context.Context, int) error) error
 // timed returns how many seconds pass from the start of act until n objects like
 // sample have changed to satisfy done.
 func (r *rig) timed(ctx context.Context, sample *unstructured.Unstructured, n int, done func(*unstructured.Unstructured) bool, act func(context.Context) error) (float64, error) {
-	objects := resourceOf(r.admin, sample)
+	resource, _ := meta.UnsafeGuessKindToResource(sample.GroupVersionKind())
+	objects := r.admin.Resource(resource).Namespace(r.watched)
 	list, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return 0, err

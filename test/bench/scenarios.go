@@ -95,15 +95,22 @@ func (r *rig) load(ctx context.Context, n int, timeMeasure, memoryMeasure string
 	return err
 }
 
-// countRequests notes the requests so far for each of N, and then those of a quiet time. It returns all of them.
-func (r *rig) countRequests(ctx context.Context, eachMeasure, idleMeasure string) ([]testcluster.Request, error) {
+// countEach notes the requests so far for each of N.
+func (r *rig) countEach(ctx context.Context, measure string) error {
 	loaded, err := r.quiet(ctx)
-	if err != nil {
-		return nil, err
-	}
 	// Lists and watches start once, not for each Bundle.
 	perObject := slices.DeleteFunc(slices.Clone(loaded), func(r testcluster.Request) bool { return r.Namespace == "" })
-	r.add(eachMeasure, float64(len(perObject))/float64(r.n))
+	r.add(measure, float64(len(perObject))/float64(r.n))
+	return err
+}
+
+// countRequests is countEach, and then notes the requests of a quiet time. It returns all of them.
+func (r *rig) countRequests(ctx context.Context, eachMeasure, idleMeasure string) ([]testcluster.Request, error) {
+	err := r.countEach(ctx, eachMeasure)
+	loaded, failed := r.Requests(user)
+	if err := errors.Join(err, failed); err != nil {
+		return nil, err
+	}
 	idle, err := r.quiet(ctx)
 	r.add(idleMeasure, float64(len(idle)-len(loaded)))
 	return idle, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -32,8 +33,11 @@ func widget(kind, name, value string) *unstructured.Unstructured {
 	return parse(`{"apiVersion": "%s/v1", "kind": %q, "metadata": {"name": %q}, "spec": {"key": %q}}`, group, kind, name, value)
 }
 
+// builder makes one object of a Bundle, given the UID of the object before it.
+type builder func(bundle, uid string) *unstructured.Unstructured
+
 // fiveObjects are the workload of one Bundle. Each of the first four takes the UID of the one before.
-var fiveObjects = []func(bundle, uid string) *unstructured.Unstructured{
+var fiveObjects = []builder{
 	func(b, _ string) *unstructured.Unstructured { return configMap(b+"-first", "declared") },
 	func(b, uid string) *unstructured.Unstructured { return configMap(b+"-second", uid) },
 	func(b, uid string) *unstructured.Unstructured {
@@ -100,7 +104,7 @@ func resourceOf(client dynamic.Interface, obj *unstructured.Unstructured) dynami
 	if obj.GetKind() == "CustomResourceDefinition" || obj.GetKind() == "BundleTemplate" {
 		return client.Resource(resource)
 	}
-	return client.Resource(resource).Namespace(metav1.NamespaceDefault)
+	return client.Resource(resource).Namespace(cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault))
 }
 
 // create leaves the server's answer in obj.

@@ -228,6 +228,27 @@ func TestTheWatchesByNameOfANamespaceAreBounded(t *testing.T) {
 	})
 }
 
+func TestTheWatchOnANamespaceReadsOnlyTheObjectsThatABundleNames(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		resources := []string{Consumer("user", "source-0", "data.key")}
+		for i := range 40 {
+			resources = append(resources, Having(Outside("v1", "ConfigMap", fmt.Sprint("source-", i)), "optional: true"))
+		}
+		w.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: source-0}, data: {key: first}}`)
+		w.Bundle("app", resources...)
+		w.AwaitField("ConfigMap/user", ".data.key", "first")
+		assert.Empty(t, w.cost(func() {
+			w.Nudge("app")
+			w.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}`)
+		}))
+
+		spent := w.cost(func() { w.Patch("ConfigMap/source-0", "data: {key: second}") })
+		assert.Equal(t, []string{"source-0"}, spent.Only("get").Names())
+		assert.Equal(t, "second", w.Field("ConfigMap/user", ".data.key"))
+	})
+}
+
 func TestRequestsThatFailForMinutesStallTheBundleAndAreStillRetried(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		w := running(t)

@@ -79,13 +79,24 @@ type cluster struct {
 	*testcluster.Cluster
 	t       *testing.T
 	dynamic dynamic.Interface
+	// versions are those that each custom kind serves, by its name. The first is stored, and declared.
+	versions versions
+}
+
+type versions map[string][]string
+
+func (v versions) of(k kind) schema.GroupVersion {
+	if served := v[k.name]; served != nil {
+		return schema.GroupVersion{Group: group, Version: served[0]}
+	}
+	return schema.FromAPIVersionAndKind(k.apiVersion, k.name).GroupVersion()
 }
 
 func startCluster(t *testing.T) *cluster {
 	started, err := testcluster.Start(t.Context(), testcluster.Options{Version: os.Getenv("SHEAF_KUBE_VERSION"), Nodes: 1, Progress: os.Stderr})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, started.Stop()) })
-	c := &cluster{started, t, dynamic.NewForConfigOrDie(started.Config)}
+	c := &cluster{started, t, dynamic.NewForConfigOrDie(started.Config), versions{widgets.name: {"v1"}, gadgets.name: {"v1"}}}
 	require.NoError(t, crdinstall.Ensure(t.Context(), c.Config, crdinstall.Options{Kinds: []string{bundles.name, moves.name, templates.name, v1.BundleTemplateRevisionKind.Kind}}))
 	c.prepare()
 	c.define(widgets, true)
@@ -156,7 +167,7 @@ func (c *cluster) await(what string, try func(context.Context) error) {
 }
 
 func (c *cluster) client(k kind) dynamic.ResourceInterface {
-	objects := c.dynamic.Resource(schema.FromAPIVersionAndKind(k.apiVersion, k.name).GroupVersion().WithResource(k.plural()))
+	objects := c.dynamic.Resource(c.versions.of(k).WithResource(k.plural()))
 	if k == crds || k == templates {
 		return objects
 	}
@@ -164,6 +175,7 @@ func (c *cluster) client(k kind) dynamic.ResourceInterface {
 }
 
 func (c *cluster) apply(k kind, obj *unstructured.Unstructured) (answer *unstructured.Unstructured) {
+	obj.SetAPIVersion(c.versions.of(k).String())
 	c.await("an apply of "+obj.GetName(), func(ctx context.Context) (err error) {
 		answer, err = c.client(k).Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: otherClient, Force: true})
 		return err
@@ -204,9 +216,11 @@ func (c *cluster) list(k kind) (items []unstructured.Unstructured) {
 func (c *cluster) define(k kind, optedIn bool) {
 	// A retained Gadget is created again after its CRD is, which Sheaf does only for a kind that holds no data.
 	annotations := fmt.Sprintf(`annotations: {%s: "%t", %s: "false"}`, v1.AnnotationEnabled, optedIn, v1.AnnotationHoldsData)
-	c.apply(crds, manifest(crds, k.crd(), annotations, fmt.Sprintf(`
-		spec: {group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [{name: v1, served: true, storage: true,
-		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, group, k.name, k.plural())))
+	var served string
+	for i, name := range c.versions[k.name] {
+		served += fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}},", name, i == 0)
+	}
+	c.apply(crds, manifest(crds, k.crd(), annotations, fmt.Sprintf(`spec: {group: %s, scope: Namespaced, names: {kind: %s, plural: %s}, versions: [%s]}`, group, k.name, k.plural(), served)))
 }
 
 func (c *cluster) undefine(k kind) {

@@ -33,12 +33,14 @@ type replica struct {
 	route            *route
 	log              *os.File
 	life             atomic.Pointer[life]
+	// shard is the selector of its next life. Without one, the replicas elect a leader.
+	shard string
 }
 
 type life struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
-	killed atomic.Bool
+	cmd            *exec.Cmd
+	exited         chan struct{}
+	killed, frozen atomic.Bool
 	// logStart is where its lines begin in the log.
 	logStart int64
 }
@@ -50,7 +52,7 @@ func newReplica(t *testing.T, program string, p *proxy) *replica {
 	require.NoError(t, err)
 	require.NoError(t, free.Close())
 	r := &replica{t: t, program: program, webhook: "https://" + free.Addr().String(), log: log}
-	r.route = p.route(t, r.kill)
+	r.route = p.route(t, r)
 	t.Cleanup(func() {
 		r.kill()
 		require.NoError(t, log.Close())
@@ -78,8 +80,13 @@ func (r *replica) start() {
 	info, err := r.log.Stat()
 	require.NoError(r.t, err)
 	l := &life{exited: make(chan struct{}), logStart: info.Size()}
-	l.cmd = exec.CommandContext(r.t.Context(), r.program, "controller", "--kubeconfig", r.route.kubeconfig, "--leader-elect",
-		"--enable-templates", "--enable-surge", "--webhook-url", r.webhook, "--metrics-bind-address=0", "--health-probe-bind-address=0")
+	l.cmd = exec.CommandContext(r.t.Context(), r.program, "controller", "--kubeconfig", r.route.kubeconfig,
+		"--enable-surge", "--webhook-url", r.webhook, "--metrics-bind-address=0", "--health-probe-bind-address=0")
+	if r.shard == "" {
+		l.cmd.Args = append(l.cmd.Args, "--leader-elect", "--enable-templates")
+	} else {
+		l.cmd.Args = append(l.cmd.Args, "--bundle-selector", r.shard)
+	}
 	l.cmd.Stdout, l.cmd.Stderr, l.cmd.SysProcAttr = r.log, r.log, childAttributes
 	require.NoError(r.t, l.cmd.Start())
 	go func() {
@@ -98,9 +105,21 @@ func (r *replica) kill() {
 	}
 }
 
-var rightExit = regexp.MustCompile(`leader election lost|error: registering the webhook: .*(EOF|connection)`)
+// freeze may be called from any goroutine.
+func (r *replica) freeze() {
+	l := r.life.Load()
+	_ = l.cmd.Process.Signal(syscall.SIGSTOP) // It may have exited already.
+	l.frozen.Store(true)
+}
 
-// down fails the test if the replica has ended for another reason than a kill, the loss of its Lease, or a connection that was cut as it started.
+func (r *replica) hasLed() bool {
+	l := r.life.Load()
+	return l != nil && strings.Contains(strings.ToLower(r.logFrom(l.logStart)), "acquired lease")
+}
+
+var rightExit = regexp.MustCompile(`leader election lost|the Lease has not been renewed|resource versions have gone backwards|error: registering the webhook: .*(EOF|connection)`)
+
+// down fails the test if the replica has ended for another reason than a kill, the loss of its Lease, a restore, or a connection that was cut as it started.
 func (r *replica) down() bool {
 	l := r.life.Load()
 	if l == nil {

@@ -63,14 +63,14 @@ func (s *soak) populate() {
 		for range 3 {
 			s.declare(b)
 		}
-		created := s.apply(bundles, s.manifestOf(b))
+		created := s.apply(bundles, s.manifestOf(b, s.versions))
 		b.uid, b.generation = created.GetUID(), created.GetGeneration()
 	}
 }
 
 // submit writes the Bundle, and returns its generation.
 func (s *soak) submit(b *bundle) int64 {
-	answer := s.set(bundles, b.name, s.manifestOf(b).Object["spec"], "spec")
+	answer := s.set(bundles, b.name, s.manifestOf(b, s.versions).Object["spec"], "spec")
 	require.NotNil(s.t, answer, "%s has vanished", b.name)
 	b.generation = answer.GetGeneration()
 	return b.generation

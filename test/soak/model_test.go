@@ -113,10 +113,12 @@ func (o *object) manifest() *unstructured.Unstructured {
 	return obj
 }
 
-func (m *model) manifestOf(b *bundle) *unstructured.Unstructured {
+func (m *model) manifestOf(b *bundle, served versions) *unstructured.Unstructured {
 	resources := []v1.Resource{}
 	for _, o := range m.declaredBy(b) {
-		r := v1.Resource{Name: o.name, Spec: v1.ResourceSpec{Object: &runtime.RawExtension{Object: o.manifest()}}}
+		obj := o.manifest()
+		obj.SetAPIVersion(served.of(o.kind).String())
+		r := v1.Resource{Name: o.name, Spec: v1.ResourceSpec{Object: &runtime.RawExtension{Object: obj}}}
 		if o.retain {
 			r.DeletionPolicy = v1.DeletionRetain
 		} else if o.kind == claims {

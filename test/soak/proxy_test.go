@@ -19,6 +19,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
@@ -42,8 +43,8 @@ type fate struct {
 	mishap mishap
 	// late says that the server has done the write first.
 	late bool
-	// kills says that the replica which sent it is killed.
-	kills bool
+	// kills says that the replica which sent it is killed, and freezes that it is paused.
+	kills, freezes bool
 }
 
 // proxy stands on loopback between the controller and the server.
@@ -59,13 +60,15 @@ type proxy struct {
 	// The write that brings writesLeft to zero meets doom.
 	writesLeft int
 	doom       fate
+	// blinded holds, by resource, the time before which a watch must have started to lose its events.
+	blinded map[string]time.Time
 }
 
 // route is one replica's way through the proxy.
 type route struct {
 	*proxy
 	kubeconfig string
-	kill       func()
+	replica    *replica
 	// starting holds the faults back until the replica has registered its webhook, since it rightly exits if its start fails.
 	starting atomic.Bool
 }
@@ -78,14 +81,14 @@ func startProxy(c *cluster, r *rand.Rand, counts *tally) *proxy {
 	target, err := url.Parse(c.Config.Host)
 	require.NoError(c.t, err)
 
-	p := &proxy{rand: r, tally: counts}
+	p := &proxy{rand: r, tally: counts, blinded: map[string]time.Time{}}
 	p.forward = &httputil.ReverseProxy{
 		Transport: transport,
 		ErrorLog:  quiet,
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		ModifyResponse: func(resp *http.Response) error {
 			if resp.Request.URL.Query().Has("watch") {
-				resp.Body = watchEvents{resp.Body, counts}
+				resp.Body = &watchEvents{resp.Body, p, path.Base(resp.Request.URL.Path), time.Now()}
 			}
 			return nil
 		},
@@ -93,8 +96,8 @@ func startProxy(c *cluster, r *rand.Rand, counts *tally) *proxy {
 	return p
 }
 
-func (p *proxy) route(t *testing.T, kill func()) *route {
-	r := &route{proxy: p, kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), kill: kill}
+func (p *proxy) route(t *testing.T, sender *replica) *route {
+	r := &route{proxy: p, kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), replica: sender}
 	server := httptest.NewUnstartedServer(r)
 	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
 	server.StartTLS()
@@ -115,6 +118,9 @@ func (p *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !p.starting.Load() {
 		f = p.fateOf(r)
 	}
+	if f.freezes {
+		p.replica.freeze()
+	}
 	if f.mishap == "" {
 		p.forward.ServeHTTP(w, r)
 		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/validatingwebhookconfigurations") {
@@ -129,7 +135,7 @@ func (p *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.tally.add("requests " + string(f.mishap))
 	}
 	if f.kills {
-		p.kill()
+		p.replica.kill()
 	}
 	switch f.mishap {
 	case dropped:
@@ -160,10 +166,12 @@ func (p *proxy) fateOf(r *http.Request) fate {
 }
 
 // killAt kills the leader at the nth write from now: once the server has done it if late, or else in its place.
-func (p *proxy) killAt(n int, late bool) {
+func (p *proxy) killAt(n int, late bool) { p.doomAt(n, fate{mishap: dropped, late: late, kills: true}) }
+
+func (p *proxy) doomAt(n int, doom fate) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.writesLeft, p.doom = n, fate{dropped, late, true}
+	p.writesLeft, p.doom = n, doom
 }
 
 func (p *proxy) setUnkind(unkind bool) {
@@ -172,16 +180,30 @@ func (p *proxy) setUnkind(unkind bool) {
 	p.unkind = unkind
 }
 
-// watchEvents counts the watches that the server ends as expired.
-type watchEvents struct {
-	io.ReadCloser
-	tally *tally
+// blind makes the open watches of a resource deliver nothing more.
+func (p *proxy) blind(resource string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.blinded[resource] = time.Now()
 }
 
-func (w watchEvents) Read(b []byte) (int, error) {
+// watchEvents is the stream of one watch. It counts those that the server ends as expired.
+type watchEvents struct {
+	io.ReadCloser
+	proxy    *proxy
+	resource string
+	started  time.Time
+}
+
+func (w *watchEvents) Read(b []byte) (int, error) {
 	n, err := w.ReadCloser.Read(b)
+	w.proxy.mu.Lock()
+	defer w.proxy.mu.Unlock()
+	if w.started.Before(w.proxy.blinded[w.resource]) {
+		return 0, err
+	}
 	if bytes.Contains(b[:n], []byte("too old")) {
-		w.tally.add("watches expired")
+		w.proxy.tally.add("watches expired")
 	}
 	return n, err
 }

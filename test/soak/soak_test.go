@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -76,6 +75,11 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 // crash runs the replicas under faults until the proxy kills the leader at one of its writes.
 func (s *soak) crash() {
 	s.start()
+	if at := s.faults.IntN(60); at < len(outages) {
+		s.proxy.killAt(0, false)
+		outages[at](s)
+		s.start()
+	}
 	s.proxy.killAt(1+s.faults.IntN(mostWrites), s.faults.IntN(3) > 0)
 	switch s.faults.IntN(60) {
 	case 0:
@@ -84,6 +88,8 @@ func (s *soak) crash() {
 		s.recreateKind()
 	case 2, 3, 4, 5:
 		s.compact()
+	case 6, 7, 8:
+		s.blindWatch()
 	}
 	for deadline := time.Now().Add(patience); !s.anyDownWithin(pace); s.edit() {
 		require.True(s.t, time.Now().Before(deadline), "the controller has stopped writing")
@@ -105,12 +111,14 @@ func (s *soak) crash() {
 func (s *soak) weather() {
 	s.proxy.killAt(0, false)
 	s.start()
-	for _, fault := range []func(){func() { s.restartServer(false) }, s.recreateKind, s.compact, s.optIn} {
-		for range 5 {
-			s.edit()
-			s.keepRunning()
-		}
-		fault()
+	faults := []func(*soak){func(s *soak) { s.restartServer(false) }, (*soak).recreateKind, (*soak).compact, (*soak).optIn}
+	// These take minutes, so a short run meets them only by chance.
+	if *kills >= storm {
+		faults = slices.Concat(outages, faults, []func(*soak){(*soak).blindWatch})
+	}
+	for _, fault := range faults {
+		s.editFor(5)
+		fault(s)
 	}
 	s.deleteCopies(nil)
 	s.proxy.setUnkind(false)
@@ -140,7 +148,7 @@ func (s *soak) revive() {
 		if !r.down() {
 			continue
 		}
-		if l := r.life.Load(); l != nil && strings.Contains(strings.ToLower(r.logFrom(l.logStart)), "acquired lease") {
+		if r.hasLed() && !r.life.Load().frozen.Load() {
 			s.set(leases, "sheaf", "", "spec", "holderIdentity")
 		}
 		r.route.starting.Store(true)
@@ -158,6 +166,13 @@ func (s *soak) anyDownWithin(d time.Duration) bool {
 	return wait.PollUntilContextTimeout(s.t.Context(), d/10, d, true, func(context.Context) (bool, error) {
 		return slices.ContainsFunc(s.replicas, (*replica).down), nil
 	}) == nil
+}
+
+func (s *soak) editFor(edits int) {
+	for range edits {
+		s.edit()
+		s.keepRunning()
+	}
 }
 
 // keepRunning lets a moment pass. A leader may lose its Lease while the server restarts, and the kubelet would then restart it.

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/plan"
@@ -27,6 +28,8 @@ const (
 type conflict struct {
 	repairs    int
 	repairedAt time.Time
+	// pauses has the time that the next repair must wait.
+	pauses wait.Backoff
 	// undone says that the last repair did not last.
 	undone bool
 	// cause names the conflicting field manager and the field.
@@ -70,7 +73,7 @@ func (r *Requests) pauseRepair(key kube.Key, live *unstructured.Unstructured, w 
 	if c.repairs < freeRepairs {
 		return nil
 	}
-	due := c.repairedAt.Add(min(firstPause<<min(c.repairs-freeRepairs, 8), lastPause))
+	due := c.repairedAt.Add(c.pauses.Duration)
 	if !r.Now().Before(due) {
 		return nil
 	}
@@ -82,8 +85,13 @@ func (r *Requests) pauseRepair(key kube.Key, live *unstructured.Unstructured, w 
 func (r *Requests) noteWrite(key kube.Key, w *plan.Write) {
 	r.updateConflict(key, func(c *conflict) {
 		c.repairs, c.repairedAt, c.undone = c.repairs+1, r.Now(), false
-		if w.Action != plan.Repair {
+		switch {
+		case w.Action != plan.Repair:
 			*c = conflict{}
+		case c.repairs == freeRepairs:
+			c.pauses = doubling(firstPause, lastPause)
+		default:
+			c.pauses.Step()
 		}
 	})
 }

@@ -86,18 +86,13 @@ func (s *survey) otherBundle(ctx context.Context, object kube.Key, id inventory.
 }
 
 // bundleIn is otherBundle for the Bundles of one namespace.
-func (s *survey) bundleIn(ctx context.Context, parent kube.Key, id inventory.Identity, namespace string) (string, error) {
-	for page, err := range paged.List(ctx, s.Reader, &v1.BundleList{}, pageSize, client.InNamespace(namespace)) {
-		if err != nil {
-			return "", err
+func (s *survey) bundleIn(ctx context.Context, parent kube.Key, id inventory.Identity, namespace string) (user string, err error) {
+	err = paged.Each(ctx, s.Reader, &v1.BundleList{}, pageSize, func(other *v1.Bundle) {
+		if user == "" && other.UID != s.Plan.Bundle.UID {
+			user = plan.BundleIn(parent, other, id)
 		}
-		for _, other := range page.Items {
-			if user := plan.BundleIn(parent, &other, id); user != "" && other.UID != s.Plan.Bundle.UID {
-				return user, nil
-			}
-		}
-	}
-	return "", nil
+	}, client.InNamespace(namespace))
+	return user, err
 }
 
 // mayExist is false only if the server says that a record's object is absent.

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"maps"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
@@ -27,11 +31,11 @@ const (
 	// LastRetry is the longest.
 	LastRetry = time.Minute
 
-	// retrySpacing, times the number of a Bundle's failing requests, is their shortest backoff.
+	// retrySpacing, times the number of a Bundle's failing requests, is the least time between its passes that retry them.
 	retrySpacing = 100 * time.Millisecond
-	// manyFailures is how many retries of one Bundle a pass sends, on average, at most.
-	manyFailures = 32
-	slowRequest  = time.Second
+	// mostRetries is how many retries of one Bundle a pass sends. When hundreds of requests fail, they mostly do for one cause.
+	mostRetries = 32
+	slowRequest = time.Second
 )
 
 // errStale means that the cluster no longer holds what a decision was based on.
@@ -70,7 +74,7 @@ func verdictOf(err error) verdict.Verdict {
 type failure struct {
 	request string
 	verdict verdict.Verdict
-	delay   time.Duration
+	backoff wait.Backoff
 	retryAt time.Time
 }
 
@@ -78,8 +82,6 @@ type failure struct {
 type Memory struct {
 	failures  map[kube.Key]failure
 	conflicts map[kube.Key]conflict
-	// recovering says that one of many failed requests has succeeded.
-	recovering bool
 }
 
 // Requests gives the requests of one pass their backoff, and knows when the next pass is due.
@@ -88,9 +90,9 @@ type Requests struct {
 	bundle *v1.Bundle
 	onSlow func()
 	// earlier are the last pass's failures. Those that this pass does not meet again are forgotten.
-	earlier    map[kube.Key]failure
-	recovering bool
-	turn       sync.Mutex
+	earlier map[kube.Key]failure
+	// due are those of them that this pass retries.
+	due sets.Set[kube.Key]
 
 	// mu guards what follows against resources that are handled concurrently.
 	mu     sync.Mutex
@@ -101,10 +103,16 @@ type Requests struct {
 
 // NewRequests starts a pass. It calls onSlow when a request takes long, as behind a webhook that hangs.
 func NewRequests(b *v1.Bundle, m *Memory, c clock.PassiveClock, onSlow func()) *Requests {
-	r := &Requests{PassiveClock: c, bundle: b, onSlow: onSlow, earlier: m.failures, recovering: m.recovering, memory: m}
-	m.failures, m.recovering = nil, false
+	r := &Requests{PassiveClock: c, bundle: b, onSlow: onSlow, earlier: m.failures, memory: m}
+	m.failures = nil
+	due := slices.DeleteFunc(slices.Collect(maps.Keys(r.earlier)), func(key kube.Key) bool { return r.earlier[key].retryAt.After(r.Now()) })
+	slices.SortFunc(due, func(a, b kube.Key) int { return r.earlier[a].retryAt.Compare(r.earlier[b].retryAt) })
+	r.due = sets.New(due[:min(len(due), mostRetries)]...)
 	return r
 }
+
+// FailsWidely reports whether more requests failed in the last pass than one pass retries.
+func (r *Requests) FailsWidely() bool { return len(r.earlier) > mostRetries }
 
 // Do calls send, unless the same request has failed and its backoff has not run
 // out: an event on one object must not retry another. A change of the Bundle or
@@ -113,20 +121,16 @@ func (r *Requests) Do(ctx context.Context, t Target, what string, send func(cont
 	request := fmt.Sprint(what, r.bundle.Generation, t.Kind.Generation, r.bundle.Annotations[v1.AnnotationRetry], r.bundle.Status.RolledBackTo)
 	last := r.earlier[t.Key]
 	retry := last.request == request
-	switch {
-	case retry && !r.recovering && r.Now().Before(last.retryAt):
+	if retry && !r.due.Has(t.Key) {
 		return r.remember(t, last)
-	case retry && !r.sampled():
-		return r.backOff(t, request, last.verdict)
 	}
-	defer r.awaitTurn()()
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	defer time.AfterFunc(slowRequest, r.onSlow).Stop()
 	switch err := send(ctx); {
 	case err == nil:
-		if retry {
-			r.recovered()
+		if retry && r.FailsWidely() {
+			r.WakeAt(r.Now()) // The cause may have passed for all.
 		}
 		return nil
 	case errors.Is(err, errStale) || apierror.Stale(err):
@@ -136,43 +140,6 @@ func (r *Requests) Do(ctx context.Context, t Target, what string, send func(cont
 	default:
 		return r.backOff(t, request, verdictOf(err))
 	}
-}
-
-// sampled picks the retries to send. When hundreds of requests fail, they mostly do for one cause, so a sample shows whether it has passed.
-func (r *Requests) sampled() bool { return r.recovering || rand.N(len(r.earlier)) < manyFailures }
-
-// recovered makes every failed request due in the next pass.
-func (r *Requests) recovered() {
-	if len(r.earlier) > manyFailures && !r.recovering {
-		r.WakeAt(r.Now())
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.memory.recovering = true
-	}
-}
-
-// awaitTurn makes a Bundle with many failures send one request at a time. A slow request does not hold up the next.
-func (r *Requests) awaitTurn() (done func()) {
-	if r.failing() <= manyFailures {
-		return func() {}
-	}
-	r.turn.Lock()
-	unlock := sync.OnceFunc(r.turn.Unlock)
-	timer := time.AfterFunc(slowRequest, unlock)
-	return func() {
-		timer.Stop()
-		unlock()
-	}
-}
-
-// failing returns how many of the Bundle's requests are known to fail.
-func (r *Requests) failing() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.recovering {
-		return len(r.memory.failures)
-	}
-	return max(len(r.earlier), len(r.memory.failures))
 }
 
 // unlessChanged takes the result of a request, and the object as it was before and after. A conflict
@@ -187,29 +154,25 @@ func (r *Requests) unlessChanged(t Target, result error, before, after *unstruct
 
 // backOff doubles the delay of a request that has failed.
 func (r *Requests) backOff(t Target, request string, why verdict.Verdict) error {
-	delay, longest := FirstRetry, LastRetry
-	if last := r.earlier[t.Key]; last.request == request {
-		delay = 2 * last.delay
+	f := r.earlier[t.Key]
+	if f.request != request {
+		f = failure{request: request, backoff: doubling(FirstRetry, LastRetry)}
 	}
+	delay := f.backoff.Step()
 	if why.Reason == v1.ReasonInUse && !inventory.DeletesContents(t.Key.Kind) {
-		longest = plan.UnwatchedRecheck
+		delay = min(delay, plan.UnwatchedRecheck)
 	}
-	failing := r.failing()
-	for delay < time.Duration(failing)*retrySpacing {
-		delay *= 2
-	}
-	delay = min(delay, longest)
-	// Retries fall on a grid, so that one pass serves many. Each Bundle has its own grid.
-	origin := r.bundle.CreationTimestamp.Time
-	retryAt := origin.Add(r.Now().Add(delay).Sub(origin).Truncate(delay / 2))
-	if failing <= 1 {
-		retryAt = r.Now().Add(delay)
-	}
-	return r.remember(t, failure{request, why, delay, retryAt})
+	f.verdict, f.retryAt = why, r.Now().Add(delay)
+	return r.remember(t, f)
+}
+
+func doubling(first, last time.Duration) wait.Backoff {
+	return wait.Backoff{Duration: first, Factor: 2, Cap: last, Steps: math.MaxInt}
 }
 
 func (r *Requests) remember(t Target, f failure) error {
-	r.WakeAt(f.retryAt)
+	spacing := min(time.Duration(len(r.earlier))*retrySpacing, LastRetry)
+	r.WakeAt(r.Now().Add(max(f.retryAt.Sub(r.Now()), spacing)))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.memory.failures == nil {

@@ -101,30 +101,14 @@ func (s *survey) poll(ctx context.Context, t Target, find func(context.Context) 
 func (s *survey) each(ctx context.Context, kind schema.GroupVersionKind, visit func(*unstructured.Unstructured), options ...client.ListOption) error {
 	empty := &unstructured.UnstructuredList{}
 	empty.SetGroupVersionKind(kind)
-	for page, err := range paged.List(ctx, s.Reader, empty, pageSize, options...) {
-		if err != nil {
-			return err
-		}
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-	}
-	return nil
+	return paged.Each(ctx, s.Reader, empty, pageSize, visit, options...)
 }
 
 // eachMetadata is each for the metadata alone. It visits none of a kind that the controller may not list.
 func (s *survey) eachMetadata(ctx context.Context, kind schema.GroupVersionKind, visit func(metav1.Object), options ...client.ListOption) error {
 	empty := &metav1.PartialObjectMetadataList{}
 	empty.SetGroupVersionKind(kind)
-	for page, err := range paged.List(ctx, s.Reader, empty, pageSize, options...) {
-		if err != nil {
-			return unlessForbidden(err)
-		}
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-	}
-	return nil
+	return unlessForbidden(paged.Each(ctx, s.Reader, empty, pageSize, func(obj client.Object) { visit(obj) }, options...))
 }
 
 func unlessForbidden(err error) error {

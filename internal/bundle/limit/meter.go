@@ -41,15 +41,13 @@ type result struct {
 
 // Lane lets one costly evaluation run at a time, so that all of them together take one core at most.
 type Lane struct {
-	gate      *fair.Gate
-	namespace string
+	Shares *fair.Shares
+	// Namespace is charged for the time.
+	Namespace string
 }
 
-// NewLane returns a free Lane.
-func NewLane() Lane { return Lane{gate: fair.NewGate(1)} }
-
-// For returns the same lane for the evaluations of one namespace. Namespaces take turns.
-func (l Lane) For(namespace string) Lane { return Lane{l.gate, namespace} }
+// NewLane returns a Lane that nobody else uses.
+func NewLane() Lane { return Lane{Shares: fair.NewShares(1)} }
 
 // Meter counts the evaluations of one pass against Cost. It is safe for concurrent use. A nil Meter counts nothing.
 type Meter struct {
@@ -93,7 +91,7 @@ func (m *Meter) Run(source string, obj map[string]any, evaluate Evaluation) (any
 		r = m.evaluate(evaluate)
 	}
 	if m.ctx.Err() != nil {
-		return nil, errors.New("its evaluation was cancelled, because the Bundle has changed")
+		return nil, errors.New("its evaluation was cancelled, because its Bundle or instance has changed")
 	}
 	m.spent += r.cost
 	if in.version != "" && r.cost > worthRemembering && Size(r.value) < largestRemembered {
@@ -122,11 +120,11 @@ func (m *Meter) evaluate(evaluate Evaluation) (r result) {
 		}
 	}
 	m.onWait()
-	leave, err := m.lane.gate.Enter(m.ctx, m.lane.namespace)
+	leave, err := m.lane.Shares.Compute(m.ctx, m.lane.Namespace)
+	defer leave()
 	if err != nil {
 		return r
 	}
-	defer leave()
 	elapsed, finished := within(costlyTime)
 	if !finished {
 		return result{cost: Cost + 1, err: errCost}

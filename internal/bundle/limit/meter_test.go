@@ -38,7 +38,7 @@ func TestUnchangedInputsAreNotEvaluatedAgainButCostTheSame(t *testing.T) {
 
 func TestASlowEvaluationWaitsForTheLaneUntilItIsCancelled(t *testing.T) {
 	lane := NewLane()
-	_, err := lane.gate.Enter(t.Context(), "other")
+	_, err := lane.Shares.Compute(t.Context(), "other")
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	m := NewMeter(ctx, lane, nil, cancel)

@@ -94,19 +94,16 @@ func (c Cache) read(ctx context.Context, reader client.Reader, namespace string,
 	}
 	empty := &metav1.PartialObjectMetadataList{}
 	empty.SetGroupVersionKind(kind)
-	for page, err := range paged.List(ctx, reader, empty, pageSize, client.InNamespace(namespace)) {
-		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || meta.IsNoMatchError(err) {
-			n.unreadable, ref.UID = true, ""
-			break
-		} else if err != nil {
-			return n, err
+	err := paged.Each(ctx, reader, empty, pageSize, func(obj *metav1.PartialObjectMetadata) {
+		c.known.Add(key{kind, namespace, obj.UID}, node{owners: obj.OwnerReferences})
+		if obj.UID == ref.UID {
+			n.owners = obj.OwnerReferences
 		}
-		for _, obj := range page.Items {
-			c.known.Add(key{kind, namespace, obj.UID}, node{owners: obj.OwnerReferences})
-			if obj.UID == ref.UID {
-				n.owners = obj.OwnerReferences
-			}
-		}
+	}, client.InNamespace(namespace))
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || meta.IsNoMatchError(err) {
+		n.unreadable, ref.UID = true, ""
+	} else if err != nil {
+		return n, err
 	}
 	c.known.Add(key{kind, namespace, ref.UID}, n)
 	return n, nil

@@ -3,7 +3,6 @@ package paged
 
 import (
 	"context"
-	"iter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -45,16 +44,14 @@ func Lister(source cache.ListerWatcher, pageSize int64, trim func(runtime.Object
 	}
 }
 
-// List yields the pages of a list, each in a new copy of empty. An error ends the sequence.
-func List[L client.ObjectList](ctx context.Context, r client.Reader, empty L, pageSize int64, options ...client.ListOption) iter.Seq2[L, error] {
-	return func(yield func(L, error) bool) {
-		for next := ""; ; {
-			page := empty.DeepCopyObject().(L)
-			err := r.List(ctx, page, append(options, client.Limit(pageSize), client.Continue(next))...)
-			next = page.GetContinue()
-			if !yield(page, err) || err != nil || next == "" {
-				return
-			}
-		}
-	}
+// Each visits the items of a list, which have the type T. Each page is read into a new copy of empty.
+func Each[T client.Object](ctx context.Context, r client.Reader, empty client.ObjectList, pageSize int64, visit func(T), options ...client.ListOption) error {
+	pages := &pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		page := empty.DeepCopyObject().(client.ObjectList)
+		return page, r.List(ctx, page, append(options, client.Limit(o.Limit), client.Continue(o.Continue))...)
+	}}
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		visit(item.(T))
+		return nil
+	})
 }

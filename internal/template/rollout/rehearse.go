@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -24,16 +23,16 @@ type Effect struct {
 	Broken  bool
 }
 
-// Meters returns a new meter for each expansion.
-type Meters func() *limit.Meter
+// Expander returns the spec of an instance's Bundle at a revision.
+type Expander func(*Revision, Instance) (v1.BundleSpec, error)
 
 // Compare expands an instance at its present revision, which may be nil, and at another.
-func Compare(in Instance, from, to *Revision, meter Meters) (e Effect) {
+func Compare(in Instance, from, to *Revision, specOf Expander) (e Effect) {
 	var beforeErr error
 	if from != nil {
-		e.Before, beforeErr = from.Expand(in.Instance, meter())
+		e.Before, beforeErr = specOf(from, in)
 	}
-	e.After, e.Invalid = to.Expand(in.Instance, meter())
+	e.After, e.Invalid = specOf(to, in)
 	e.Changed = from == nil || beforeErr != nil || e.Invalid != nil || !reflect.DeepEqual(e.Before, e.After)
 	if e.Changed && e.Invalid == nil {
 		e.Invalid = expand.Check(in.Instance, e.After)
@@ -44,12 +43,12 @@ func Compare(in Instance, from, to *Revision, meter Meters) (e Effect) {
 
 // Rehearse is Compare for a revision that is not accepted yet, whose schema would at once become that of every instance.
 // An instance that has no status yet is about to get the stable revision.
-func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, meter Meters, stored Inventories) Effect {
+func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, specOf Expander, stored Inventories) Effect {
 	from, stable := rs[cmp.Or(in.Status.TemplateRevision, rs.Stable())], rs[rs.Stable()]
-	e := Compare(in, from, to, meter)
+	e := Compare(in, from, to, specOf)
 	if given := e.Before; e.Invalid == nil && stable != nil && (e.Changed || stable != from) {
 		if stable != from {
-			given, _ = stable.Expand(in.Instance, meter()) // A revision that fails for the instance gave it nothing.
+			given, _ = specOf(stable, in) // A revision that fails for the instance gave it nothing.
 		}
 		if err := stored.checkData(in, given, e.After); err != nil {
 			e.Invalid, e.Broken = err, false
@@ -69,9 +68,9 @@ func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, met
 		return e
 	}
 	if !e.Broken && !equality.Semantic.DeepEqual(read, in.Inputs) {
-		defaulted := in.Instance
-		defaulted.Inputs = read
-		if spec, err := from.Expand(defaulted, meter()); err != nil || !reflect.DeepEqual(spec, e.Before) {
+		defaulted := in
+		defaulted.Inputs, defaulted.Version = read, in.Version+to.Digest
+		if spec, err := specOf(from, defaulted); err != nil || !reflect.DeepEqual(spec, e.Before) {
 			e.Invalid = errors.New("a new default would change it at once, outside the rollout; leave the default out of the schema, and use .orValue(...) in the expression")
 		}
 	}

@@ -73,8 +73,8 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 		return verdict.Verdict{}, nil
 	}
 	if err == nil {
+		p.bundles.Assume(p.bundle, b)
 		p.bundle = b
-		p.written.Store(p.key, bundleWrite{b.ResourceVersion, p.clock.Now()})
 	}
 	return verdict.Verdict{}, err
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
@@ -31,8 +32,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/execute"
-	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/fair"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/events"
 	"sheaf.dev/sheaf/internal/kube/queue"
@@ -43,12 +45,18 @@ import (
 	"sheaf.dev/sheaf/pkg/watch"
 )
 
+// templateWorkers is how many templates are reconciled at once, so that a long rehearsal holds up only its own.
+const templateWorkers = 32
+
 // Options configure the controllers.
 type Options struct {
 	// Groups are the API groups that templates may use. Default: any that is not Kubernetes' or Sheaf's own.
 	Groups []string
 	// Workers is how many instances of one namespace are reconciled at once. Default: 1.
 	Workers int
+	// Catalog and Shares are those of the Bundle controller.
+	Catalog *watch.Catalog
+	Shares  *fair.Shares
 }
 
 // instanceKey identifies an instance.
@@ -68,12 +76,14 @@ type shared struct {
 	crds     apiextensions.CustomResourceDefinitionInterface
 	recorder record.EventRecorder
 	clock    clock.PassiveClock
-	lane     limit.Lane
 
 	watches *watch.Manager
 	store   *store.Store
 	// compiled holds the stored revisions by UID and resource version.
 	compiled *lru.Cache
+	// overLimit holds the errors of the expansions that have exceeded a limit, by revision and inputs.
+	overLimit  *lru.Cache
+	expansions expansions
 
 	instanceQueue priorityqueue.PriorityQueue[instanceKey]
 	templateQueue priorityqueue.PriorityQueue[reconcile.Request]
@@ -87,7 +97,8 @@ func Add(mgr manager.Manager, o Options) error {
 	cfg.WarningHandlerWithContext = rest.NoWarnings{}
 	s := &shared{
 		options: o, cached: client.WithFieldValidation(client.WithFieldOwner(mgr.GetClient(), v1.FieldManager), execute.NoWarnings), server: mgr.GetAPIReader(),
-		clock: clock.RealClock{}, lane: limit.NewLane(), compiled: lru.New(4096),
+		clock: clock.RealClock{}, compiled: lru.New(4096),
+		overLimit: lru.New(4096), expansions: expansions{running: map[instanceKey]sets.Set[*context.CancelFunc]{}},
 		instanceQueue: queue.New[instanceKey]("instance", execute.FirstRetry, execute.LastRetry),
 		templateQueue: queue.New[reconcile.Request]("template", execute.FirstRetry, execute.LastRetry),
 	}
@@ -105,6 +116,7 @@ func Add(mgr manager.Manager, o Options) error {
 		},
 		Trim:         func(obj *unstructured.Unstructured) { obj.SetManagedFields(nil) },
 		OnKindChange: s.kindChanged,
+		Catalog:      o.Catalog,
 	})
 	if err := errors.Join(err, recorderErr); err != nil {
 		return err
@@ -116,13 +128,12 @@ func Add(mgr manager.Manager, o Options) error {
 
 func (s *shared) addControllers(mgr manager.Manager) error {
 	type instanceQueue = workqueue.TypedRateLimitingInterface[instanceKey]
-	// One worker, so that two templates cannot both take one kind.
 	templates := builder.ControllerManagedBy(mgr).For(&v1.BundleTemplate{}).
 		Watches(&v1.BundleTemplateRevision{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, r client.Object) []reconcile.Request {
 			return []reconcile.Request{requestFor(r.(*v1.BundleTemplateRevision).Template)}
 		})).
 		WatchesRawSource(queue.After[reconcile.Request](s.watches.Synced())).
-		WithOptions(queue.Options(s.templateQueue, 1))
+		WithOptions(queue.Options(s.templateQueue, templateWorkers))
 	workers := 2 * max(s.options.Workers, 1)
 	instances := builder.TypedControllerManagedBy[instanceKey](mgr).Named("instance").
 		Watches(&v1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(s.instancesOfBundle)).
@@ -139,7 +150,8 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 		})).
 		WatchesRawSource(queue.After[instanceKey](s.watches.Synced())).
 		WithOptions(queue.Options(queue.Shared(s.instanceQueue, workers, func(k instanceKey) string { return k.Namespace }), workers))
-	return errors.Join(templates.Complete(&templateController{shared: s, memories: map[string]*memory{}}), instances.Complete(&instanceController{shared: s}))
+	return errors.Join(templates.Complete(&templateController{shared: s, claiming: fair.NewGate(1)}),
+		instances.Complete(&instanceController{s, &compact.Cache{Informer: s.cached}}))
 }
 
 // revisionsOf returns a template's stored revisions, and the highest number that their names have taken.
@@ -166,11 +178,6 @@ func (s *shared) revisionsOf(ctx context.Context, t *v1.BundleTemplate) (rs roll
 		rs[stored.Revision] = r.(*rollout.Revision)
 	}
 	return rs, highest, nil
-}
-
-// meters takes the namespace whose turn in the lane they use. The template's controller has the empty one.
-func (s *shared) meters(ctx context.Context, namespace string) rollout.Meters {
-	return func() *limit.Meter { return limit.NewMeter(ctx, s.lane.For(namespace), nil, func() {}) }
 }
 
 // ignoreStale drops the error of a write to an object that has changed or gone. Its event brings the next pass.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -33,22 +31,12 @@ import (
 	"sheaf.dev/sheaf/pkg/watch"
 )
 
-const (
-	// firstReportDelay is how long a new instance that is only progressing goes without a status. One that is quick needs a single write.
-	firstReportDelay = 3 * time.Second
-	// cacheLag is how long a pass waits for the cache to show a Bundle that has just been written.
-	cacheLag = 5 * time.Second
-)
+// firstReportDelay is how long a new instance that is only progressing goes without a status. One that is quick needs a single write.
+const firstReportDelay = 3 * time.Second
 
 type instanceController struct {
 	*shared
-	// written holds the last write of each instance's Bundle, until the cache shows it.
-	written sync.Map
-}
-
-type bundleWrite struct {
-	resourceVersion string
-	at              time.Time
+	bundles *compact.Cache
 }
 
 // instancePass is one reconcile of one instance.
@@ -73,7 +61,7 @@ func (c *instanceController) Reconcile(ctx context.Context, key instanceKey) (re
 	kind, _ := c.watches.Resolve(key.kind.WithVersion("")) // A kind that is not served has no source.
 	obj, _ := c.store.Get(c.watches.Standing(kind), key.Namespace, key.Name)
 	if obj == nil {
-		c.written.Delete(key)
+		c.bundles.Sweep(ctx, key.NamespacedName)
 		return reconcile.Result{}, nil
 	}
 	p := &instancePass{instanceController: c, Instance: rollout.InstanceOf(obj), key: key, kind: kind, object: obj}
@@ -100,7 +88,7 @@ func (p *instancePass) run(ctx context.Context) error {
 	if err != nil || t.Status.Revision == 0 || crd.Kind(t.Spec.API).GroupKind() != p.key.kind || !isDefined(&t, p.kind) {
 		return err
 	}
-	if current, err := p.readBundle(ctx); err != nil || !current {
+	if err := p.readBundle(ctx); err != nil {
 		return err
 	}
 	if problem := p.checkOwner(); !problem.IsZero() {
@@ -115,7 +103,9 @@ func (p *instancePass) run(ctx context.Context) error {
 		return err
 	}
 	spec, invalid := p.expand(ctx, &t, rs[p.Status.TemplateRevision])
-	if invalid.IsZero() {
+	if !invalid.IsZero() && p.isGone(p.key) {
+		return nil // The expansion was cancelled.
+	} else if invalid.IsZero() {
 		invalid, err = p.writeBundle(ctx, spec)
 	}
 	switch {
@@ -132,23 +122,12 @@ func (p *instancePass) run(ctx context.Context) error {
 	return p.report(ctx, cmp.Or(problem, invalid, own))
 }
 
-// readBundle reports whether the cache shows this controller's last write. If not, that write's event follows.
-func (p *instancePass) readBundle(ctx context.Context) (current bool, err error) {
-	b := &v1.Bundle{}
-	if err := p.cached.Get(ctx, p.Key(), b); err == nil {
-		p.bundle = b
-	} else if !apierrors.IsNotFound(err) {
-		return false, err
+func (p *instancePass) readBundle(ctx context.Context) error {
+	b, assumed, err := p.bundles.Get(ctx, p.Key())
+	if p.bundle = b; assumed {
+		p.again = compact.CreationLag
 	}
-	if last, wrote := p.written.Load(p.key); wrote {
-		w := last.(bundleWrite)
-		if order, err := resourceversion.CompareResourceVersion(b.ResourceVersion, w.resourceVersion); (err != nil || order < 0) && p.clock.Since(w.at) < cacheLag {
-			p.again = cacheLag
-			return false, nil
-		}
-		p.written.Delete(p.key)
-	}
-	return true, compact.Expand(b)
+	return client.IgnoreNotFound(err)
 }
 
 // checkOwner returns a verdict unless the instance may write its Bundle.
@@ -178,7 +157,7 @@ func (p *instancePass) expand(ctx context.Context, t *v1.BundleTemplate, r *roll
 		}
 		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template is not stored; waiting for the rollout of another", p.Status.TemplateRevision)
 	}
-	spec, err := r.Expand(p.Instance.Instance, p.meters(ctx, p.Namespace)())
+	spec, err := p.expander(ctx, p.key.kind, p.Namespace)(r, p.Instance)
 	if err != nil {
 		return spec, p.invalid(r.Number, err)
 	}

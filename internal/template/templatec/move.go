@@ -37,7 +37,7 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 		s.TemplateRevision = to.Revision
 		return verdict.Verdict{}, nil
 	}
-	e := rollout.Compare(p.Instance, rs[s.TemplateRevision], rs[to.Revision], p.meters(ctx, p.Namespace))
+	e := rollout.Compare(p.Instance, rs[s.TemplateRevision], rs[to.Revision], p.expander(ctx, p.key.kind, p.Namespace))
 	if rs[s.TemplateRevision] == nil && p.bundle != nil && e.Invalid == nil {
 		e.Changed = expand.Digest(e.After) != expand.Digest(p.bundle.Spec)
 	}

@@ -29,7 +29,11 @@ func (s *shared) instanceChanged(change store.Change) {
 	if key.Name == "" {
 		s.instanceQueue.AddWithOpts(priorityqueue.AddOpts{}, s.keysOf(key.Kind)...)
 	} else {
-		s.instanceQueue.Add(instanceKey{key.Kind, types.NamespacedName{Namespace: key.Namespace, Name: key.Name}})
+		instance := instanceKey{key.Kind, types.NamespacedName{Namespace: key.Namespace, Name: key.Name}}
+		if change.New == nil || change.New.GetDeletionTimestamp() != nil {
+			s.expansions.cancel(instance)
+		}
+		s.instanceQueue.Add(instance)
 	}
 	kind, _ := s.watches.Resolve(change.Source.Kind) // The annotations are there whenever the CRD is.
 	template := kind.Annotations[v1.AnnotationTemplate]

@@ -70,9 +70,9 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 	for _, in := range p.instances {
 		o := earlier[in.Key()]
 		if inputs := p.inputsOf(in, candidate); o.inputs != inputs {
-			e := p.revisions.Rehearse(ctx, in, candidate, p.meters(ctx, ""), p.inventories(ctx))
+			e := p.revisions.Rehearse(ctx, in, candidate, p.expand(ctx), p.inventories(ctx))
 			o = outcome{inputs: inputs, change: e.Change()}
-			if e.Rejects() {
+			if e.Rejects() && !errors.Is(e.Invalid, errDeleted) {
 				o.rejection = fmt.Sprintf("instance %s: %v", in.Key(), e.Invalid)
 			}
 		}
@@ -82,8 +82,10 @@ func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision
 		}
 	}
 	rehearsals.Observe(p.clock.Since(start).Seconds())
-	if len(causes) > 0 {
-		return verdict.Error(v1.ReasonRejected, "%s%s", causes[0], verdict.AndMore(len(causes)-1)), ctx.Err()
+	if ctx.Err() != nil {
+		return verdict.Verdict{}, ctx.Err()
+	} else if len(causes) > 0 {
+		return verdict.Error(v1.ReasonRejected, "%s%s", causes[0], verdict.AndMore(len(causes)-1)), nil
 	}
 	_, err := p.writeCRD(ctx, candidate, metav1.DryRunAll)
 	if refusal, refused := errors.AsType[execute.Refusal](err); refused {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,17 +16,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/fair"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
+	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/rollout"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 type templateController struct {
 	*shared
-	memories map[string]*memory
+	memories sync.Map // template name to *memory
+	// claiming is held by a template that has no CRD yet, so that two cannot both take one kind.
+	claiming *fair.Gate
 }
 
 // memory spares a template's pass the expansions of the last one.
@@ -61,14 +66,19 @@ type templatePass struct {
 
 // Reconcile makes one pass over a template.
 func (c *templateController) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	p := &templatePass{shared: c.shared, template: &v1.BundleTemplate{}, memory: cmp.Or(c.memories[req.Name], &memory{})}
+	m, _ := c.memories.LoadOrStore(req.Name, &memory{})
+	p := &templatePass{shared: c.shared, template: &v1.BundleTemplate{}, memory: m.(*memory)}
 	if err := c.cached.Get(ctx, req.NamespacedName, p.template); err != nil {
-		delete(c.memories, req.Name)
+		c.memories.Delete(req.Name)
 		c.spacing.Delete(req.Name)
 		forgetMetrics(req.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	c.memories[req.Name], p.stored = p.memory, *p.template.Status.DeepCopy()
+	if p.template.Status.Definition == "" {
+		leave, _ := c.claiming.Enter(ctx, req.Name) // If the controller is stopping, so do the requests.
+		defer leave()
+	}
+	p.stored = *p.template.Status.DeepCopy()
 
 	err := p.run(ctx)
 	const perInstance, longest = 2 * time.Millisecond, 5 * time.Second
@@ -144,7 +154,7 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 	step := rollout.Next(rollout.Facts{Template: t, Settings: settings, Instances: p.instances, Stable: p.revisions.Stable(), Now: p.clock.Now(), ChangeOf: func(in rollout.Instance) rollout.Change {
 		o := earlier[in.Key()]
 		if inputs := p.inputsOf(in, target); o.inputs != inputs {
-			o = outcome{inputs: inputs, change: rollout.Compare(in, p.revisions[in.Status.TemplateRevision], target, p.meters(ctx, "")).Change()}
+			o = outcome{inputs: inputs, change: rollout.Compare(in, p.revisions[in.Status.TemplateRevision], target, p.expand(ctx)).Change()}
 		}
 		p.memory.changes[in.Key()] = o
 		return o.change
@@ -168,6 +178,11 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 		return err
 	}
 	return p.deleteRevisions(ctx, p.revisions.Unused(t.Status, p.instances))
+}
+
+// expand gives the template a turn of its own in the lane. No namespace has such a name.
+func (p *templatePass) expand(ctx context.Context) rollout.Expander {
+	return p.expander(ctx, crd.Kind(p.template.Spec.API).GroupKind(), "template/"+p.template.Name)
 }
 
 func (p *templatePass) inputsOf(in rollout.Instance, to *rollout.Revision) string {
