@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image demo test test-full-size test-unit test-upgrade test-budgets test-matrix test-images test-cluster bench explore soak fuzz lint generate verify kube
+.PHONY: help build image demo test test-full-size test-unit test-upgrade test-budgets test-alerts test-matrix test-images test-cluster bench explore soak fuzz lint generate verify kube
 
 TOOLS := bin/tools
 HELM := $(TOOLS)/helm
@@ -75,6 +75,9 @@ test-budgets: ## Run the budget tests on Kubernetes 1.20, 1.24 and 1.34; needs m
 		SHEAF_KUBE_VERSION=$$version go test -count=1 -run Budget ./test/e2e ./test/integration; \
 	done
 
+test-alerts: kube $(HELM) $(TOOLS)/promtool ## Check the alerts and the dashboard with promtool, from the PATH or from Debian
+	go test -count=1 ./test/integration -run RaiseAlerts -full-size -promtool="$(CURDIR)/$(TOOLS)/promtool"
+
 test-matrix: test-budgets ## Run test-budgets, then every test on Kubernetes 1.37
 	$(MAKE) test SHEAF_KUBE_VERSION=1.37
 
@@ -121,3 +124,6 @@ $(TOOLS)/image: hack/tools/image/main.go
 
 $(HELM): hack/fetch-helm.sh hack/tools/helm/go.mod
 	hack/fetch-helm.sh "$(CURDIR)/$@"
+
+$(TOOLS)/promtool: hack/fetch-promtool.sh
+	hack/fetch-promtool.sh "$(CURDIR)/$@"

@@ -14,11 +14,15 @@ end
 if status.rolledBackTo ~= nil then
   return { status = "Degraded", message = "Rolled back: " .. ready.message }
 end
-if (obj.spec or {}).suspend then
+-- The spec of an instance holds its inputs, whatever their names.
+if obj.kind == "Bundle" and (obj.spec or {}).suspend or ready.status == "True" and ready.reason == "Suspended" then
   return { status = "Suspended", message = ready.message }
 end
 if stalled ~= nil and stalled.status == "True" then
   return { status = "Degraded", message = stalled.message }
+end
+if ready.reason == "Degraded" then
+  return { status = "Degraded", message = ready.message }
 end
 if ready.status == "True" then
   return { status = "Healthy", message = ready.message }

@@ -52,6 +52,9 @@ func addConnection(cmd *cobra.Command) connection {
 	return c
 }
 
+// cliManager is the field manager of every command. Flux removes what a manager named kubectl has set.
+const cliManager = "sheaf-cli"
+
 // client returns a client with no cache.
 func (c connection) client() (client.Client, error) {
 	cfg, err := c.ClientConfig.ClientConfig()
@@ -65,7 +68,7 @@ func (c connection) client() (client.Client, error) {
 	if err := errors.Join(clientscheme.AddToScheme(scheme), apiextv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	return client.New(shallow.Config(cfg), client.Options{Scheme: scheme})
+	return client.New(shallow.Config(cfg), client.Options{Scheme: scheme, FieldOwner: cliManager})
 }
 
 // dryRun returns the cluster for previews. The reader must have come from client.

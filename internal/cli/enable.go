@@ -29,17 +29,16 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-const cliManager = "sheaf-cli"
-
 var crdKind = apiextv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
 
 func newEnableCommand() *cobra.Command {
 	var (
 		dryRun, forEditors, watchOnly bool
 		readyWhen, failedWhen         string
+		groups                        []string
 	)
 	cmd := &cobra.Command{
-		Use:   "enable (CRD... | -f FILE)",
+		Use:   "enable (CRD... | --group GROUP | -f FILE)",
 		Short: "Let Bundles use a custom kind",
 		Long: `Let Bundles use a custom kind: annotate its CRD, and create the ClusterRole that
 gives the controller rights on it. An editor can use those rights through a
@@ -48,6 +47,7 @@ A cluster-scoped kind is always watch-only. No role that exists is narrowed.`,
 		Example: `  sheaf enable databases.db.example.com --for-editors
   sheaf enable Database --watch-only --ready-when 'self.status.phase == "Running"'
 
+  sheaf enable --group cert-manager.io --for-editors
   # Enable every custom kind that a Bundle or a template uses
   sheaf enable -f shop.yaml --for-editors
 
@@ -57,6 +57,7 @@ A cluster-scoped kind is always watch-only. No role that exists is narrowed.`,
 	conn, files, out := addConnection(cmd), addFiles(cmd, false), addOutput(cmd, "", "yaml", "json")
 	cmd.ValidArgsFunction = conn.complete(crdKind)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "change nothing")
+	cmd.Flags().StringSliceVar(&groups, "group", nil, "enable every kind of this API group")
 	cmd.Flags().BoolVar(&forEditors, "for-editors", false, "add the kind to the edit role, so that any Bundle can use it")
 	cmd.Flags().BoolVar(&watchOnly, "watch-only", false, "leave the kind to Bundles whose service account may use it")
 	cmd.Flags().StringVar(&readyWhen, "ready-when", "", "CEL over self that says when an object is ready")
@@ -79,14 +80,14 @@ A cluster-scoped kind is always watch-only. No role that exists is narrowed.`,
 			}
 		}
 		annotations[v1.AnnotationEnabled] = "true"
-		if len(annotations) > 1 && (len(args) != 1 || len(*files) > 0) {
+		if len(annotations) > 1 && (len(args) != 1 || len(*files)+len(groups) > 0) {
 			return errors.New("a rule is for one kind, so name just one CRD with it")
 		}
 		needed, err := kindsIn(cmd, *files)
-		if err != nil || len(args)+len(*files) == 0 {
-			return cmp.Or(err, errors.New("name a CRD, or give -f"))
+		if err != nil || len(args)+len(*files)+len(groups) == 0 {
+			return cmp.Or(err, errors.New("name a CRD, or give --group or -f"))
 		}
-		cluster, crds, err := findCRDs(cmd.Context(), conn, append(args, needed...))
+		cluster, crds, err := findCRDs(cmd.Context(), conn, append(args, needed...), groups...)
 		if err != nil {
 			return err
 		}
@@ -156,7 +157,7 @@ func (e enabled) apply(ctx context.Context, cluster client.Client) error {
 	for _, wanted := range e.roles {
 		var role rbacconfig.ClusterRoleApplyConfiguration
 		_ = json.Unmarshal(raw(wanted).Raw, &role) // The two types have the same fields.
-		if err := cluster.Apply(ctx, &role, client.FieldOwner(cliManager), client.ForceOwnership); err != nil {
+		if err := cluster.Apply(ctx, &role, client.ForceOwnership); err != nil {
 			return err
 		}
 	}
@@ -250,11 +251,11 @@ func annotated(crd string, annotations map[string]string) *metav1.PartialObjectM
 
 // annotate merges, so that a rule set earlier stays.
 func annotate(ctx context.Context, cluster client.Client, optIn *metav1.PartialObjectMetadata) error {
-	return cluster.Patch(ctx, optIn.DeepCopy(), client.RawPatch(types.MergePatchType, raw(optIn).Raw), client.FieldOwner(cliManager))
+	return cluster.Patch(ctx, optIn.DeepCopy(), client.RawPatch(types.MergePatchType, raw(optIn).Raw))
 }
 
 // findCRDs finds all the CRDs or none, so that a typo changes nothing.
-func findCRDs(ctx context.Context, conn connection, names []string) (_ client.Client, crds []*apiextv1.CustomResourceDefinition, _ error) {
+func findCRDs(ctx context.Context, conn connection, names []string, groups ...string) (_ client.Client, crds []*apiextv1.CustomResourceDefinition, _ error) {
 	cluster, err := conn.client()
 	if err != nil {
 		return nil, nil, err
@@ -264,8 +265,20 @@ func findCRDs(ctx context.Context, conn connection, names []string) (_ client.Cl
 		return nil, nil, err
 	}
 	var errs []error
+	for _, group := range groups {
+		before := len(names)
+		for _, crd := range list.Items {
+			if crd.Spec.Group == group {
+				names = append(names, crd.Name)
+			}
+		}
+		if len(names) == before {
+			errs = append(errs, fmt.Errorf("the cluster has no CustomResourceDefinition in the API group %q", group))
+		}
+	}
 	for _, name := range names {
 		name, optional := strings.CutPrefix(name, optionalMark)
+		name = name[strings.LastIndex(name, "/")+1:] // "kubectl get -o name" puts the kind before it.
 		switch crd, err := findCRD(list, name); {
 		case err != nil && !optional:
 			errs = append(errs, err)

@@ -13,6 +13,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/cli/explain"
 	"sheaf.dev/sheaf/internal/cli/terminal"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -43,7 +44,9 @@ needs the right to read Secrets, and masks their values.`,
 			return encode(cmd.OutOrStdout(), out.format, append([]v1.Revision{}, b.Status.History...))
 		case len(b.Status.History) == 0:
 			say(cmd.OutOrStdout(), "%s", noHistory(b))
-			return nil
+			if b.Spec.History == nil {
+				return nil
+			}
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), revisionTable(b))
 		return err
@@ -77,6 +80,7 @@ func noHistory(b *v1.Bundle) string {
 
 func revisionTable(b *v1.Bundle) string {
 	rows := [][]string{{"REVISION", "READY AT", "GENERATION", "STATE"}}
+	stored := slices.ContainsFunc(b.Status.History, func(r v1.Revision) bool { return history.IsSpecOf(b, r) })
 	for _, r := range b.Status.History {
 		state := "superseded"
 		switch {
@@ -86,8 +90,13 @@ func revisionTable(b *v1.Bundle) string {
 			state = "rolled back"
 		case r.Generation == b.Generation:
 			state = "running"
+		case !stored && b.Status.RolledBackTo == 0 && r.Revision == history.Latest(b.Status).Revision:
+			state = "the last that was Ready"
 		}
 		rows = append(rows, []string{fmt.Sprint(r.Revision), r.ReadyAt.UTC().Format(time.RFC3339), fmt.Sprint(r.Generation), state})
+	}
+	if !stored {
+		rows = append(rows, []string{"-", "-", fmt.Sprint(b.Generation), describeRelease(b)})
 	}
 	// An instance's status does not say which of its generations made an earlier revision.
 	if b.Kind != v1.BundleKind.Kind {
@@ -96,6 +105,20 @@ func revisionTable(b *v1.Bundle) string {
 		}
 	}
 	return table(rows)
+}
+
+// describeRelease says how a generation stands that is no revision.
+func describeRelease(b *v1.Bundle) string {
+	switch r := explain.Summarise(b); {
+	case b.Status.RolledBackTo != 0:
+		return "rolled back, and never Ready"
+	case r.Cause == nil:
+		return "running, and not stored"
+	case r.State == v1.ConditionStalled:
+		return fmt.Sprintf("failed (%s), not ready since %s", r.Cause.Reason, r.Cause.When())
+	default:
+		return fmt.Sprintf("in progress (%s), not ready since %s", r.Cause.Reason, r.Cause.When())
+	}
 }
 
 func printRevisionDiff(cmd *cobra.Command, s subject, numbers []string) error {

@@ -9,9 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
@@ -85,7 +83,7 @@ func (r *rollbackCommand) run(ctx context.Context, name string) error {
 	}
 	say(r.OutOrStdout(), "%s %s is rolling back to revision %d. Follow it with: sheaf status %s -n %s", b.Kind, b.Name, target.Revision, name, b.Namespace)
 	if b.Spec.Suspend {
-		say(r.OutOrStdout(), "The Bundle is suspended, so no object changes until you unset spec.suspend.")
+		say(r.OutOrStdout(), "The Bundle is suspended, so no object changes until you run sheaf resume.")
 	}
 	return nil
 }
@@ -157,8 +155,7 @@ func (r *rollbackCommand) request(ctx context.Context, b *v1.Bundle, request his
 
 func (r *rollbackCommand) annotate(ctx context.Context, value *string) error {
 	quoted, _ := json.Marshal(value) // A string marshals.
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1.AnnotationRollback, quoted)
-	return r.cluster.Patch(ctx, r.object(), client.RawPatch(types.MergePatchType, patch), client.FieldOwner(cliManager))
+	return r.patch(ctx, `{"metadata":{"annotations":{%q:%s}}}`, v1.AnnotationRollback, quoted)
 }
 
 // await reads the Bundle into b until its status is as wanted.

@@ -22,25 +22,28 @@ type statusCommand struct {
 	subject
 	selector labels.Selector
 	format   string
+	notReady bool
 }
 
 func newStatusCommand() *cobra.Command {
 	var (
-		everywhere, watch bool
-		timeout           time.Duration
-		selector          string
+		everywhere, watch, notReady bool
+		timeout                     time.Duration
+		selector                    string
 	)
 	cmd := &cobra.Command{
 		Use:   "status [[KIND/]NAME]",
 		Short: "Show how a Bundle stands, and why it is stuck",
 		Long: `Show a Bundle's root cause and its fix, then each resource over those that it
 depends on. With no name, list the Bundles. KIND/NAME names an instance of a
-template, or a bundletemplate and its rollout.
+template, a bundletemplate and its rollout, or any object that a Bundle manages.
 
 With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 		Example: `  sheaf status shop
   sheaf status -A -l team=payments
+  sheaf status -A --not-ready
   sheaf status webapp/shop
+  sheaf status deployment/web
   sheaf status bundletemplate/webapp --watch
 
   # In a pipeline
@@ -51,15 +54,18 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 	cmd.ValidArgsFunction = conn.complete(v1.BundleKind)
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "list the Bundles of all namespaces")
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "list only the Bundles that match this label selector")
+	cmd.Flags().BoolVar(&notReady, "not-ready", false, "list only the Bundles that are not Ready")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "follow until Ready or Stalled")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --watch, how long to wait (default: for ever)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		s := statusCommand{format: out.format}
+		s := statusCommand{format: out.format, notReady: notReady}
 		switch {
 		case everywhere && len(args) > 0:
 			return errors.New("a Bundle cannot be named across all namespaces; use -n")
 		case selector != "" && len(args) > 0:
 			return errors.New("give a name or a selector, not both")
+		case notReady && len(args) > 0:
+			return errors.New("--not-ready chooses from a list, so give no name with it")
 		case timeout < 0, timeout > 0 && !watch:
 			return errors.New("--timeout takes a positive duration, and goes with --watch")
 		}
@@ -67,7 +73,10 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 		if err != nil {
 			return fmt.Errorf("--selector: %w", err)
 		}
-		s.subject, err = conn.subject(strings.Join(args, ""))
+		s.subject, err = conn.anySubject(strings.Join(args, ""))
+		if err == nil {
+			s.subject, err = s.managedBy(cmd.Context())
+		}
 		if err != nil {
 			return err
 		}
@@ -124,11 +133,14 @@ func (s statusCommand) list(ctx context.Context, screen terminal.Screen) (frame,
 	}
 	state, reports := v1.ConditionReady, []explain.Report{}
 	var causes strings.Builder
-	rows := [][]string{{"NAMESPACE", "NAME", "STATE", "RESOURCES", "REASON"}}
+	rows := [][]string{{"NAMESPACE", "NAME", "STATE", "RESOURCES", "REASON", "SINCE"}}
 	for _, b := range bundles.Items {
 		r := explain.Summarise(&b)
+		if s.notReady && r.Cause == nil {
+			continue
+		}
 		reports = append(reports, r)
-		rows = append(rows, []string{r.Namespace, r.Name, r.State, r.Status.Ready, cmp.Or(r.Cause, &explain.Cause{}).Reason})
+		rows = append(rows, []string{r.Namespace, r.Name, r.State, r.Status.Ready, cmp.Or(r.Cause, &explain.Cause{Reason: "-"}).Reason, r.Cause.When()})
 		if r.Cause != nil {
 			causes.WriteString("\n" + r.Headline(screen))
 			if state != v1.ConditionStalled {
@@ -136,14 +148,16 @@ func (s statusCommand) list(ctx context.Context, screen terminal.Screen) (frame,
 			}
 		}
 	}
-	if len(reports) == 0 {
+	if len(bundles.Items) == 0 {
 		state = v1.ConditionStalled // A pipeline that looks in the wrong place must not pass.
 	}
 	switch {
 	case s.format != "":
 		return encoded(state, s.format, reports)
-	case len(reports) == 0:
+	case len(bundles.Items) == 0:
 		return frame{state: state, full: "No Bundles found.\n"}, nil
+	case len(reports) == 0:
+		return frame{state: state, full: "All Bundles are Ready.\n"}, nil
 	}
 	brief := table(rows)
 	return frame{state, brief + causes.String(), brief}, nil

@@ -28,7 +28,16 @@ type subject struct {
 }
 
 // subject reads NAME, which is a Bundle's, or KIND/NAME with any name of the kind that kubectl takes.
-func (c connection) subject(argument string) (s subject, err error) {
+func (c connection) subject(argument string) (subject, error) {
+	s, err := c.anySubject(argument)
+	if err == nil && kube.BuiltinGroup(s.kind.Group) {
+		err = fmt.Errorf("%s is not a Bundle, a BundleTemplate or an instance of one", argument)
+	}
+	return s, err
+}
+
+// anySubject also takes an object of a built-in kind.
+func (c connection) anySubject(argument string) (s subject, err error) {
 	s.kind, s.key.Name = v1.BundleKind, argument
 	s.key.Namespace, _, err = c.Namespace()
 	if err != nil {
@@ -48,8 +57,8 @@ func (c connection) subject(argument string) (s subject, err error) {
 	}
 	s.key.Name = name
 	s.kind, err = mapper.KindFor(resource.WithVersion(""))
-	if err == nil && (kube.BuiltinGroup(s.kind.Group) || name == "") {
-		err = fmt.Errorf("%s is not a Bundle, a BundleTemplate or an instance of one", argument)
+	if err == nil && name == "" {
+		err = fmt.Errorf("%s lacks a name after the kind", argument)
 	}
 	return s, err
 }

@@ -30,6 +30,7 @@ type Kind struct {
 	Generation    int64
 	Annotations   map[string]string
 	HasConditions bool
+	HasState      bool
 	Deprecation   string
 	UID           types.UID
 }
@@ -38,6 +39,9 @@ type Kind struct {
 func (k Kind) GroupVersionResource() schema.GroupVersionResource {
 	return k.GroupVersion().WithResource(k.Resource)
 }
+
+// StateFields are the fields of a status that, by convention, say in one word how an object stands.
+var StateFields = []string{"phase", "state", "status"}
 
 // IsSecret reports whether an object, which may be nil, is a Secret.
 func IsSecret(obj *unstructured.Unstructured) bool {

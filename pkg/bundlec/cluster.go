@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,6 +32,9 @@ type liveCluster struct {
 	*subscription
 	requests    *execute.Requests
 	recordAhead func(context.Context) error
+	pods        *podLooks
+	// pruned takes the objects that the pass has pruned.
+	pruned *sync.Map
 }
 
 func newLiveCluster(p *pass) liveCluster {
@@ -41,10 +45,14 @@ func newLiveCluster(p *pass) liveCluster {
 		}
 		return p.objectsAs(p.watched.accountFor(t.Key))
 	}
-	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.executor.Requests, p.recordAhead}
+	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.executor.Requests, p.recordAhead, &p.pods, &p.pruned}
 }
 
 func (l liveCluster) RecordAhead(ctx context.Context) error { return l.recordAhead(ctx) }
+
+func (l liveCluster) Review(ctx context.Context, t execute.Target, o plan.Outcome) plan.Outcome {
+	return l.namePod(ctx, t, l.findCycle(ctx, t, o))
+}
 
 func (l liveCluster) Direct() execute.Server { return l.Server }
 
@@ -124,6 +132,7 @@ func (l liveCluster) Delete(ctx context.Context, t execute.Target, live *unstruc
 	log.FromContext(ctx).Info("Deleted", "kind", t.Kind.Kind, "object", t.Key.Name)
 	if why == execute.ForRemoval && l.bundle.DeletionTimestamp == nil {
 		prunes.Inc()
+		l.pruned.Store(t.Key, nil)
 	}
 	return nil
 }

@@ -18,9 +18,9 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Review reports a resource that waits for a Bundle which waits for this one, directly
+// findCycle reports a resource that waits for a Bundle which waits for this one, directly
 // or through other Bundles. It follows those of this shard that this Bundle may read.
-func (l liveCluster) Review(ctx context.Context, t execute.Target, o plan.Outcome) plan.Outcome {
+func (l liveCluster) findCycle(ctx context.Context, t execute.Target, o plan.Outcome) plan.Outcome {
 	var first v1.Bundle
 	if t.Key.Kind != v1.BundleKind.GroupKind() || !o.Current || o.Record.State == v1.StateReady ||
 		runtime.DefaultUnstructuredConverter.FromUnstructured(o.Live.Object, &first) != nil {

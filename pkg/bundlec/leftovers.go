@@ -16,14 +16,20 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// announceCustody records events for the objects that the pass has taken back, retained or abandoned.
+// announceCustody records events for the objects that the pass has pruned, taken back, retained or abandoned.
 func (p *pass) announceCustody(ctx context.Context) {
 	b := p.executor.Plan.Bundle
 	announce := func(kind string, reason v1.Reason, message string) {
 		log.FromContext(ctx).Info("Objects changed hands", "reason", reason, "message", message)
 		p.recorder.Event(b, kind, string(reason), message)
 	}
-	var reclaimed, retained, stay, collected []string
+	var pruned, reclaimed, retained, stay, collected []string
+	for key := range p.pruned.Range {
+		pruned = append(pruned, nameOf(key.(kube.Key)))
+	}
+	if len(pruned) > 0 {
+		p.recorder.Event(b, corev1.EventTypeNormal, string(v1.ReasonPruned), sentence("These are no longer declared, and Sheaf has deleted them", pruned))
+	}
 	for _, key := range p.executor.Reclaimed {
 		reclaimed = append(reclaimed, nameOf(key))
 	}

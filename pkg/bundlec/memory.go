@@ -38,6 +38,7 @@ type memory struct {
 	requests         execute.Memory
 	results          limit.Results
 	history          historyMemory
+	podLooks         map[types.UID]podLook
 	// repairEvents limits the events about repairs. postponed are the messages of those that wait, once they are announced.
 	repairEvents *rate.Limiter
 	postponed    sets.Set[string]
@@ -46,6 +47,8 @@ type memory struct {
 	busy atomic.Bool
 	// resources counts the Bundle's resources, as a measure of the work of a pass. Informers read it.
 	resources atomic.Int32
+	// notReady is the reason of a Bundle that is not Ready, or nil. A scrape reads it.
+	notReady atomic.Pointer[string]
 	// state is where sheaf_bundles counts the Bundle.
 	state string
 	// rolledBack says that sheaf_bundles_rolled_back counts it.

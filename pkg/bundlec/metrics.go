@@ -16,7 +16,7 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// No series names a Bundle or an object, so their number does not grow with the cluster.
+// No series here names a Bundle or an object, so their number does not grow with the cluster.
 var (
 	registered = promauto.With(metrics.Registry)
 
@@ -87,6 +87,7 @@ func (m *memory) count(state string, isRolledBack bool) {
 // measure updates the metrics of the Bundle at the end of a pass.
 func (m *memory) measure(b *v1.Bundle, now time.Time) {
 	m.count(stateOf(b), b.Status.RolledBackTo != 0)
+	m.notReady.Store(reasonIfNotReady(b))
 	if !m.unreadySince.IsZero() && summary.IsReady(b.Status, b.Generation) {
 		timeToReady.Observe(now.Sub(m.unreadySince).Seconds())
 		m.unreadySince = time.Time{}
@@ -132,6 +133,8 @@ func (c *controller) registerMetrics() error {
 	for _, state := range []string{stateReady, stateReconciling, stateStalled, stateSuspended, stateDeleting} {
 		bundleStates.WithLabelValues(state)
 	}
-	metrics.Registry.Unregister(informerCollector{}) // An earlier controller of this process may have left its own.
-	return metrics.Registry.Register(informerCollector{c.store})
+	// An earlier controller of this process may have left its own.
+	metrics.Registry.Unregister(informerCollector{})
+	metrics.Registry.Unregister(notReadyCollector{})
+	return errors.Join(metrics.Registry.Register(informerCollector{c.store}), metrics.Registry.Register(notReadyCollector{&c.memories}))
 }

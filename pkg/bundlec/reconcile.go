@@ -6,11 +6,13 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -21,6 +23,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/kube/denial"
 	"sheaf.dev/sheaf/internal/status/summary"
@@ -40,6 +43,10 @@ type pass struct {
 	archive  archive
 	// unreadable says why the revision that is to run cannot be read. refusal says why a rollback does not start.
 	unreadable, refusal verdict.Verdict
+	// obstacle says why a failure cannot be rolled back at all.
+	obstacle string
+	pods     podLooks
+	pruned   sync.Map
 }
 
 // Reconcile makes one pass over a Bundle. Nothing else requeues after a delay.
@@ -60,7 +67,7 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 
 	err = p.run(ctx)
-	p.status.memory.results = p.executor.Meter.Results
+	p.status.memory.results, p.status.memory.podLooks = p.executor.Meter.Results, p.pods.present
 	p.watched.refresh(p.currentStatus())
 	p.status.memory.measure(p.status.bundle, c.clock.Now())
 	switch {
@@ -137,7 +144,11 @@ func (c *controller) newPass(ctx context.Context, b *v1.Bundle, turn *turn) (*pa
 	if err != nil {
 		return nil, err
 	}
+	wasRolledBack := prior.RolledBackTo != 0
 	prior = history.Refresh(b, prior)
+	if prior.ObservedGeneration != b.Generation || wasRolledBack && prior.RolledBackTo == 0 {
+		prior.ReleasedAt = kube.Timestamp(c.clock.Now())
+	}
 	revisions := archive{c, b, &m.history, execute.NewRequests(b, &m.requests, c.clock, turn.yieldAll)}
 	running, unreadable := revisions.running(ctx, prior)
 	x := &execute.Executor{Plan: plan.Compile(running), Requests: revisions.requests, Accounts: names, Width: width}
@@ -148,6 +159,7 @@ func (c *controller) newPass(ctx context.Context, b *v1.Bundle, turn *turn) (*pa
 		x.Width = 1
 	}
 	p := &pass{controller: c, executor: x, status: &statusWriter{c, m, x.Requests, b, prior}, archive: revisions, unreadable: unreadable}
+	p.pods.earlier, p.pods.present = m.podLooks, map[types.UID]podLook{}
 	p.watched = c.newSubscription(b, m, accounts, release{b.Generation, prior.RolledBackTo}, x.Plan.Records(prior))
 	x.Kinds, x.Inventory, x.Cluster = p.watched.kinds, inventory.Load(p.watched.kinds.Identity, prior), newLiveCluster(p)
 	return p, nil

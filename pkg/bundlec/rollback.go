@@ -89,6 +89,9 @@ func (p *pass) rollBackOnFailure(ctx context.Context, next v1.BundleStatus, caus
 	if failure.IsZero() || p.executor.Unknown || !p.refusal.IsZero() {
 		return false, nil
 	}
+	if p.obstacle = history.Obstacle(b, next); p.obstacle != "" {
+		return false, nil
+	}
 	if history.IsRefusal(failure) {
 		m.refusedSince = cmp.Or(m.refusedSince, p.clock.Now())
 		if due := m.refusedSince.Add(refusalGrace); p.clock.Now().Before(due) {
@@ -184,6 +187,10 @@ func (p *pass) withRollback(s v1.BundleStatus, causes []verdict.Verdict) []verdi
 	switch {
 	case !p.refusal.IsZero():
 		return append([]verdict.Verdict{p.refusal}, causes...)
+	case p.obstacle != "":
+		worst := summary.Worst(causes)
+		worst.Message = strings.TrimSuffix(worst.Message, ".") + ". It is not rolled back: " + p.obstacle
+		return []verdict.Verdict{worst}
 	case s.RolledBackTo == 0 || p.status.bundle.DeletionTimestamp != nil:
 		return causes
 	}

@@ -85,10 +85,11 @@ func withoutProgress(s v1.BundleStatus) v1.BundleStatus {
 		s.Conditions[i] = metav1.Condition{Type: c.Type}
 	}
 	s.ObservedGeneration, s.Ready, s.Outputs, s.Pruning, s.DisruptionBudgets = max(s.ObservedGeneration, 1), "", nil, nil, nil
-	s.Resources = slices.Clone(s.Resources)
+	s.Resources, s.ReleasedAt = slices.Clone(s.Resources), nil
 	for i := range s.Resources {
 		r := &s.Resources[i]
 		r.State, r.Reason, r.Message, r.ManualEdits, r.UnreadySince = "", "", "", "", nil
+		r.Pod, r.Progress = "", nil
 		r.Tracking, r.UsedKeys, r.ChangedIn, r.Released = v1.Tracking{}, nil, 0, false
 		if !r.HoldsData {
 			r.UID = ""
@@ -102,6 +103,9 @@ func withoutProgress(s v1.BundleStatus) v1.BundleStatus {
 
 func withoutMessages(status v1.BundleStatus) v1.BundleStatus {
 	s := summary.WithoutMessages(status)
+	for i := range s.Resources {
+		s.Resources[i].Pod = ""
+	}
 	for i := range s.Conditions {
 		s.Conditions[i].Message = ""
 	}
@@ -178,16 +182,17 @@ func (c *controller) putStatus(ctx context.Context, b *v1.Bundle) (metav1.Object
 	return answer.ObjectMeta, err
 }
 
-// announce records an event if the Bundle has turned Ready, or has a new reason not to be.
+// announce records an event if a release has begun, or if the Bundle has turned Ready or has a new reason not to be.
 func (w *statusWriter) announce(ctx context.Context, before, after v1.BundleStatus) {
+	if before.ObservedGeneration > 0 && before.ObservedGeneration != after.ObservedGeneration && w.bundle.DeletionTimestamp == nil && !w.bundle.Spec.Suspend {
+		w.recorder.Eventf(w.bundle, corev1.EventTypeNormal, string(v1.ReasonReleasing), "applying generation %d", after.ObservedGeneration)
+	}
 	was, is := summary.Ready(before), summary.Ready(after)
 	kind := corev1.EventTypeWarning
 	switch reason := v1.Reason(is.Reason); {
-	case was.Reason == is.Reason && was.ObservedGeneration == is.ObservedGeneration:
+	case was.Reason == is.Reason && was.ObservedGeneration == is.ObservedGeneration, reason == "", reason == v1.ReasonProgressing:
 		return
-	case reason == "", reason == v1.ReasonProgressing && !summary.IsReady(before, after.ObservedGeneration):
-		return
-	case !summary.IsStalled(after) && (reason == v1.ReasonReady || reason == v1.ReasonPruning || reason == v1.ReasonDeleting):
+	case is.Status == metav1.ConditionTrue, !summary.IsStalled(after) && (reason == v1.ReasonPruning || reason == v1.ReasonDeleting):
 		kind = corev1.EventTypeNormal
 	}
 	log.FromContext(ctx).Info("Bundle changed state", "reason", is.Reason, "message", is.Message)

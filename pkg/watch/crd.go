@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/kube/paged"
 )
 
@@ -62,21 +63,24 @@ func newCRDInformer(client apiextensions.CustomResourceDefinitionInterface, conn
 	return cache.NewTypedSharedIndexInformer[*crd](informer)
 }
 
-// openSchema replaces any schema whose status has room for conditions.
-var openSchema = &apiextv1.CustomResourceValidation{
-	OpenAPIV3Schema: &apiextv1.JSONSchemaProps{XPreserveUnknownFields: new(true)},
-}
-
-// trimCRD drops what is large, and keeps of each schema the one fact that Kind needs.
+// trimCRD drops what is large. Of each schema it keeps only the fields of the status that Kind needs.
 func trimCRD(c *crd) {
 	c.ManagedFields, c.Spec.Conversion = nil, nil
 	delete(c.Annotations, corev1.LastAppliedConfigAnnotation)
 	for i := range c.Spec.Versions {
 		v := &c.Spec.Versions[i]
-		open := c.Spec.PreserveUnknownFields || v.Schema != nil && allows(v.Schema.OpenAPIV3Schema, "status", "conditions")
+		root := ptr.Deref(ptr.Deref(v.Schema, apiextv1.CustomResourceValidation{}).OpenAPIV3Schema, apiextv1.JSONSchemaProps{})
+		fields, kept := root.Properties["status"].Properties, map[string]apiextv1.JSONSchemaProps{}
+		hasSubresource := v.Subresources != nil && v.Subresources.Status != nil
+		if fields["conditions"].Type == "array" || hasSubresource && (c.Spec.PreserveUnknownFields || allows(&root, "status", "conditions")) {
+			kept["conditions"] = apiextv1.JSONSchemaProps{Type: "array"}
+		}
+		if fields["ready"].Type == "boolean" || slices.ContainsFunc(kube.StateFields, func(name string) bool { return fields[name].Type == "string" }) {
+			kept["state"] = apiextv1.JSONSchemaProps{Type: "string"}
+		}
 		v.Schema, v.AdditionalPrinterColumns = nil, nil
-		if open {
-			v.Schema = openSchema
+		if len(kept) > 0 {
+			v.Schema = &apiextv1.CustomResourceValidation{OpenAPIV3Schema: &apiextv1.JSONSchemaProps{Properties: map[string]apiextv1.JSONSchemaProps{"status": {Properties: kept}}}}
 		}
 	}
 }
@@ -174,7 +178,9 @@ func customKind(c *crd, gvk schema.GroupVersionKind) (Kind, error) {
 	for _, v := range served {
 		if gvk.Version == "" || gvk.Version == v.Name {
 			kind.Version = v.Name
-			kind.HasConditions = v.Schema != nil && v.Subresources != nil && v.Subresources.Status != nil
+			if v.Schema != nil {
+				kind.HasConditions, kind.HasState = allows(v.Schema.OpenAPIV3Schema, "status", "conditions"), allows(v.Schema.OpenAPIV3Schema, "status", "state")
+			}
 			if v.Deprecated {
 				kind.Deprecation = cmp.Or(ptr.Deref(v.DeprecationWarning, ""), fmt.Sprintf("%s %s is deprecated", kind.GroupVersion(), kind.Kind))
 			}

@@ -50,8 +50,10 @@ type Kind struct {
 	Generation int64
 	// Annotations are the CRD's. Do not change them.
 	Annotations map[string]string
-	// HasConditions says that the version has a status subresource, with room for conditions.
+	// HasConditions says that the version's schema names status.conditions, or has a status subresource with room for them.
 	HasConditions bool
+	// HasState says that it names a phase or a state in the status that is a string, or a flag "ready".
+	HasState bool
 	// Deprecation is the server's warning about this version, if the CRD says that it is deprecated.
 	Deprecation string
 	// UID is the UID of the CRD.

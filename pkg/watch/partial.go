@@ -9,7 +9,7 @@ import (
 )
 
 // partialPageSize bounds how much metadata is in memory before it is trimmed.
-const partialPageSize = 50
+const partialPageSize = 20
 
 // askForMetadata is a roundtrip.Func that has the server leave out all of an object but its metadata.
 func askForMetadata(req *http.Request, next http.RoundTripper) (*http.Response, error) {

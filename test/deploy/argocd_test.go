@@ -42,7 +42,9 @@ func TestArgoCDReadsTheStatusThatSheafWrites(t *testing.T) {
 	t.Run("suspended", func(t *testing.T) {
 		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&v1.Bundle{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: statusAt(2, starting)})
 		require.NoError(t, err)
-		object["spec"] = map[string]any{"suspend": true}
+		object["kind"], object["spec"] = "WebApp", map[string]any{"suspend": true}
+		assert.Equal(t, "Progressing", assess(t, object).status, "an input of an instance")
+		object["kind"] = "Bundle"
 		assert.Equal(t, "Suspended", assess(t, object).status)
 	})
 	t.Run("rolled back and suspended", func(t *testing.T) {
@@ -51,6 +53,14 @@ func TestArgoCDReadsTheStatusThatSheafWrites(t *testing.T) {
 		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(b)
 		require.NoError(t, err)
 		assert.Equal(t, health{"Degraded", `Rolled back: resource "db": it is another's`}, assess(t, object))
+	})
+	t.Run("degraded", func(t *testing.T) {
+		b, status := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Generation: 2}}, statusAt(2, ready)
+		status.Resources[0] = starting
+		b.Status = summary.Conclude(b, status, summary.Causes(status), time.Now())
+		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(b)
+		require.NoError(t, err)
+		assert.Equal(t, health{"Degraded", `resource "db": it is starting`}, assess(t, object))
 	})
 	t.Run("no status", func(t *testing.T) {
 		assert.Equal(t, unseen, assess(t, map[string]any{"metadata": map[string]any{"generation": int64(1)}}))

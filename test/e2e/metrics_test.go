@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,7 +24,7 @@ func (c *controller) awaitMetric(want int, name string, labels series) {
 	c.w.Eventually(func(t *assert.CollectT) { assert.Equal(t, want, c.metric(t, name, labels), "%s%v", name, labels) })
 }
 
-func TestMetricsCountWritesAndNameNoObject(t *testing.T) {
+func TestMetricsCountWritesAndNameOnlyABundleThatIsNotReady(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	c := w.start()
@@ -55,7 +56,8 @@ func TestMetricsCountWritesAndNameNoObject(t *testing.T) {
 		assert.Positive(t, c.metric(t, "sheaf_applies_total", series{"action": "create", "result": "conflict"}))
 		assert.Positive(t, c.metric(t, "sheaf_applies_total", series{"action": "create", "result": "error"}))
 	})
-	assert.NotContains(t, c.fetch(t, c.metricsAddress, "/metrics"), "zebra")
+	c.awaitMetric(1, "sheaf_bundle_not_ready", series{"namespace": w.NS, "name": "zebra-faulty"})
+	assert.Equal(t, 1, strings.Count(c.fetch(t, c.metricsAddress, "/metrics"), "zebra"), "no other series has a name")
 
 	w.Remove("Bundle/zebra")
 	w.AwaitGone("Bundle/zebra")

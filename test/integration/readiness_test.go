@@ -58,7 +58,7 @@ func TestAKindWithNoRoomForConditionsIsReadyWhenItExists(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		w := running(t)
 		w.Define("Widget")
-		w.Define("Gadget", WithStatus, WithSchema(`{type: object, properties: {status: {type: object, properties: {phase: {type: string}}}}}`))
+		w.Define("Gadget", WithStatus, WithSchema(`{type: object, properties: {status: {type: object, properties: {host: {type: string}}}}}`))
 		w.Bundle("app", Widget("a"), Resource("b", `{apiVersion: $GROUP/v1, kind: Gadget, metadata: {name: b}}`))
 		assert.Equal(t, "2/2", w.AwaitReady("app").Ready)
 	})
@@ -79,7 +79,7 @@ func TestACRDsRulesDecideAndAChangedRuleIsHeeded(t *testing.T) {
 		w.AwaitReady("app")
 
 		w.Annotate(definition, v1.AnnotationReadyWhen, `self.status.phase == "Serving"`)
-		w.AwaitUnready("app", v1.ReasonProgressing, "Serving")
+		w.AwaitUnready("app", v1.ReasonDegraded, "Serving")
 	})
 }
 
@@ -94,7 +94,7 @@ func TestSmithsReadinessAnnotationsAreHonoured(t *testing.T) {
 		w.Report("Widget/db", "{state: Up}")
 		w.AwaitReady("app")
 		w.Report("Widget/db", "{state: Down}")
-		w.AwaitUnready("app", v1.ReasonProgressing, "status.state")
+		w.AwaitUnready("app", v1.ReasonDegraded, "status.state")
 	})
 }
 
@@ -124,7 +124,7 @@ func TestADependencyThatDegradesDoesNotHoldUpAHotfix(t *testing.T) {
 		w.ReportReady("Widget/db", metav1.ConditionTrue)
 		w.AwaitReady("app")
 		w.ReportReady("Widget/db", metav1.ConditionFalse)
-		w.AwaitUnready("app", v1.ReasonProgressing, `"db"`)
+		w.AwaitUnready("app", v1.ReasonDegraded, `"db"`)
 
 		c.Stop()
 		w.start()

@@ -142,15 +142,13 @@ func (s *soak) start() {
 	s.revive()
 }
 
-// revive frees the Lease of a dead leader, which either replica may then take.
+// revive frees the Lease of a leader that was killed, which either replica may then take. One that has exited may have a successor already.
 func (s *soak) revive() {
-	for _, r := range s.replicas {
-		if !r.down() {
-			continue
-		}
-		if r.hasLed() && !r.life.Load().frozen.Load() {
-			s.set(leases, "sheaf", "", "spec", "holderIdentity")
-		}
+	down := slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return !r.down() })
+	if slices.ContainsFunc(down, func(r *replica) bool { return r.hasLed() && r.life.Load().killed.Load() }) {
+		s.set(leases, "sheaf", "", "spec", "holderIdentity")
+	}
+	for _, r := range down {
 		r.route.starting.Store(true)
 		r.start()
 		s.await("a replica to register its webhook", func(context.Context) error {

@@ -9,20 +9,35 @@ spec:
   - name: sheaf
     # The expressions drop the pod label, so that a failover does not reset the "for" duration.
     rules:
-    - alert: SheafBundleStalled
-      expr: max by (job, namespace) (sheaf_bundles{ {{- $release }}, state="stalled"}) > 0
+    {{- $waiting := "Progressing|DependenciesNotReady|Suspended" }}
+    {{- range list
+      (list "SheafBundleStalled" (printf "reason!~%q" (printf "%s|Degraded|RolledBack|Deleting|Pruning" $waiting)) "15m" "cannot go on until someone acts")
+      (list "SheafBundleDegraded" `reason="Degraded"` "10m" "was Ready, and no longer is")
+      (list "SheafBundleRolledBack" `reason="RolledBack"` "1m" "runs an earlier revision in place of its spec")
+      (list "SheafReleaseStuck" (printf "reason=~%q" $waiting) "30m" "has not turned Ready")
+      (list "SheafDeletionStuck" `reason=~"Deleting|Pruning"` "30m" "has objects that do not go") }}
+    - alert: {{ index . 0 }}
+      expr: max by (job, namespace, name) (sheaf_bundle_not_ready{job={{ include "sheaf.name" $ | quote }}, {{ index . 1 }}})
+      for: {{ index . 2 }}
+      labels: {severity: warning}
+      annotations:
+        summary: A Bundle {{ index . 3 }}.
+        description: {{ "`sheaf status {{ $labels.name }} -n {{ $labels.namespace }}` gives the cause and its fix." | quote }}
+    {{- end }}
+    - alert: SheafManyBundlesNotReady
+      expr: max by (job, namespace) (sheaf_bundles_omitted{ {{- $release -}} }) > 0
       for: 15m
       labels: {severity: warning}
       annotations:
-        summary: A Bundle is stalled.
-        description: {{ "Stalled Bundles: {{ $value }}. `kubectl get bundles -A -o wide` names each cause and its fix." | quote }}
-    - alert: SheafBundleRolledBack
-      expr: max by (job, namespace) (sheaf_bundles_rolled_back{ {{- $release -}} }) > 0
-      for: 1m
-      labels: {severity: warning}
+        summary: More Bundles are not Ready than the other alerts can name.
+        description: {{ "`sheaf status -A --not-ready` lists them all." | quote }}
+    - alert: SheafAbsent
+      expr: absent(leader_election_master_status{ {{- $release -}} } == 1)
+      for: 5m
+      labels: {severity: critical}
       annotations:
-        summary: A Bundle runs an earlier revision in place of its spec.
-        description: {{ "Rolled back Bundles: {{ $value }}. `sheaf status -A` says why, and how to go on." | quote }}
+        summary: No replica of Sheaf is the leader.
+        description: No Bundle is reconciled, and the other alerts are silent. Look at the pods of Sheaf in namespace {{ .Release.Namespace }}.
     - alert: SheafTemplateStalled
       expr: max by (job, namespace, template) (sheaf_template_stalled{ {{- $release -}} }) > 0
       for: 5m

@@ -9,5 +9,6 @@ spec:
       {{- include "sheaf.selector" . | nindent 6 }}
   endpoints:
   - port: metrics
+    honorLabels: true # The namespace of sheaf_bundle_not_ready is that of the Bundle.
     interval: {{ .Values.serviceMonitor.interval }}
 {{- end }}

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
+	"sheaf.dev/sheaf/internal/bundle/readiness"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -49,7 +51,11 @@ func (d *dryRun) describe(stored *plan.Plan) (changes []Change, err error) {
 			continue
 		}
 		if c.after != nil {
-			c.Rolls = rolls(c)
+			if c.Rolls = rolls(c); c.Rolls && c.before != nil && readiness.OnDelete(c.after.Object) {
+				replicas, _, _ := unstructured.NestedInt64(c.before.Object, "status", "replicas")
+				scheduled, _, _ := unstructured.NestedInt64(c.before.Object, "status", "currentNumberScheduled")
+				c.Rolls, c.Notes = false, append(c.Notes, fmt.Sprintf("no pod restarts, because the strategy is OnDelete: all %d keep their template until you delete them", replicas+scheduled))
+			}
 			fields := exposed[c.Kind+"/"+c.Name]
 			mask(before, after, nil, func(at string, value any) bool {
 				text, _ := reference.Text(value)

@@ -3,6 +3,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -139,7 +140,7 @@ func (x *Executor) applyResources(ctx context.Context) {
 		t := x.Kinds.Locate(entry.ResourceStatus)
 		o := x.Cluster.Review(ctx, t, x.applyResource(ctx, r, t, marker))
 		if o.Record.State == v1.StateReady && t.Kind.Deprecation != "" {
-			o.Record.Message = t.Kind.Deprecation
+			o.Record.Message = cmp.Or(o.Record.Message, t.Kind.Deprecation)
 		}
 		x.outcomes[i], entry.ResourceStatus = o, o.Record
 		x.Requests.WakeAt(o.Recheck)

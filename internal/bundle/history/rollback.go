@@ -78,9 +78,6 @@ func Refresh(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
 		r.Trigger = guessTrigger(b, s)
 	}
 	r.RollbackAnswer = Reconsider(b, s.ObservedGeneration, r.RollbackAnswer)
-	if b.Spec.History == nil {
-		r.ReadyGeneration = 0
-	}
 	return s
 }
 
@@ -126,11 +123,11 @@ var refusals = sets.New(v1.ReasonInvalid, v1.ReasonForbidden, v1.ReasonNotOwned,
 // IsRefusal reports whether a failure is a refusal of a part of the spec. One may be temporary, as when a new permission has not arrived yet.
 func IsRefusal(v verdict.Verdict) bool { return refusals.Has(v.Reason) }
 
-// Failure returns the first of the causes that calls for an automatic rollback, or the zero verdict.
+// Failure returns the first of the causes that calls for an automatic rollback, or the zero verdict. Obstacle may still prevent that.
 func Failure(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict) verdict.Verdict {
 	target := Previous(b, s)
 	if h := b.Spec.History; h == nil || h.OnFailure != v1.FailureRollback || b.Spec.Suspend ||
-		s.RolledBackTo != 0 || s.Rollback.ReadyGeneration == b.Generation || target.Revision == 0 {
+		s.RolledBackTo != 0 || s.Rollback.ReadyGeneration == b.Generation {
 		return verdict.Verdict{}
 	}
 	var refusal verdict.Verdict
@@ -139,11 +136,25 @@ func Failure(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict) verdict.
 		case !v.Stalls():
 		case v.Reason == v1.ReasonFailed, v.Reason == v1.ReasonTimeout:
 			return v
-		case IsRefusal(v) && refusal.IsZero() && writtenSince(b, s, target.Generation):
+		case IsRefusal(v) && refusal.IsZero() && target.Revision != 0 && writtenSince(b, s, target.Generation):
 			refusal = v
 		}
 	}
 	return refusal
+}
+
+// Obstacle says why no failure of this generation can be rolled back automatically, or returns "".
+func Obstacle(b *v1.Bundle, s v1.BundleStatus) string {
+	switch {
+	case Previous(b, s).Revision == 0:
+		return "there is no revision to go back to, because no earlier spec was Ready while the Bundle kept a history"
+	// An upgrade of Sheaf can change the rule of a custom kind.
+	case s.ReleasedAt == nil && slices.ContainsFunc(s.Resources, func(r v1.ResourceStatus) bool {
+		return r.Reason == v1.ReasonFailed && !kube.BuiltinGroup(inventory.KindOf(r).Group)
+	}):
+		return "an earlier version of Sheaf began this release; to go back, run sheaf rollback"
+	}
+	return ""
 }
 
 // writtenSince reports whether a later generation has changed an object, or may have deleted one to replace it.

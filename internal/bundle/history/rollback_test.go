@@ -53,7 +53,7 @@ func TestWhatCausesARollback(t *testing.T) {
 		if c.change != nil {
 			c.change(b, &s)
 		}
-		assert.Equal(t, c.want, !Failure(b, s, []verdict.Verdict{verdict.Error(c.reason, "cause")}).IsZero(), name)
+		assert.Equal(t, c.want, !Failure(b, s, []verdict.Verdict{verdict.Error(c.reason, "cause")}).IsZero() && Obstacle(b, s) == "", name)
 	}
 }
 

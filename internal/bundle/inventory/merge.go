@@ -42,8 +42,8 @@ func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (r
 			r.ChangedIn, r.Adopted, r.Generated, r.Missing = old.ChangedIn, old.Adopted, old.Generated, old.Missing
 			r.Released = old.Released && r.DeletionPolicy == v1.DeletionRetain
 			if !wasPruning.Has(id.entryKey(r)) {
-				r.UnreadySince = old.UnreadySince
 				r = verdict.Of(*old).Into(r)
+				r.UnreadySince, r.Progress, r.Pod = old.UnreadySince, old.Progress, old.Pod
 			}
 		}
 		resources = append(resources, r)

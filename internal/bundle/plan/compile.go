@@ -43,6 +43,9 @@ type Plan struct {
 	// salt and succeededRuns are those of the status.
 	salt          string
 	succeededRuns []string
+	// releasedAt is that of the status, or zero. timeout is that of the spec.
+	releasedAt time.Time
+	timeout    time.Duration
 	// compilesCEL is false if the Bundle exceeds the limits on expressions. None is compiled then.
 	compilesCEL bool
 }
@@ -92,6 +95,9 @@ func Compile(b *v1.Bundle) *Plan {
 	}
 	p.checkLabels(b.Spec.CommonLabels, specPath.Child("commonLabels"))
 	p.checkLabels(b.Spec.PodLabels, specPath.Child("podLabels"))
+	if p.timeout, _ = time.ParseDuration(b.Spec.Timeout); b.Spec.Timeout != "" && p.timeout <= 0 {
+		p.invalid(specPath.Child("timeout"), "spec.timeout %q is not a positive duration, such as 90s or 20m", b.Spec.Timeout)
+	}
 	if err := checkPDB(b.Spec.DisruptionBudget); err != nil {
 		p.invalid(specPath.Child("disruptionBudget"), "spec.disruptionBudget: %v", err)
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -32,7 +35,7 @@ func (p *Plan) Records(s v1.BundleStatus) []v1.ResourceStatus {
 // that show only now. With any error, the inventory stays that of the last valid spec.
 func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
 	p.CheckDuplicates(id.Key)
-	s, p.succeededRuns = p.recall(s, id), s.SucceededRuns
+	s, p.succeededRuns, p.releasedAt = p.recall(s, id), s.SucceededRuns, ptr.Deref(s.ReleasedAt, metav1.Time{}).Time
 	declared := p.Declared()
 	resources, pruning := id.Merge(s, declared.Resources)
 	keepGuards(id, pruning)

@@ -27,7 +27,7 @@ func (r *Resource) parsePolicies() {
 			}
 		}
 	}
-	if r.Timeout != "" {
+	if r.timeout = r.plan.timeout; r.Timeout != "" {
 		r.timeout, _ = time.ParseDuration(r.Timeout) // It is zero on an error.
 		if r.timeout <= 0 {
 			r.invalid(r.field("timeout"), "timeout %q is not a positive duration, such as 90s or 20m", r.Timeout)

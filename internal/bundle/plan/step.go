@@ -80,7 +80,7 @@ func (o Outcome) blocked(v verdict.Verdict, unknown bool) Outcome {
 		o.Unknown = true
 		return o
 	}
-	o.Record.UnreadySince = nil
+	o.Record.UnreadySince, o.Record.Progress = nil, nil
 	return o.With(v)
 }
 
@@ -169,7 +169,7 @@ func (r *Resource) Written(f Facts, s Step, answer *unstructured.Unstructured) O
 	s.Live, s.Record.UID, s.Record.Released = answer, answer.GetUID(), r.retained()
 	s.Record.Tracking = s.Write.Track(f.Live, answer, prior)
 	if s.Record.Tracking.Revision != prior.Revision {
-		s.Record.UnreadySince = nil
+		s.Record.UnreadySince, s.Record.Progress = nil, nil
 	}
 	if r.tracksChanges(s.Record) && r.changes(f, s) {
 		s.Record.ChangedIn = r.plan.Bundle.Generation
@@ -263,7 +263,7 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 	}
 	t.WasReady = t.WasReady || j.State == v1.StateReady
 	o.Open = t.WasReady
-	return r.withTimeout(f, o, j.Verdict)
+	return r.withDeadline(f, o, j.Verdict)
 }
 
 // trustedVerdict returns the verdict that counts, given that the status may be about an earlier spec, and when that changes.
@@ -284,22 +284,4 @@ func trustedVerdict(j readiness.Judgement, live *unstructured.Unstructured, t *v
 	}
 	t.StaleStatus = ""
 	return j.Verdict, recheck
-}
-
-// withTimeout turns a wait that has exceeded the resource's timeout into an error.
-func (r *Resource) withTimeout(f Facts, o Outcome, v verdict.Verdict) Outcome {
-	if r.timeout == 0 || v.State == v1.StateReady || v.State == v1.StateError {
-		o.Record.UnreadySince = nil
-		return o.With(v)
-	}
-	if o.Record.UnreadySince == nil {
-		o.Record.UnreadySince = kube.Timestamp(f.Now)
-	}
-	switch deadline := o.Record.UnreadySince.Add(r.timeout); {
-	case !f.Now.Before(deadline):
-		v = verdict.Error(v1.ReasonTimeout, "not ready within %s: %s", r.Timeout, v.Message)
-	case o.Recheck.IsZero() || deadline.Before(o.Recheck):
-		o.Recheck = deadline
-	}
-	return o.With(v)
 }

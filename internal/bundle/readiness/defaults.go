@@ -2,15 +2,10 @@ package readiness
 
 import (
 	_ "embed"
-	"slices"
-	"strings"
-	"sync"
+	"fmt"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"sigs.k8s.io/yaml"
 
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -19,38 +14,8 @@ import (
 // annotationSelectedNode is set on a claim once its first consumer is scheduled.
 const annotationSelectedNode = "volume.kubernetes.io/selected-node"
 
-// byConditions is the default for a custom kind that has conditions. self is the result of current.
-func byConditions(s Subject, self map[string]any) verdict.Verdict {
-	if stalled, _ := findCondition(self, v1.ConditionStalled); stalled.isTrue() {
-		return verdict.Error(v1.ReasonFailed, "%s", stalled)
-	}
-	// Crossplane's objects, in any API group, stay Ready while a change cannot be applied.
-	synced, syncedIsCurrent := findCondition(self, "Synced")
-	if synced.status == "False" {
-		return verdict.Progressing("%s", synced)
-	}
-	ready, found := findCondition(self, v1.ConditionReady)
-	switch {
-	case !found:
-		return verdict.Progressing(
-			"waiting for a Ready condition on generation %d; if this kind never reports one, annotate CustomResourceDefinition %s with %s",
-			s.Object.GetGeneration(), s.Kind.CRD, v1.AnnotationReadyWhen)
-	case !ready.isTrue():
-		return verdict.Progressing("%s", ready)
-	}
-	// Only Synced says which generation such an object has been applied at.
-	if _, hasSynced := findCondition(s.Object.Object, "Synced"); hasSynced && !syncedIsCurrent {
-		return verdict.Progressing("its Synced condition is not about generation %d yet", s.Object.GetGeneration())
-	}
-	return verdict.Ready
-}
-
-// byKind is the default for other kinds. A custom object is ready once it exists. A built-in one
-// follows kstatus, except where kstatus reports Current for an object that dependents cannot use yet.
+// byKind is the default for a built-in kind. It follows kstatus, except where kstatus reports Current for an object that dependents cannot use yet.
 func byKind(s Subject) verdict.Verdict {
-	if s.Kind.CRD != "" {
-		return verdict.Ready
-	}
 	obj := s.Object.Object
 	phase, _, _ := unstructured.NestedString(obj, "status", "phase")
 	switch s.Kind.GroupKind().String() {
@@ -61,12 +26,12 @@ func byKind(s Subject) verdict.Verdict {
 		}
 		return v
 	case "StatefulSet.apps":
-		if onDelete(obj) {
-			return byReadyPods(s.Object, "readyReplicas", "spec", "replicas")
+		if OnDelete(obj) {
+			return withOldPods(byReadyPods(s.Object, "readyReplicas", "spec", "replicas"), obj, "updatedReplicas", "replicas")
 		}
 	case "DaemonSet.apps":
-		if onDelete(obj) {
-			return byReadyPods(s.Object, "numberReady", "status", "desiredNumberScheduled")
+		if OnDelete(obj) {
+			return withOldPods(byReadyPods(s.Object, "numberReady", "status", "desiredNumberScheduled"), obj, "updatedNumberScheduled", "currentNumberScheduled")
 		}
 	case "ReplicationController":
 		return byReadyPods(s.Object, "readyReplicas", "spec", "replicas")
@@ -79,6 +44,12 @@ func byKind(s Subject) verdict.Verdict {
 	case "Deployment.apps":
 		if paused, _, _ := unstructured.NestedBool(obj, "spec", "paused"); paused {
 			return pausedDeployment(s.Object)
+		}
+		return runningDeployment(s.Object)
+	case "Ingress.networking.k8s.io":
+		// Some ingress controllers never give an address.
+		if addresses, _, _ := unstructured.NestedSlice(obj, "status", "loadBalancer", "ingress"); len(addresses) == 0 {
+			return verdict.Verdict{State: v1.StateReady, Message: `it has no address; to wait for one, set readyWhen: "size(self.status.loadBalancer.ingress) > 0"`}
 		}
 	case "Pod":
 		if phase == "Failed" {
@@ -103,10 +74,28 @@ func byKind(s Subject) verdict.Verdict {
 	return byKstatus(s.Object)
 }
 
-// onDelete reports that a workload replaces a pod only when someone deletes it.
-func onDelete(obj map[string]any) bool {
+// OnDelete reports that a workload replaces a pod only when someone deletes it.
+func OnDelete(obj map[string]any) bool {
 	strategy, _, _ := unstructured.NestedString(obj, "spec", "updateStrategy", "type")
 	return strategy == "OnDelete"
+}
+
+// withOldPods adds to a verdict how many pods of an OnDelete workload have an earlier template.
+func withOldPods(v verdict.Verdict, workload map[string]any, updatedField, allField string) verdict.Verdict {
+	if all := count(workload, allField); v.State == v1.StateReady && count(workload, updatedField) < all {
+		v.Message = fmt.Sprintf("%d of %d pods have an earlier template until you delete them, because the strategy is OnDelete", all-count(workload, updatedField), all)
+	}
+	return v
+}
+
+// runningDeployment rewords kstatus, which calls the old pods of a rollout "pending termination".
+func runningDeployment(d *unstructured.Unstructured) verdict.Verdict {
+	v, updated := byKstatus(d), count(d.Object, "updatedReplicas")
+	wanted, _, _ := unstructured.NestedInt64(d.Object, "spec", "replicas")
+	if old := count(d.Object, "replicas") - updated; v.State == v1.StateInProgress && old > 0 && count(d.Object, "observedGeneration") == d.GetGeneration() {
+		v.Message = fmt.Sprintf("%d of %d pods are updated, and %d with an earlier template remain%s", updated, wanted, old, replicaFailure(d.Object))
+	}
+	return v
 }
 
 // byReadyPods judges a workload that never rolls its pods by how many are ready, whatever their template.
@@ -169,36 +158,4 @@ func Job(job *unstructured.Unstructured) verdict.Verdict {
 		return verdict.Ready
 	}
 	return verdict.Progressing("waiting for the Job to complete")
-}
-
-//go:embed shipped.yaml
-var shippedTable []byte
-
-// shippedRules are a row of the table.
-type shippedRules struct {
-	Groups []string `json:"groups"`
-	// Kinds is absent in a row for every kind of the groups.
-	Kinds []string `json:"kinds"`
-	// Until describes the Ready rule in words.
-	Until string `json:"until"`
-	Rules
-}
-
-// shipped holds the rules for well-known kinds that the default misjudges.
-var shipped = sync.OnceValue(func() (table []shippedRules) {
-	utilruntime.Must(yaml.UnmarshalStrict(shippedTable, &table))
-	return table
-})
-
-// shippedFor tries the kind's group, then "*." before each domain above it.
-func shippedFor(kind schema.GroupKind) shippedRules {
-	for group, domain := kind.Group, kind.Group; domain != ""; group = "*." + domain {
-		for _, row := range shipped() {
-			if slices.Contains(row.Groups, group) && (row.Kinds == nil || slices.Contains(row.Kinds, kind.Kind)) {
-				return row
-			}
-		}
-		_, domain, _ = strings.Cut(domain, ".")
-	}
-	return shippedRules{}
 }

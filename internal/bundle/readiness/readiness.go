@@ -65,15 +65,28 @@ type test struct {
 
 // Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
 func Judge(s Subject) Judgement {
+	j := judgeStatus(s)
+	// An operator that is told to stop reports nothing more, or nothing true.
+	if suspended, _, _ := unstructured.NestedBool(s.Object.Object, "spec", "suspend"); suspended && s.Kind.CRD != "" && j.State == v1.StateInProgress {
+		j.Verdict = verdict.Blocked(v1.ReasonSuspended, "the %s is suspended; unset its spec.suspend to resume it (%s)", s.Kind.Kind, j.Message)
+	}
+	return j
+}
+
+func judgeStatus(s Subject) Judgement {
 	ready, failed := tests(s)
-	if ready == nil && failed == nil && !s.hasConditions() {
+	if ready == nil && failed == nil && s.Kind.CRD == "" {
 		return Judgement{Verdict: byKind(s)}
 	}
-	self, generation := current(s.Object), s.Object.GetGeneration()
+
+	self, generation, observed := current(s.Object), s.Object.GetGeneration(), shippedFor(s.Kind.GroupKind()).Generation
+	if status, isMap := self["status"].(map[string]any); isMap && observed == unrelated {
+		delete(status, "observedGeneration")
+	}
 	if !outdated(self["status"], generation) || ready != nil && ready.meaning != "" && !ready.readsStatus() {
 		v := judge(s, self, ready, failed)
-		readsStatus := ready == nil || ready.readsStatus() || v.State == v1.StateError
-		return Judgement{Verdict: v, Undated: readsStatus && v.State != v1.StateInProgress && !dated(self["status"])}
+		readsStatus := ready == nil && !v.IsZero() || ready != nil && ready.readsStatus() || v.State == v1.StateError
+		return Judgement{Verdict: cmp.Or(v, verdict.Ready), Undated: readsStatus && v.State != v1.StateInProgress && !dated(self["status"])}
 	}
 
 	// Flux's schemas default the generation to -1, which stays on an object that no controller reports on.
@@ -83,6 +96,8 @@ func Judge(s Subject) Judgement {
 	j := Judgement{Outdated: true, Verdict: verdict.Progressing("its controller has not yet reported on generation %d%s", generation, reportedProblem(self, ready, failed))}
 	if s.Kind.CRD != "" && s.Rules != (Rules{}) {
 		j.Own = judge(s, self, celTest("readyWhen", cmp.Or(s.Rules.Ready, "false")), celTest("failedWhen", s.Rules.Failed))
+	} else if observed == lastSuccess {
+		j.Own = judge(s, self, celTest("", "false"), failed)
 	}
 	if j.Own.State == v1.StateReady && !ready.readsStatus() {
 		return Judgement{Verdict: j.Own}
@@ -90,9 +105,7 @@ func Judge(s Subject) Judgement {
 	return j
 }
 
-func (s Subject) hasConditions() bool { return s.Kind.CRD != "" && s.Kind.HasConditions }
-
-// judge applies the tests, either of which may be nil, to the result of current.
+// judge applies the tests, either of which may be nil, to the result of current. It returns the zero verdict if it has nothing to go by.
 func judge(s Subject, self map[string]any, ready, failed *test) verdict.Verdict {
 	if failed != nil {
 		switch holds, err := failed.run(s.Meter, self); {
@@ -103,8 +116,8 @@ func judge(s Subject, self map[string]any, ready, failed *test) verdict.Verdict 
 		}
 	}
 	switch {
-	case ready == nil && s.hasConditions():
-		return byConditions(s, self)
+	case ready == nil && s.Kind.CRD != "":
+		return byConventions(s, self)
 	case ready == nil:
 		return byKind(s)
 	}
@@ -189,15 +202,17 @@ type Description struct {
 	// ReadyWhen is the rule, or its meaning in words.
 	ReadyWhen  string `json:"readyWhen"`
 	FailedWhen string `json:"failedWhen,omitempty"`
-	// Rule says where they come from: "annotation", "included" or "default".
+	// Rule says where they come from: "annotation", "included", "default", or "none" if Sheaf has nothing to go by.
 	Rule string `json:"rule"`
 }
 
 // Describe returns the rules that apply to a custom kind.
 func Describe(kind kube.Kind) Description {
-	d := Description{ReadyWhen: "it exists", Rule: "default"}
+	d := Description{ReadyWhen: "it exists, because its schema shows no status that Sheaf knows", Rule: "none"}
 	if kind.HasConditions {
-		d.ReadyWhen = "Ready=True, and not Synced=False"
+		d = Description{ReadyWhen: "its conditions say so, as Ready=True does", Rule: "default"}
+	} else if kind.HasState {
+		d = Description{ReadyWhen: "its phase, state or ready flag says so", Rule: "default"}
 	}
 	ready, failed := tests(Subject{Kind: kind})
 	if ready != nil {

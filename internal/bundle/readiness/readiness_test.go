@@ -51,6 +51,43 @@ func TestTheDefaultForACustomKind(t *testing.T) {
 	assert.Equal(t, v1.StateReady, Judge(plain).State)
 }
 
+func TestTheDefaultReadsTheConventionsInOrder(t *testing.T) {
+	const ready, waiting, failed = v1.StateReady, v1.StateInProgress, v1.StateError
+	for _, c := range []struct {
+		status  string
+		want    v1.State
+		message string
+	}{
+		{conditions("Ready=True", "Failed=True"), failed, "Failed is True"},
+		{conditions("Available=True", "Degraded=True"), waiting, "Degraded is True"},
+		{conditions("Available=True", "Degraded=False", "Error=False"), ready, ""},
+		{conditions("Available=True", "Ready=False"), waiting, "Ready is False"},
+		{conditions("Healthy=False") + ", phase: Running", waiting, `Healthy is False; its phase is "Running"`},
+		{`conditions: [{type: Ready, status: "True", observedGeneration: 1}, {type: Available, status: "True"}], phase: Running`, waiting, "generation 2"},
+		{`conditions: [{type: Synced, status: "True", reason: ReconcileSuccess}]`, waiting, "Crossplane"},
+		{conditions("Complete=True"), ready, ""},
+		{conditions("Launched=True"), waiting, v1.AnnotationReadyWhen},
+		{"phase: RUNNING", ready, ""},
+		{"state: Error, message: no quota", failed, "no quota"},
+		{"phase: Simmering, ready: true", waiting, `its phase is "Simmering"; if that means ready, set readyWhen`},
+		{"phase: Running, observedGeneration: 1", waiting, "generation 2"},
+		{"ready: true", ready, ""},
+		{"ready: false", waiting, "status.ready"},
+		{"ready: 3, state: {}, readyReplicas: 1", waiting, "waiting for"},
+		{"ancestors: [{" + conditions("Accepted=True") + "}, {" + conditions("Accepted=False") + "}]", waiting, "Accepted is False"},
+	} {
+		j := Judge(custom(t, "{"+c.status+"}", nil))
+		assert.Equal(t, c.want, j.State, c.status)
+		assert.Contains(t, j.Message, c.message, c.status)
+	}
+
+	for status, want := range map[string]v1.State{"{host: a}": ready, "{phase: Pending}": waiting, "{replicas: 2, readyReplicas: 1}": waiting, "{observedGeneration: 1}": waiting} {
+		silent := custom(t, status, nil)
+		silent.Kind.HasConditions = false
+		assert.Equal(t, want, Judge(silent).State, "a kind whose schema says nothing, with %s", status)
+	}
+}
+
 func TestRulesOnACRD(t *testing.T) {
 	phases := map[string]string{v1.AnnotationReadyWhen: `self.status.phase == "Up"`, v1.AnnotationFailedWhen: `self.status.phase == "Dead"`}
 	conditions := map[string]string{v1.AnnotationReadyWhen: `self.status.conditions.exists(c, c.type == "Up")`}

@@ -1,11 +1,13 @@
 package readiness
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -15,7 +17,7 @@ import (
 // condition is read field by field, since many kinds differ from metav1.Condition.
 type condition struct {
 	kind, status, reason, message string
-	generation                    int64
+	updated                       time.Time
 }
 
 func (c condition) isTrue() bool { return c.status == "True" }
@@ -30,10 +32,11 @@ func (c condition) String() string {
 	return text
 }
 
+// findCondition returns the last of a type, since some operators append where they should replace.
 func findCondition(obj map[string]any, kind string) (condition, bool) {
 	field, _, _ := unstructured.NestedFieldNoCopy(obj, "status", "conditions")
 	items, _ := field.([]any)
-	for _, item := range items {
+	for _, item := range slices.Backward(items) {
 		if fields, _ := item.(map[string]any); fields["type"] == kind {
 			return readCondition(fields), true
 		}
@@ -44,9 +47,13 @@ func findCondition(obj map[string]any, kind string) (condition, bool) {
 func readCondition(fields map[string]any) (c condition) {
 	c.kind, _ = fields["type"].(string)
 	c.status, _ = fields["status"].(string)
+	if flag, isBool := fields["status"].(bool); isBool {
+		c.status = map[bool]string{true: "True", false: "False"}[flag]
+	}
 	c.reason, _ = fields["reason"].(string)
 	c.message, _ = fields["message"].(string)
-	c.generation = observedGeneration(fields)
+	updated, _ := fields["lastUpdateTime"].(string)
+	c.updated, _ = time.Parse(time.RFC3339, updated) // It is zero if there is none.
 	return c
 }
 
@@ -58,13 +65,27 @@ func reportedProblem(obj map[string]any, rules ...*test) string {
 			sources += rule.source
 		}
 	}
-	if c, ok := findCondition(obj, v1.ConditionReady); ok && !c.isTrue() {
-		return " (" + c.String() + ")"
+	c, found := findCondition(obj, v1.ConditionReady)
+	if !found || c.isTrue() {
+		c, found = unmet(obj["status"], sources)
 	}
-	if c, ok := unmet(obj["status"], sources); ok {
-		return " (" + c.String() + ")"
+	if found {
+		return " (" + c.String() + phaseOf(obj) + ")"
 	}
-	for _, field := range []string{"error", "message", "failureReason", "health.message", "conditionStatus.message", "phase", "printableStatus", "PostgresClusterStatus"} {
+	for _, path := range slices.Concat(statusPaths.FindAllStringSubmatch(sources, -1), [][]string{{"", "phase"}}) {
+		if text, _, _ := unstructured.NestedString(obj, strings.Split("status."+path[1], ".")...); text != "" && reportedDetail(obj) == "" {
+			return " (" + text + ")"
+		}
+	}
+	return reportedDetail(obj)
+}
+
+// statusPaths finds the fields of a status that a rule reads.
+var statusPaths = regexp.MustCompile(`self\.status\.([\w.]*\w)`)
+
+// reportedDetail is the explanation that a status gives outside its conditions, for the end of a message.
+func reportedDetail(obj map[string]any) string {
+	for _, field := range []string{"error", "error.message", "errorMessage", "message", "failureReason", "reason", "health.message", "conditionStatus.message"} {
 		if text, _, _ := unstructured.NestedString(obj, strings.Split("status."+field, ".")...); text != "" {
 			return " (" + text + ")"
 		}
@@ -72,8 +93,22 @@ func reportedProblem(obj map[string]any, rules ...*test) string {
 	return ""
 }
 
+// phaseOf is for the end of a message about a condition, which is often less exact.
+func phaseOf(obj map[string]any) string {
+	if phase, _, _ := unstructured.NestedString(obj, "status", "phase"); phase != "" {
+		return fmt.Sprintf("; its phase is %q", phase)
+	}
+	return ""
+}
+
+// count reads a number of a status.
+func count(obj map[string]any, field string) int64 {
+	n, _, _ := unstructured.NestedInt64(obj, "status", field)
+	return n
+}
+
 // negative matches the types of conditions that report a problem when they are true.
-var negative = regexp.MustCompile(`NotReady|Terminal|Error|Conflicted|Unsupported`)
+var negative = regexp.MustCompile(`NotReady|Terminal|Error|Conflicted|Unsupported|Invalid|Failure|Failed|Upgrading|RolloutProgressing`)
 
 // unmet finds, at any depth, a condition that the rule names and that reports a problem. One with a message comes first.
 func unmet(node any, rule string) (first condition, found bool) {

@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/pods"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -24,8 +26,9 @@ type Report struct {
 	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// State is Ready, Reconciling or Stalled.
-	State string `json:"state"`
+	// State is Ready, Reconciling or Stalled, or Suspended for a suspended Bundle that is Ready.
+	State     string `json:"state"`
+	Suspended bool   `json:"suspended,omitempty"`
 	// Cause is absent if the Bundle is Ready.
 	Cause  *Cause          `json:"cause,omitempty"`
 	Status v1.BundleStatus `json:"status"`
@@ -73,12 +76,14 @@ type Cause struct {
 	Reason   string `json:"reason"`
 	Message  string `json:"message"`
 	// Pod is set if the problem is in one of the resource's pods.
-	Pod *PodProblem `json:"pod,omitempty"`
+	Pod *pods.Problem `json:"pod,omitempty"`
+	// Since is when the Bundle stopped being Ready.
+	Since *metav1.Time `json:"since,omitempty"`
 }
 
 // Summarise reports from the Bundle alone.
 func Summarise(b *v1.Bundle) Report {
-	r := Report{Namespace: b.Namespace, Name: b.Name, State: v1.ConditionReconciling, Status: b.Status}
+	r := Report{Namespace: b.Namespace, Name: b.Name, State: v1.ConditionReconciling, Suspended: b.Spec.Suspend, Status: b.Status}
 	ready := summary.Ready(b.Status)
 	r.Cause = &Cause{Reason: ready.Reason, Message: ready.Message}
 	switch {
@@ -92,9 +97,16 @@ func Summarise(b *v1.Bundle) Report {
 	case b.Status.ObservedGeneration != b.Generation:
 		r.Cause = &Cause{Reason: "NotObserved", Message: fmt.Sprintf("no controller has reported on generation %d yet; if this lasts, check that Sheaf is running and serves this Bundle", b.Generation)}
 	case summary.IsReady(b.Status, b.Generation):
-		r.State, r.Cause = v1.ConditionReady, nil
+		if r.State, r.Cause = v1.ConditionReady, nil; b.Spec.Suspend || ready.Reason == string(v1.ReasonSuspended) {
+			r.State, r.Suspended = string(v1.ReasonSuspended), true
+		}
 	case summary.IsStalled(b.Status):
 		r.State = v1.ConditionStalled
+	}
+	if r.Cause != nil && ready.Status == metav1.ConditionFalse {
+		r.Cause.Since = &ready.LastTransitionTime
+	} else if r.Cause != nil && ready.Status == "" && !b.CreationTimestamp.IsZero() {
+		r.Cause.Since = &b.CreationTimestamp
 	}
 	return r
 }
@@ -110,7 +122,8 @@ func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Repor
 	suspects := slices.Clone(b.Status.Resources)
 	worst := summary.Worst(summary.Causes(v1.BundleStatus{Resources: suspects})).Severity()
 	suspects = slices.DeleteFunc(suspects, func(s v1.ResourceStatus) bool {
-		return verdict.Of(s).Severity() != worst || string(s.Reason) != r.Cause.Reason && !aboutRollback || worst == 0
+		same := string(s.Reason) == r.Cause.Reason || s.Reason == v1.ReasonProgressing && r.Cause.Reason == string(v1.ReasonDegraded)
+		return verdict.Of(s).Severity() != worst || !same && !aboutRollback || worst == 0
 	})
 	if len(suspects) > 0 {
 		r.Cause.Resource = suspects[0].Name
@@ -120,11 +133,8 @@ func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Repor
 	for _, s := range suspects[:min(len(suspects), maxSuspects)] {
 		if pod := findPodProblem(ctx, cluster, b.Namespace, s); pod != nil {
 			r.Cause.Resource, r.Cause.Pod = s.Name, pod
-			if !aboutRollback {
+			if !aboutRollback && s.Name != suspects[0].Name && s.Pod == "" {
 				r.Cause.Message = fmt.Sprintf("resource %q: %s", s.Name, s.Message)
-			}
-			if b.Status.RolledBackTo != 0 && s.Kind == "StatefulSet" {
-				pod.Fix = "if this pod is of the failed release, delete it: a StatefulSet does not replace a pod that is not ready"
 			}
 			break
 		}

@@ -19,7 +19,7 @@ func Instance(view *v1.Bundle, obj *unstructured.Unstructured, bundle Report) Re
 		return r
 	}
 	conditions, generation := r.Status.Conditions, r.Status.ObservedGeneration
-	r.Status, r.Moves = bundle.Status, bundle.Moves
+	r.Status, r.Moves, r.Suspended = bundle.Status, bundle.Moves, bundle.Suspended
 	r.Status.Conditions, r.Status.ObservedGeneration = conditions, generation
 	if r.Cause == nil || bundle.Cause == nil || r.Cause.Reason != bundle.Cause.Reason {
 		return r

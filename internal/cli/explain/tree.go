@@ -7,6 +7,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sheaf.dev/sheaf/internal/cli/terminal"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -26,12 +30,16 @@ var styles = map[string]struct {
 	string(v1.StateSkipped):    {"-", terminal.Faint},
 	string(v1.StateDeleting):   {"…", terminal.Yellow},
 	v1.ConditionReconciling:    {"…", terminal.Yellow},
+	string(v1.ReasonSuspended): {"-", terminal.Yellow},
 	v1.ConditionStalled:        {"✗", terminal.Red},
 }
 
 // Headline gives the Bundle's state, then the root cause and its fix.
 func (r Report) Headline(s terminal.Screen) string {
 	out := fmt.Sprintf("%s %s is %s", cmp.Or(r.Kind, v1.BundleKind.Kind), terminal.Plain(path.Join(r.Namespace, r.Name)), s.Paint(styles[r.State].colour, r.State))
+	if r.Suspended && r.Cause != nil {
+		out += " and Suspended"
+	}
 	if r.TemplateRevision != 0 {
 		out += fmt.Sprintf(" at revision %d of its template", r.TemplateRevision)
 	}
@@ -41,11 +49,25 @@ func (r Report) Headline(s terminal.Screen) string {
 	out += "\n"
 	if c := r.Cause; c != nil {
 		out += s.Paragraph("  ", c.Reason+": "+c.Message)
-		if c.Pod != nil {
-			out += s.Paragraph("  ", "Pod "+c.Pod.Name+": "+c.Pod.Message) + s.Paragraph("  ", "Fix: "+c.Pod.Fix)
+		if c.Pod != nil && !strings.Contains(c.Message, c.Pod.String()) {
+			out += s.Paragraph("  ", c.Pod.String())
+		}
+		if c.Since != nil {
+			out += "  Not ready since " + c.When() + "\n"
 		}
 	}
+	if c := meta.FindStatusCondition(r.Status.Conditions, v1.ConditionUpToDate); c != nil && c.Status != metav1.ConditionTrue {
+		out += s.Paragraph("  ", c.Reason+": "+c.Message)
+	}
 	return out
+}
+
+// When gives Since as text, or "-". It is no age, which would change each time that it is shown.
+func (c *Cause) When() string {
+	if c == nil || c.Since == nil {
+		return "-"
+	}
+	return c.Since.UTC().Format(time.RFC3339)
 }
 
 // Render is the headline, then each resource over what it depends on, then PodDisruptionBudgets, pruning and what is left behind.

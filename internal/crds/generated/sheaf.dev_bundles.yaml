@@ -528,6 +528,12 @@ spec:
                   Suspend makes Sheaf observe and report, but write no object. Deleting the
                   Bundle still works.
                 type: boolean
+              timeout:
+                description: Timeout, such as 20m, is the default of each resource's
+                  timeout.
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
             required:
             - resources
             type: object
@@ -883,6 +889,32 @@ spec:
                     objectName:
                       description: ObjectName is the object's name.
                       type: string
+                    pod:
+                      description: Pod is the pod that the message names as the cause.
+                      type: string
+                    progress:
+                      description: Progress is the furthest that a workload has come,
+                        until it is ready.
+                      properties:
+                        at:
+                          description: At is when it last fell.
+                          format: date-time
+                          type: string
+                        remaining:
+                          description: Remaining falls as pods are replaced and turn
+                            ready.
+                          format: int64
+                          type: integer
+                        wanted:
+                          description: Wanted is the number of pods that the workload
+                            should have.
+                          format: int64
+                          type: integer
+                      required:
+                      - at
+                      - remaining
+                      - wanted
+                      type: object
                     reason:
                       description: Reason says in one word why the resource is not
                         Ready.
@@ -937,8 +969,8 @@ spec:
                         or reads. It is empty until there is one.
                       type: string
                     unreadySince:
-                      description: UnreadySince is when the resource's timeout began
-                        to run.
+                      description: UnreadySince is when Sheaf began to wait for the
+                        object.
                       format: date-time
                       type: string
                     usedKeys:
@@ -957,6 +989,11 @@ spec:
               ready:
                 description: Ready counts the Ready resources and all that are not
                   Skipped, as in 3/5.
+                type: string
+              releasedAt:
+                description: ReleasedAt is when Sheaf began to apply that generation.
+                  Format revision 2 did not store it.
+                format: date-time
                 type: string
               resources:
                 description: Resources reports on each resource, in the order of the
@@ -1104,6 +1141,32 @@ spec:
                     objectName:
                       description: ObjectName is the object's name.
                       type: string
+                    pod:
+                      description: Pod is the pod that the message names as the cause.
+                      type: string
+                    progress:
+                      description: Progress is the furthest that a workload has come,
+                        until it is ready.
+                      properties:
+                        at:
+                          description: At is when it last fell.
+                          format: date-time
+                          type: string
+                        remaining:
+                          description: Remaining falls as pods are replaced and turn
+                            ready.
+                          format: int64
+                          type: integer
+                        wanted:
+                          description: Wanted is the number of pods that the workload
+                            should have.
+                          format: int64
+                          type: integer
+                      required:
+                      - at
+                      - remaining
+                      - wanted
+                      type: object
                     reason:
                       description: Reason says in one word why the resource is not
                         Ready.
@@ -1158,8 +1221,8 @@ spec:
                         or reads. It is empty until there is one.
                       type: string
                     unreadySince:
-                      description: UnreadySince is when the resource's timeout began
-                        to run.
+                      description: UnreadySince is when Sheaf began to wait for the
+                        object.
                       format: date-time
                       type: string
                     usedKeys:
@@ -1237,7 +1300,8 @@ spec:
                     type: string
                   readyGeneration:
                     description: ReadyGeneration is the last generation that has been
-                      Ready. It is never rolled back automatically.
+                      Ready. Without a history, it is set only once that has ended.
+                      It is never rolled back automatically.
                     format: int64
                     type: integer
                   refusal:

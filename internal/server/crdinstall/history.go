@@ -7,7 +7,7 @@ var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
 		"fe7d77cfcc71c783",
-		"d18bbefca1ea6d4b",
+		"6c5fa1779829dfbf",
 	},
 	"BundleTemplate": {
 		"c009b39c3601ddef",

@@ -16,14 +16,19 @@ import (
 )
 
 // Causes lists what a status says of each resource and each object being
-// pruned, with its name in the message.
+// pruned, with its name in the message. Resources whose cause is a known pod come first.
 func Causes(s v1.BundleStatus) []verdict.Verdict {
 	var causes []verdict.Verdict
+	known := 0
 	for _, r := range s.Resources {
 		if v := verdict.Of(r); v.Severity() > 0 {
 			v.Message = fmt.Sprintf("resource %q: %s", r.Name, cmp.Or(v.Message, "not applied yet"))
 			v.Reason = cmp.Or(v.Reason, v1.ReasonProgressing)
-			causes = append(causes, v)
+			if r.Pod == "" {
+				causes = append(causes, v)
+			} else {
+				causes, known = slices.Insert(causes, known, v), known+1
+			}
 		}
 	}
 	for _, r := range s.Pruning {
@@ -41,7 +46,7 @@ func Causes(s v1.BundleStatus) []verdict.Verdict {
 // Conclude returns the status with its count and conditions set. The first of
 // the most severe causes gives the reason and message; with none, the Bundle is Ready.
 func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now time.Time) v1.BundleStatus {
-	count := map[v1.State]int{}
+	count, wasReady := map[v1.State]int{}, IsReady(s, b.Generation)
 	for _, r := range s.Resources {
 		count[r.State]++
 	}
@@ -53,14 +58,33 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 		root.Message += fmt.Sprintf(", except for %d skipped", skipped)
 	}
 	if b.Spec.Suspend {
-		root.Message += "; the Bundle is suspended"
+		root.Reason, root.Message = v1.ReasonSuspended, root.Message+"; the Bundle is suspended"
+	}
+	if remarks := remarksOf(s); len(remarks) > 0 {
+		root.Message += "; " + remarks[0] + verdict.AndMore(len(remarks)-1)
 	}
 	root = cmp.Or(Worst(causes), root)
+	if wasReady && root.State != v1.StateReady {
+		s.Rollback.ReadyGeneration = b.Generation
+	}
+	if root.Reason == v1.ReasonProgressing && s.Rollback.ReadyGeneration == b.Generation {
+		root.Reason = v1.ReasonDegraded
+	}
 	if b.DeletionTimestamp != nil && root.Reason != v1.ReasonRequestFailed && root.Reason != v1.ReasonRequestKeepsFailing {
 		root.Reason = v1.ReasonDeleting
 	}
 	s.Conditions = Conditions(s.Conditions, root, b.Generation, now)
 	return s
+}
+
+// remarksOf returns what the resources that are Ready have to say.
+func remarksOf(s v1.BundleStatus) (remarks []string) {
+	for _, r := range s.Resources {
+		if r.State == v1.StateReady && r.Message != "" {
+			remarks = append(remarks, fmt.Sprintf("resource %q: %s", r.Name, r.Message))
+		}
+	}
+	return remarks
 }
 
 // Worst returns the first of the most severe causes, or the zero verdict if there is none.

@@ -49,7 +49,7 @@ func Of(r v1.ResourceStatus) Verdict {
 
 // Into returns the record with this verdict in it.
 func (v Verdict) Into(r v1.ResourceStatus) v1.ResourceStatus {
-	r.State, r.Reason, r.Message = v.State, v.Reason, v.Brief()
+	r.State, r.Reason, r.Message, r.Pod = v.State, v.Reason, v.Brief(), ""
 	return r
 }
 

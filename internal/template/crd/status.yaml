@@ -9,7 +9,7 @@ properties:
     description: The generation that this status describes, or -1 until Sheaf has seen the instance.
   conditions:
     type: array
-    description: Ready, Reconciling and Stalled. The message of Ready names the first problem.
+    description: Ready, Reconciling, Stalled and UpToDate. The message of Ready names the first problem.
     items:
       type: object
       properties:
@@ -19,6 +19,12 @@ properties:
         message: {type: string}
         observedGeneration: {type: integer}
         lastTransitionTime: {type: string, format: date-time}
+  resources:
+    type: array
+    description: The resources of the Bundle that are not Ready, the worst first, up to twenty.
+    items:
+      type: object
+      properties: {name: {type: string}, kind: {type: string}, objectName: {type: string}, state: {type: string}, reason: {type: string}, message: {type: string}}
   outputs: {type: object, x-kubernetes-preserve-unknown-fields: true, description: The values that the template gives out.}
   templateRevision: {type: integer, description: The revision of the template that the instance runs.}
   left:

@@ -59,6 +59,14 @@ func (in Instance) ready() metav1.Condition {
 	return summary.Ready(v1.BundleStatus{Conditions: in.Status.Conditions})
 }
 
+// reason is that of Ready. An instance that is Degraded shows the same problem as Progressing once it has moved.
+func (in Instance) reason() v1.Reason {
+	if reason := v1.Reason(in.ready().Reason); reason != v1.ReasonDegraded {
+		return reason
+	}
+	return v1.ReasonProgressing
+}
+
 // Sort puts instances in a stable order.
 func Sort(instances []Instance) {
 	slices.SortFunc(instances, func(a, b Instance) int {

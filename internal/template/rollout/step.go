@@ -141,7 +141,7 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	switch {
 	case m.WasUnready:
 		// One that is no worse than before must not block the others until its timeout.
-		same := in.ready().Reason == string(m.UnreadyReason) && !slices.Contains([]v1.Reason{v1.ReasonRequestFailed, v1.ReasonRequestKeepsFailing, v1.ReasonWatchFailed}, m.UnreadyReason)
+		same := in.reason() == m.UnreadyReason && !slices.Contains([]v1.Reason{v1.ReasonRequestFailed, v1.ReasonRequestKeepsFailing, v1.ReasonWatchFailed}, m.UnreadyReason)
 		return stalled || same && s.passed(m.Since.Add(s.Settings.Soak)) || s.passed(m.Since.Add(s.Settings.Timeout))
 	case !current:
 		return false
@@ -260,7 +260,7 @@ func (s *stepper) newMove(in Instance) v1.InstanceMove {
 	m := v1.InstanceMove{Namespace: in.Namespace, Name: in.Name, Revision: s.target, Generation: in.Generation, WasUnready: !in.Works()}
 	s.begin(&m)
 	if m.WasUnready {
-		m.UnreadyReason = v1.Reason(in.ready().Reason)
+		m.UnreadyReason = in.reason()
 	}
 	return m
 }

@@ -48,6 +48,8 @@ type instancePass struct {
 	key    instanceKey
 	kind   watch.Kind
 	object *unstructured.Unstructured
+	// template is nil until it is known to serve the instance.
+	template *v1.BundleTemplate
 	// bundle is nil if there is none.
 	bundle *v1.Bundle
 	// awaitsTurn says that a rollout is going to change the Bundle, and has not allowed that yet.
@@ -88,6 +90,7 @@ func (p *instancePass) run(ctx context.Context) error {
 	if err != nil || t.Status.Revision == 0 || crd.Kind(t.Spec.API).GroupKind() != p.key.kind || !isDefined(&t, p.kind) {
 		return err
 	}
+	p.template, p.Status.Resources = &t, nil
 	if err := p.readBundle(ctx); err != nil {
 		return err
 	}
@@ -179,6 +182,7 @@ func (p *instancePass) mirror() verdict.Verdict {
 		return verdict.Progressing("applying revision %d of the template", s.TemplateRevision)
 	}
 	s.Outputs, s.RolledBackTo, s.Rollback, s.History = b.Status.Outputs, b.Status.RolledBackTo, v1.RollbackStatus{}, nil
+	s.Resources = unreadyOf(b)
 	for _, r := range b.Status.History {
 		mirrored := v1.Revision{Revision: r.Revision, ReadyAt: r.ReadyAt, RolledBack: r.RolledBack}
 		if history.IsSpecOf(b, r) {
@@ -207,6 +211,7 @@ func (p *instancePass) report(ctx context.Context, v verdict.Verdict) error {
 	}
 	s := &p.Status
 	s.ObservedGeneration, s.Conditions = p.Generation, summary.Conditions(s.Conditions, v, p.Generation, p.clock.Now())
+	p.noteRevision()
 	if equality.Semantic.DeepEqual(p.stored, *s) {
 		return nil
 	}

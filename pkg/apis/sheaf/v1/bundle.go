@@ -84,6 +84,12 @@ type BundleSpec struct {
 	// +optional
 	ManualEdits ManualEditPolicy `json:"manualEdits,omitempty"`
 
+	// Timeout, such as 20m, is the default of each resource's timeout.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$`
+	Timeout string `json:"timeout,omitempty"`
+
 	// History keeps earlier specs for rollbacks. By default none is kept.
 	// +optional
 	History *History `json:"history,omitempty"`

@@ -14,6 +14,10 @@ type BundleStatus struct {
 	// +kubebuilder:default=-1
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// ReleasedAt is when Sheaf began to apply that generation. Format revision 2 did not store it.
+	// +optional
+	ReleasedAt *metav1.Time `json:"releasedAt,omitempty"`
+
 	// Conditions are Ready, Reconciling and Stalled. Ready's message names the
 	// first resource with a problem. Stalled means that the user must fix something.
 	// +optional
@@ -148,6 +152,10 @@ type ResourceStatus struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 
+	// Pod is the pod that the message names as the cause.
+	// +optional
+	Pod string `json:"pod,omitempty"`
+
 	// ManualEdits names the fields outside metadata that people have added with kubectl.
 	// +optional
 	ManualEdits string `json:"manualEdits,omitempty"`
@@ -193,9 +201,13 @@ type ResourceStatus struct {
 	// +optional
 	Released bool `json:"released,omitempty"`
 
-	// UnreadySince is when the resource's timeout began to run.
+	// UnreadySince is when Sheaf began to wait for the object.
 	// +optional
 	UnreadySince *metav1.Time `json:"unreadySince,omitempty"`
+
+	// Progress is the furthest that a workload has come, until it is ready.
+	// +optional
+	Progress *Progress `json:"progress,omitempty"`
 
 	// DueSince is when an undeclared object came due for pruning. If the object is
 	// declared again, it stays until Sheaf has written to the object.
@@ -222,6 +234,18 @@ type ResourceStatus struct {
 	// Tracking is what Sheaf remembers of the object across a restart.
 	// +optional
 	Tracking Tracking `json:"tracking,omitzero"`
+}
+
+// Progress is a step of a workload's rollout.
+type Progress struct {
+	// Wanted is the number of pods that the workload should have.
+	Wanted int64 `json:"wanted"`
+
+	// Remaining falls as pods are replaced and turn ready.
+	Remaining int64 `json:"remaining"`
+
+	// At is when it last fell.
+	At metav1.Time `json:"at"`
 }
 
 // Generated records which keys of a Secret have had a value.

@@ -81,6 +81,8 @@ const (
 	ConditionReconciling = "Reconciling"
 	// ConditionStalled is true when the user must fix something.
 	ConditionStalled = "Stalled"
+	// ConditionUpToDate is true on an instance that runs the newest revision of its template.
+	ConditionUpToDate = "UpToDate"
 )
 
 // Reason says in one word why a resource or a Bundle is in its state.
@@ -90,6 +92,7 @@ type Reason string
 const (
 	ReasonReady                Reason = "Ready"
 	ReasonProgressing          Reason = "Progressing"
+	ReasonDegraded             Reason = "Degraded"
 	ReasonKindNotFound         Reason = "KindNotFound"
 	ReasonKindNotEnabled       Reason = "KindNotEnabled"
 	ReasonWatchFailed          Reason = "WatchFailed"
@@ -118,8 +121,19 @@ const (
 	ReasonDeleting             Reason = "Deleting"
 )
 
+// Reasons of ConditionUpToDate, beside ReasonRolloutHalted.
+const (
+	ReasonUpToDate Reason = "UpToDate"
+	ReasonBehind   Reason = "Behind"
+	ReasonPinned   Reason = "Pinned"
+)
+
 // Reasons of events only.
 const (
+	// ReasonReleasing says that Sheaf has begun to apply a changed spec.
+	ReasonReleasing Reason = "Releasing"
+	// ReasonPruned names objects that Sheaf has deleted because they are no longer declared.
+	ReasonPruned Reason = "Pruned"
 	// ReasonRepaired says that Sheaf has undone another client's change.
 	ReasonRepaired Reason = "Repaired"
 	// ReasonRetained names objects that a Bundle has left behind.

@@ -108,7 +108,7 @@ type RollbackStatus struct {
 
 	RollbackAnswer `json:",inline"`
 
-	// ReadyGeneration is the last generation that has been Ready. It is never rolled back automatically.
+	// ReadyGeneration is the last generation that has been Ready. Without a history, it is set only once that has ended. It is never rolled back automatically.
 	// +optional
 	ReadyGeneration int64 `json:"readyGeneration,omitempty"`
 

@@ -142,8 +142,10 @@ type InstanceMove struct {
 type InstanceStatus struct {
 	// ObservedGeneration is the generation that this status describes, or -1 until Sheaf has seen the instance.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are those of the Bundle, unless the instance has a problem of its own.
+	// Conditions are those of the Bundle, unless the instance has a problem of its own, and UpToDate.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Resources are the first of the Bundle's resources that are not Ready, with their verdicts.
+	Resources []ResourceStatus `json:"resources,omitempty"`
 	// Outputs are those of the Bundle.
 	Outputs map[string]runtime.RawExtension `json:"outputs,omitempty"`
 	// TemplateRevision is the revision that the instance runs. It is stored before the Bundle changes.
