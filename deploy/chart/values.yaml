@@ -32,6 +32,12 @@ surge:
   enabled: false
   # How long an eviction waits for the replacement.
   timeout: 10m
+  # How many moves one user's evictions may have under way, from nodes that are not cordoned or tainted.
+  maxPerRequester: 1
+  # The webhook's port in the pod. The default firewall of a private GKE cluster lets the API server reach only 443 and 10250.
+  port: 9443
+  # Annotations for the ValidatingWebhookConfiguration. On AKS, set admissions.enforcer/disabled: "true" to cover kube-system.
+  annotations: {}
 
 templates:
   # Serve BundleTemplates. This lets the controller update any CustomResourceDefinition.

@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/bundle/diff"
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -75,6 +76,15 @@ func (c connection) client() (client.Client, error) {
 func (c connection) dryRun(reader client.Client) (diff.Cluster, error) {
 	cfg, _ := c.ClientConfig.ClientConfig() // The reader was made from it.
 	return diff.Connect(cfg, reader)
+}
+
+func (c connection) evictor() (surge.Evictor, error) {
+	cfg, err := c.ClientConfig.ClientConfig()
+	if err != nil {
+		return surge.Evictor{}, err
+	}
+	cfg.QPS = -1
+	return surge.NewEvictor(cfg)
 }
 
 // complete completes an argument with the names of a kind's objects.

@@ -86,6 +86,8 @@ func newControllerCommand() *cobra.Command {
 	flags.BoolVar(&o.EnableDrain, "enable-drain", false, "serve NodeDrains; turn it on for one shard only")
 	flags.BoolVar(&o.EnableSurge, "enable-surge", false, "replace a protected Deployment's pod before any eviction of it; turn it on for one shard only")
 	flags.DurationVar(&o.Webhook.Timeout, "surge-timeout", surge.DefaultTimeout, "how long an eviction waits for a replacement")
+	flags.IntVar(&o.Webhook.MaxPerRequester, "surge-max-per-requester", 1, "moves that one user's evictions may have under way, from nodes that are not cordoned or tainted")
+	flags.Uint16Var(&o.Webhook.Port, "webhook-port", 9443, "with --webhook-service: the port at which the eviction webhook listens")
 	flags.StringVar(&webhookURL, "webhook-url", "", "outside a cluster: serve the eviction webhook at this https address, and register it")
 	flags.StringVar(&o.Webhook.Service.Name, "webhook-service", "", "in a cluster: the chart's Service for the eviction webhook")
 	flags.BoolVar(&o.EnableTemplates, "enable-templates", false, "serve BundleTemplates and their instances")
@@ -110,6 +112,10 @@ func completeSurge(o *server.Options, webhookURL string) (err error) {
 		return errors.New("--enable-surge needs --webhook-url, such as https://127.0.0.1:9443, or the chart's --webhook-service, and not both")
 	case w.Timeout <= 0 || w.Timeout > 24*time.Hour:
 		return fmt.Errorf("--surge-timeout must be positive and at most 24h, not %s", w.Timeout)
+	case w.MaxPerRequester < 1:
+		return fmt.Errorf("--surge-max-per-requester must be at least 1, not %d", w.MaxPerRequester)
+	case w.Port == 0:
+		return errors.New("--webhook-port must not be 0")
 	case webhookURL == "":
 		return nil
 	}

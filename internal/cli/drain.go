@@ -72,7 +72,7 @@ pod that would block.`,
 		if err != nil {
 			return err
 		}
-		return d.run(cmd, cluster, rules, out.format)
+		return d.run(cmd, conn, cluster, rules, out.format)
 	}
 	return cmd
 }
@@ -130,7 +130,7 @@ func parseSelector(text string) (*metav1.LabelSelector, error) {
 	return selector, err
 }
 
-func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drain.Rules, format string) error {
+func (d *drainCommand) run(cmd *cobra.Command, conn connection, cluster client.Client, rules drain.Rules, format string) error {
 	var all corev1.NodeList
 	if err := cluster.List(cmd.Context(), &all); err != nil {
 		return err
@@ -139,7 +139,11 @@ func (d *drainCommand) run(cmd *cobra.Command, cluster client.Client, rules drai
 	if err != nil {
 		return err
 	} else if d.dryRun {
-		return forecast(cmd, cluster, rules, nodes)
+		evictor, err := conn.evictor()
+		if err != nil {
+			return err
+		}
+		return forecast(cmd, cluster, evictor, rules, nodes)
 	}
 
 	if err := cluster.Create(cmd.Context(), &d.drain); err != nil {

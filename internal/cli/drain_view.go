@@ -2,16 +2,20 @@ package cli
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/cli/explain"
 	"sheaf.dev/sheaf/internal/cli/terminal"
 	"sheaf.dev/sheaf/internal/disruption/drain"
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -51,10 +55,10 @@ func blockerLines(s terminal.Screen, blockers []v1.Blocker) (lines string) {
 	return lines
 }
 
-func forecast(cmd *cobra.Command, cluster client.Client, rules drain.Rules, nodes []v1.NodeStatus) (blocked error) {
+func forecast(cmd *cobra.Command, cluster client.Client, evictor surge.Evictor, rules drain.Rules, nodes []v1.NodeStatus) (blocked error) {
 	s := terminal.NewScreen(cmd.OutOrStdout())
 	for _, n := range nodes {
-		f, err := drain.DryRun(cmd.Context(), cluster, rules, n.Name, time.Now())
+		f, err := drain.DryRun(cmd.Context(), cluster, evictor, rules, n.Name, time.Now())
 		if err != nil {
 			return err
 		}
@@ -69,6 +73,12 @@ func forecast(cmd *cobra.Command, cluster client.Client, rules drain.Rules, node
 		if len(f.Losses) > 0 {
 			say(s, "%s: what its evictions would cost", n.Name)
 			_, _ = fmt.Fprint(s, blockerLines(s, f.Losses))
+		}
+		if len(f.Deployments) > 0 {
+			say(s, "%s: which Deployments surge protects", n.Name)
+		}
+		for _, name := range slices.SortedFunc(maps.Keys(f.Deployments), func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }) {
+			_, _ = fmt.Fprint(s, s.Paragraph("  ", explain.Protection{Deployment: name.String(), WhyNot: f.Deployments[name]}.String()))
 		}
 	}
 	return blocked

@@ -14,6 +14,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/cli/explain"
 	"sheaf.dev/sheaf/internal/cli/terminal"
+	"sheaf.dev/sheaf/internal/disruption/surge"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -23,6 +24,8 @@ type statusCommand struct {
 	selector labels.Selector
 	format   string
 	notReady bool
+	// evictor is nil in a watch, which does not probe the webhook.
+	evictor func() (surge.Evictor, error)
 }
 
 func newStatusCommand() *cobra.Command {
@@ -86,6 +89,7 @@ With --watch, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 		if watch {
 			return follow(cmd, timeout, s.look)
 		}
+		s.evictor = conn.evictor
 		f, err := s.look(cmd.Context(), terminal.NewScreen(cmd.OutOrStdout()))
 		_, failed := fmt.Fprint(cmd.OutOrStdout(), f.full)
 		return cmp.Or(err, failed)
@@ -100,6 +104,9 @@ func (s statusCommand) look(ctx context.Context, screen terminal.Screen) (frame,
 	r, err := s.investigate(ctx)
 	if err != nil {
 		return frame{}, err
+	}
+	if s.evictor != nil {
+		r.AddProtections(ctx, s.cluster, s.evictor)
 	}
 	if s.format != "" {
 		return encoded(r.State, s.format, r)

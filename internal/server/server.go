@@ -164,5 +164,5 @@ func addDisruption(ctx context.Context, mgr manager.Manager, o Options) error {
 	if err != nil {
 		return err
 	}
-	return surge.AddController(mgr, clients, drain.CountEviction)
+	return surge.AddController(mgr, clients, o.Webhook.MaxPerRequester, drain.CountEviction)
 }

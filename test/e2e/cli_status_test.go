@@ -36,7 +36,11 @@ func TestStatusLeadsWithThePodThatCannotScheduleOrPull(t *testing.T) {
 	})
 	w.Report("Pod/"+pod, `{containerStatuses: [{name: main, image: example.invalid/app, imageID: "", ready: false, restartCount: 0,
   state: {waiting: {reason: ImagePullBackOff, message: "no such \e[2Jtag"}}}]}`)
-	out = w.AwaitSheaf([]string{"status", "pull"}, "Pod "+pod, "cannot pull example.invalid/app", `no such \x1b[2Jtag`, "image pull secret").Stdout
+	out = w.AwaitSheaf([]string{"status", "pull"}, "Pod "+pod, "cannot pull example.invalid/app", "image pull secret").Stdout
+	assert.NotContains(t, out, "\x1b")
+	w.Report("Pod/"+pod, `{containerStatuses: [{name: main, image: example.invalid/app, imageID: "", ready: false, restartCount: 0,
+  state: {waiting: {reason: CreateContainerConfigError, message: "no such \e[2Jkey"}}}]}`)
+	out = w.AwaitSheaf([]string{"status", "pull"}, "Pod "+pod, `no such \x1b[2Jkey`).Stdout
 	assert.NotContains(t, out, "\x1b")
 
 	var report explain.Report
@@ -53,7 +57,7 @@ func TestStatusNamesTheOutdatedPodThatHoldsAMendedStatefulSetUp(t *testing.T) {
 	w.Bundle("app", strings.Replace(store, PodSpec, "nodeSelector: {no-such: node}, "+PodSpec, 1))
 	w.AwaitSheaf([]string{"status", "app"}, "Pod store-0", "loosen")
 	w.Bundle("app", store)
-	w.AwaitSheaf([]string{"status", "app"}, "earlier template", "kubectl delete pod -n "+w.NS+" store-0")
+	w.AwaitSheaf([]string{"status", "app"}, "another template", "kubectl delete pod -n "+w.NS+" store-0")
 	w.Remove("Pod/store-0")
 	w.AwaitReady("app")
 }

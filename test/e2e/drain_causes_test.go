@@ -58,19 +58,24 @@ func criticalPodsGoLast(t *testing.T, p *pool) {
 
 // guardEvictions has decide admit the evictions in the pool's namespace, of which probe is a pod.
 func (p *pool) guardEvictions(probe string, decide func(*AdmissionRequest) AdmissionResponse) {
+	p.guard("pods/eviction", "CREATE", func() { _ = p.evict(probe, metav1.DryRunAll) }, decide)
+}
+
+// guard has decide admit the controller's requests of one kind in the pool's namespace. probe sends one as another user.
+func (p *pool) guard(resource, operation string, probe func(), decide func(*AdmissionRequest) AdmissionResponse) {
 	var called atomic.Bool
 	p.Apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS},
 		webhooks: [{name: $GROUP, clientConfig: %s, namespaceSelector: {matchLabels: {%s: $NS}}, admissionReviewVersions: [v1], timeoutSeconds: 30, sideEffects: None,
-		rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}]}]}`,
+		rules: [{apiGroups: [""], apiVersions: [v1], resources: [%s], operations: [%s]}]}]}`,
 		p.ServeAdmission(func(r *AdmissionRequest) AdmissionResponse {
 			if r.UserInfo.Username != p.auditedAs {
 				called.Store(true)
 				return Allow()
 			}
 			return decide(r)
-		}), LabelWorld))
+		}), LabelWorld, resource, operation))
 	p.Eventually(func(c *assert.CollectT) {
-		_ = p.evict(probe, metav1.DryRunAll) // Only the call counts.
+		probe()
 		assert.True(c, called.Load())
 	})
 }

@@ -142,7 +142,7 @@ func (s *shop) rollback() {
 
 func (s *shop) hotfix() {
 	s.Report("Postgres/shop", `{phase: Degraded}`)
-	s.AwaitUnready("shop", v1.ReasonProgressing, `"db"`)
+	s.AwaitUnready("shop", v1.ReasonDegraded, `"db"`)
 	s.edit("shop:4", "shop:4.1")
 	s.AwaitField("Deployment/shop", FirstImage, "example.com/shop:4.1")
 	assert.False(s.T, s.AwaitState("shop", "web", v1.StateReady, "").Is(v1.ConditionReady))

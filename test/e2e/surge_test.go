@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,9 +30,9 @@ func TestTheEvictionWebhook(t *testing.T) {
 	t.Parallel()
 	host := newPool(t, privateCluster(t))
 	host.grantDrain()
-	host.controller = host.startSurge("--enable-drain")
+	host.controller = host.startSurge("--enable-drain", "--surge-max-per-requester=100") // The cases run side by side as one user.
 	// The first cases meet a CRD that the controller manager does not know yet.
-	runCases(t, host, []drainCase{
+	runCases(t, host, append([]drainCase{
 		{"replaces a lone pod under kubectl drain, while its Bundle stays Ready", kubectlDrainMoves},
 		{"serves drainers that act as Karpenter, the autoscaler and the descheduler do", servesOtherDrainers},
 		{"moves the pods of those who opt in, and delays no other eviction", movesOnlyWhatItMay},
@@ -39,7 +41,7 @@ func TestTheEvictionWebhook(t *testing.T) {
 		{"ends with the right count whatever happens during a move", interruptedMoves},
 		{"starts no move for another caller, and no tenant writes one", onlyTheServerStartsMoves},
 		{"lets a NodeDrain with surge false evict at once", evictsWithoutSurge},
-	})
+	}, harmlessCases...))
 }
 
 func kubectlDrainMoves(t *testing.T, p *pool) {
@@ -210,7 +212,7 @@ func interruptedMoves(t *testing.T, p *pool) {
 	for name, change := range changes {
 		change(p.startMove(name))
 	}
-	p.setCordon(0, false)
+	p.addNodes(1)
 	p.awaitSettled(map[string]int32{"rolled": 1, "scaled": 3, "stopped": 0, "cancelled": 1, "lost": 1, "left": 1})
 	p.Eventually(func(c *assert.CollectT) { assert.Empty(c, p.podsOf(c, "deleted")) })
 	assert.Equal(t, map[string]int{"stopped": 1, "deleted": 1, "lost": 1}, watcher.take())
@@ -221,8 +223,11 @@ func onlyTheServerStartsMoves(t *testing.T, p *pool) {
 	pod := p.awaitRunning("web", 1)[0]
 	configs, err := p.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(p.Ctx, metav1.ListOptions{})
 	require.NoError(t, err)
-	require.Len(t, configs.Items, 1)
-	hook := configs.Items[0].Webhooks[0].ClientConfig
+	own := slices.DeleteFunc(configs.Items, func(c registrationv1.ValidatingWebhookConfiguration) bool {
+		return !strings.HasPrefix(c.Name, "sheaf-surge-")
+	})
+	require.Len(t, own, 1)
+	hook := own[0].Webhooks[0].ClientConfig
 	address, err := url.Parse(*hook.URL)
 	require.NoError(t, err)
 	caller, err := rest.HTTPClientFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: hook.CABundle}})

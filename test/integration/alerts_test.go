@@ -101,11 +101,12 @@ func scrape(t *testing.T) (lines []string) {
 	return regexp.MustCompile(`(?m)^[a-z].*$`).FindAllString(page.String(), -1)
 }
 
-// testRules has promtool run the chart's alerts and the dashboard's queries on samples that last for an hour. The leader is gone for the last ten minutes.
+// testRules has promtool run the chart's alerts and the dashboard's queries on samples that last for an hour. The leader and the webhook are gone for the last ten minutes.
 func (w *world) testRules(samples []string) {
 	const job = `job="sheaf"`
 	target := fmt.Sprintf(`%s,namespace=%q`, job, w.NS)
-	input := []string{fmt.Sprintf(`{series: 'leader_election_master_status{%s}', values: 1+0x50 0+0x10}`, target)}
+	input := []string{fmt.Sprintf(`{series: 'leader_election_master_status{%s}', values: 1+0x50 0+0x10}`, target),
+		fmt.Sprintf(`{series: 'sheaf_surge_reachable{%s}', values: 1+0x50 0+0x10}`, target)}
 	for _, sample := range samples {
 		parts := regexp.MustCompile(`^((?:sheaf|process)_\w+)(?:\{(.*)\})? (\S+)$`).FindStringSubmatch(sample)
 		if parts == nil {
@@ -129,6 +130,7 @@ func (w *world) testRules(samples []string) {
 	}
 	expect("0m", `count(ALERTS{alertstate="firing"})`, 0)
 	expect("45m", `count(ALERTS{alertstate="firing"})`, len(sevenProblems))
+	expect("54m", `count(ALERTS{alertstate="firing", alertname="SheafSurgeUnreachable"})`, 1)
 	expect("60m", `count(ALERTS{alertstate="firing", alertname="SheafAbsent"})`, 1)
 
 	var dashboard struct {

@@ -26,12 +26,12 @@ func (c *cluster) writes(t require.TestingT) []testcluster.Request {
 }
 
 // allowedAtUpgrade reports whether a new version may send the write with no
-// change to act on. It may reword a status, record an event, register its webhook and upgrade its CRDs,
+// change to act on. It may reword a status, record an event, register and probe its webhook and upgrade its CRDs,
 // and a drain may go on asking for an eviction that is refused.
 func allowedAtUpgrade(r testcluster.Request) bool {
 	switch r.Resource {
 	case "pods":
-		return r.Subresource == "eviction" && r.Code == http.StatusTooManyRequests
+		return r.Subresource == "eviction" && (r.Code == http.StatusTooManyRequests || strings.Contains(r.URI, "dryRun=All"))
 	case "events", "validatingwebhookconfigurations":
 		return true
 	case "customresourcedefinitions":

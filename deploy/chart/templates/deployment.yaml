@@ -41,7 +41,9 @@ spec:
         {{- if .Values.surge.enabled }}
         - --enable-surge
         - --webhook-service={{ include "sheaf.surgeName" . }}
+        - --webhook-port={{ .Values.surge.port }}
         - --surge-timeout={{ .Values.surge.timeout }}
+        - --surge-max-per-requester={{ .Values.surge.maxPerRequester }}
         {{- end }}
         {{- if .Values.templates.enabled }}
         - --enable-templates
@@ -72,7 +74,7 @@ spec:
         - {name: metrics, containerPort: 8080}
         - {name: probes, containerPort: 8081}
         {{- if .Values.surge.enabled }}
-        - {name: webhook, containerPort: 9443}
+        - {name: webhook, containerPort: {{ .Values.surge.port }}}
         volumeMounts:
         - {name: certificate, mountPath: /var/run/sheaf/webhook, readOnly: true}
         {{- end }}

@@ -45,6 +45,13 @@ spec:
       annotations:
         summary: A template is rejected, or its rollout has halted.
         description: {{ "`sheaf status bundletemplate/{{ $labels.template }}` names the instance and the cause." | quote }}
+    - alert: SheafSurgeUnreachable
+      expr: max by (job, namespace) (sheaf_surge_reachable{ {{- $release -}} }) == 0
+      for: 2m
+      labels: {severity: warning}
+      annotations:
+        summary: The API server does not reach the eviction webhook.
+        description: Evictions go on without surge. Check that no firewall or NetworkPolicy blocks port {{ .Values.surge.port }} of Sheaf's pods.
     - alert: SheafWatchFailing
       expr: max by (job, namespace, kind) (sheaf_informers{ {{- $release }}, state="failed"}) > 0
       for: 10m

@@ -32,6 +32,10 @@ metadata:
   name: {{ $name }}.{{ .Release.Namespace }}
   labels:
     {{- include "sheaf.labels" . | nindent 4 }}
+  {{- with .Values.surge.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 webhooks:
 - name: surge.sheaf.dev
   clientConfig:

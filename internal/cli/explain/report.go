@@ -34,6 +34,8 @@ type Report struct {
 	Status v1.BundleStatus `json:"status"`
 	// Moves are the PodMoves of the Bundle's Deployments.
 	Moves []Move `json:"moves,omitempty"`
+	// Surge says which of its Deployments are protected.
+	Surge []Protection `json:"surge,omitempty"`
 	// TemplateRevision is the revision that an instance runs.
 	TemplateRevision int64 `json:"templateRevision,omitempty"`
 	// Template is the status of a template.

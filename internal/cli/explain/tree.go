@@ -48,12 +48,12 @@ func (r Report) Headline(s terminal.Screen) string {
 	}
 	out += "\n"
 	if c := r.Cause; c != nil {
+		if c.Since != nil {
+			out += "  Not ready since " + c.When() + "\n"
+		}
 		out += s.Paragraph("  ", c.Reason+": "+c.Message)
 		if c.Pod != nil && !strings.Contains(c.Message, c.Pod.String()) {
 			out += s.Paragraph("  ", c.Pod.String())
-		}
-		if c.Since != nil {
-			out += "  Not ready since " + c.When() + "\n"
 		}
 	}
 	if c := meta.FindStatusCondition(r.Status.Conditions, v1.ConditionUpToDate); c != nil && c.Status != metav1.ConditionTrue {
@@ -102,6 +102,12 @@ func (r Report) Render(s terminal.Screen) string {
 	for _, b := range r.Status.DisruptionBudgets {
 		fmt.Fprintf(&t.out, "  %s  %s\n", terminal.Plain(b.Name), terminal.Plain(string(b.State)))
 		t.note("    ", b.Message)
+	}
+	if len(r.Surge) > 0 {
+		t.out.WriteString("\nSurge\n")
+	}
+	for _, p := range r.Surge {
+		t.note("  ", p.String())
 	}
 	if len(r.Moves) > 0 {
 		t.out.WriteString("\nPodMoves\n")

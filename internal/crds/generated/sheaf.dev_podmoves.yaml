@@ -54,10 +54,20 @@ spec:
           spec:
             description: Spec names the pod.
             properties:
+              gracePeriodSeconds:
+                description: GracePeriodSeconds is that of the eviction that started
+                  the move.
+                format: int64
+                type: integer
               nodeDrain:
                 description: NodeDrain names the NodeDrain that started the move,
                   if one did.
                 type: string
+              nodeLeaving:
+                description: |-
+                  NodeLeaving says that the node was cordoned, or had a taint that the pod does not tolerate, at that eviction.
+                  The move is cancelled when that ends. Without it, the move counts against the limit of its requester.
+                type: boolean
               nodeName:
                 description: NodeName is the pod's node.
                 type: string
@@ -81,12 +91,24 @@ spec:
                 maximum: 1
                 minimum: 0
                 type: integer
+              requestedBy:
+                description: RequestedBy is the user whose eviction started the move,
+                  if one did.
+                type: string
               timeoutSeconds:
                 description: TimeoutSeconds is how long the move may take before it
                   expires. The default is 600.
                 format: int64
                 maximum: 31536000
                 minimum: 1
+                type: integer
+              unschedulableSeconds:
+                description: |-
+                  UnschedulableSeconds is how long the replacement may be unschedulable before the pod is evicted without it.
+                  With 0, no replacement is started. It counts only while another pod of the Deployment is available.
+                format: int64
+                maximum: 31536000
+                minimum: 0
                 type: integer
             required:
             - pod

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,8 +46,6 @@ type decision struct {
 	action action
 	// strategy is set for actionEvict and actionForce.
 	strategy *strategy
-	// deployment is set for actionSurge.
-	deployment *appsv1.Deployment
 	// blocker says why the pod stays. It is nil if the pod is leaving.
 	blocker *v1.Blocker
 }
@@ -101,7 +98,7 @@ func (r Rules) decideProtected(f podFacts, s *strategy) decision {
 			return waitFor(surging)
 		}
 	case w.Moves():
-		return decision{action: actionSurge, deployment: w.Deployment, blocker: surging}
+		return decision{action: actionSurge, blocker: surging}
 	}
 
 	switch {

@@ -94,7 +94,6 @@ func TestEveryDecisionAboutAPod(t *testing.T) {
 			d := rulesWith(t, bothForces).decide(c.facts)
 			assert.Equal(t, c.action, d.action)
 			assert.Equal(t, c.action == actionEvict || c.action == actionForce, d.strategy != nil)
-			assert.Equal(t, c.action == actionSurge, d.deployment != nil)
 			assertBlocker(t, c.blocker, d.blocker)
 		})
 	}

@@ -6,13 +6,17 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/disruption/surge"
+	"sheaf.dev/sheaf/internal/kube/apierror"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -27,16 +31,18 @@ type Forecast struct {
 	Blockers []v1.Blocker
 	// Losses are what the evictions would cost: an outage, local data, or a Job's progress.
 	Losses []v1.Blocker
+	// Deployments are those of the node's ready pods, each with why surge does not protect it, or "".
+	Deployments map[types.NamespacedName]string
 }
 
 // DryRun says what a drain of a node would do now. It changes nothing. reader must have no cache.
-func DryRun(ctx context.Context, reader client.Client, rules Rules, node string, now time.Time) (Forecast, error) {
+func DryRun(ctx context.Context, reader client.Client, evictor surge.Evictor, rules Rules, node string, now time.Time) (Forecast, error) {
 	s := newInspector(reader, reader, rules, now)
 	candidates, err := s.liveCandidates(ctx, node)
 	if err != nil {
 		return Forecast{}, err
 	}
-	forecast, pods := Forecast{Pods: len(candidates)}, map[string]*corev1.PodList{}
+	forecast, pods := Forecast{Pods: len(candidates), Deployments: map[types.NamespacedName]string{}}, map[string]*corev1.PodList{}
 	for _, c := range candidates {
 		c.setPDBs(s.pdbsOf(ctx, c.Pod))
 		if c.pdbErr != nil && c.running() && c.evictable() {
@@ -48,16 +54,37 @@ func DryRun(ctx context.Context, reader client.Client, rules Rules, node string,
 			pods[c.Namespace] = &corev1.PodList{}
 			err = reader.List(ctx, pods[c.Namespace], client.InNamespace(c.Namespace))
 		}
+		if name := surge.DeploymentOf(c.Pod); err == nil && name.Name != "" && surge.Ready(c.Pod) {
+			forecast.Deployments[name], err = s.whyUnprotected(ctx, name)
+		}
 		if err != nil {
 			return Forecast{}, err
 		}
 		b := predict(c, d)
+		if c.running() && (d.action == actionSurge || d.action == actionEvict && b == nil) {
+			// A move answers a PDB's refusal. A user who may not evict gets the prediction alone.
+			err := evictor.DryRun(ctx, c.Namespace, c.Name).Error()
+			if err != nil && !podGone(err) && !apierror.Unauthorised(err) && (b == nil || !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause)) {
+				b = blocker(c.Pod, v1.ReasonRequestFailed, "the server would refuse its eviction: %v", err)
+			}
+		}
 		if b != nil {
 			forecast.Blockers = append(forecast.Blockers, *b)
 		}
 		forecast.Losses = append(forecast.Losses, losses(f, b, pods[c.Namespace].Items)...)
 	}
 	return forecast, nil
+}
+
+func (s *inspector) whyUnprotected(ctx context.Context, name types.NamespacedName) (string, error) {
+	if !s.rules.surge {
+		return "this drain does not surge", nil
+	}
+	var d appsv1.Deployment
+	if err := s.reader.Get(ctx, name, &d); err != nil {
+		return "the Deployment cannot be read: " + err.Error(), nil
+	}
+	return surge.WhyUnprotected(ctx, s.reader, &d, s.pdbs[name.Namespace])
 }
 
 // losses takes the pod's predicted blocker, which may be nil, and all pods of its namespace.
@@ -106,7 +133,7 @@ func predict(c candidate, d decision) *v1.Blocker {
 	case c.Status.Phase == corev1.PodRunning && len(c.pdbs) > 1:
 		return refusedByPDB(c) // Neither waiting nor a surge would help.
 	case d.action == actionSurge:
-		return blocker(c.Pod, v1.ReasonSurging, "Deployment %s would get an extra replica first", d.deployment.Name)
+		return blocker(c.Pod, v1.ReasonSurging, "Deployment %s would get an extra replica first", surge.DeploymentOf(c.Pod).Name)
 	case d.action == actionWait:
 		return d.blocker
 	case len(c.pdbs) == 1 && c.pdbs[0].Status.DisruptionsAllowed == 0 && !exempt(c.Pod, c.pdbs[0]):

@@ -145,7 +145,7 @@ func (s *inspector) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, 
 	w.Starting = w.NoneReady && others || len(pods) < int(wanted) && !failsToCreate(w.Deployment) || !w.startingUntil.IsZero()
 	w.allowsDowntime = w.Annotations[v1.AnnotationAllowDowntime] == "true" || pod.Annotations[v1.AnnotationAllowDowntime] == "true"
 	w.always = protection.Mode == surge.Always
-	w.Verdict, err = surge.Judge(ctx, s.reader, surge.Eviction{Deployment: w.Deployment, Protection: protection, PDBs: pdbs, Peers: &w.Peers})
+	w.Verdict, err = surge.Judge(ctx, s.reader, surge.Eviction{Pod: pod, Deployment: w.Deployment, Protection: protection, PDBs: pdbs, Peers: &w.Peers})
 	return w, err
 }
 

@@ -121,7 +121,7 @@ func (p *pass) decideAndAct(ctx context.Context, n *v1.NodeStatus, watch *nodeWa
 	}
 	d, err := p.inspector.plan(ctx, &f)
 	if err == nil && d.action == actionSurge {
-		err = p.startMove(ctx, c.Pod, d.deployment)
+		err = p.startMove(ctx, c.Pod, f.workload)
 	}
 	if err != nil {
 		return requestFailed(c.Pod, err), until
@@ -130,8 +130,7 @@ func (p *pass) decideAndAct(ctx context.Context, n *v1.NodeStatus, watch *nodeWa
 		return d.blocker, f.workload.startingUntil
 	}
 
-	s := d.strategy
-	err = p.send(s, c.Pod)
+	err = p.send(d, c.Pod)
 	switch {
 	case podGone(err):
 		return nil, p.now
@@ -144,12 +143,6 @@ func (p *pass) decideAndAct(ctx context.Context, n *v1.NodeStatus, watch *nodeWa
 	watch.removed.Insert(c.UID)
 	if c.running() && watch.arrivedLater(c.Pod, started) {
 		watch.returns[ownerOf(c.Pod)]++
-	}
-	if d.action == actionForce {
-		// The pod gets the event too, because many events on one object are merged and then dropped.
-		message := fmt.Sprintf("%s of pod %s/%s on node %s, forced by NodeDrain %s", s.name, c.Namespace, c.Name, n.Name, p.drain.Name)
-		p.recorder.Event(c.Pod, corev1.EventTypeWarning, s.name, message)
-		p.recorder.Event(p.drain, corev1.EventTypeWarning, s.name, message)
 	}
 	return nil, until
 }

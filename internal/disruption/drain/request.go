@@ -3,6 +3,7 @@ package drain
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -52,11 +53,12 @@ func (p *pass) awaitsAnswer(pod *corev1.Pod) bool {
 	return false
 }
 
-// send applies a strategy to a pod. If the worker stopped waiting for an earlier request for it, send returns that request's result instead.
-func (p *pass) send(s *strategy, pod *corev1.Pod) error {
-	r := p.requests[pod.UID]
+// send applies a decision's strategy to a pod. If the worker stopped waiting for an earlier request for it, send returns that request's result instead.
+func (p *pass) send(d decision, pod *corev1.Pod) error {
+	r, s := p.requests[pod.UID], d.strategy
 	if r == nil {
 		r = &request{deployment: surge.DeploymentOf(pod), started: p.now, done: make(chan struct{})}
+		drain := p.drain.DeepCopy()
 		go func() {
 			ctx, cancel := context.WithTimeout(p.lifetime, requestLifetime/2)
 			defer cancel()
@@ -64,6 +66,12 @@ func (p *pass) send(s *strategy, pod *corev1.Pod) error {
 			switch {
 			case r.err == nil:
 				actions.WithLabelValues(s.name, "success").Inc()
+				if d.action == actionForce {
+					// The pod gets the event too, because many events on one object are merged and then dropped.
+					message := fmt.Sprintf("%s of pod %s/%s on node %s, forced by NodeDrain %s", s.name, pod.Namespace, pod.Name, pod.Spec.NodeName, drain.Name)
+					p.recorder.Event(pod, corev1.EventTypeWarning, s.name, message)
+					p.recorder.Event(drain, corev1.EventTypeWarning, s.name, message)
+				}
 			case !podGone(r.err):
 				actions.WithLabelValues(s.name, "refused").Inc()
 			}

@@ -62,7 +62,7 @@ type strategy struct {
 const evictName = "Evict"
 
 var strategies = []strategy{
-	{evictName, atOnce, candidate.evictable, candidate.running, actor.Evict},
+	{evictName, atOnce, candidate.evictable, candidate.running, actor.evict},
 	{"Delete", forced, unbudgeted, candidate.running, actor.delete},
 	{"RemoveFinalizers", forced, unbudgeted, func(c candidate) bool { return c.overdue && len(c.Finalizers) > 0 }, actor.removeFinalizers},
 	{"StuckTerminating", forced, unbudgeted, func(c candidate) bool { return c.overdue && len(c.Finalizers) == 0 }, actor.kill},
@@ -105,6 +105,8 @@ func (r Rules) timedOut(pods []candidate, elapsed time.Duration) bool {
 type actor struct{ surge.Evictor }
 
 // delete respects the pod's grace period.
+func (a actor) evict(ctx context.Context, pod *corev1.Pod) error { return a.Evict(ctx, pod, nil) }
+
 func (a actor) delete(ctx context.Context, pod *corev1.Pod) error {
 	return a.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 }

@@ -16,10 +16,19 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// startMove has a pod replaced and then evicted.
-func (p *pass) startMove(ctx context.Context, pod *corev1.Pod, d *appsv1.Deployment) error {
+// startMove has a pod replaced and then evicted, unless its Deployment has a move that the cache does not show yet.
+func (p *pass) startMove(ctx context.Context, pod *corev1.Pod, w workload) error {
+	d := w.Deployment
+	var live v1.PodMoveList
+	if err := p.server.List(ctx, &live, client.InNamespace(pod.Namespace)); err != nil {
+		return err
+	}
+	p.moves = append(slices.DeleteFunc(p.moves, func(m v1.PodMove) bool { return m.Namespace == pod.Namespace }), live.Items...)
+	if own, sibling := p.movesFor(pod); own != nil || sibling {
+		return nil
+	}
 	move := surge.NewMove(pod, d, p.rules.expected)
-	move.Spec.NodeDrain = p.drain.Name
+	move.Spec.NodeDrain, move.Spec.UnschedulableSeconds = p.drain.Name, w.UnschedulableSeconds
 	if err := p.server.Create(ctx, move); err != nil {
 		return client.IgnoreAlreadyExists(err)
 	}

@@ -23,15 +23,21 @@ type Job struct {
 
 // WhyBlocking says why a PDB can never allow an eviction, or is empty. live may be nil.
 func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *unstructured.Unstructured) string {
-	switch minimum, maximum := settings.MinAvailable, settings.MaxUnavailable; {
+	spec := policyv1.PodDisruptionBudgetSpec{MinAvailable: settings.MinAvailable, MaxUnavailable: settings.MaxUnavailable}
+	switch minimum := spec.MinAvailable; {
 	case w.replicas == 0:
 		return ""
-	case minimum != nil && scaled(minimum, w.replicas) >= w.replicas:
+	case AllowsDisruption(spec, w.replicas):
+		if minimum != nil && minimum.Type == intstr.Int {
+			return "" // The one form that needs no count of replicas, which a Job lacks.
+		}
+	case minimum == nil:
+		return fmt.Sprintf(blockingPrefix+"maxUnavailable is %s; raise it", spec.MaxUnavailable)
+	case w.Kind == "Deployment" && AllowsDisruption(spec, w.replicas+1):
+		return fmt.Sprintf("without surge, "+blockingPrefix+"minAvailable %s takes every replica. Even with surge, node autoscalers never begin to drain these pods' nodes; "+
+			"lower it, since surge keeps a ready pod anyway, or add a replica", minimum)
+	default:
 		return fmt.Sprintf(blockingPrefix+"minAvailable %s takes every replica; lower it, or add a replica", minimum)
-	case maximum != nil && scaled(maximum, w.replicas) == 0:
-		return fmt.Sprintf(blockingPrefix+"maxUnavailable is %s; raise it", maximum)
-	case minimum != nil && minimum.Type == intstr.Int:
-		return "" // The one form that needs no count of replicas, which a Job lacks.
 	}
 
 	const fix = "; give those pods other labels, or use a number for minAvailable"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +37,8 @@ type Clients struct {
 	Recorder record.EventRecorder
 	// PDBKind is the version of PodDisruptionBudget that the server prefers.
 	PDBKind schema.GroupVersionKind
+
+	namespace string
 }
 
 // Connect adds the cache to a manager, which runs it on every replica. An empty namespace stands for all.
@@ -61,10 +62,10 @@ func Connect(mgr manager.Manager, namespace string) (c Clients, err error) {
 	if err != nil {
 		return c, err
 	}
-	c.Cache, c.PDBKind = shared.GetCache(), mapping.GroupVersionKind
+	c.Cache, c.PDBKind, c.namespace = shared.GetCache(), mapping.GroupVersionKind, namespace
 	var errs [3]error
 	c.Server, errs[0] = client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
-	c.Evictor, errs[1] = NewEvictor(mgr)
+	c.Evictor, errs[1] = NewEvictor(mgr.GetConfig())
 	c.Recorder, errs[2] = events.NewRecorder(mgr)
 	return c, errors.Join(errors.Join(errs[:]...), mgr.Add(shared))
 }
@@ -91,8 +92,7 @@ func trim(obj any) (any, error) {
 	switch obj := obj.(type) {
 	case *appsv1.Deployment:
 		trimMetadata(&obj.ObjectMeta)
-		claims := slices.DeleteFunc(obj.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil })
-		obj.Spec.Template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{Volumes: append([]corev1.Volume(nil), claims...)}}
+		obj.Spec.Template = corev1.PodTemplateSpec{}
 		obj.Status.Conditions = nil
 	case *policyv1.PodDisruptionBudget:
 		trimMetadata(&obj.ObjectMeta)

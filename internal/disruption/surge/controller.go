@@ -1,6 +1,7 @@
 package surge
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -29,6 +30,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -40,8 +42,6 @@ const (
 	workers = 8
 	// batchTime lets a burst of events share one pass.
 	batchTime = 50 * time.Millisecond
-	// staleRetry is the wait after a conflict, unless an event brings the next pass sooner.
-	staleRetry = time.Second
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -52,6 +52,11 @@ type controller struct {
 	clock clock.PassiveClock
 	// onEviction is told of each eviction.
 	onEviction func(*v1.PodMove)
+	// maxPerRequester is checked under beginning, which a limited move holds until it has stored its first phase.
+	maxPerRequester int
+	beginning       sync.Mutex
+	// conflicts gives the wait after a conflict, unless an event brings the next pass sooner.
+	conflicts workqueue.TypedRateLimiter[reconcile.Request]
 	// deployments keeps two moves of one Deployment from each counting on the other's pod.
 	deployments keymutex.KeyMutex
 
@@ -62,11 +67,14 @@ type controller struct {
 }
 
 // AddController adds the PodMove controller to a manager. The PodMove CRD must be installed.
-func AddController(mgr manager.Manager, clients Clients, onEviction func(*v1.PodMove)) error {
+func AddController(mgr manager.Manager, clients Clients, maxPerRequester int, onEviction func(*v1.PodMove)) error {
 	for _, r := range []result{resultMoved, resultExpired, resultCancelled} {
 		moves.WithLabelValues(string(r))
 	}
-	c := &controller{Clients: clients, clock: clock.RealClock{}, onEviction: onEviction, deployments: keymutex.NewHashed(16 * workers)}
+	c := &controller{
+		Clients: clients, clock: clock.RealClock{}, onEviction: onEviction, maxPerRequester: maxPerRequester, deployments: keymutex.NewHashed(16 * workers),
+		conflicts: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 30*time.Second),
+	}
 	ofDeployment := func(move *v1.PodMove, d client.Object) bool { return kube.OwningDeployment(move).UID == d.GetUID() }
 	evicting := func(move *v1.PodMove, _ client.Object) bool { return move.Status.Phase == v1.MoveEvicting }
 	return builder.ControllerManagedBy(mgr).Named("podmove").
@@ -103,8 +111,9 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	// Pods change and moves are deleted all the time, so that is no error.
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		log.FromContext(ctx).V(1).Info("An object has changed during the pass", "cause", err.Error())
-		return reconcile.Result{RequeueAfter: staleRetry}, nil
+		return reconcile.Result{RequeueAfter: c.conflicts.When(req)}, nil
 	}
+	c.conflicts.Forget(req)
 	return result, err
 }
 
@@ -119,7 +128,14 @@ func (c *controller) takeStep(ctx context.Context, req reconcile.Request) (recon
 	c.deployments.LockKey(owner)
 	defer func() { _ = c.deployments.UnlockKey(owner) }() // It never fails.
 
+	if move.Status.Phase == "" && isLimited(&move) {
+		c.beginning.Lock()
+		defer c.beginning.Unlock()
+	}
 	f, err := c.gather(ctx, &move)
+	if err == nil {
+		err = c.gatherRequester(ctx, &f)
+	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -180,8 +196,26 @@ func (c *controller) gather(ctx context.Context, move *v1.PodMove) (facts, error
 	return f, client.IgnoreNotFound(err)
 }
 
+// gatherRequester adds what says whether the eviction that started the move still counts.
+func (c *controller) gatherRequester(ctx context.Context, f *facts) error {
+	if f.move.Status.Phase == "" && isLimited(f.move) {
+		var all v1.PodMoveList
+		err := c.Server.List(ctx, &all, client.InNamespace(c.namespace))
+		begun := slices.DeleteFunc(all.Items, func(m v1.PodMove) bool { return m.Status.Phase == "" })
+		f.overLimit = len(rivalsOf(f.move, begun)) >= c.maxPerRequester
+		return err
+	}
+	if !f.move.Spec.NodeLeaving || f.pod == nil {
+		return nil
+	}
+	var node corev1.Node
+	err := c.Server.Get(ctx, client.ObjectKey{Name: f.move.Spec.NodeName}, &node)
+	f.nodeStays = err == nil && !isLeaving(&node, f.pod)
+	return client.IgnoreNotFound(err)
+}
+
 func (c *controller) carryOut(ctx context.Context, f facts, s *step) error {
-	starts := f.move.Status.Phase == "" && s.action == actionTake
+	starts := f.move.Status.Serving == 0 && s.action == actionTake
 	if err := c.setStatus(ctx, f.move, s.status); err != nil {
 		return err
 	}
@@ -196,7 +230,7 @@ func (c *controller) carryOut(ctx context.Context, f facts, s *step) error {
 
 	switch s.action {
 	case actionTake:
-		return c.setController(ctx, f.pod, f.move)
+		return c.take(ctx, f, s)
 	case actionGiveBack:
 		return c.setController(ctx, f.pod, nil)
 	case actionEvict:
@@ -208,8 +242,24 @@ func (c *controller) carryOut(ctx context.Context, f facts, s *step) error {
 	return nil
 }
 
+// take expires the move if admission denies the change of the pod. Any other error is tried again.
+func (c *controller) take(ctx context.Context, f facts, s *step) error {
+	err := c.setController(ctx, f.pod, f.move)
+	if err == nil || apierrors.IsNotFound(err) {
+		return err
+	}
+	why := "the change of the pod's owners was refused: " + err.Error()
+	if (apierrors.IsForbidden(err) && !apierror.Unauthorised(err)) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		*s = f.expire(why)
+		s.status.Replicas = 0
+		return c.carryOut(ctx, f, s)
+	}
+	s.status.Message = verdict.Shorten(why, verdict.MaxMessage)
+	return cmp.Or(c.setStatus(ctx, f.move, s.status), err)
+}
+
 func (c *controller) evict(ctx context.Context, f facts, s *step) error {
-	err := c.Evictor.Evict(ctx, f.pod)
+	err := c.Evictor.Evict(ctx, f.pod, f.move.Spec.GracePeriodSeconds)
 	if err == nil {
 		c.onEviction(f.move)
 		c.announce(f.pod, f.deployment, corev1.EventTypeNormal, v1.ReasonMoved, "pod %s is evicted, since it is no longer needed", f.pod.Name)

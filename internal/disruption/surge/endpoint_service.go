@@ -28,8 +28,7 @@ import (
 
 const (
 	webhookName = "surge.sheaf.dev"
-	// serviceAddress and certificateDir are where the chart expects the webhook, and mounts its Secret.
-	serviceAddress = ":9443"
+	// certificateDir is where the chart mounts the webhook's Secret.
 	certificateDir = "/var/run/sheaf/webhook"
 	// lingerTime lets the API server learn that a replica is stopping. Until then, a refused connection would let an eviction through.
 	lingerTime = 3 * time.Second
@@ -40,57 +39,65 @@ type serviceEndpoint struct {
 	mgr     manager.Manager
 	server  client.Client
 	name    string
+	port    uint16
+	dir     string
 	mounted chan struct{}
 }
 
-func newServiceEndpoint(mgr manager.Manager, server client.Client, service types.NamespacedName) (*serviceEndpoint, error) {
-	e := &serviceEndpoint{mgr, server, service.Name + "." + service.Namespace, make(chan struct{})}
+func newServiceEndpoint(mgr manager.Manager, server client.Client, o WebhookOptions) (*serviceEndpoint, error) {
+	e := &serviceEndpoint{mgr, server, o.Service.Name + "." + o.Service.Namespace, o.Port, certificateDir, make(chan struct{})}
 	return e, rotator.AddRotator(mgr, &rotator.CertRotator{
-		SecretKey: service, CertDir: certificateDir, DNSName: e.name + ".svc", CAName: "sheaf", CAOrganization: "sheaf", FieldOwner: v1.FieldManager,
+		SecretKey: o.Service, CertDir: e.dir, DNSName: e.name + ".svc", CAName: "sheaf", CAOrganization: "sheaf", FieldOwner: v1.FieldManager,
 		Webhooks: []rotator.WebhookInfo{{Name: e.name, Type: rotator.Validating}}, IsReady: e.mounted,
 	})
 }
 
-func (e *serviceEndpoint) open(ctx context.Context) (address, path string, config *tls.Config, err error) {
+func (e *serviceEndpoint) open(ctx context.Context) (address string, config *tls.Config, err error) {
 	select {
 	case <-e.mounted:
 	case <-ctx.Done():
-		return "", "", nil, ctx.Err()
+		return "", nil, ctx.Err()
 	}
-	watcher, err := certwatcher.New(filepath.Join(certificateDir, corev1.TLSCertKey), filepath.Join(certificateDir, corev1.TLSPrivateKeyKey))
+	watcher, err := certwatcher.New(filepath.Join(e.dir, corev1.TLSCertKey), filepath.Join(e.dir, corev1.TLSPrivateKeyKey))
 	if err != nil {
-		return "", "", nil, err
+		return "", nil, err
 	}
 	go func() { _ = watcher.Start(ctx) }() // The last certificate stays in use.
-	// Every replica derives the same path from the key of the authority, which outlives the serving certificates.
-	key, err := os.ReadFile(filepath.Join(certificateDir, "ca.key"))
-	return serviceAddress, fmt.Sprintf("/%.16x", sha256.Sum256(key)), &tls.Config{GetCertificate: watcher.GetCertificate}, err
+	return fmt.Sprint(":", e.port), &tls.Config{GetCertificate: watcher.GetCertificate}, nil
+}
+
+// path comes from the key of the authority, which outlives the serving certificates. It is read each time, so all replicas agree again after the Secret is replaced.
+func (e *serviceEndpoint) path() (string, error) {
+	key, err := os.ReadFile(filepath.Join(e.dir, "ca.key"))
+	return fmt.Sprintf("/%.16x", sha256.Sum256(key)), err
 }
 
 // register keeps the path in the chart's configuration, also when a deployment tool replaces that.
-func (e *serviceEndpoint) register(ctx context.Context, path string, done func()) error {
+func (e *serviceEndpoint) register(ctx context.Context, done func()) error {
 	lw, err := registrationclient.NewForConfigAndClient(e.mgr.GetConfig(), e.mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	patch := client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, `{"webhooks":[{"name":%q,"clientConfig":{"service":{"path":%q}}}]}`, webhookName, path))
-	// After the first patch, only a missing path is set. Replicas have different paths while the Secret is replaced, and would overwrite each other for ever.
-	first := true
+	// Each path is set once, and then only if it is missing. Replicas have different paths while the Secret is replaced, and would overwrite each other.
+	var registered string
 	changed := func(obj any) {
 		config := obj.(*registrationv1.ValidatingWebhookConfiguration).DeepCopy()
-		if first || slices.ContainsFunc(config.Webhooks, lacksPath) {
-			if err := e.server.Patch(ctx, config, patch); err != nil {
-				log.FromContext(ctx).Error(err, "Cannot register the webhook's path", "name", e.name)
-				return
-			}
+		path, err := e.path()
+		if err == nil && (path != registered || slices.ContainsFunc(config.Webhooks, lacksPath)) {
+			patch := fmt.Appendf(nil, `{"webhooks":[{"name":%q,"clientConfig":{"service":{"path":%q}}}]}`, webhookName, path)
+			err = e.server.Patch(ctx, config, client.RawPatch(types.StrategicMergePatchType, patch))
 		}
-		first = false
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Cannot register the webhook's path", "name", e.name)
+			return
+		}
+		registered = path
 		done()
 	}
 	_, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
 		ListerWatcher: toolscache.NewListWatchFromClient(lw.RESTClient(), "validatingwebhookconfigurations", "", fields.OneTermEqualSelector(metav1.ObjectNameField, e.name)),
 		ObjectType:    &registrationv1.ValidatingWebhookConfiguration{},
-		ResyncPeriod:  10 * time.Second, // It retries a patch, and otherwise costs no request.
+		ResyncPeriod:  10 * time.Second, // It retries a patch and notices a new path, and otherwise costs no request.
 		Handler:       toolscache.ResourceEventHandlerFuncs{AddFunc: changed, UpdateFunc: func(_, obj any) { changed(obj) }},
 	})
 	go informer.RunWithContext(ctx)

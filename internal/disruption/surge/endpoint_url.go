@@ -3,13 +3,11 @@ package surge
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/url"
-	"strings"
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -23,26 +21,29 @@ import (
 
 // urlEndpoint is a webhook outside the cluster. Each process has its own certificate, path and registration.
 type urlEndpoint struct {
-	server    client.Client
-	url       *url.URL
-	namespace string
-	authority []byte
+	server     client.Client
+	url        *url.URL
+	namespace  string
+	authority  []byte
+	secretPath string
 }
 
-func (e *urlEndpoint) open(context.Context) (address, path string, config *tls.Config, err error) {
+func (e *urlEndpoint) open(context.Context) (address string, config *tls.Config, err error) {
 	certificate, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(certutil.SelfSignedCertKeyOptions{Host: e.url.Hostname(), MaxAge: 10 * 365 * 24 * time.Hour})
 	if err != nil {
-		return "", "", nil, err
+		return "", nil, err
 	}
 	e.authority = certificate
 	pair, err := tls.X509KeyPair(certificate, key)
-	return net.JoinHostPort(e.url.Hostname(), cmp.Or(e.url.Port(), "443")), "/" + strings.ToLower(rand.Text()), &tls.Config{Certificates: []tls.Certificate{pair}}, err
+	return net.JoinHostPort(e.url.Hostname(), cmp.Or(e.url.Port(), "443")), &tls.Config{Certificates: []tls.Certificate{pair}}, err
 }
 
-func (e *urlEndpoint) register(ctx context.Context, path string, done func()) error {
+func (e *urlEndpoint) path() (string, error) { return e.secretPath, nil }
+
+func (e *urlEndpoint) register(ctx context.Context, done func()) error {
 	hook := registrationv1.ValidatingWebhook{
 		Name:         webhookName,
-		ClientConfig: registrationv1.WebhookClientConfig{URL: new("https://" + e.url.Host + path), CABundle: e.authority},
+		ClientConfig: registrationv1.WebhookClientConfig{URL: new("https://" + e.url.Host + e.secretPath), CABundle: e.authority},
 		Rules: []registrationv1.RuleWithOperations{{
 			Operations: []registrationv1.OperationType{registrationv1.Create},
 			Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods/eviction"}},

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"k8s.io/client-go/rest"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -25,9 +25,9 @@ type Evictor struct {
 }
 
 // NewEvictor finds the version of the eviction API.
-func NewEvictor(mgr manager.Manager) (Evictor, error) {
+func NewEvictor(config *rest.Config) (Evictor, error) {
 	// The whole clientset would make every API group's client part of the binary.
-	core, err := coreclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	core, err := coreclient.NewForConfig(config)
 	if err != nil {
 		return Evictor{}, err
 	}
@@ -47,17 +47,23 @@ func NewEvictor(mgr manager.Manager) (Evictor, error) {
 // evictionTimeout is just over the longest time that a webhook may take.
 const evictionTimeout = 35 * time.Second
 
-// Evict names the pod's UID, because a StatefulSet's pod is recreated with the same name.
-func (e Evictor) Evict(ctx context.Context, pod *corev1.Pod) error {
-	body, err := json.Marshal(policyv1.Eviction{
+// Evict names the pod's UID, because a StatefulSet's pod is recreated with the same name. With a nil grace, the pod's own period applies.
+func (e Evictor) Evict(ctx context.Context, pod *corev1.Pod, grace *int64) error {
+	return e.request(pod.Namespace, pod.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), GracePeriodSeconds: grace}).Do(ctx).Error()
+}
+
+// DryRun returns the server's answer to an eviction that changes nothing.
+func (e Evictor) DryRun(ctx context.Context, namespace, pod string) rest.Result {
+	return e.request(namespace, pod, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}).Param("dryRun", metav1.DryRunAll).WarningHandler(rest.NoWarnings{}).Do(ctx)
+}
+
+func (e Evictor) request(namespace, pod string, options metav1.DeleteOptions) *rest.Request {
+	body, _ := json.Marshal(policyv1.Eviction{ // An API type marshals.
 		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.GroupName + "/" + e.version, Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Annotations: map[string]string{v1.AnnotationSurge: string(OptedOut)}},
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+		ObjectMeta:    metav1.ObjectMeta{Namespace: namespace, Name: pod, Annotations: map[string]string{v1.AnnotationSurge: string(OptedOut)}},
+		DeleteOptions: &options,
 	})
-	if err != nil {
-		return err
-	}
 	// By default, client-go would block the worker for the server's Retry-After, up to ten times.
-	return e.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0).Timeout(evictionTimeout).Body(body).Do(ctx).Error()
+	return e.Core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("eviction").
+		SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0).Timeout(evictionTimeout).Body(body)
 }

@@ -18,6 +18,9 @@ import (
 // DefaultTimeout is how long a move may take unless its spec says otherwise.
 const DefaultTimeout = 10 * time.Minute
 
+// nodePoll is how often a move looks whether its node is still leaving. It also looks before each step.
+const nodePoll = 10 * time.Second
+
 // NewMove returns the PodMove of a Deployment's pod.
 func NewMove(pod *corev1.Pod, d *appsv1.Deployment, timeout time.Duration) *v1.PodMove {
 	move := &v1.PodMove{
@@ -45,6 +48,18 @@ func deadline(move *v1.PodMove) time.Time {
 	return move.CreationTimestamp.Add(timeoutOf(move) + time.Second)
 }
 
+// isLimited reports that a move counts against its requester. A tool that gets 429 tries its next pod, and so would lose its own limit.
+func isLimited(move *v1.PodMove) bool {
+	return move.Spec.RequestedBy != "" && !move.Spec.NodeLeaving && move.Status.Phase != v1.MoveExpired
+}
+
+// rivalsOf returns the moves that share a limit with one.
+func rivalsOf(move *v1.PodMove, all []v1.PodMove) []v1.PodMove {
+	return slices.DeleteFunc(slices.Clone(all), func(other v1.PodMove) bool {
+		return !isLimited(move) || !isLimited(&other) || other.Spec.RequestedBy != move.Spec.RequestedBy
+	})
+}
+
 // facts are all that the next step of a move depends on.
 type facts struct {
 	move *v1.PodMove
@@ -54,6 +69,8 @@ type facts struct {
 	// pods is the result of PodsOf.
 	pods []corev1.Pod
 	now  time.Time
+	// overLimit says that a move which has not begun would exceed its requester's limit, and nodeStays that its node has stopped leaving.
+	overLimit, nodeStays bool
 }
 
 type action string
@@ -74,7 +91,7 @@ type result string
 const (
 	resultMoved   result = "moved"
 	resultExpired result = "expired"
-	// resultCancelled means that the move, the pod or the Deployment was deleted first, or the Deployment was scaled to zero.
+	// resultCancelled means that the move, the pod or the Deployment was deleted first, or that the move is no longer wanted or allowed.
 	resultCancelled result = "cancelled"
 )
 
@@ -99,12 +116,41 @@ func next(f facts) step {
 		return step{action: actionEnd, status: status, result: resultCancelled}
 	case f.pod.DeletionTimestamp != nil:
 		return step{action: actionWait, status: v1.PodMoveStatus{Phase: v1.MoveEvicting, Message: "waiting for the pod to terminate", Serving: status.Serving}}
+	case f.overLimit, f.nodeStays, maxSurge(f.deployment) == 0:
+		return step{action: actionEnd, status: status, result: resultCancelled}
 	case !f.now.Before(due):
-		status.Phase, status.Message = v1.MoveExpired, fmt.Sprintf("the pod was not moved within %s: %s", timeoutOf(f.move), cmp.Or(status.Message, "Sheaf was not running"))
-		return step{action: actionGiveBack, status: status, result: resultExpired, recheck: due.Add(timeoutOf(f.move))}
+		return f.expire(fmt.Sprintf("the pod was not moved within %s: %s", timeoutOf(f.move), cmp.Or(status.Message, "Sheaf was not running")))
+	}
+	s := f.advance()
+	if poll := f.now.Add(nodePoll); f.move.Spec.NodeLeaving && poll.Before(s.recheck) {
+		s.recheck = poll
+	}
+	return s
+}
+
+func (f facts) expire(why string) step {
+	s := step{action: actionGiveBack, status: f.move.Status, result: resultExpired, recheck: deadline(f.move).Add(timeoutOf(f.move))}
+	s.status.Phase, s.status.Message = v1.MoveExpired, verdict.Shorten(why, verdict.MaxMessage)
+	return s
+}
+
+// advance is the next step of a move that is still wanted.
+func (f facts) advance() step {
+	status, held := f.move.Status, ControlledByMove(f.pod)
+	available, moving := f.count()
+	s := step{action: actionWait, status: v1.PodMoveStatus{Phase: v1.MoveReplacing, Serving: status.Serving}, recheck: deadline(f.move)}
+	patience := f.move.Spec.UnschedulableSeconds
+	canSpare := patience != nil && available > 0 && Replicas(f.deployment) > 1
+	switch {
+	case held:
+	case canSpare && (*patience == 0 || status.Phase == v1.MoveEvicting):
+		s.action, s.status.Phase, s.status.Message = actionEvict, v1.MoveEvicting, cmp.Or(status.Message, "evicting the pod, which stands in the way of its replacement")
+		return s
+	case Ready(f.pod) && moving >= maxSurge(f.deployment):
+		s.status.Message = fmt.Sprintf("waiting for its turn, because the Deployment's maxSurge allows %d at a time", maxSurge(f.deployment))
+		return s
 	}
 
-	available, moving := f.count()
 	status.Replicas = 0
 	if Ready(f.pod) {
 		status.Replicas = 1
@@ -113,12 +159,22 @@ func next(f facts) step {
 	needed := min(status.Serving, Replicas(f.deployment))
 	// The Deployment's status shows that its controller has seen the replacement. It is not enough alone, because it may still count the pod that is moved.
 	replaced := available > 0 && min(available, f.deployment.Status.AvailableReplicas)+moving >= needed
-	s := step{action: actionWait, status: status, recheck: due}
+	s.status = status
 	switch {
-	case !ControlledByMove(f.pod):
+	case !held && f.move.Status.Serving > 0 && status.Phase == v1.MoveReplacing:
+		s.action = actionTake // The message still says why the last try failed.
+	case !held:
 		s.action, s.status.Phase, s.status.Message = actionTake, v1.MoveReplacing, "waiting for the ReplicaSet to create a replacement"
 	case !replaced && Ready(f.pod):
 		s.status.Phase, s.status.Message = v1.MoveReplacing, f.whyNotReplaced()
+		if since := f.unschedulableSince(); canSpare && !since.IsZero() {
+			// The pod goes back first. Its PodDisruptionBudget would otherwise count on the replacement.
+			if giveUp := since.Add(time.Duration(*patience) * time.Second); !f.now.Before(giveUp) {
+				s.action, s.status.Phase, s.status.Replicas = actionGiveBack, v1.MoveEvicting, 0
+			} else if giveUp.Before(s.recheck) {
+				s.recheck = giveUp
+			}
+		}
 		if f.deployment.Status.AvailableReplicas > available {
 			s.recheck = f.now.Add(time.Second) // The Deployment has counted a pod that, by this clock, is not available yet. No event follows.
 		}
@@ -157,6 +213,18 @@ func (f facts) count() (available, moving int32) {
 		}
 	}
 	return available, moving
+}
+
+// unschedulableSince returns the latest time at which a pod of the Deployment turned out to have no place, or the zero time.
+func (f facts) unschedulableSince() (since time.Time) {
+	for _, pod := range f.pods {
+		for _, c := range pod.Status.Conditions {
+			if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.LastTransitionTime.After(since) {
+				since = c.LastTransitionTime.Time
+			}
+		}
+	}
+	return since
 }
 
 func (f facts) whyNotReplaced() string {

@@ -41,7 +41,7 @@ func moving(replicas, available int32, pods ...corev1.Pod) facts {
 	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{Replicas: &replicas}, Status: appsv1.DeploymentStatus{AvailableReplicas: available}}
 	move := NewMove(&pods[0], d, time.Minute)
 	move.CreationTimestamp, move.Status = metav1.NewTime(start), v1.PodMoveStatus{Phase: v1.MoveReplacing, Serving: replicas}
-	return facts{move, &pods[0], d, pods, start.Add(time.Second)}
+	return facts{move: move, pod: &pods[0], deployment: d, pods: pods, now: start.Add(time.Second)}
 }
 
 func TestEveryStepOfAMove(t *testing.T) {
@@ -51,6 +51,11 @@ func TestEveryStepOfAMove(t *testing.T) {
 		return f
 	}
 	expired := func(f *facts) { f.move.Status.Phase, f.now = v1.MoveExpired, start.Add(90*time.Second) }
+	free, peer, placeless := testPod("old", "ready"), testPod("peer", "ready"), testPod("new")
+	placeless.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(start)}}
+	patient := func(seconds int64, elapsed time.Duration) func(*facts) {
+		return func(f *facts) { f.move.Spec.UnschedulableSeconds, f.now = &seconds, start.Add(elapsed) }
+	}
 	for name, c := range map[string]struct {
 		facts  facts
 		action action
@@ -72,6 +77,16 @@ func TestEveryStepOfAMove(t *testing.T) {
 		"was deleted":                        {changed(moving(1, 1, old), func(f *facts) { f.pod = nil }), actionEnd, resultCancelled},
 		"is scaled to zero":                  {moving(0, 0, old), actionEnd, resultCancelled},
 		"belongs to another Deployment":      {changed(moving(1, 1, testPod("old", "ready")), func(f *facts) { f.deployment.Name = "api" }), actionEnd, resultCancelled},
+		"waits for its turn":                 {moving(2, 1, free, other, starting), actionWait, ""},
+		"has room in maxSurge":               {moving(8, 7, free, other, starting), actionTake, ""},
+		"is one too many for its requester":  {changed(moving(1, 1, free), func(f *facts) { f.overLimit = true }), actionEnd, resultCancelled},
+		"is on a node that stays":            {changed(moving(1, 1, old, up), func(f *facts) { f.nodeStays = true }), actionEnd, resultCancelled},
+		"is to be recreated":                 {changed(moving(1, 0, old), func(f *facts) { f.deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }), actionEnd, resultCancelled},
+		"needs no replacement":               {changed(moving(2, 2, free, peer), patient(0, time.Second)), actionEvict, ""},
+		"has lost the peer it counted on":    {changed(moving(2, 2, free, starting), patient(0, time.Second)), actionTake, ""},
+		"has had no place for a moment":      {changed(moving(2, 1, old, peer, placeless), patient(30, 29*time.Second)), actionWait, ""},
+		"has had no place for too long":      {changed(moving(2, 1, old, peer, placeless), patient(30, 30*time.Second)), actionGiveBack, ""},
+		"has no place, and is alone":         {changed(moving(1, 0, old, placeless), patient(30, 40*time.Second)), actionWait, ""},
 		"runs out of time":                   {changed(moving(1, 1, old, up), func(f *facts) { f.now = start.Add(61 * time.Second) }), actionGiveBack, resultExpired},
 		"has expired, but is still held":     {changed(moving(1, 1, old, up), expired), actionGiveBack, ""},
 		"has expired":                        {changed(moving(1, 1, testPod("old", "ready"), up), expired), actionWait, ""},

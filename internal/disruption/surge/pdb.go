@@ -11,20 +11,25 @@ import (
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 )
 
-// allowsSafeEviction reports that a PodDisruptionBudget lets a pod of the Deployment go, and guarantees that a ready one remains.
-// The server enforces the PDB, so two evictions at once cannot each count on the other's pod.
+// allowsSafeEviction reports that a PodDisruptionBudget lets a pod of the Deployment go, and keeps another.
 func allowsSafeEviction(b policyv1.PodDisruptionBudget, d *appsv1.Deployment) bool {
+	return b.Status.DisruptionsAllowed > 0 && keepsOnePod(b, d)
+}
+
+// keepsOnePod reports that a PodDisruptionBudget guarantees that a ready pod of the Deployment remains.
+// The server enforces the PDB, so two evictions at once cannot each count on the other's pod.
+func keepsOnePod(b policyv1.PodDisruptionBudget, d *appsv1.Deployment) bool {
 	// The PDB may select other pods too, and those could be the ones that remain.
 	others := max(b.Status.CurrentHealthy-min(Replicas(d), d.Status.ReadyReplicas), 0)
 	if b.Spec.MinAvailable == nil || b.Spec.MinAvailable.Type == intstr.String {
 		others = max(others, b.Status.ExpectedPods-Replicas(d))
 	}
-	return b.Status.ObservedGeneration == b.Generation && b.Status.DisruptionsAllowed > 0 && b.Status.DesiredHealthy > others
+	return b.Status.ObservedGeneration == b.Generation && b.Status.DesiredHealthy > others
 }
 
 // needsEveryPod reports that a PodDisruptionBudget allows no eviction even when all its pods are healthy.
 func needsEveryPod(b policyv1.PodDisruptionBudget) bool {
-	return b.Status.ObservedGeneration == b.Generation && b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
+	return b.Status.ObservedGeneration == b.Generation && b.Status.ExpectedPods > 0 && !pdb.AllowsDisruption(b.Spec, int(b.Status.ExpectedPods))
 }
 
 // whyBlocking says why the PodDisruptionBudgets of a pod would refuse its eviction even after a move, or is empty.

@@ -2,6 +2,7 @@ package surge
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/subtle"
 	"crypto/tls"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,20 +30,26 @@ import (
 type WebhookOptions struct {
 	// Timeout is how long a move may take.
 	Timeout time.Duration
+	// MaxPerRequester is how many moves one user's evictions may have under way from nodes that are not leaving.
+	MaxPerRequester int
 	// URL is where to listen outside a cluster. The webhook then registers itself.
 	URL *url.URL
 	// Service is the chart's Service. Its Secret has the same name, and its ValidatingWebhookConfiguration is NAME.NAMESPACE.
 	Service types.NamespacedName
-	// Namespace confines a webhook that registers itself.
+	// Port is where to listen behind that Service.
+	Port uint16
+	// Namespace is the only one that the webhook is asked about, if it is set.
 	Namespace string
 }
 
 // endpoint is how the API server reaches the webhook.
 type endpoint interface {
-	// open returns once it has a certificate. Only the API server may know the path: it is what keeps others from starting moves.
-	open(ctx context.Context) (address, path string, config *tls.Config, err error)
+	// open returns once it has a certificate.
+	open(ctx context.Context) (address string, config *tls.Config, err error)
+	// path may change. Only the API server may know it: it is what keeps others from starting moves.
+	path() (string, error)
 	// register makes the API server call the path, and then calls done. It returns when the server may stop listening.
-	register(ctx context.Context, path string, done func()) error
+	register(ctx context.Context, done func()) error
 }
 
 // server serves the webhook on every replica. controller-runtime's own would put the secret path in its logs and metrics.
@@ -58,16 +66,20 @@ func AddWebhook(ctx context.Context, mgr manager.Manager, clients Clients, o Web
 			return fmt.Errorf("--enable-surge needs Kubernetes 1.21 or later: %w", err)
 		}
 	}
-	s := &server{webhook: webhook{clients, clock.RealClock{}, o.Timeout}}
+	s := &server{webhook: webhook{clients, clock.RealClock{}, o}}
 	if o.URL != nil {
-		s.endpoint = &urlEndpoint{server: clients.Server, url: o.URL, namespace: o.Namespace}
+		s.endpoint = &urlEndpoint{server: clients.Server, url: o.URL, namespace: o.Namespace, secretPath: "/" + strings.ToLower(rand.Text())}
 	} else {
-		s.endpoint, err = newServiceEndpoint(mgr, clients.Server, o.Service)
+		s.endpoint, err = newServiceEndpoint(mgr, clients.Server, o)
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(mgr.Add(s), mgr.AddReadyzCheck("webhook", func(*http.Request) error {
+	probes := manager.RunnableFunc(func(ctx context.Context) error {
+		s.keepProbing(ctx, o.probeNamespace())
+		return nil
+	})
+	return errors.Join(mgr.Add(s), mgr.Add(probes), mgr.AddReadyzCheck("webhook", func(*http.Request) error {
 		if !s.serving.Load() {
 			return errors.New("the webhook is waiting for its certificate")
 		}
@@ -80,7 +92,7 @@ func (*server) NeedLeaderElection() bool { return false }
 
 // Start implements manager.Runnable.
 func (s *server) Start(ctx context.Context) error {
-	address, path, config, err := s.open(ctx)
+	address, config, err := s.open(ctx)
 	if ctx.Err() != nil {
 		return nil
 	} else if err != nil {
@@ -92,7 +104,7 @@ func (s *server) Start(ctx context.Context) error {
 	}
 	reviews := &admission.Webhook{Handler: s.webhook}
 	web := &http.Server{TLSConfig: config, ReadHeaderTimeout: webhookTimeout * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(path)) != 1 {
+		if path, err := s.path(); err != nil || subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(path)) != 1 {
 			http.NotFound(w, r)
 			return
 		}
@@ -100,5 +112,5 @@ func (s *server) Start(ctx context.Context) error {
 	})}
 	defer web.Close()
 	go func() { _ = web.ServeTLS(listener, "", "") }() // It ends only with Close.
-	return s.register(ctx, path, func() { s.serving.Store(true) })
+	return s.register(ctx, func() { s.serving.Store(true) })
 }

@@ -47,11 +47,14 @@ var latency = promauto.With(metrics.Registry).NewHistogramVec(prometheus.Histogr
 type webhook struct {
 	Clients
 	clock   clock.PassiveClock
-	timeout time.Duration
+	options WebhookOptions
 }
 
 // Handle allows an eviction on any error: Sheaf must never block the evictions of a cluster.
 func (w webhook) Handle(ctx context.Context, req admission.Request) admission.Response {
+	if req.Name == probePod && ptr.Deref(req.DryRun, false) {
+		return admission.Allowed("").WithWarnings(probeWarning)
+	}
 	start := w.clock.Now()
 	ctx, cancel := context.WithTimeout(ctx, (webhookTimeout-1)*time.Second)
 	defer cancel()
@@ -85,7 +88,7 @@ func (w webhook) review(ctx context.Context, req admission.Request) (admission.R
 		return allowed, err
 	case err == nil && (move.Status.Phase == v1.MoveExpired || !w.clock.Now().Before(deadline(&move))):
 		return allowed.WithWarnings(cmp.Or(move.Status.Message, "the pod's move has expired")), nil
-	case err == nil && move.Status.Phase == v1.MoveEvicting && w.isLeaving(ctx, name):
+	case err == nil && move.Status.Phase == v1.MoveEvicting && w.isTerminating(ctx, name):
 		return allowed, nil
 	case err == nil:
 		return delayed(name, move.Status.Message), nil
@@ -109,11 +112,12 @@ func (w webhook) review(ctx context.Context, req admission.Request) (admission.R
 	if at < 0 || !Ready(&pod) || options.Preconditions != nil && ptr.Deref(options.Preconditions.UID, pod.UID) != pod.UID {
 		return allowed, nil
 	}
-	return w.move(ctx, &pod, candidates[at], pdbsSelecting(pdbs.Items, pod.Labels))
+	e := Eviction{Pod: &pod, Deployment: candidates[at].Deployment, Protection: candidates[at].Protection, PDBs: pdbsSelecting(pdbs.Items, pod.Labels)}
+	return w.move(ctx, e, req.UserInfo.Username, options.GracePeriodSeconds)
 }
 
-// isLeaving reports whether the server says that a pod is terminating or gone.
-func (w webhook) isLeaving(ctx context.Context, name client.ObjectKey) bool {
+// isTerminating reports whether the server says that a pod is terminating or gone.
+func (w webhook) isTerminating(ctx context.Context, name client.ObjectKey) bool {
 	var pod corev1.Pod
 	err := w.Server.Get(ctx, name, &pod)
 	return apierrors.IsNotFound(err) || err == nil && pod.DeletionTimestamp != nil
@@ -153,26 +157,42 @@ func (w webhook) candidates(ctx context.Context, pod client.ObjectKey) (found []
 }
 
 // move starts the move of a ready pod, unless it needs none or cannot have one.
-func (w webhook) move(ctx context.Context, pod *corev1.Pod, c candidate, pdbs []policyv1.PodDisruptionBudget) (admission.Response, error) {
-	allowed := admission.Allowed("")
-	verdict, err := Judge(ctx, w.Server, Eviction{Deployment: c.Deployment, Protection: c.Protection, PDBs: pdbs})
+func (w webhook) move(ctx context.Context, e Eviction, requester string, grace *int64) (admission.Response, error) {
+	allowed, name := admission.Allowed(""), client.ObjectKeyFromObject(e.Pod)
+	verdict, err := Judge(ctx, w.Server, e)
 	if err != nil || !verdict.Needed {
 		return allowed, err
 	}
 	if !verdict.Moves() {
-		why := cmp.Or(verdict.Refusal, "Deployment "+c.Name+" "+verdict.Obstacle)
-		message := fmt.Sprintf("pod %s is not replaced before its eviction: %s", pod.Name, why)
-		w.announce(pod, c.Deployment, corev1.EventTypeWarning, v1.ReasonNotMoved, "%s", message)
+		message := fmt.Sprintf("pod %s is not replaced before its eviction: %s", name.Name, verdict.WhyNot(e.Deployment))
+		w.announce(e.Pod, e.Deployment, corev1.EventTypeWarning, v1.ReasonNotMoved, "%s", message)
 		return allowed.WithWarnings(message), nil
 	}
-	err = w.Server.Create(ctx, NewMove(pod, c.Deployment, w.timeout))
-	return delayed(client.ObjectKeyFromObject(pod), ""), client.IgnoreAlreadyExists(err)
+	move := NewMove(e.Pod, e.Deployment, w.options.Timeout)
+	move.Spec.RequestedBy, move.Spec.GracePeriodSeconds, move.Spec.UnschedulableSeconds = requester, grace, verdict.UnschedulableSeconds
+	var node corev1.Node
+	if err := w.Server.Get(ctx, client.ObjectKey{Name: e.Pod.Spec.NodeName}, &node); err != nil {
+		log.FromContext(ctx).Error(err, "Cannot read the node, so it does not count as leaving")
+	}
+	move.Spec.NodeLeaving = isLeaving(&node, e.Pod)
+
+	// The cache may lag, so the controller checks the limit again.
+	cached, err := w.MovesIn(ctx, "")
+	if err != nil {
+		return allowed, err
+	} else if rivals := rivalsOf(move, cached); len(rivals) >= w.options.MaxPerRequester {
+		return tooManyRequests("Sheaf must replace pod %s before its eviction, and is still moving another for %s; try again later, or cordon the node", name, requester), nil
+	}
+	return delayed(name, ""), client.IgnoreAlreadyExists(w.Server.Create(ctx, move))
 }
 
-// delayed has no retryAfterSeconds, with which client-go would retry by itself and hide the answer from the drainer.
 func delayed(pod client.ObjectKey, progress string) admission.Response {
+	return tooManyRequests("%s of pod %s: Sheaf evicts it when a replacement is available; %s", evacuation, pod, cmp.Or(progress, "the move has just begun"))
+}
+
+// tooManyRequests has no retryAfterSeconds, with which client-go would retry by itself and hide the answer from the drainer.
+func tooManyRequests(format string, args ...any) admission.Response {
 	return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &metav1.Status{
-		Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests,
-		Message: fmt.Sprintf("%s of pod %s: Sheaf evicts it when a replacement is available; %s", evacuation, pod, cmp.Or(progress, "the move has just begun")),
+		Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests, Message: fmt.Sprintf(format, args...),
 	}}}
 }

@@ -18,6 +18,7 @@ var history = map[string][]string{
 	},
 	"PodMove": {
 		"9b4d797d1c408614",
+		"f5f8eb04598ed84a",
 	},
 	"NodeDrain": {
 		"280168870b0cb458",

@@ -55,6 +55,26 @@ type PodMoveSpec struct {
 	// +optional
 	NodeDrain string `json:"nodeDrain,omitempty"`
 
+	// RequestedBy is the user whose eviction started the move, if one did.
+	// +optional
+	RequestedBy string `json:"requestedBy,omitempty"`
+
+	// NodeLeaving says that the node was cordoned, or had a taint that the pod does not tolerate, at that eviction.
+	// The move is cancelled when that ends. Without it, the move counts against the limit of its requester.
+	// +optional
+	NodeLeaving bool `json:"nodeLeaving,omitempty"`
+
+	// GracePeriodSeconds is that of the eviction that started the move.
+	// +optional
+	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
+
+	// UnschedulableSeconds is how long the replacement may be unschedulable before the pod is evicted without it.
+	// With 0, no replacement is started. It counts only while another pod of the Deployment is available.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=31536000
+	UnschedulableSeconds *int64 `json:"unschedulableSeconds,omitempty"`
+
 	// TimeoutSeconds is how long the move may take before it expires. The default is 600.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
@@ -80,7 +100,7 @@ const (
 	MoveReplacing MovePhase = "Replacing"
 	// MoveEvicting means that the pod is no longer needed, and is being evicted.
 	MoveEvicting MovePhase = "Evicting"
-	// MoveExpired means that the move took too long, and the pod is its ReplicaSet's again.
+	// MoveExpired means that the move took too long or was denied, and the pod is its ReplicaSet's again.
 	MoveExpired MovePhase = "Expired"
 )
 
