@@ -53,7 +53,29 @@ func Shrink(b *v1.Bundle) *v1.Bundle {
 	}
 	b = small.DeepCopy()
 	delete(b.Annotations, corev1.LastAppliedConfigAnnotation)
+	shareStrings(b.Status.Resources)
 	return b
+}
+
+// shareStrings keeps one copy of each text that the records repeat.
+func shareStrings(records []v1.ResourceStatus) {
+	known := map[string]string{}
+	share := func(text *string) {
+		if first, found := known[*text]; found {
+			*text = first
+		} else {
+			known[*text] = *text
+		}
+	}
+	for i := range records {
+		r := &records[i]
+		for _, text := range []*string{&r.Name, &r.ObjectName, &r.Namespace, &r.Kind, &r.Message, (*string)(&r.Reason), (*string)(&r.State)} {
+			share(text)
+		}
+		for j := range r.DependsOn {
+			share(&r.DependsOn[j])
+		}
+	}
 }
 
 // Expand restores the resources of a Bundle that may have come from Shrink.

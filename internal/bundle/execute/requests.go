@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -73,7 +74,8 @@ func verdictOf(err error) verdict.Verdict {
 // failure is a request that has failed, and is not sent again until retryAt.
 type failure struct {
 	request string
-	verdict verdict.Verdict
+	// verdict is shared, because a webhook gives many objects the same long answer.
+	verdict unique.Handle[verdict.Verdict]
 	backoff wait.Backoff
 	retryAt time.Time
 }
@@ -162,7 +164,7 @@ func (r *Requests) backOff(t Target, request string, why verdict.Verdict) error 
 	if why.Reason == v1.ReasonInUse && !inventory.DeletesContents(t.Key.Kind) {
 		delay = min(delay, plan.UnwatchedRecheck)
 	}
-	f.verdict, f.retryAt = why, r.Now().Add(delay)
+	f.verdict, f.retryAt = unique.Make(why), r.Now().Add(delay)
 	return r.remember(t, f)
 }
 
@@ -179,7 +181,7 @@ func (r *Requests) remember(t Target, f failure) error {
 		r.memory.failures = map[kube.Key]failure{}
 	}
 	r.memory.failures[t.Key] = f
-	return Refusal{f.verdict}
+	return Refusal{f.verdict.Value()}
 }
 
 // WakeAt asks for another pass by then, unless that is the zero time.
