@@ -234,6 +234,6 @@ func Describe(s v1.BundleStatus, worst verdict.Verdict) verdict.Verdict {
 	if !worst.IsZero() {
 		state = "is being restored, and is not ready: " + verdict.Shorten(worst.Message, verdict.MaxMessage/2)
 	}
-	return verdict.Error(v1.ReasonRolledBack, "%s. Revision %d %s. To go on, apply a new spec, or give the annotation %s a new value to try this spec again",
+	return verdict.Error(v1.ReasonRolledBack, "%s. Revision %d %s. To go on, apply a new spec, or try this one again with sheaf retry, which gives the annotation %s a new value",
 		s.Rollback.Cause, s.RolledBackTo, state, v1.AnnotationRetry)
 }

@@ -1,7 +1,6 @@
 package readiness
 
 import (
-	_ "embed"
 	"fmt"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"

@@ -97,7 +97,7 @@ func Summarise(b *v1.Bundle) Report {
 		r.State = v1.ConditionStalled
 		r.Cause = &Cause{Reason: string(v1.ReasonLimitExceeded), Message: "the Bundle is so large that the API server cannot store a status with it; split it"}
 	case b.Status.ObservedGeneration != b.Generation:
-		r.Cause = &Cause{Reason: "NotObserved", Message: fmt.Sprintf("no controller has reported on generation %d yet; if this lasts, check that Sheaf is running and serves this Bundle", b.Generation)}
+		r.Cause = &Cause{Reason: "NotObserved", Message: fmt.Sprintf("no controller has reported on generation %d yet; if this lasts, check that Sheaf is running and serves this object", b.Generation)}
 	case summary.IsReady(b.Status, b.Generation):
 		if r.State, r.Cause = v1.ConditionReady, nil; b.Spec.Suspend || ready.Reason == string(v1.ReasonSuspended) {
 			r.State, r.Suspended = string(v1.ReasonSuspended), true

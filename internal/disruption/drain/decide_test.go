@@ -118,7 +118,7 @@ func TestADryRunAddsWhatTheDrainWouldLearnByTrying(t *testing.T) {
 	}{
 		"may be evicted":         {running(webPod(workload{}), roomy), ""},
 		"has no controller":      {running(podFacts{candidate: bare.pod()}, full, full), "NoController"},
-		"needs a surge":          {webPod(workload{Peers: alone, Verdict: needed}), "Surging: .*would get an extra replica"},
+		"needs a surge":          {webPod(workload{Peers: alone, Verdict: needed}), "Surging: .*would get a replacement"},
 		"cannot surge":           {webPod(workload{Peers: alone, Verdict: paused}), "OnlyReadyPod"},
 		"has overlapping PDBs":   {running(webPod(workload{Peers: alone, Verdict: needed}), roomy, roomy), "DisruptionBudget: .*both"},
 		"has a PDB with no room": {running(webPod(workload{}), full), "DisruptionBudget: .*needs 1 healthy"},

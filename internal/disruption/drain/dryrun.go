@@ -133,7 +133,7 @@ func predict(c candidate, d decision) *v1.Blocker {
 	case c.Status.Phase == corev1.PodRunning && len(c.pdbs) > 1:
 		return refusedByPDB(c) // Neither waiting nor a surge would help.
 	case d.action == actionSurge:
-		return blocker(c.Pod, v1.ReasonSurging, "Deployment %s would get an extra replica first", surge.DeploymentOf(c.Pod).Name)
+		return blocker(c.Pod, v1.ReasonSurging, "Deployment %s would get a replacement for the pod first", surge.DeploymentOf(c.Pod).Name)
 	case d.action == actionWait:
 		return d.blocker
 	case len(c.pdbs) == 1 && c.pdbs[0].Status.DisruptionsAllowed == 0 && !exempt(c.Pod, c.pdbs[0]):

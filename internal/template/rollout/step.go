@@ -203,7 +203,7 @@ func (s *stepper) halt() {
 	if s.Status.Reverted {
 		first = ""
 	}
-	s.Verdict = verdict.Error(v1.ReasonRolloutHalted, "revision %d is halted, because %s. %s. Fix the template or, to go on with it, %sgive its annotation %s a new value",
+	s.Verdict = verdict.Error(v1.ReasonRolloutHalted, "revision %d is halted, because %s. %s. Fix the template or, to go on with it, %srun sheaf retry on the template, which gives the annotation %s a new value",
 		s.target, s.Status.Halted, state, first, v1.AnnotationRetry)
 }
 
