@@ -112,6 +112,24 @@ func TestAnotherClientsEntryAtARemovedVersionHoldsBackNoUpdate(t *testing.T) {
 	})
 }
 
+func TestAnUnmanagedObjectWithAnEntryAtARemovedVersionIsNotOwnedAndCanBeAdopted(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		w.Define("Widget", WithSchema(fmt.Sprintf(gateSchema, "")))
+		old, _ := w.Locate("Widget")
+		w.upgrade(true, "v1", "v3")
+		theirs := w.Parse(`{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: gate}, spec: {note: theirs}}`)
+		_, err := old.Create(w.Ctx, theirs, metav1.CreateOptions{FieldManager: "operator"})
+		require.NoError(t, err)
+
+		w.upgrade(true, "v3")
+		w.Bundle("app", gate("v3", "a"))
+		w.AwaitStalled("app", v1.ReasonNotOwned)
+		w.BundleWith("app", "adopt: true", gate("v3", "a"))
+		w.AwaitReady("app")
+	})
+}
+
 func TestALostOptInStallsAnOptionalResourceAndHoldsBackNoFix(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		w := running(t)

@@ -140,7 +140,7 @@ func (s *soak) putBack(b *bundle) bool {
 		return false
 	}
 	o := dropped[len(dropped)-1]
-	o.declared = true
+	o.declared, o.givenUp = true, true
 	o.since = s.submit(b)
 	return true
 }
@@ -217,9 +217,19 @@ func (s *soak) deleteObject(b *bundle) bool {
 	o := s.own(b, anyObject)
 	if o != nil {
 		s.remove(o.kind, o.name)
-		o.uid = ""
+		o.uid, o.givenUp = "", true
 	}
 	return o != nil
+}
+
+// acceptLosses retries each Bundle that reports the loss of an object which the test itself has given up.
+func (s *soak) acceptLosses(seen survey) {
+	for _, o := range s.where(func(o *object) bool { return o.givenUp && o.uid == "" && o.declared && !o.bundle.deleted }) {
+		if record := seen.record(o); record != nil && record.Reason == v1.ReasonDataLost {
+			s.set(bundles, o.bundle.name, s.fresh("retry"), "metadata", "annotations", v1.AnnotationRetry)
+			s.tally.add("losses accepted")
+		}
+	}
 }
 
 func (s *soak) stripLabel(b *bundle) bool {

@@ -54,7 +54,9 @@ type object struct {
 	// mounted says that a pod uses the claim.
 	mounted bool
 	// uid and content, once set, must never change.
-	uid     types.UID
+	uid types.UID
+	// givenUp says that the test has deleted the object once, or has let Sheaf prune it.
+	givenUp bool
 	content string
 }
 

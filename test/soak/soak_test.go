@@ -132,6 +132,7 @@ func (s *soak) weather() {
 		seen := s.survey()
 		require.NoError(s.t, s.checkSafety(seen))
 		s.learn(seen)
+		s.acceptLosses(seen)
 		return s.checkConverged(seen)
 	}))
 }

@@ -91,6 +91,8 @@ func (s Server) Apply(ctx context.Context, t Target, live *unstructured.Unstruct
 	answer, err := s.apply(ctx, t, w.Object, true)
 	if live != nil && apierror.Unconvertible(err) && drift.MoveManagers(live) != nil {
 		answer, err = s.applyAtOneVersion(ctx, t, live, w)
+	} else if live == nil && t.Kind.CRD != "" && apierror.Unconvertible(err) {
+		return nil, mayExist{err}
 	}
 	if plan.DropNullsAt(w.Object.Object, nil, sets.New(apierror.InvalidFields(err)...)) {
 		answer, err = s.apply(ctx, t, w.Object, true)
@@ -104,6 +106,11 @@ func (s Server) Apply(ctx context.Context, t Target, live *unstructured.Unstruct
 	obj.SetResourceVersion("")
 	return s.apply(ctx, t, obj, false)
 }
+
+// mayExist is a failed creation that counts as stale. The server converts an existing object's field managers before it checks the precondition.
+type mayExist struct{ error }
+
+func (e mayExist) Unwrap() []error { return []error{e.error, errStale} }
 
 // prepare sends the patches that an apply needs first, and returns the object as it then is.
 func (s Server) prepare(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write, empties bool) (_ *unstructured.Unstructured, err error) {
