@@ -62,6 +62,16 @@ var estimates = map[string]estimate{
 	"findAll": func(a []ref.Val) int64 { return matched(a) + weigh(a[0])*weigh(a[0])/64 },
 	"flatten": copied, "reverse": copied, "slice": copied, "sort": copied, "@sortByAssociatedKeys": copied,
 	"isSorted": copied, "min": copied, "max": copied, "sum": copied,
+	"base64.encode": copied, "base64.decode": copied, "json.marshal": copied, "merge": copied, "deepMerge": copied,
+	"hash.sha256": copied, "hash.md5": copied, "hash.fnv64a": copied,
+	"json.unmarshal": func(a []ref.Val) int64 { return valueWeight * copied(a) / 2 },
+	// CEL counts the cost of joining texts only where it knows their type, and cel.bind can double one in each step.
+	operators.Add: func(a []ref.Val) int64 {
+		if _, isList := a[0].(traits.Lister); isList {
+			return 0
+		}
+		return length(a[0]) + length(a[1])
+	},
 }
 
 var (

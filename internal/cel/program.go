@@ -15,6 +15,7 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/utils/lru"
@@ -26,16 +27,17 @@ import (
 // ErrMissing means that the expression met a field or an index that is not there.
 var ErrMissing = errors.New("missing field")
 
-// env has the libraries and the cost limit that Kubernetes gives validation rules.
-var env = sync.OnceValues(func() (*cel.Env, error) {
-	base := environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion())
-	return base.StoredExpressionsEnv().Extend(cel.Variable("self", cel.DynType), cel.ParserRecursionLimit(limit.Depth))
+// base has the libraries and the cost limit that Kubernetes gives validation rules, and Sheaf's library.
+var base = sync.OnceValue(func() *cel.Env {
+	e, err := environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv().Extend(
+		append(library, cel.ParserRecursionLimit(limit.Depth), cel.EnableIdentifierEscapeSyntax(), orderedFunction, cel.ASTValidators(mixedLiterals{}))...)
+	utilruntime.Must(err) // The options are constant.
+	return e
 })
 
-var guardOption = sync.OnceValues(func() (cel.ProgramOption, error) {
-	e, _ := env() // It has worked by now.
-	return guard(e)
-})
+var env = sync.OnceValues(func() (*cel.Env, error) { return base().Extend(cel.Variable("self", cel.DynType)) })
+
+var guardOption = sync.OnceValues(func() (cel.ProgramOption, error) { return guard(base()) })
 
 // mostComputedKeys bounds the map literals with a computed key. Each can double the size of a type, and so the time to compile.
 const mostComputedKeys = 8
@@ -84,7 +86,7 @@ func compile(source string) (cel.Program, *cel.Type, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	program, ast, err := build(e, source, func(*celast.AST) {})
+	program, ast, err := build(e, source)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -92,19 +94,18 @@ func compile(source string) (cel.Program, *cel.Type, error) {
 	return program, ast.OutputType(), nil
 }
 
-// build parses a source, lets rewrite change the result, and checks that.
-func build(e *cel.Env, source string, rewrite func(*celast.AST)) (cel.Program, *cel.Ast, error) {
+// build parses and checks a source.
+func build(e *cel.Env, source string) (cel.Program, *cel.Ast, error) {
 	ast, issues := e.Parse(source)
 	if issues.Err() == nil {
 		if computedKeys(ast) > mostComputedKeys {
 			return nil, nil, limit.Errorf("it has more than %d maps with computed keys; split it", mostComputedKeys)
 		}
-		rewrite(ast.NativeRep())
+		orderLoops(ast.NativeRep())
 		ast, issues = e.Check(ast)
 	}
 	if issues.Err() != nil {
-		first := issues.Errors()[0]
-		return nil, nil, fmt.Errorf("at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, first.Message)
+		return nil, nil, located(issues.Errors()[0])
 	}
 	guarded, err := guardOption()
 	if err != nil {

@@ -10,10 +10,7 @@ import (
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	apiservercel "k8s.io/apiserver/pkg/cel"
-	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/utils/ptr"
-
-	"sheaf.dev/sheaf/internal/bundle/limit"
 )
 
 // Scope is a set of typed variables, against which expressions are checked. A name may have dots.
@@ -22,20 +19,22 @@ type Scope struct{ env *cel.Env }
 // Type is the type of a variable or an expression.
 type Type = *cel.Type
 
+// schemaPrefix starts the name of the type of each object that a schema describes.
+const schemaPrefix = "schema:"
+
 // NewScope declares a variable for each schema.
 func NewScope(schemas map[string]*apiextv1.JSONSchemaProps) (Scope, error) {
-	base := environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv()
-	options := []cel.EnvOption{cel.ParserRecursionLimit(limit.Depth), cel.EnableIdentifierEscapeSyntax(), orderedFunction, cel.ASTValidators(mixedLiterals{})}
+	var options []cel.EnvOption
 	var declared []*apiservercel.DeclType
 	for name, schema := range schemas {
-		t := typeOf(schema).MaybeAssignTypeName("schema:" + name)
+		t := typeOf(schema).MaybeAssignTypeName(schemaPrefix + name)
 		declared, options = append(declared, t), append(options, cel.Variable(name, t.CelType()))
 	}
-	provider, err := apiservercel.NewDeclTypeProvider(declared...).EnvOptions(base.CELTypeProvider())
+	provider, err := apiservercel.NewDeclTypeProvider(declared...).EnvOptions(base().CELTypeProvider())
 	if err != nil {
 		return Scope{}, err
 	}
-	e, err := base.Extend(append(provider, options...)...)
+	e, err := base().Extend(append(provider, options...)...)
 	return Scope{e}, err
 }
 
@@ -65,9 +64,16 @@ func typeOf(s *apiextv1.JSONSchemaProps) *apiservercel.DeclType {
 	return apiservercel.DynType
 }
 
-// With returns the scope with one more variable. A nil type stands for any.
-func (s Scope) With(name string, t Type) (Scope, error) {
-	e, err := s.env.Extend(cel.Variable(name, cmp.Or(t, cel.DynType)))
+// StringType is the type of text.
+var StringType = cel.StringType
+
+// With returns the scope with more variables of one type. A nil type stands for any.
+func (s Scope) With(t Type, names ...string) (Scope, error) {
+	var options []cel.EnvOption
+	for _, name := range names {
+		options = append(options, cel.Variable(name, cmp.Or(t, cel.DynType)))
+	}
+	e, err := s.env.Extend(options...)
 	return Scope{e}, err
 }
 
@@ -83,7 +89,7 @@ type Expression struct {
 
 // Compile checks an expression. The error is one line.
 func (s Scope) Compile(source string) (*Expression, error) {
-	program, ast, err := build(s.env, source, orderLoops)
+	program, ast, err := build(s.env, source)
 	if err != nil {
 		return nil, err
 	}
@@ -96,10 +102,33 @@ func (s Scope) Compile(source string) (*Expression, error) {
 
 // valueType is the expression's type, apart from being optional.
 func (e *Expression) valueType() Type {
-	if e.Type.TypeName() == types.OptionalType.TypeName() {
+	if e.IsOptional() {
 		return e.Type.Parameters()[0]
 	}
 	return e.Type
+}
+
+// IsOptional reports whether the expression gives an optional value.
+func (e *Expression) IsOptional() bool { return e.Type.TypeName() == types.OptionalType.TypeName() }
+
+// Sample returns a JSON value of the expression's type, in which each string is text. It is nil if the type is not known.
+func (e *Expression) Sample(text string) any { return sampleOf(e.valueType(), text) }
+
+func sampleOf(t Type, text string) any {
+	switch t.Kind() {
+	case types.BoolKind:
+		return true
+	case types.IntKind, types.UintKind, types.DoubleKind:
+		return int64(1)
+	case types.StringKind, types.BytesKind, types.DurationKind, types.TimestampKind:
+		return text
+	case types.ListKind:
+		return []any{sampleOf(t.Parameters()[0], text)}
+	case types.MapKind, types.StructKind:
+		return map[string]any{}
+	default:
+		return nil
+	}
 }
 
 // IsCondition reports whether the expression can give true or false.

@@ -116,7 +116,9 @@ func (t tracer) call(c celast.CallExpr) *Flow {
 		return first.Index(last)
 	case operators.Conditional:
 		return Either(args[1:]...).Bounded()
-	case "or", "orValue":
+	case "hash.sha256", "hash.md5", "hash.fnv64a":
+		return Fixed()
+	case "or", "orValue", "merge", "deepMerge":
 		return Either(args...).Bounded()
 	case operators.Add:
 		sum := Joined(args...)

@@ -50,7 +50,7 @@ func toJSON(value ref.Val) (_ any, err error) {
 		return float64(v), nil
 	case types.Bytes:
 		if !utf8.Valid(v) {
-			return nil, errors.New("it gives bytes that are not text")
+			return nil, errors.New(`it gives bytes that are not text; use base64.encode(...), or "%x".format([...])`)
 		}
 		return string(v), nil
 	case types.Duration, types.Timestamp:

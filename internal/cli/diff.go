@@ -30,7 +30,8 @@ func newDiffCommand() *cobra.Command {
 		Long: `Show what applying Bundles would create, change, replace, roll and prune, by
 server dry run with your own rights. It writes nothing, and masks secrets.
 
-For a template, rehearse it on every instance, and show each distinct change once.
+For a template, rehearse it on every instance, show each distinct change once,
+and ask the API server about it.
 
 The exit code is 0 for no changes, 1 for changes, and 2 for an error, a Bundle
 that would stall or a template that would be rejected.`,
@@ -57,7 +58,7 @@ that would stall or a template that would be rejected.`,
 				stalls = errors.Join(stalls, fmt.Errorf("the Bundle %s would stall", d.Name))
 			case d.Template != nil && d.Template.Rejected:
 				stalls = errors.Join(stalls, fmt.Errorf("the change of the template %s would be rejected", d.Name))
-			case len(d.Changes) > 0, d.Template != nil && d.Template.NewRevision:
+			case len(d.Changes) > 0, d.Template != nil && (d.Template.NewRevision || d.Template.API != ""):
 				changes = errReported
 			}
 		}
@@ -83,16 +84,16 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	if err := errors.Join(err, errors.Join(in.problems(files)...)); err != nil {
 		return nil, err
 	}
+	cluster, err := conn.dryRun(reader)
+	if err != nil {
+		return nil, err
+	}
 	for _, t := range in.templates {
-		result, err := previewTemplate(cmd.Context(), reader, t)
+		result, err := previewTemplate(cmd.Context(), reader, cluster, t)
 		if err != nil {
 			return nil, fmt.Errorf("previewing BundleTemplate %s: %w", t.Name, err)
 		}
 		diffs = append(diffs, bundleDiff{Name: t.Name, Result: diff.Result{Changes: []diff.Change{}}, Template: result})
-	}
-	cluster, err := conn.dryRun(reader)
-	if err != nil {
-		return nil, err
 	}
 
 	var beside []*unstructured.Unstructured
@@ -102,6 +103,9 @@ func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []
 	for _, b := range in.bundles {
 		if explicit && b.Namespace != namespace {
 			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
+		}
+		if err := nameAsInCluster(cmd.Context(), reader, b); err != nil {
+			return nil, err
 		}
 		result, err := cluster.With(beside).Bundle(cmd.Context(), b)
 		if err != nil {

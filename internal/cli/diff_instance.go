@@ -5,18 +5,23 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/cli/manifest"
 	"sheaf.dev/sheaf/internal/cli/validate"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/template/crd"
+	"sheaf.dev/sheaf/internal/template/expand"
 	"sheaf.dev/sheaf/internal/template/rollout"
+	"sheaf.dev/sheaf/internal/template/templatec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -47,7 +52,7 @@ func expandFromCluster(ctx context.Context, cluster client.Reader, in *input, na
 			if err != nil {
 				return fmt.Errorf("%s: %w", doc.At(""), err)
 			}
-			in.add(validate.Instance(ctx, doc, t.Spec.API, r.Template, namespace))
+			in.add(validate.Instance(ctx, doc, crd.AcceptedAPI(&t), r.Template, namespace, in.kinds))
 		}
 	}
 	return nil
@@ -55,13 +60,19 @@ func expandFromCluster(ctx context.Context, cluster client.Reader, in *input, na
 
 func revisionFor(ctx context.Context, cluster client.Reader, t *v1.BundleTemplate, rs rollout.Revisions, doc manifest.Document, namespace string) (*rollout.Revision, error) {
 	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(crd.Kind(t.Spec.API))
+	live.SetGroupVersionKind(crd.Kind(crd.AcceptedAPI(t)))
 	if err := cluster.Get(ctx, client.ObjectKey{Namespace: cmp.Or(doc.GetNamespace(), namespace), Name: doc.GetName()}, live); client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
 	stored, wanted := rollout.InstanceOf(live), rollout.InstanceOf(&doc.Unstructured)
 	wanted.Pin, wanted.Status = cmp.Or(wanted.Pin, stored.Pin), stored.Status
+	wanted.Namespace = cmp.Or(wanted.Namespace, namespace)
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
+	settings.LabelsOf = func(name string) map[string]string {
+		var own corev1.Namespace
+		_ = cluster.Get(ctx, client.ObjectKey{Name: name}, &own) // An instance's author may not be allowed to read it.
+		return own.Labels
+	}
 	to, err := rollout.Assign(t, settings, rs, wanted, stored.Status.TemplateRevision)
 	if to.IfUnchanged {
 		to.Revision = stored.Status.TemplateRevision
@@ -70,4 +81,22 @@ func revisionFor(ctx context.Context, cluster client.Reader, t *v1.BundleTemplat
 		err = fmt.Errorf("revision %d of the template %s is not stored", to.Revision, t.Name)
 	}
 	return rs[to.Revision], err
+}
+
+// nameAsInCluster gives the Bundle of an instance the name that it has in the cluster, or would get there.
+func nameAsInCluster(ctx context.Context, cluster client.Client, b *v1.Bundle) error {
+	text, name, isInstance := strings.Cut(b.Annotations[v1.AnnotationInstance], "/")
+	if !isInstance {
+		return nil
+	}
+	kind, in := schema.ParseGroupKind(text), expand.Instance{Name: name, Bundle: b.Name}
+	if mapping, err := cluster.RESTMapper().RESTMapping(kind); err == nil {
+		s := subject{cluster, mapping.GroupVersionKind, client.ObjectKey{Namespace: b.Namespace, Name: name}}
+		if live := s.object(); cluster.Get(ctx, s.key, live) == nil {
+			in = expand.InstanceOf(live)
+		}
+	}
+	var err error
+	b.Name, _, err = expand.FindBundle(kind, in, templatec.BundleGetter(ctx, cluster, b.Namespace))
+	return err
 }

@@ -6,25 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/cli/explain"
 	"sheaf.dev/sheaf/internal/cli/terminal"
 	"sheaf.dev/sheaf/internal/cli/validate"
 	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/rollout"
+	"sheaf.dev/sheaf/internal/template/trial"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -43,10 +39,15 @@ type templateDiff struct {
 	Held []string `json:"held,omitempty"`
 	// Invalid names each instance that could not run the revision, with the cause.
 	Invalid []string `json:"invalid"`
-	// Refusals are the mistakes that reject the revision whatever its instances are.
+	// Refusals are the mistakes in the template, and the API server's answer, that reject the revision.
 	Refusals []string          `json:"refusals,omitempty"`
 	Changes  []*distinctChange `json:"changes"`
 	Rollout  string            `json:"rollout,omitempty"`
+	// API is the diff of spec.api.
+	API       string             `json:"api,omitempty"`
+	Rehearsal v1.RehearsalCounts `json:"rehearsal"`
+	// KeptDefaults say which instances a change of a default does not reach.
+	KeptDefaults []string `json:"keptDefaults,omitempty"`
 }
 
 // distinctChange is a change of the same fields in several instances. Diff and Prunes are those of the first.
@@ -56,40 +57,29 @@ type distinctChange struct {
 	Diff      string   `json:"diff"`
 }
 
-// loadRevisions returns a template's stored revisions.
-func loadRevisions(ctx context.Context, cluster client.Reader, t *v1.BundleTemplate) (rollout.Revisions, error) {
-	var all v1.BundleTemplateRevisionList
-	err := cluster.List(ctx, &all)
-	rs := rollout.Revisions{}
-	for i := range all.Items {
-		if rollout.Belongs(&all.Items[i], t) {
-			rs[all.Items[i].Revision] = rollout.Load(&all.Items[i])
-		}
-	}
-	return rs, err
-}
-
 // previewTemplate makes the controller's rehearsal, with the user's own rights.
-func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Template) (*templateDiff, error) {
-	var stored v1.BundleTemplate
-	if err := cluster.Get(ctx, client.ObjectKey{Name: t.Name}, &stored); client.IgnoreNotFound(err) != nil {
+func previewTemplate(ctx context.Context, cluster client.Reader, dryRun diff.Cluster, t validate.Template) (d *templateDiff, err error) {
+	stored := &v1.BundleTemplate{}
+	if err := cluster.Get(ctx, client.ObjectKey{Name: t.Name}, stored); apierrors.IsNotFound(err) {
+		stored.Name, stored.Spec.API = t.Name, t.Spec.API
+	} else if err != nil {
 		return nil, err
 	}
-	if stored.Name != "" && !equality.Semantic.DeepEqual(stored.Spec.API, t.Spec.API) {
-		return nil, errors.New("spec.api is immutable; create another template for another kind")
+	if crd.Kind(stored.Spec.API).GroupKind() != crd.Kind(t.Spec.API).GroupKind() || stored.Spec.API.Plural != t.Spec.API.Plural {
+		return nil, errors.New("the kind, group and plural of spec.api are immutable; create another template for another kind")
 	}
-	rs, err := loadRevisions(ctx, cluster, t.BundleTemplate)
+	rs, err := loadRevisions(ctx, cluster, stored)
 	if err != nil {
 		return nil, err
 	}
-	instances, err := listInstances(ctx, cluster, t.BundleTemplate)
+	instances, err := listInstances(ctx, cluster, stored)
 	if err != nil {
 		return nil, err
 	}
 	candidate := &rollout.Revision{Template: t.Compiled, Digest: rollout.Digest(t.Spec.TemplateContent)}
-	d := &templateDiff{NewRevision: rs[stored.Status.Revision] == nil || rs[stored.Status.Revision].Digest != candidate.Digest, Invalid: []string{}, Changes: []*distinctChange{}}
-	if !d.NewRevision {
-		return d, nil
+	d = &templateDiff{NewRevision: rs[stored.Status.Revision] == nil || rs[stored.Status.Revision].Digest != candidate.Digest, Invalid: []string{}, Changes: []*distinctChange{}}
+	if d.API, err = diff.Unified(crd.AcceptedAPI(stored), t.Spec.API); err != nil || !d.NewRevision {
+		return d, err
 	}
 	// After a restore from a backup, the newest revision is stored, and the status does not name it yet.
 	if newest := rs[slices.Max(append(slices.Collect(maps.Keys(rs)), 0))]; newest == nil || newest.Digest != candidate.Digest || newest.Number <= stored.Status.Revision {
@@ -97,15 +87,25 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 			d.Refusals, d.Rejected = append(d.Refusals, refusal.Error()), true
 		}
 	}
-	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The file has been checked.
+	d.KeptDefaults = rs.KeptDefaults(candidate, instances)
+	settings, err := loadSettings(ctx, cluster, t.Spec.Rollout)
+	if err != nil {
+		return nil, err
+	}
+	server := trial.Server{Bundles: cluster, For: func(types.NamespacedName) (diff.Cluster, error) { return dryRun, nil }}
+	return d, d.rehearse(ctx, server, rs, candidate, settings, instances)
+}
+
+func (d *templateDiff) rehearse(ctx context.Context, server trial.Server, rs rollout.Revisions, candidate *rollout.Revision, settings rollout.Settings, instances []rollout.Instance) (err error) {
 	specOf := func(r *rollout.Revision, in rollout.Instance) (v1.BundleSpec, error) {
-		return r.Expand(in.Instance, limit.NewMeter(ctx, limit.NewLane(), nil, func() {}))
+		return r.Expand(in.Instance, limit.Alone(ctx))
 	}
 	inventories := rollout.Inventories(func(name types.NamespacedName) *v1.Bundle {
 		var b v1.Bundle
-		_ = cluster.Get(ctx, name, &b) // The rehearsal then goes by the spec alone.
+		_ = server.Bundles.Get(ctx, name, &b) // The rehearsal then goes by the spec alone.
 		return &b
 	})
+	var changing []rollout.Changing
 	byFields, byWave := map[string]*distinctChange{}, make([]int, settings.Waves())
 	for _, in := range instances {
 		switch e := rs.Rehearse(ctx, in, candidate, specOf, inventories); {
@@ -118,49 +118,35 @@ func previewTemplate(ctx context.Context, cluster client.Reader, t validate.Temp
 		case !e.Changed:
 			d.Unchanged++
 		default:
-			byWave[settings.Wave(in)]++
-			err = cmp.Or(err, d.addChange(in, e, inventories.Lost(in, e), byFields))
+			c := rollout.Changing{Instance: in, Signature: e.Signature(in)}
+			if byWave[settings.Wave(in)]++; e.NeedsTrial(in) {
+				changing = append(changing, c)
+			}
+			err = cmp.Or(err, d.addChange(c, e, inventories.Lost(in, e), byFields))
 		}
 	}
-	if d.Changed > 0 && !d.Rejected {
+	if d.Changed == 0 || d.Rejected {
+		return err
+	}
+	answer := server.Run(ctx, changing, func(in rollout.Instance) rollout.Effect {
+		return rollout.Compare(in, rs[in.Status.TemplateRevision], candidate, specOf)
+	})
+	if d.Rehearsal, d.Rejected = answer.RehearsalCounts, answer.Refusal != ""; d.Rejected {
+		d.Refusals = append(d.Refusals, answer.Refusal)
+	} else {
 		d.Rollout = describePlan(settings, byWave, len(instances))
 	}
-	return d, err
+	return err
 }
 
-func listInstances(ctx context.Context, cluster client.Reader, t *v1.BundleTemplate) (instances []rollout.Instance, _ error) {
-	var definition apiextv1.CustomResourceDefinition
-	name := crd.Resource(t.Spec.API).GroupResource().String()
-	switch err := cluster.Get(ctx, client.ObjectKey{Name: name}, &definition); {
-	case apierrors.IsNotFound(err):
-		return nil, nil
-	case err == nil && definition.Annotations[v1.AnnotationTemplate] != t.Name:
-		return nil, fmt.Errorf("it would stall, because CustomResourceDefinition %s exists and is not this template's", name)
-	}
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(crd.Kind(t.Spec.API))
-	if err := cluster.List(ctx, &list); err != nil && !meta.IsNoMatchError(err) {
-		return nil, err
-	}
-	for i := range list.Items {
-		instances = append(instances, rollout.InstanceOf(&list.Items[i]))
-	}
-	rollout.Sort(instances)
-	return instances, nil
-}
-
-// changedField matches a changed line of a diff, up to its value.
-var changedField = regexp.MustCompile(`(?m)^[-+][^:\n]*`)
-
-func (d *templateDiff) addChange(in rollout.Instance, e rollout.Effect, lost []string, byFields map[string]*distinctChange) error {
-	text, err := diff.Specs(e.Before, e.After)
-	// The items of a loop repeat the same fields.
-	fields := fmt.Sprint(sets.List(sets.New(changedField.FindAllString(strings.ReplaceAll(text, in.Name, ""), -1)...)), len(lost) > 0)
+func (d *templateDiff) addChange(c rollout.Changing, e rollout.Effect, lost []string, byFields map[string]*distinctChange) (err error) {
+	fields := fmt.Sprint(c.Signature.Fields, len(lost) > 0)
 	if byFields[fields] == nil {
-		byFields[fields] = &distinctChange{Prunes: lost, Diff: text}
+		byFields[fields] = &distinctChange{Prunes: lost}
+		byFields[fields].Diff, err = diff.Specs(e.Before, e.After)
 		d.Changes = append(d.Changes, byFields[fields])
 	}
-	byFields[fields].Instances = append(byFields[fields].Instances, in.Key().String())
+	byFields[fields].Instances = append(byFields[fields].Instances, c.Key().String())
 	d.Changed++
 	if len(lost) > 0 {
 		d.LoseObjects++
@@ -183,13 +169,16 @@ func describePlan(s rollout.Settings, byWave []int, total int) string {
 	return text + "."
 }
 
-// render is empty if there would be no new revision.
+// render is empty if neither the revision nor the API would change.
 func (d *templateDiff) render(s terminal.Screen, name string) string {
 	const listed = 20
-	if !d.NewRevision {
-		return ""
-	}
 	var out strings.Builder
+	if d.API != "" {
+		fmt.Fprintf(&out, "%s %s\n%s\n", s.Paint(terminal.Yellow, "change"), s.Paint(terminal.Bold, terminal.Plain("spec.api of BundleTemplate "+name)), paintDiff(s, "  ", d.API))
+	}
+	if !d.NewRevision {
+		return out.String()
+	}
 	for _, c := range d.Changes {
 		fmt.Fprintf(&out, "%s %s\n", s.Paint(terminal.Yellow, "change"), s.Paint(terminal.Bold, terminal.Plain(count(len(c.Instances), "instance")+", such as "+c.Instances[0])))
 		if len(c.Prunes) > 0 {
@@ -208,6 +197,10 @@ func (d *templateDiff) render(s terminal.Screen, name string) string {
 	}
 	fmt.Fprintf(&out, "BundleTemplate %s: a new revision; %d unchanged, %d changed, %d invalid, %d would lose an object, %d pinned\n",
 		terminal.Plain(name), d.Unchanged, d.Changed, len(d.Invalid), d.LoseObjects, d.Pinned)
+	for _, note := range d.KeptDefaults {
+		out.WriteString(s.Paragraph("", "warning: "+note))
+	}
+	out.WriteString(explain.Unchecked(d.Rehearsal))
 	if d.Rollout != "" {
 		out.WriteString(s.Paragraph("", d.Rollout))
 	}

@@ -14,6 +14,7 @@ import (
 	"sheaf.dev/sheaf/internal/cli/pack"
 	"sheaf.dev/sheaf/internal/cli/validate"
 	"sheaf.dev/sheaf/internal/template/crd"
+	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -24,6 +25,10 @@ func addFiles(cmd *cobra.Command, required bool) *[]string {
 		utilruntime.Must(cmd.MarkFlagRequired("filename"))
 	}
 	return files
+}
+
+func addDefinitions(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArray("crds", nil, "file or folder with the CustomResourceDefinitions or templates of custom kinds; may be repeated")
 }
 
 // onlyFileFlags refuses arguments, which mostly are files that lack their flag.
@@ -43,26 +48,27 @@ type input struct {
 	others   []manifest.Document
 	mistakes []error
 	warnings []validate.Error
+	// kinds are the custom kinds whose objects can be checked.
+	kinds validate.Kinds
 }
 
-// readInput reads the Bundles, templates and instances in files.
-func readInput(cmd *cobra.Command, files []string, namespace string) *input {
-	in := &input{}
-	var docs []manifest.Document
-	docs, in.mistakes = manifest.Read(files, cmd.InOrStdin())
+// readInput reads the Bundles, templates and instances in files. definitions are files with CRDs.
+func readInput(cmd *cobra.Command, files []string, namespace string, definitions ...string) *input {
+	in := &input{kinds: validate.Kinds{}}
+	docs, unreadable := manifest.Read(files, cmd.InOrStdin())
+	in.mistakes = append(unreadable, in.kinds.Read(definitions, cmd.InOrStdin())...)
 	byKind := map[schema.GroupKind]validate.Template{}
 	for _, doc := range docs {
 		if validate.IsTemplate(doc) {
-			t, mistakes := validate.ReadTemplate(doc)
+			t, mistakes := validate.ReadTemplate(cmd.Context(), doc, in.kinds)
 			in.templates, byKind[crd.Kind(t.Spec.API).GroupKind()] = append(in.templates, t), t
 			in.add(nil, mistakes)
-			in.warnings = append(in.warnings, t.Warnings...)
 		}
 	}
 	for _, doc := range docs {
 		switch t, isInstance := byKind[doc.GroupVersionKind().GroupKind()]; {
 		case validate.MeantAsBundle(doc):
-			b, mistakes := validate.Bundle(cmd.Context(), doc, namespace)
+			b, mistakes := validate.Bundle(cmd.Context(), doc, namespace, in.kinds)
 			in.add(b, mistakes)
 			if note := pack.SizeNote(b); note != "" && len(mistakes) == 0 {
 				in.warnings = append(in.warnings, validate.Error{File: doc.File, Line: doc.Line(""), Message: "warning: " + note})
@@ -71,7 +77,7 @@ func readInput(cmd *cobra.Command, files []string, namespace string) *input {
 			in.others = append(in.others, doc)
 			in.warnOfTypo(doc)
 		case len(t.Compiled.Errors) == 0:
-			in.add(validate.Instance(cmd.Context(), doc, t.Spec.API, t.Compiled, namespace))
+			in.add(validate.Instance(cmd.Context(), doc, t.Spec.API, t.Compiled, namespace, in.kinds))
 		}
 	}
 	return in
@@ -90,6 +96,13 @@ func (in *input) warnOfTypo(doc manifest.Document) {
 
 func (in *input) add(b *v1.Bundle, mistakes []validate.Error) {
 	if b != nil {
+		kind, name, _ := strings.Cut(b.Annotations[v1.AnnotationInstance], "/")
+		if name != "" && slices.ContainsFunc(in.bundles, func(other *v1.Bundle) bool {
+			instance := other.Annotations[v1.AnnotationInstance]
+			return other.Namespace == b.Namespace && other.Name == b.Name && instance != "" && instance != b.Annotations[v1.AnnotationInstance]
+		}) {
+			b.Name = expand.LongName(schema.ParseGroupKind(kind), name)
+		}
 		in.bundles = append(in.bundles, b)
 	}
 	for _, mistake := range mistakes {

@@ -21,23 +21,33 @@ import (
 func newHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [KIND/]NAME [REVISION [REVISION]]",
-		Short: "List a Bundle's revisions, or compare two",
+		Short: "List the revisions of a Bundle or a template, or compare two",
 		Long: `List the revisions that a Bundle with spec.history has stored. With two
 revisions, show the diff between them; with one, from it to the spec. A diff
-needs the right to read Secrets, and masks their values.`,
+needs the right to read Secrets, and masks their values.
+
+With bundletemplate/NAME, do the same for the revisions of a template.`,
 		Example: `  sheaf history shop
-  sheaf history shop 3 4`,
+  sheaf history shop 3 4
+  sheaf history bundletemplate/webapp`,
 		Args: cobra.RangeArgs(1, 3),
 	}
 	conn, out := addConnection(cmd), addOutput(cmd, "", "json", "yaml")
 	cmd.ValidArgsFunction = conn.complete(v1.BundleKind)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, b, err := conn.withHistory(cmd.Context(), args[0])
+		s, err := conn.subject(args[0])
 		switch {
 		case err != nil:
 			return err
 		case len(args) > 1 && out.format != "":
 			return errors.New("-o goes with the list of revisions, not with a diff")
+		case s.isTemplate():
+			return printTemplateHistory(cmd, s, args[1:], out.format)
+		}
+		b, _, err := s.view(cmd.Context())
+		switch {
+		case err != nil:
+			return err
 		case len(args) > 1:
 			return printRevisionDiff(cmd, s, args[1:])
 		case out.format != "":
@@ -52,20 +62,6 @@ needs the right to read Secrets, and masks their values.`,
 		return err
 	}
 	return cmd
-}
-
-// withHistory returns a Bundle or an instance, as subject.view does.
-func (c connection) withHistory(ctx context.Context, argument string) (subject, *v1.Bundle, error) {
-	s, err := c.subject(argument)
-	if err != nil {
-		return s, nil, err
-	}
-	if s.isTemplate() {
-		_, err := s.bundle(ctx)
-		return s, nil, err
-	}
-	b, _, err := s.view(ctx)
-	return s, b, err
 }
 
 func noHistory(b *v1.Bundle) string {
@@ -126,18 +122,22 @@ func printRevisionDiff(cmd *cobra.Command, s subject, numbers []string) error {
 	if err != nil {
 		return err
 	}
-	specs := [2]v1.BundleSpec{1: b.Spec}
+	return printDiff(cmd, numbers, b.Spec, func(number int64) (v1.BundleSpec, error) { return readRevision(cmd.Context(), s.cluster, b, number) }, diff.Specs)
+}
+
+// printDiff compares two revisions or, if only one is named, that and the spec.
+func printDiff[T any](cmd *cobra.Command, numbers []string, spec T, read func(int64) (T, error), compare func(before, after T) (string, error)) error {
+	sides := [2]T{1: spec}
 	for i, text := range numbers {
 		number, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
 			return fmt.Errorf("%q is not the number of a revision", text)
 		}
-		specs[i], err = readRevision(cmd.Context(), s.cluster, b, number)
-		if err != nil {
+		if sides[i], err = read(number); err != nil {
 			return err
 		}
 	}
-	text, err := diff.Specs(specs[0], specs[1])
+	text, err := compare(sides[0], sides[1])
 	if err == nil {
 		_, err = fmt.Fprint(cmd.OutOrStdout(), paintDiff(terminal.NewScreen(cmd.OutOrStdout()), "", text))
 	}

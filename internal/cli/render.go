@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 )
 
@@ -40,11 +41,11 @@ else stays a placeholder.`,
 		}
 		var manifests []map[string]any
 		for _, b := range in.bundles {
-			rendered, err := plan.Compile(b).Manifests()
+			simulated, err := plan.Compile(b).Simulate(limit.Alone(cmd.Context()), nil)
 			if err != nil {
 				return fmt.Errorf("the Bundle %s: %w", b.Name, err)
 			}
-			manifests = append(manifests, rendered...)
+			manifests = append(manifests, simulated.Manifests.InOrderOf(b)...)
 		}
 		return encodeAll(cmd.OutOrStdout(), out.format, manifests)
 	}

@@ -76,7 +76,11 @@ func (r *rollbackCommand) run(ctx context.Context, name string) error {
 	case r.dryRun:
 		return r.preview(ctx, target.Revision)
 	case r.force && r.isInstance():
-		return fmt.Errorf("only the Bundle of an instance can be forced back; run: sheaf rollback %s -n %s --to %d --force", b.Name, b.Namespace, target.Revision)
+		own := b.Name
+		if found, err := r.bundle(ctx); err == nil {
+			own = found.Name
+		}
+		return fmt.Errorf("only the Bundle of an instance can be forced back; run: sheaf rollback %s -n %s --to %d --force", own, b.Namespace, target.Revision)
 	}
 	if err := r.request(ctx, b, history.Request{Generation: b.Generation, Revision: target.Revision, Force: r.force}); err != nil {
 		return err

@@ -29,7 +29,7 @@ func (r *rollbackCommand) revertTemplate(ctx context.Context, view *v1.Bundle) e
 	if err := rs.CheckRevert(t.Status.Revision, target); err != nil {
 		return err
 	}
-	if err := r.describeRevert(ctx, &t, rs[target]); err != nil || r.dryRun {
+	if err := r.describeRevert(ctx, &t, rs, rs[target]); err != nil || r.dryRun {
 		return err
 	}
 	if err := r.request(ctx, view, history.Request{Generation: t.Generation, Revision: target}); err != nil {
@@ -40,18 +40,21 @@ func (r *rollbackCommand) revertTemplate(ctx context.Context, view *v1.Bundle) e
 }
 
 // describeRevert names the instances that cannot go back and, in a dry run, those that can.
-func (r *rollbackCommand) describeRevert(ctx context.Context, t *v1.BundleTemplate, target *rollout.Revision) error {
+func (r *rollbackCommand) describeRevert(ctx context.Context, t *v1.BundleTemplate, rs rollout.Revisions, target *rollout.Revision) error {
 	instances, err := listInstances(ctx, r.cluster, t)
 	if err != nil {
 		return err
 	}
-	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
+	settings, err := loadSettings(ctx, r.cluster, t.Spec.Rollout)
+	if err != nil {
+		return err
+	}
 	back, stay := 0, 0
 	for _, in := range instances {
 		if in.Status.TemplateRevision <= target.Number || settings.Skips(in) {
 			continue
 		}
-		if err := r.checkGoingBack(ctx, in, target); err != nil {
+		if err := cmp.Or(rs.CheckInputs(in, target), r.checkGoingBack(ctx, in, target)); err != nil {
 			stay++
 			say(r.OutOrStdout(), "%s stays on revision %d: %v", in.Key(), in.Status.TemplateRevision, err)
 		} else if back++; r.dryRun {
@@ -67,12 +70,12 @@ func (r *rollbackCommand) describeRevert(ctx context.Context, t *v1.BundleTempla
 // checkGoingBack returns why an instance could not go back to a revision, or nil.
 func (r *rollbackCommand) checkGoingBack(ctx context.Context, in rollout.Instance, target *rollout.Revision) error {
 	var b v1.Bundle
-	spec, err := target.Expand(in.Instance, limit.NewMeter(ctx, limit.NewLane(), nil, func() {}))
+	spec, err := target.Expand(in.Instance, limit.Alone(ctx))
 	if err != nil {
 		return err
 	}
 	// Someone who may not read the Bundle can still ask, and the controller decides.
-	if r.cluster.Get(ctx, in.Key(), &b) == nil {
+	if r.cluster.Get(ctx, in.BundleKey(), &b) == nil {
 		if by, _ := templatec.Blocker(ctx, r.cluster, &b, in.Status, target.Number, spec); by.Resource != "" {
 			return errors.New(history.DescribeBlocker(by))
 		}

@@ -65,7 +65,7 @@ Commands that reach a cluster take all of kubectl's connection flags.`,
 	}
 	root.AddCommand(
 		newValidateCommand(), newDiffCommand(), newStatusCommand(), newGraphCommand(), newPackCommand(),
-		newEjectCommand(), newRenderCommand(), newHistoryCommand(), newRollbackCommand(),
+		newEjectCommand(), newRenderCommand(), newTestCommand(), newImportCommand(), newHistoryCommand(), newRollbackCommand(),
 		newSuspendCommand(), newResumeCommand(), newRetryCommand(),
 		newKindsCommand(), newEnableCommand(), newDisableCommand(), newDrainCommand(),
 		newControllerCommand(), newVersionCommand())

@@ -16,7 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/expand"
+	"sheaf.dev/sheaf/internal/template/templatec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -68,15 +70,22 @@ func (s subject) isInstance() bool { return s.kind != v1.BundleKind && !s.isTemp
 
 // bundle returns the Bundle, or that of the instance.
 func (s subject) bundle(ctx context.Context) (*v1.Bundle, error) {
-	b := &v1.Bundle{}
 	if s.isTemplate() {
-		return nil, errors.New("a BundleTemplate has no Bundle; name one of its instances. kubectl get bundletemplaterevisions lists its revisions")
+		return nil, errors.New("a BundleTemplate has no Bundle; name one of its instances")
+	} else if !s.isInstance() {
+		b := &v1.Bundle{}
+		return b, s.cluster.Get(ctx, s.key, b)
 	}
-	if err := s.cluster.Get(ctx, s.key, b); err != nil {
+	obj := s.object()
+	_ = s.cluster.Get(ctx, s.key, obj) // The Bundle of a deleted instance may still exist.
+	name, b, err := expand.FindBundle(s.kind.GroupKind(), expand.InstanceOf(obj), templatec.BundleGetter(ctx, s.cluster, s.key.Namespace))
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if s.isInstance() && b.Annotations[v1.AnnotationInstance] != expand.Identity(s.kind.GroupKind(), s.key.Name) {
-		return nil, fmt.Errorf("the Bundle %s is not that of %s %[1]s", b.Name, s.kind.Kind)
+	case b == nil:
+		return nil, fmt.Errorf("%s %s has no Bundle", s.kind.Kind, s.key.Name)
+	case !expand.IsBundleOf(b, s.kind.GroupKind(), s.key.Name):
+		return nil, fmt.Errorf("the Bundle %s is not that of %s %s", name, s.kind.Kind, s.key.Name)
 	}
 	return b, nil
 }
@@ -90,6 +99,12 @@ func (s subject) view(ctx context.Context) (*v1.Bundle, *unstructured.Unstructur
 	fields := maps.Clone(obj.Object)
 	if s.kind != v1.BundleKind {
 		delete(fields, "spec")
+	}
+	if status, _ := fields["status"].(map[string]any); s.isInstance() {
+		// A field that its template adds may have the name of one of a Bundle's.
+		status = maps.Clone(status)
+		maps.DeleteFunc(status, func(name string, _ any) bool { return !crd.IsOwnStatusField(name) })
+		fields["status"] = status
 	}
 	return b, obj, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, b)
 }

@@ -14,20 +14,27 @@ func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate -f FILE",
 		Short: "Check Bundles, templates and instances, with no cluster",
-		Long:  "Check Bundles, templates and instances, with no cluster. Each mistake is printed as file:line: cause, and the exit code is then 1.",
+		Long: `Check Bundles, templates and instances, with no cluster. Each mistake is printed
+as file:line: cause, and the exit code is then 1. A template needs no instance.
+
+With --crds, also check custom objects, and the paths that read them.`,
 		Example: `  sheaf validate -f shop.yaml
+  sheaf validate -f template.yaml --crds crds/
   kustomize build | sheaf validate -f -`,
 		Args: onlyFileFlags,
 	}
 	files, out := addFiles(cmd, true), addOutput(cmd, "", "json", "yaml")
 	namespace := cmd.Flags().StringP("namespace", "n", "", "namespace of Bundles that name none")
+	definitions := addDefinitions(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		in := readInput(cmd, *files, *namespace)
+		in := readInput(cmd, *files, *namespace, *definitions...)
 		problems := in.problems(*files)
 		for _, t := range in.templates {
-			for _, free := range t.FreeNames {
-				problems = append(problems, free)
+			mistakes, warnings := t.Review(cmd.Context())
+			for _, mistake := range mistakes {
+				problems = append(problems, mistake)
 			}
+			in.warnings = append(in.warnings, warnings...)
 		}
 		found := findings{Valid: len(problems) == 0, Errors: []validate.Error{}, Warnings: in.warnings}
 		for _, err := range problems {

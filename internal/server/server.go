@@ -143,7 +143,7 @@ func assemble(ctx context.Context, cfg, elector *rest.Config, o Options) (manage
 		err = addDisruption(ctx, mgr, o)
 	}
 	if err == nil && o.EnableTemplates {
-		err = templatec.Add(mgr, templatec.Options{Groups: o.TemplateGroups, Workers: o.Workers, Catalog: o.Catalog, Shares: o.Shares})
+		err = templatec.Add(mgr, templatec.Options{Groups: o.TemplateGroups, Workers: o.Workers, DefaultServiceAccount: o.DefaultServiceAccount, Catalog: o.Catalog, Shares: o.Shares})
 	}
 	return mgr, errors.Join(err, bundlec.Add(mgr, o.Options), addProbes(ctx, mgr, o))
 }

@@ -8,10 +8,7 @@ import (
 	"errors"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -31,6 +28,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/compact"
+	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
@@ -122,11 +120,7 @@ func Add(mgr manager.Manager, o Options) error {
 		recorder:       recorder,
 	}
 	c.store = store.New(c.objectChanged)
-	scheme := runtime.NewScheme()
-	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), apiextv1.AddToScheme(scheme)); err != nil {
-		return err
-	}
-	c.direct, err = client.New(mgr.GetConfig(), client.Options{Scheme: scheme, Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	c.direct, err = diff.NewReader(mgr)
 	if err := errors.Join(err, c.connect(mgr.GetConfig()), c.registerMetrics()); err != nil {
 		return err
 	}

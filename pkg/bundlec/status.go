@@ -84,7 +84,7 @@ func withoutProgress(s v1.BundleStatus) v1.BundleStatus {
 	for i, c := range s.Conditions {
 		s.Conditions[i] = metav1.Condition{Type: c.Type}
 	}
-	s.ObservedGeneration, s.Ready, s.Outputs, s.Pruning, s.DisruptionBudgets = max(s.ObservedGeneration, 1), "", nil, nil, nil
+	s.ObservedGeneration, s.Ready, s.Outputs, s.Fields, s.Pruning, s.DisruptionBudgets = max(s.ObservedGeneration, 1), "", nil, nil, nil, nil
 	s.Resources, s.ReleasedAt = slices.Clone(s.Resources), nil
 	for i := range s.Resources {
 		r := &s.Resources[i]

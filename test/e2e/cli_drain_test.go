@@ -18,7 +18,7 @@ var commandCases = []drainCase{
 
 func dryRunNamesBlockers(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
-	AssertSays(t, p.Sheaf(0, "drain", p.nodes[0], "--dry-run").Stdout, "1 pod to move, 0 would block", "extra replica")
+	AssertSays(t, p.Sheaf(0, "drain", p.nodes[0], "--dry-run").Stdout, "1 pod to move, 0 would block", "would get a replacement", "web: protected")
 
 	p.barePod("bare", 0)
 	p.Apply(lone("guarded").manifest())
@@ -33,7 +33,9 @@ func dryRunNamesBlockers(t *testing.T, p *pool) {
 	asked, err := p.RequestsOf("planner-" + p.NS)
 	require.NoError(t, err)
 	assert.NotEmpty(t, asked)
-	assert.Empty(t, Requests(asked).Writes())
+	for _, write := range Requests(asked).Writes() {
+		assert.Contains(t, write.URI, "dryRun=All")
+	}
 
 	AssertSays(t, p.Sheaf(1, "drain", p.nodes[0], "--name", p.NS, "--expected-drain-time", "2s").Stdout, p.nodes[0]+"  Failed", p.NS+"/bare: NoController")
 }

@@ -20,6 +20,10 @@ rules:
 - apiGroups: [sheaf.dev]
   resources: [bundletemplaterevisions]
   verbs: [get, list, watch, create, patch, delete]
+# For a rollout that selects by the labels of namespaces.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
 # RBAC cannot confine these to a group.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

@@ -26,7 +26,7 @@ func Large(b *v1.Bundle) bool {
 	for _, r := range b.Spec.Resources {
 		size += rawSize(r.Spec.Object)
 		for _, ref := range r.References {
-			size += perReference + len(ref.Path) + len(ref.Expression) + rawSize(ref.Default) + rawSize(ref.Example)
+			size += perReference*(1+len(ref.With)) + len(ref.Path) + len(ref.Expression) + rawSize(ref.Default) + rawSize(ref.Example)
 		}
 	}
 	return size > largeBytes || compressed(b)

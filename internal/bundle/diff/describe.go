@@ -62,7 +62,7 @@ func (d *dryRun) describe(stored *plan.Plan) (changes []Change, err error) {
 				return fields.Has(at) || digestsSecret(at, text) ||
 					(d.tainted.Has(c.Resource) || len(fields) > 0) && !strings.HasPrefix(at, "metadata.name") && d.secrets.Scrub(text) != text
 			})
-			c.Diff, err = unified(before, after)
+			c.Diff, err = Unified(before, after)
 			if err != nil {
 				return nil, err
 			}
@@ -164,10 +164,11 @@ func slot(items []any, i int) *any {
 	return new(any)
 }
 
-func unified(before, after map[string]any) (string, error) {
+// Unified returns the diff of two objects as YAML. A nil map counts as no text.
+func Unified[T any](before, after T) (string, error) {
 	var sides [2]string
-	for i, obj := range []map[string]any{before, after} {
-		if obj != nil {
+	for i, obj := range []T{before, after} {
+		if fields, isMap := any(obj).(map[string]any); !isMap || fields != nil {
 			text, err := yaml.Marshal(obj)
 			if err != nil {
 				return "", err

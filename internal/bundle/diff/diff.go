@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
@@ -18,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
@@ -73,6 +77,8 @@ type Change struct {
 	unavailable bool
 	// guessed says that the object holds a stand-in value, which the server may refuse.
 	guessed, deleted bool
+	// refused says that the server has called the object invalid, and unchecked that it has not judged it.
+	refused, unchecked bool
 }
 
 // ManualEdit names the fields that people have added to an object, and that would stay.
@@ -121,9 +127,24 @@ func (c Cluster) With(beside []*unstructured.Unstructured) Cluster {
 	return c
 }
 
+// Confined returns the cluster of a controller that has no default service account.
+func (c Cluster) Confined() Cluster {
+	c.confined = true
+	return c
+}
+
 // As returns the cluster of a controller that writes through objects. The reader must have no cache.
 func As(objects dynamic.Interface, confined bool, reader client.Client, server discovery.DiscoveryInterface, v *version.Version) Cluster {
 	return Cluster{reader, objects, server, pdb.HasEvictionPolicy(v), confined, nil}
+}
+
+// NewReader returns a client with no cache that knows the types which a dry run reads.
+func NewReader(c cluster.Cluster) (client.Client, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme), apiextv1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	return client.New(c.GetConfig(), client.Options{Scheme: scheme, Mapper: c.GetRESTMapper(), HTTPClient: c.GetHTTPClient()})
 }
 
 // Connect returns the cluster of a configuration. The reader must have no cache.
@@ -164,8 +185,23 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 // Change returns what the controller would do if a stored Bundle became b. If the dry run fails,
 // the error is an execute.Refusal, whose verdict says whether a retry can help.
 func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, error) {
+	d := c.run(ctx, stored, b)
+	if d.err != nil {
+		why := apierror.Verdict(d.err)
+		if errors.Is(d.err, errStalls) {
+			why.Reason = v1.ReasonInvalid
+		}
+		why.Message = d.secrets.Scrub(d.err.Error())
+		return Result{}, execute.Refusal{Verdict: why}
+	}
+	changes, err := d.describe(plan.Compile(stored))
+	return Result{append([]Change{}, changes...), d.manualEdits, d.warnings}, err
+}
+
+// run makes the controller's pass over b as a dry run.
+func (c Cluster) run(ctx context.Context, stored, b *v1.Bundle) *dryRun {
 	d := newDryRun(c, plan.Compile(b))
-	d.meter = limit.NewMeter(ctx, limit.NewLane(), nil, func() {})
+	d.meter = limit.Alone(ctx)
 	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Preview: d.preview, Meter: d.meter, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
 	records := d.plan.Records(stored.Status)
 	if name := b.Spec.ServiceAccountName; name != "" {
@@ -190,14 +226,5 @@ func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, erro
 			d.fail(fmt.Errorf("%w: %s", errStalls, cause.Message))
 		}
 	}
-	if d.err != nil {
-		why := apierror.Verdict(d.err)
-		if errors.Is(d.err, errStalls) {
-			why.Reason = v1.ReasonInvalid
-		}
-		why.Message = d.secrets.Scrub(d.err.Error())
-		return Result{}, execute.Refusal{Verdict: why}
-	}
-	changes, err := d.describe(plan.Compile(stored))
-	return Result{append([]Change{}, changes...), d.manualEdits, d.warnings}, err
+	return d
 }

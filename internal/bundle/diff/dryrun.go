@@ -143,12 +143,12 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 		w.Object.SetResourceVersion("")
 	}
 	answer, err := d.server.Apply(ctx, t, live, w)
-	switch {
+	switch c.refused = apierror.Refused(err); {
 	case err == nil:
 	case apierror.Stale(err), (w.Replacement != nil || w.Growth != nil) && apierror.Immutable(err):
 		return nil, err
 	case c.guessed, d.replacesAnother(t), apierrors.IsNotFound(err): // Its namespace is still to be created.
-		c.before, answer = nil, declared
+		c.before, c.unchecked, answer = nil, true, declared
 		c.note("the server cannot check it yet; this is the whole object as declared")
 	// The user's own permissions say nothing about the controller's, but a quota or a policy refuses both.
 	case apierror.Verdict(err).Stalls() && !apierror.Unauthorised(err):
@@ -188,10 +188,13 @@ func (d *dryRun) PatchMetadata(_ context.Context, t execute.Target, live *unstru
 }
 
 func (d *dryRun) CheckReplacement(ctx context.Context, t execute.Target, replacement *unstructured.Unstructured) error {
-	if d.change(t).guessed {
+	c := d.change(t)
+	if c.unchecked = c.guessed; c.unchecked {
 		return nil
 	}
-	return d.server.CheckReplacement(ctx, t, replacement)
+	err := d.server.CheckReplacement(ctx, t, replacement)
+	c.refused = apierror.Refused(err)
+	return err
 }
 
 func (d *dryRun) Delete(_ context.Context, t execute.Target, _ *unstructured.Unstructured, why execute.Purpose) error {

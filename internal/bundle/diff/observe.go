@@ -27,7 +27,7 @@ func (*dryRun) Authorize(context.Context, execute.Target) error { return nil }
 func (*dryRun) RecordAhead(context.Context) error { return nil }
 
 func (d *dryRun) Observe(ctx context.Context, t execute.Target, facts *plan.Facts) (err error) {
-	facts.Guess = func(ref *reference.Reference, source plan.Outcome) (any, bool) {
+	facts.Guess = func(ref *reference.Reference, source map[string]any) (any, bool) {
 		return d.guess(d.change(t), ref, source)
 	}
 	facts.AssumeFinished = true
@@ -36,13 +36,11 @@ func (d *dryRun) Observe(ctx context.Context, t execute.Target, facts *plan.Fact
 }
 
 // guess stands in for a value that its source does not hold yet.
-func (d *dryRun) guess(c *Change, ref *reference.Reference, source plan.Outcome) (any, bool) {
-	probe := *ref
-	probe.Default = nil
-	if !d.unsettled.Has(ref.Resource) {
+func (d *dryRun) guess(c *Change, ref *reference.Reference, source map[string]any) (any, bool) {
+	if !d.unsettled.HasAny(reference.Sources(ref.Reference)...) {
 		return nil, false
 	}
-	if _, err := probe.Resolve(d.meter, source.Live.Object); !errors.Is(err, reference.ErrNoValue) {
+	if _, err := ref.Find(d.meter, source); !errors.Is(err, reference.ErrNoValue) {
 		return nil, false
 	}
 	c.guessed = true
@@ -69,6 +67,7 @@ func (d *dryRun) Review(_ context.Context, t execute.Target, o plan.Outcome) pla
 	}
 	switch v := verdict.Of(o.Record); {
 	case v.State == v1.StateSkipped:
+		c.unchecked = true
 		return o
 	case o.Current, o.Record.Job.Outcome != "" && c.before == nil:
 	case v.Stalls():

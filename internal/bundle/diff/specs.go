@@ -3,6 +3,7 @@ package diff
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"sheaf.dev/sheaf/internal/bundle/plan"
@@ -30,12 +31,28 @@ func Specs(before, after v1.BundleSpec) (string, error) {
 		collectSecrets(sides[i], &secrets)
 		collectSecretDefaults(spec, &secrets)
 	}
+	return masked(sides, secrets)
+}
+
+// Templates is Specs for the contents of a template.
+func Templates(before, after v1.TemplateContent) (string, error) {
+	var secrets redact.Secrets
+	var sides [2]map[string]any
+	for i, content := range []v1.TemplateContent{before, after} {
+		data, _ := json.Marshal(content) // API types marshal, and the result decodes.
+		_ = json.Unmarshal(data, &sides[i])
+		collectSecrets(sides[i], &secrets)
+	}
+	return masked(sides, secrets)
+}
+
+func masked(sides [2]map[string]any, secrets redact.Secrets) (string, error) {
 	mask(sides[0], sides[1], nil, func(at string, value any) bool {
 		text, _ := reference.Text(value)
 		// A default may be too short to be found by its value.
 		return secrets.Scrub(text) != text || referenceValue.MatchString(at) && secrets.Scrub(strconv.Quote(text)) != strconv.Quote(text)
 	})
-	return unified(sides[0], sides[1])
+	return Unified(sides[0], sides[1])
 }
 
 var referenceValue = regexp.MustCompile(`\.references\[\d+\]\.(default|example)`)
@@ -65,7 +82,7 @@ func collectSecretDefaults(spec v1.BundleSpec, secrets *redact.Secrets) {
 	}
 	for _, r := range spec.Resources {
 		for _, ref := range r.References {
-			if isSecret[r.Name] || isSecret[ref.Resource] {
+			if isSecret[r.Name] || slices.ContainsFunc(reference.Sources(ref), func(name string) bool { return isSecret[name] }) {
 				secrets.Add([]any{reference.Literal(ref.Default), reference.Literal(ref.Example)})
 			}
 		}

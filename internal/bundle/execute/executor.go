@@ -111,7 +111,8 @@ func (x *Executor) Reconcile(ctx context.Context) error {
 	}
 	if x.Preview == nil {
 		outputs, problems := x.Plan.Outputs(x.outcomes, x.Inventory.Outputs, x.Meter)
-		x.Inventory.Outputs, x.Causes = outputs, append(x.Causes, problems...)
+		fields, more := x.Plan.StatusFields(x.outcomes, x.Inventory.Fields, x.Meter)
+		x.Inventory.Outputs, x.Inventory.Fields, x.Causes = outputs, fields, slices.Concat(x.Causes, problems, more)
 	}
 	if err := x.ApplyPDBs(ctx); err != nil || x.Plan.Bundle.Spec.Suspend {
 		return err

@@ -2,9 +2,12 @@ package inventory
 
 import (
 	"cmp"
+	"path"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sheaf.dev/sheaf/internal/kube"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -40,7 +43,19 @@ func WithdrawDelete(b *v1.Bundle, child v1.ResourceStatus, live metav1.Object) *
 // MaxDepth is how deep children can nest.
 const MaxDepth = 10
 
-// Lineage returns a Bundle's ancestors and the Bundle itself, each as namespace/name. An instance has the name of its Bundle.
+// Lineage returns a Bundle's ancestors and the Bundle itself, as v1.AnnotationAncestors has them.
 func Lineage(b *v1.Bundle) []string {
-	return append(strings.Fields(b.Annotations[v1.AnnotationAncestors]), b.Namespace+"/"+b.Name)
+	return append(strings.Fields(b.Annotations[v1.AnnotationAncestors]), path.Join(b.Namespace, b.Name, b.Annotations[v1.AnnotationInstance]))
 }
+
+// IsInLineage reports whether a Bundle or an instance is b, the instance of b, or one above them.
+func IsInLineage(b *v1.Bundle, child kube.Key) bool {
+	return slices.ContainsFunc(Lineage(b), func(entry string) bool {
+		namespace, rest, _ := strings.Cut(entry, "/")
+		name, instance, _ := strings.Cut(rest, "/")
+		return namespace == child.Namespace && (child.Kind == v1.BundleKind.GroupKind() && name == child.Name || instance == InstanceID(child.Kind, child.Name))
+	})
+}
+
+// InstanceID is the value of v1.AnnotationInstance for an instance of a kind.
+func InstanceID(kind schema.GroupKind, name string) string { return kind.String() + "/" + name }

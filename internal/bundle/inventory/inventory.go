@@ -49,8 +49,9 @@ type Inventory struct {
 	// MaxPrune and Salt are the status fields of those names.
 	MaxPrune *int32
 	Salt     string
-	// Outputs are the values of spec.outputs.
+	// Outputs and Fields are the values of spec.outputs and spec.statusFields.
 	Outputs map[string]runtime.RawExtension
+	Fields  *runtime.RawExtension
 
 	byName     map[string]*Entry
 	byWorkload map[kube.Key]*PDB
@@ -58,7 +59,7 @@ type Inventory struct {
 
 // Load returns the inventory that a status holds.
 func Load(id Identity, s v1.BundleStatus) *Inventory {
-	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), MaxPrune: s.MaxPrune, Salt: s.Salt, Outputs: s.Outputs, byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
+	inv := &Inventory{Identity: id, Retained: slices.Clone(s.Retained), MaxPrune: s.MaxPrune, Salt: s.Salt, Outputs: s.Outputs, Fields: s.Fields, byName: map[string]*Entry{}, byWorkload: map[kube.Key]*PDB{}}
 	for _, r := range s.Resources {
 		inv.byName[r.Name] = newEntry(r)
 		inv.Resources = append(inv.Resources, inv.byName[r.Name])
@@ -82,7 +83,7 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 // Render returns the status with this inventory in it.
 func (inv *Inventory) Render(s v1.BundleStatus) v1.BundleStatus {
 	s.Resources, s.Pruning, s.DisruptionBudgets = remembered(inv.Resources), remembered(inv.Pruning), nil
-	s.Retained, s.Outputs, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.Outputs, inv.nextBarrier(s.Rollback.Barrier)
+	s.Retained, s.Outputs, s.Fields, s.Rollback.Barrier = slices.Clone(inv.Retained), inv.Outputs, inv.Fields, inv.nextBarrier(s.Rollback.Barrier)
 	s.MaxPrune, s.Salt, s.SucceededRuns = inv.MaxPrune, inv.Salt, inv.nextRuns(s.SucceededRuns)
 	for _, b := range inv.PDBs {
 		if !b.Forgotten {

@@ -38,13 +38,13 @@ func IsLeft(obj *unstructured.Unstructured) bool {
 	return value == "true"
 }
 
-// LeftBy reports whether an object was left by a Bundle that had this one's namespace and name, and belonged to the same instance or to none.
+// LeftBy reports whether an object was left by a Bundle of this one's namespace that had the same instance or, with no instance, the same name.
 func LeftBy(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	if !IsLeft(obj) {
 		return false
 	}
-	named := kube.NamedBundle(obj)
-	return named.Namespace == b.Namespace && named.Name == b.Name && obj.GetAnnotations()[v1.AnnotationLeftBy] == b.Annotations[v1.AnnotationInstance]
+	named, instance := kube.NamedBundle(obj), b.Annotations[v1.AnnotationInstance]
+	return named.Namespace == b.Namespace && obj.GetAnnotations()[v1.AnnotationLeftBy] == instance && (instance != "" || named.Name == b.Name)
 }
 
 // NoteRetained remembers an object that the Bundle has left behind.

@@ -46,9 +46,6 @@ type Lane struct {
 	Namespace string
 }
 
-// NewLane returns a Lane that nobody else uses.
-func NewLane() Lane { return Lane{Shares: fair.NewShares(1)} }
-
 // Meter counts the evaluations of one pass against Cost. It is safe for concurrent use. A nil Meter counts nothing.
 type Meter struct {
 	ctx     context.Context
@@ -67,6 +64,11 @@ type Meter struct {
 // NewMeter starts a pass. Evaluations end with ctx. It calls onWait before it waits for the lane.
 func NewMeter(ctx context.Context, lane Lane, earlier Results, onWait func()) *Meter {
 	return &Meter{ctx: ctx, lane: lane, earlier: earlier, onWait: onWait}
+}
+
+// Alone returns a Meter that shares its lane with nobody.
+func Alone(ctx context.Context) *Meter {
+	return NewMeter(ctx, Lane{Shares: fair.NewShares(1)}, nil, func() {})
 }
 
 // Run evaluates source on an object, unless the result for that version of the object is known.

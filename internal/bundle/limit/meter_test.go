@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"sheaf.dev/sheaf/internal/fair"
 )
 
 func object(version string) map[string]any {
@@ -17,7 +19,7 @@ func TestUnchangedInputsAreNotEvaluatedAgainButCostTheSame(t *testing.T) {
 	runs := 0
 	var costly Evaluation = func(context.Context) (any, uint64, error) { runs++; return "value", Cost / 3, nil }
 	pass := func(earlier Results, version string) (_ Results, admitted int) {
-		m := NewMeter(t.Context(), NewLane(), earlier, func() {})
+		m := NewMeter(t.Context(), Lane{Shares: fair.NewShares(1)}, earlier, func() {})
 		for i := range 10 {
 			if value, err := m.Run(fmt.Sprint(i), object(version), costly); err == nil {
 				assert.Equal(t, "value", value)
@@ -37,7 +39,7 @@ func TestUnchangedInputsAreNotEvaluatedAgainButCostTheSame(t *testing.T) {
 }
 
 func TestASlowEvaluationWaitsForTheLaneUntilItIsCancelled(t *testing.T) {
-	lane := NewLane()
+	lane := Lane{Shares: fair.NewShares(1)}
 	_, err := lane.Shares.Compute(t.Context(), "other")
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,8 +20,8 @@ func (r *Resource) checkLineage(f Facts) (v verdict.Verdict) {
 	switch lineage := inventory.Lineage(r.plan.Bundle); {
 	case f.Live == nil && len(lineage) > inventory.MaxDepth:
 		return verdict.Error(v1.ReasonLimitExceeded, "children nest at most %d deep, and this one would be deeper below Bundle %s", inventory.MaxDepth, lineage[0])
-	case f.Live != nil && slices.Contains(lineage, f.Key.Namespace+"/"+f.Key.Name) && !inventory.Owns(r.plan.Bundle, f.Record, f.Live):
-		return verdict.Error(v1.ReasonInvalid, "%s %s has the name of this Bundle or of one above it, so it cannot be a child; give it another name", r.Kind.Kind, r.ObjectName)
+	case f.Live != nil && inventory.IsInLineage(r.plan.Bundle, f.Key) && !inventory.Owns(r.plan.Bundle, f.Record, f.Live):
+		return verdict.Error(v1.ReasonInvalid, "%s %s is the owner of this Bundle or one above it, so it cannot be a child; give it another name", r.Kind.Kind, r.ObjectName)
 	}
 	return v
 }

@@ -20,6 +20,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/graph"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/bundle/redact"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -37,9 +38,10 @@ type Plan struct {
 	// Errors are all the errors in the spec. If there is any, nothing may be written.
 	Errors []SpecError
 
-	byName    map[string]*Resource
-	outputs   []*reference.Reference
-	rendering rendering
+	byName map[string]*Resource
+	// outputs and fields are the references of spec.outputs and spec.statusFields.
+	outputs, fields []*reference.Reference
+	rendering       rendering
 	// salt and succeededRuns are those of the status.
 	salt          string
 	succeededRuns []string
@@ -120,7 +122,8 @@ func Compile(b *v1.Bundle) *Plan {
 		r.link()
 	}
 	p.checkCycle()
-	p.linkOutputs()
+	p.outputs = p.linkOutputs(b.Spec.Outputs, specPath.Child("outputs"), "output")
+	p.linkStatusFields()
 	p.linkConfigs()
 	p.countLiterals()
 	return p
@@ -140,12 +143,13 @@ func (r *Resource) link() {
 	declared := map[string]*reference.Reference{}
 	for i, spec := range r.References {
 		at := r.field("references").Index(i)
-		source := p.byName[spec.Resource]
-		switch {
-		case source == nil:
-			r.invalid(at.Child("resource"), "it refers to resource %q, which the Bundle does not have%s", spec.Resource, p.near(spec.Resource, maps.Keys(p.byName)))
-		case !slices.Contains(p.Graph[r.Index], source.Index):
-			p.Graph[r.Index] = append(p.Graph[r.Index], source.Index)
+		for _, name := range reference.Sources(spec) {
+			switch source := p.byName[name]; {
+			case source == nil:
+				r.invalid(at.Child("resource"), "it refers to resource %q, which the Bundle does not have%s", name, p.near(name, maps.Keys(p.byName)))
+			case !slices.Contains(p.Graph[r.Index], source.Index):
+				p.Graph[r.Index] = append(p.Graph[r.Index], source.Index)
+			}
 		}
 		if spec.Name == "" {
 			if spec.Path != "" || spec.Expression != "" {
@@ -160,7 +164,7 @@ func (r *Resource) link() {
 			declared[spec.Name] = nil
 			continue
 		}
-		value, err := reference.Compile(spec, source != nil && source.isSecret())
+		value, err := reference.Compile(spec, p.anySource(spec, (*Resource).isSecret))
 		declared[spec.Name] = value
 		if err != nil {
 			p.refuse(r.Name, at, fmt.Errorf("reference %q: %w", spec.Name, err))
@@ -179,6 +183,23 @@ func (r *Resource) link() {
 	for _, ref := range r.values {
 		p.rendering.uses[idOf(ref)] += max(r.placeholders[ref.Name], 1)
 	}
+}
+
+// anySource reports whether one of the resources that a reference reads passes a test.
+func (p *Plan) anySource(spec v1.Reference, test func(*Resource) bool) bool {
+	return slices.ContainsFunc(reference.Sources(spec), func(name string) bool { return p.byName[name] != nil && test(p.byName[name]) })
+}
+
+// self returns what a reference reads in a pass, and adds the secret values in that to secrets.
+func (p *Plan) self(ref *reference.Reference, outcomes []Outcome, secrets *redact.Secrets) map[string]any {
+	return ref.Self(func(name string) map[string]any {
+		source := outcomes[p.byName[name].Index]
+		secrets.Merge(source.Secrets)
+		if source.Live == nil {
+			return map[string]any{}
+		}
+		return source.Live.Object
+	})
 }
 
 // checkUses compares the object's placeholders with its references. A broken reference is nil.

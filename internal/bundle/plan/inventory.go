@@ -43,7 +43,7 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.In
 		p.checkPruning(s, pruning, id)
 	}
 	next := v1.BundleStatus{
-		Resources: resources, Pruning: pruning, Retained: id.NotIn(resources, s.Retained), Outputs: s.Outputs,
+		Resources: resources, Pruning: pruning, Retained: id.NotIn(resources, s.Retained), Outputs: s.Outputs, Fields: s.Fields,
 		DisruptionBudgets: id.MergePDBs(s.DisruptionBudgets, declared.DisruptionBudgets), MaxPrune: p.Bundle.Spec.MaxPrune, Salt: p.keepSalt(s.Salt),
 	}
 	if IsRollback(p.Bundle) {

@@ -3,12 +3,14 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
@@ -40,6 +42,9 @@ func Expressions(b *v1.Bundle) (count, size int) {
 	}
 	for _, output := range b.Spec.Outputs {
 		sources.Insert(output.Expression)
+	}
+	for _, ref := range ptr.Deref(b.Spec.StatusFields, v1.StatusFields{}).References {
+		sources.Insert(ref.Expression)
 	}
 	for source := range sources.Delete("") {
 		size += len(source)
@@ -78,7 +83,7 @@ type valueID struct {
 }
 
 func idOf(ref *reference.Reference) valueID {
-	return valueID{ref.Resource, ref.Path, ref.Expression, ref.Modifier}
+	return valueID{strings.Join(reference.Sources(ref.Reference), " "), ref.Path, ref.Expression, ref.Modifier}
 }
 
 // rendering counts the size of a Bundle's rendered objects before they are built.
@@ -156,14 +161,14 @@ func (p *Plan) CheckStorage(s v1.BundleStatus) {
 // Rehearse adds an error for each limit that the Bundle would exceed, as far as that can be seen with no
 // cluster. A value comes from the manifest of its source, or else from its default or its example.
 func (p *Plan) Rehearse(meter *limit.Meter) {
-	objects := make([]map[string]any, len(p.Resources))
+	objects := Objects{}
 	p.Graph.Walk(1, func(i int) {
 		if len(p.Errors) > 0 {
 			return
 		}
 		r := p.Resources[i]
 		var err error
-		objects[i], err = r.rehearse(meter, objects)
+		objects[r.Name], err = r.rehearse(meter, objects)
 		if errors.Is(err, limit.ErrExceeded) {
 			p.refuse(r.Name, r.field("spec"), err)
 		}
@@ -174,10 +179,10 @@ func (p *Plan) Rehearse(meter *limit.Meter) {
 	}
 }
 
-func (r *Resource) rehearse(meter *limit.Meter, objects []map[string]any) (map[string]any, error) {
+func (r *Resource) rehearse(meter *limit.Meter, objects Objects) (map[string]any, error) {
 	values, size := map[string]any{}, 0
 	for _, ref := range r.values {
-		value, err := ref.Resolve(meter, objects[r.plan.byName[ref.Resource].Index])
+		value, err := ref.Resolve(meter, ref.Self(objects.of))
 		if err != nil && !errors.Is(err, limit.ErrExceeded) {
 			value, err = reference.Literal(ref.Example), nil
 		}

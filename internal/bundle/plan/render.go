@@ -58,8 +58,7 @@ func (r *Resource) render(f Facts, secrets *redact.Secrets) (rendered, verdict.V
 func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, verdict.Verdict) {
 	values, size := make(map[string]any, len(r.values)), 0
 	for _, ref := range r.values {
-		source := f.Outcomes[r.plan.byName[ref.Resource].Index]
-		secrets.Merge(source.Secrets)
+		source := r.plan.self(ref, f.Outcomes, secrets)
 		if f.Guess != nil {
 			value, guessed := f.Guess(ref, source)
 			if guessed {
@@ -70,7 +69,7 @@ func (r *Resource) resolve(f Facts, secrets *redact.Secrets) (map[string]any, ve
 				continue
 			}
 		}
-		value, err := ref.Resolve(f.Meter, source.Live.Object)
+		value, err := ref.Resolve(f.Meter, source)
 		if err == nil {
 			err = r.countValue(ref, value, &size)
 		}

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/bundle/reference"
-	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 // Sample returns the resource's manifest with each reference's example, or else
@@ -22,26 +19,6 @@ func (r *Resource) Sample() (map[string]any, error) {
 		delete(sample, "stringData")
 	}
 	return sample, err
-}
-
-// Manifests returns the objects as Sample does, but whole and with the Bundle's labels.
-func (p *Plan) Manifests() (all []map[string]any, err error) {
-	for _, r := range p.Resources {
-		if r.External() {
-			continue
-		}
-		obj := &unstructured.Unstructured{}
-		obj.Object, err = r.withExamples()
-		if err == nil {
-			err = label.Apply(p.Bundle, obj, nil)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("resource %q: %w", r.Name, err)
-		}
-		unstructured.RemoveNestedField(obj.Object, "metadata", "labels", v1.LabelBundleUID)
-		all = append(all, obj.Object)
-	}
-	return all, nil
 }
 
 func (r *Resource) withExamples() (map[string]any, error) {

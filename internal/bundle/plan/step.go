@@ -39,7 +39,7 @@ type Facts struct {
 	// Moving counts the ready pods of a Deployment that it does not count itself, because they are being moved.
 	Moving int64
 	// Guess, if set, may supply a reference's value in place of its source. It is for previews.
-	Guess func(ref *reference.Reference, source Outcome) (any, bool)
+	Guess func(ref *reference.Reference, source map[string]any) (any, bool)
 	// AssumeFinished takes a running Job as finished. It is for previews.
 	AssumeFinished bool
 	// Meter, if set, counts the cost of expressions and paths.

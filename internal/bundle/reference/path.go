@@ -93,6 +93,9 @@ func isUnion(n jsonpath.Node) bool {
 // String returns the path as it was written.
 func (p *Path) String() string { return p.text }
 
+// Fields returns the names with which the path starts, before any index or filter.
+func (p *Path) Fields() []string { return p.fields }
+
 // Search is Find with a cost. A path that scans costs one for each value in the object.
 func (p *Path) Search(_ context.Context, obj map[string]any) (value any, cost uint64, err error) {
 	cost = 1

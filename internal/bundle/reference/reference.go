@@ -38,12 +38,14 @@ type Reference struct {
 	find   func(context.Context, map[string]any) (value any, cost uint64, err error)
 }
 
-// Compile checks a named reference. fromSecret says that its source is a Secret.
+// Compile checks a named reference. fromSecret says that one of its sources is a Secret.
 func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 	r, readsOnlyPublic := &Reference{Reference: spec}, false
 	switch {
 	case spec.Path != "" && spec.Expression != "":
 		return nil, errors.New("give a path or an expression, not both")
+	case len(spec.With) > 0 && spec.Expression == "":
+		return nil, errors.New("with needs an expression")
 	case spec.Modifier != "" && spec.Modifier != v1.ModifierBase64Decode:
 		return nil, fmt.Errorf("modifier %q is not %s", spec.Modifier, v1.ModifierBase64Decode)
 	case spec.Path != "":
@@ -61,7 +63,7 @@ func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 			return nil, fmt.Errorf("%s: %w", r.origin, err)
 		}
 		r.find = program.Value
-		readsOnlyPublic = !anySelf.MatchString(publicSelf.ReplaceAllString(spec.Expression, ""))
+		readsOnlyPublic = len(spec.With) == 0 && !anySelf.MatchString(publicSelf.ReplaceAllString(spec.Expression, ""))
 	default:
 		return nil, errors.New("it has a name, so it needs a path or an expression")
 	}
@@ -69,9 +71,33 @@ func Compile(spec v1.Reference, fromSecret bool) (*Reference, error) {
 	return r, nil
 }
 
-// Resolve takes the value from the source. The result may share memory with it.
-// The error wraps ErrNoValue if the source may get the value later.
+// Sources returns the resources that a reference depends on.
+func Sources(spec v1.Reference) []string { return append([]string{spec.Resource}, spec.With...) }
+
+// Self returns what the reference reads: the object of its resource or, with more resources, a map of their objects.
+func (r *Reference) Self(objectOf func(resource string) map[string]any) map[string]any {
+	if len(r.With) == 0 {
+		return objectOf(r.Resource)
+	}
+	self := map[string]any{}
+	for _, name := range Sources(r.Reference) {
+		self[name] = objectOf(name)
+	}
+	return self
+}
+
+// Resolve is Find with the reference's default. An optional reference with no value gives nil.
 func (r *Reference) Resolve(meter *limit.Meter, source map[string]any) (any, error) {
+	value, err := r.Find(meter, source)
+	if fallback := Literal(r.Default); errors.Is(err, ErrNoValue) && (fallback != nil || r.Optional) {
+		return fallback, nil
+	}
+	return value, err
+}
+
+// Find takes the value from the result of Self, and may share memory with that.
+// The error wraps ErrNoValue if the source may get the value later.
+func (r *Reference) Find(meter *limit.Meter, source map[string]any) (any, error) {
 	value, err := meter.Run(r.origin, source, func(ctx context.Context) (any, uint64, error) {
 		if r.public {
 			return r.find(ctx, publicPart(source))
@@ -81,9 +107,6 @@ func (r *Reference) Resolve(meter *limit.Meter, source map[string]any) (any, err
 	switch {
 	case errors.Is(err, limit.ErrExceeded):
 	case errors.Is(err, ErrNoValue), errors.Is(err, cel.ErrMissing), err == nil && value == nil:
-		if fallback := Literal(r.Default); fallback != nil {
-			return fallback, nil
-		}
 		err = ErrNoValue
 	case err != nil && r.Secret && r.Expression != "":
 		err = errors.New("it fails on the Secret's content; the cause is withheld, since it could quote that")

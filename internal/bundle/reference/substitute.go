@@ -43,15 +43,16 @@ func Uses(obj map[string]any) []Use {
 
 // Substitute returns a deep copy of obj with each placeholder replaced by its
 // value. It works once, in values only: what it puts in is never read again.
-// A placeholder that has no value stays as it is.
+// A placeholder that is not in values stays as it is. One whose value is nil drops its field or list item.
 func Substitute(obj, values map[string]any) (map[string]any, error) {
 	out, err := rewrite(obj, nil, func(s string, at *field.Path) (any, error) {
 		if m := whole.FindStringSubmatch(s); m != nil {
-			if value, ok := values[m[1]]; ok {
+			if value, ok := values[m[1]]; ok && value != nil {
 				return runtime.DeepCopyJSONValue(value), nil
 			}
 		}
 		var err error
+		drop := false
 		text := token.ReplaceAllStringFunc(s, func(t string) string {
 			if t == "!!{" {
 				return "!{"
@@ -61,11 +62,14 @@ func Substitute(obj, values map[string]any) (map[string]any, error) {
 				return t
 			}
 			text, scalar := Text(value)
-			if !scalar {
+			if drop = drop || value == nil; !scalar && value != nil {
 				err = fmt.Errorf("%s: %s is a list or a map, which cannot be part of a longer string", at, t)
 			}
 			return text
 		})
+		if drop {
+			return dropped{}, err
+		}
 		return text, err
 	})
 	if err != nil {
@@ -103,6 +107,9 @@ func nameOf(placeholder string) string {
 	return strings.TrimSuffix(strings.TrimPrefix(placeholder, "!{"), "}")
 }
 
+// dropped is a result of fn that removes its field or list item.
+type dropped struct{}
+
 // rewrite copies a JSON tree, passing each string that holds "!{" through fn.
 func rewrite(node any, at *field.Path, fn func(string, *field.Path) (any, error)) (_ any, err error) {
 	switch node := node.(type) {
@@ -118,13 +125,15 @@ func rewrite(node any, at *field.Path, fn func(string, *field.Path) (any, error)
 				return nil, err
 			}
 		}
-		return out, nil
+		return slices.DeleteFunc(out, func(item any) bool { return item == dropped{} }), nil
 	case map[string]any:
 		out := make(map[string]any, len(node))
 		for _, key := range slices.Sorted(maps.Keys(node)) {
 			out[key], err = rewrite(node[key], at.Child(key), fn)
 			if err != nil {
 				return nil, err
+			} else if out[key] == (dropped{}) {
+				delete(out, key)
 			}
 		}
 		return out, nil

@@ -3,6 +3,7 @@ package diagram
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -26,7 +27,7 @@ func edges(p *plan.Plan) (all []edge) {
 		for _, need := range r.Record().DependsOn {
 			var names []string
 			for _, ref := range r.References {
-				if ref.Resource == need && ref.Name != "" {
+				if (ref.Resource == need || slices.Contains(ref.With, need)) && ref.Name != "" {
 					names = append(names, ref.Name)
 				}
 			}

@@ -1,12 +1,14 @@
 package explain
 
 import (
+	"encoding/json"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"sheaf.dev/sheaf/internal/cli/terminal"
+	"sheaf.dev/sheaf/internal/template/crd"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -15,6 +17,8 @@ func Instance(view *v1.Bundle, obj *unstructured.Unstructured, bundle Report) Re
 	r := Summarise(view)
 	r.Kind = obj.GetKind()
 	r.TemplateRevision, _, _ = unstructured.NestedInt64(obj.Object, "status", "templateRevision")
+	r.Status.Fields = &runtime.RawExtension{}
+	r.Status.Fields.Raw, _ = json.Marshal(crd.AddedFields(obj.Object["status"])) // It was decoded from JSON.
 	if bundle.Name == "" {
 		return r
 	}
@@ -60,5 +64,13 @@ func describeRollout(s *v1.BundleTemplateStatus) string {
 	if more := len(s.Rollout.Moving) - listed; more > 0 {
 		out += fmt.Sprintf("  and %d more\n", more)
 	}
-	return out
+	return out + Unchecked(s.Rehearsal)
+}
+
+// Unchecked is a line about the changes that a rehearsal could not try, if there are any.
+func Unchecked(c v1.RehearsalCounts) string {
+	if c.Unchecked == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The API server could not check %d of %d distinct changes in full: a kind was missing, a value unknown, or a request denied.\n", c.Unchecked, c.Checked+c.Unchecked)
 }

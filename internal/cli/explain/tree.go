@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/cli/terminal"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -95,6 +97,13 @@ func (r Report) Render(s terminal.Screen) string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Status.Outputs)) {
 		t.note("  ", fmt.Sprintf("%s: %s", name, r.Status.Outputs[name].Raw))
+	}
+	if fields, _ := reference.Literal(r.Status.Fields).(map[string]any); len(fields) > 0 {
+		t.out.WriteString("\nStatus\n")
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			value, _ := json.Marshal(fields[name]) // It was decoded from JSON.
+			t.note("  ", fmt.Sprintf("%s: %s", name, value))
+		}
 	}
 	if len(r.Status.DisruptionBudgets) > 0 {
 		t.out.WriteString("\nPodDisruptionBudgets\n")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sheaf.dev/sheaf/internal/bundle/reference"
@@ -27,9 +28,12 @@ func (c *checker) checkShape(value any, typ reflect.Type, at *field.Path, prefix
 
 	fields, isMap := value.(map[string]any)
 	items, isList := value.([]any)
-	custom := reflect.PointerTo(typ).Implements(reflect.TypeFor[json.Unmarshaler]())
+	custom := isCustom(typ)
 	switch {
 	case !custom && isMap && typ.Kind() == reflect.Struct:
+		if typ == reflect.TypeFor[metav1.ObjectMeta]() {
+			c.checkLabels(fields["labels"], at.Child("labels"), prefix)
+		}
 		known := kube.FieldsOf(typ)
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
 			if inner, ok := known[name]; ok {
@@ -51,9 +55,14 @@ func (c *checker) checkShape(value any, typ reflect.Type, at *field.Path, prefix
 	}
 }
 
+// isCustom reports whether a type reads its own JSON, as a quantity does.
+func isCustom(typ reflect.Type) bool {
+	return reflect.PointerTo(typ).Implements(reflect.TypeFor[json.Unmarshaler]())
+}
+
 // checkLeaf never quotes the value, which may be secret.
 func (c *checker) checkLeaf(value any, typ reflect.Type, at *field.Path, prefix string) {
-	if text, _ := value.(string); prefix != "" && strings.Contains(text, "!{") && (typ.Kind() == reflect.Struct || typ.Kind() == reflect.Slice) {
+	if text, _ := value.(string); prefix != "" && strings.Contains(text, "!{") && (typ.Kind() == reflect.Struct && isCustom(typ) || typ == reflect.TypeFor[[]byte]()) {
 		return // Part of a quantity, or of base64, is still to come.
 	}
 	data, _ := json.Marshal(value)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sheaf.dev/sheaf/internal/bundle/limit"
@@ -29,9 +31,11 @@ import (
 type Template struct {
 	*v1.BundleTemplate
 	Compiled *expand.Template
-	// FreeNames are mistakes only in a new revision, so ReadTemplate does not return them with the others.
-	FreeNames []Error
-	Warnings  []Error
+
+	doc   manifest.Document
+	kinds Kinds
+	// sound says that ReadTemplate has found no mistake.
+	sound bool
 }
 
 // IsTemplate reports whether a document is a BundleTemplate.
@@ -39,16 +43,16 @@ func IsTemplate(doc manifest.Document) bool {
 	return doc.GroupVersionKind().GroupKind() == v1.BundleTemplateKind.GroupKind()
 }
 
-// ReadTemplate reads a template as far as it can, and returns every mistake, by line.
-func ReadTemplate(doc manifest.Document) (Template, []Error) {
-	c := &checker{doc: doc}
+// ReadTemplate reads a template as far as it can, and returns every mistake for which it cannot be used, by line.
+func ReadTemplate(ctx context.Context, doc manifest.Document, kinds Kinds) (Template, []Error) {
+	c := &checker{doc: doc, kinds: kinds}
 	delete(doc.Object, "status")
 	c.checkHead(v1.BundleTemplateKind.Kind)
 	c.checkShape(doc.Object, reflect.TypeFor[v1.BundleTemplate](), nil, "")
 	c.checkSchema(v1.BundleTemplateKind.Kind)
 
 	// The decoder skips what has the wrong type, and that is reported already.
-	t := Template{BundleTemplate: &v1.BundleTemplate{}}
+	t := Template{BundleTemplate: &v1.BundleTemplate{}, doc: doc, kinds: kinds}
 	data, _ := doc.MarshalJSON()
 	_ = json.Unmarshal(data, t.BundleTemplate)
 	if err := crd.CheckNames(t.BundleTemplate, nil); err != nil {
@@ -56,44 +60,61 @@ func ReadTemplate(doc manifest.Document) (Template, []Error) {
 	}
 	t.Compiled = expand.Compile(t.Spec.TemplateContent)
 	_, errs := rollout.ParseSettings(t.Spec.Rollout)
+	refused := crd.CheckColumns(t.Spec.API)
+	if t.Compiled.Inputs != nil && len(c.mistakes) == 0 {
+		refused = append(refused, crd.Check(ctx, t.Compiled.Definition(t.Name, t.Spec.API))...)
+	}
+	for _, err := range refused {
+		errs = append(errs, expand.Error{Field: err.Field, Err: errors.New(err.ErrorBody())})
+	}
 	for _, err := range slices.Concat(t.Compiled.Errors, errs) {
 		at := schemaKey.ReplaceAllString(err.Field, "properties.$1")
 		c.add(at, "%s: %v", lastField.FindString(at), err.Err)
 	}
-	for _, free := range t.Compiled.FreeNames() {
-		t.FreeNames = append(t.FreeNames, Error{doc.File, doc.Line(free.Field), free.Field, fmt.Sprintf("%s: %v", inObject.ReplaceAllString(free.Field, ""), free.Err)})
-	}
-	for _, recursion := range t.Compiled.Recursions(crd.Kind(t.Spec.API).GroupKind()) {
-		t.Warnings = append(t.Warnings, Error{doc.File, doc.Line(recursion.Field), recursion.Field, "warning: " + recursion.Err.Error()})
-	}
-	c.checkLiterals()
+	c.checkBundle(t.Compiled)
 	slices.SortStableFunc(c.mistakes, func(a, b Error) int { return a.Line - b.Line })
+	t.sound = len(c.mistakes) == 0
 	return t, c.mistakes
 }
 
 var (
 	schemaKey = regexp.MustCompile(`properties\[([^]]*)\]`)
-	inObject  = regexp.MustCompile(`^.*\.spec\.(object|reference)\.`)
 	lastField = regexp.MustCompile(`[^.]*$`)
 )
 
-// checkLiterals checks the template's Bundle and its built-in objects against their Go types. It skips values with an expression.
-func (c *checker) checkLiterals() {
+// checkBundle checks the fields and the types of the template's Bundle and of its objects.
+func (c *checker) checkBundle(t *expand.Template) {
 	at := field.NewPath("spec", "bundle")
-	written, _, _ := unstructured.NestedFieldNoCopy(c.doc.Object, "spec", "bundle")
+	written, _, _ := unstructured.NestedMap(c.doc.Object, "spec", "bundle")
 	spec, _ := withoutExpressions(written).(map[string]any)
 	resources, _ := spec["resources"].([]any)
+	kinds := make([]schema.GroupVersionKind, len(resources))
 	for i, item := range resources {
 		r, _ := item.(map[string]any)
 		delete(r, "when")
 		delete(r, "forEach")
-		if object, found, _ := unstructured.NestedMap(r, "spec", "object"); found {
-			c.checkKind(object, at.Child("resources").Index(i).Child("spec", "object"), fmt.Sprintf("resource %d: ", i+1))
+		object, _, _ := unstructured.NestedMap(r, "spec", "object")
+		named, _, _ := unstructured.NestedMap(r, "spec", "reference")
+		if object != nil {
+			named = object
 		}
+		kinds[i] = (&unstructured.Unstructured{Object: named}).GroupVersionKind()
+		if object == nil {
+			continue
+		}
+		source, _, _ := unstructured.NestedMap(written["resources"].([]any)[i].(map[string]any), "spec", "object")
+		if sample := t.Sample(i); sample != nil {
+			object = sample
+		}
+		if kinds[i].GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+			delete(object, "stringData") // Any scalar will do there.
+		}
+		c.checkKind(object, source, at.Child("resources").Index(i).Child("spec", "object"), fmt.Sprintf("resource %d: ", i+1))
 	}
-	if spec != nil {
-		c.checkShape(spec, reflect.TypeFor[v1.BundleSpec](), at, "")
+	for _, l := range t.Lookups() {
+		c.checkPath(kinds[l.Resource], l.Path, l.Field)
 	}
+	c.checkShape(spec, reflect.TypeFor[v1.BundleSpec](), at, "")
 }
 
 // withoutExpressions returns a copy in which a value with an expression is absent, and so is a key with one.
@@ -122,11 +143,11 @@ func withoutExpressions(value any) any {
 }
 
 // Instance returns the Bundle of an instance, and every mistake. The Bundle is nil if the instance cannot be expanded.
-func Instance(ctx context.Context, doc manifest.Document, api v1.TemplateAPI, t *expand.Template, namespace string) (*v1.Bundle, []Error) {
+func Instance(ctx context.Context, doc manifest.Document, api v1.TemplateAPI, t *expand.Template, namespace string, kinds Kinds) (*v1.Bundle, []Error) {
 	c, kind := &checker{doc: doc}, crd.Kind(api)
 	in := expand.InstanceOf(&doc.Unstructured)
 	in.Namespace = cmp.Or(in.Namespace, namespace)
-	if doc.GroupVersionKind() != kind {
+	if given := doc.GroupVersionKind(); given != kind && !slices.Contains(api.OlderVersions, given.Version) {
 		c.add("apiVersion", "apiVersion is %q, and the template serves %s", doc.GetAPIVersion(), kind.GroupVersion())
 	}
 	c.checkName()
@@ -135,6 +156,9 @@ func Instance(ctx context.Context, doc manifest.Document, api v1.TemplateAPI, t 
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) || key == "spec" && doc.Object[key] != nil && in.Inputs == nil {
 			c.add(key, "the inputs of a %s belong in the map spec", kind.Kind)
 		}
+	}
+	if in.Inputs == nil && t.Inputs.NeedsSpec() {
+		c.add("spec", "spec is required")
 	}
 	_, unknown := t.Inputs.Read(in.Inputs)
 	for _, name := range unknown {
@@ -148,17 +172,25 @@ func Instance(ctx context.Context, doc manifest.Document, api v1.TemplateAPI, t 
 		return nil, c.mistakes
 	}
 
-	spec, err := t.Expand(in, limit.NewMeter(ctx, limit.NewLane(), nil, func() {}))
+	b, mistakes, err := expandAndCheck(ctx, doc, kind.GroupKind(), in, t, kinds)
 	if err != nil {
 		c.add("spec", "%s %s: %v", kind.Kind, in.Name, err)
 		return nil, c.mistakes
 	}
-	b := expand.NewBundle(kind.GroupKind(), in, spec)
-	expanded := doc
-	expanded.Object, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(b) // It was decoded from JSON.
-	_, mistakes := Bundle(ctx, expanded, in.Namespace)
 	for i := range mistakes {
 		mistakes[i].Message = fmt.Sprintf("the Bundle of %s %s: %s", kind.Kind, in.Name, mistakes[i].Message)
 	}
 	return b, mistakes
+}
+
+// expandAndCheck returns an instance's Bundle with its mistakes, or why there is none.
+func expandAndCheck(ctx context.Context, doc manifest.Document, kind schema.GroupKind, in expand.Instance, t *expand.Template, kinds Kinds) (*v1.Bundle, []Error, error) {
+	spec, err := t.Expand(in, limit.Alone(ctx))
+	if err != nil {
+		return nil, nil, err
+	}
+	b := expand.NewBundle(kind, in, spec)
+	doc.Object, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(b) // It was decoded from JSON.
+	_, mistakes := Bundle(ctx, doc, in.Namespace, kinds)
+	return b, mistakes, nil
 }

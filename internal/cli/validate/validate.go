@@ -43,7 +43,10 @@ func (f Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message)
 }
 
-var otherKinds = []string{v1.NodeDrainKind.Kind, v1.PodMoveKind.Kind, v1.BundleTemplateKind.Kind, v1.BundleTemplateRevisionKind.Kind}
+// TestKind is the kind of the files that "sheaf test" runs.
+const TestKind = "TemplateTest"
+
+var otherKinds = []string{v1.NodeDrainKind.Kind, v1.PodMoveKind.Kind, v1.BundleTemplateKind.Kind, v1.BundleTemplateRevisionKind.Kind, TestKind}
 
 // MeantAsBundle reports whether a document is meant to be a Bundle, even if it says so wrongly.
 func MeantAsBundle(doc manifest.Document) bool {
@@ -54,6 +57,7 @@ func MeantAsBundle(doc manifest.Document) bool {
 
 type checker struct {
 	doc      manifest.Document
+	kinds    Kinds
 	mistakes []Error
 	// overLimit says that a limit has been reported. All later objects would repeat it.
 	overLimit bool
@@ -68,8 +72,8 @@ func (c *checker) add(at, format string, args ...any) {
 
 // Bundle reads a Bundle as far as it can, and returns every mistake, by line. It
 // is put in namespace if it names none.
-func Bundle(ctx context.Context, doc manifest.Document, namespace string) (*v1.Bundle, []Error) {
-	c := &checker{doc: doc}
+func Bundle(ctx context.Context, doc manifest.Document, namespace string, kinds Kinds) (*v1.Bundle, []Error) {
+	c := &checker{doc: doc, kinds: kinds}
 	delete(doc.Object, "status")
 	c.checkHead(v1.BundleKind.Kind)
 	c.checkShape(doc.Object, reflect.TypeFor[v1.Bundle](), nil, "")
@@ -83,7 +87,7 @@ func Bundle(ctx context.Context, doc manifest.Document, namespace string) (*v1.B
 
 	p := plan.Compile(b)
 	p.CheckDuplicates(inventory.Identity{Namespace: b.Namespace}.Key)
-	p.Rehearse(limit.NewMeter(ctx, limit.NewLane(), nil, func() {}))
+	p.Rehearse(limit.Alone(ctx))
 	for _, f := range p.Errors {
 		if at := f.Field.String(); !slices.ContainsFunc(malformed, func(m Error) bool { return m.Field == at }) {
 			c.mistakes = append(c.mistakes, Error{doc.File, doc.Line(at), at, f.String()})
@@ -92,7 +96,9 @@ func Bundle(ctx context.Context, doc manifest.Document, namespace string) (*v1.B
 	}
 	for _, r := range p.Resources {
 		c.checkObject(r)
+		c.checkPaths(p, r.References, field.NewPath("spec", "resources").Index(r.Index).Child("references"))
 	}
+	c.checkPaths(p, b.Spec.Outputs, field.NewPath("spec", "outputs"))
 	c.checkSchema(v1.BundleKind.Kind)
 	slices.SortStableFunc(c.mistakes, func(a, b Error) int { return a.Line - b.Line })
 	return b, c.mistakes
@@ -129,21 +135,31 @@ func (c *checker) checkObject(r *plan.Resource) {
 		c.add(at.String(), "%s%v", prefix, err)
 		return
 	}
-	c.checkKind(sample, at, prefix)
+	c.checkKind(sample, sample, at, prefix)
 }
 
-// checkKind checks an object of a built-in kind against its Go type, and the metadata of any other.
-func (c *checker) checkKind(sample map[string]any, at *field.Path, prefix string) {
+// checkKind checks an object of a built-in kind against its Go type, and any other against its CRD if that is known.
+// written is the same object with all its placeholders.
+func (c *checker) checkKind(sample, written map[string]any, at *field.Path, prefix string) {
 	kind := (&unstructured.Unstructured{Object: sample}).GroupVersionKind()
 	types := scheme.Scheme.KnownTypes(kind.GroupVersion())
 	switch typ, known := types[kind.Kind]; {
 	case known:
 		c.checkShape(sample, typ, at, prefix)
+		c.checkObjectName(sample, at, prefix)
 	case len(types) > 0:
 		c.add(at.Child("kind").String(), "%s%s has no kind %q%s", prefix, kind.GroupVersion(), kind.Kind, suggest.Near(kind.Kind, maps.Keys(types)))
 	default:
 		c.checkShape(sample["metadata"], reflect.TypeFor[metav1.ObjectMeta](), at.Child("metadata"), prefix)
+		c.checkCustom(sample, written, at, prefix)
 	}
+}
+
+// CheckFields reports each field of a document that its Go type lacks, or has with another type.
+func CheckFields[T any](doc manifest.Document) []Error {
+	c := &checker{doc: doc}
+	c.checkShape(doc.Object, reflect.TypeFor[T](), nil, "")
+	return c.mistakes
 }
 
 // checkSchema applies the patterns, bounds and choices that the server would.

@@ -205,6 +205,10 @@ spec:
                       maxLength: 253
                       pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
                       type: string
+                    optional:
+                      description: Optional drops the field or list item that uses
+                        the reference, while there is no value.
+                      type: boolean
                     path:
                       description: |-
                         Path is a kubectl JSONPath into that resource's object, such as status.host
@@ -216,6 +220,15 @@ spec:
                       maxLength: 253
                       minLength: 1
                       type: string
+                    with:
+                      description: With names more resources that the expression reads.
+                        Then self is a map of all their objects, by resource.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 1000
+                      type: array
+                      x-kubernetes-list-type: atomic
                   required:
                   - resource
                   type: object
@@ -411,6 +424,10 @@ spec:
                             maxLength: 253
                             pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
                             type: string
+                          optional:
+                            description: Optional drops the field or list item that
+                              uses the reference, while there is no value.
+                            type: boolean
                           path:
                             description: |-
                               Path is a kubectl JSONPath into that resource's object, such as status.host
@@ -423,6 +440,15 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                          with:
+                            description: With names more resources that the expression
+                              reads. Then self is a map of all their objects, by resource.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 1000
+                            type: array
+                            x-kubernetes-list-type: atomic
                         required:
                         - resource
                         type: object
@@ -523,6 +549,88 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+              statusFields:
+                description: StatusFields make status.fields. Sheaf sets them from
+                  the spec.status of a template.
+                properties:
+                  references:
+                    description: References are all optional. None may take anything
+                      from a Secret.
+                    items:
+                      description: |-
+                        Reference is a dependency on another resource of the Bundle. With a name, it
+                        also takes a value from that resource's object.
+                      properties:
+                        allowSecret:
+                          description: AllowSecret lets a value from a Secret go into
+                            an object that is not one.
+                          type: boolean
+                        default:
+                          description: Default is the value to use, as it stands,
+                            while the object has none.
+                          x-kubernetes-preserve-unknown-fields: true
+                        example:
+                          description: |-
+                            Example is a sample of the value, for readers and for tools that have no
+                            cluster to ask. The controller never applies it.
+                          x-kubernetes-preserve-unknown-fields: true
+                        expression:
+                          description: Expression is CEL over that resource's object,
+                            self, in place of a path.
+                          maxLength: 4096
+                          type: string
+                        modifier:
+                          description: Modifier, base64decode, decodes the value.
+                          enum:
+                          - base64decode
+                          type: string
+                        name:
+                          description: |-
+                            Name is what !{name} refers to in the object. Without one, the reference
+                            only sets the order.
+                          maxLength: 253
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                          type: string
+                        optional:
+                          description: Optional drops the field or list item that
+                            uses the reference, while there is no value.
+                          type: boolean
+                        path:
+                          description: |-
+                            Path is a kubectl JSONPath into that resource's object, such as status.host
+                            or {$.status.host}. It must match exactly one value.
+                          maxLength: 1024
+                          type: string
+                        resource:
+                          description: Resource is the name of the resource depended
+                            on.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        with:
+                          description: With names more resources that the expression
+                            reads. Then self is a map of all their objects, by resource.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 1000
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - resource
+                      type: object
+                    maxItems: 200
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  value:
+                    description: Value is the map. In its strings, !{name} stands
+                      for the value of the reference of that name.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - value
+                type: object
               suspend:
                 description: |-
                   Suspend makes Sheaf observe and report, but write no object. Deleting the
@@ -687,6 +795,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              fields:
+                description: Fields are spec.statusFields with the values that the
+                  objects have now.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               history:
                 description: History lists the stored revisions, oldest first.
                 items:

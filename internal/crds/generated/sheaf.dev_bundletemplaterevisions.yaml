@@ -34,8 +34,58 @@ spec:
           Only Sheaf writes it.
         properties:
           api:
-            description: API is that of the template.
+            description: API is the one that the template had when the revision was
+              stored.
             properties:
+              categories:
+                description: Categories are groups of kinds that kubectl get lists
+                  together.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
+              columns:
+                description: Columns are shown by kubectl get. One that has the name
+                  of a standard column replaces that.
+                items:
+                  description: Column is a column of kubectl get.
+                  properties:
+                    description:
+                      description: Description says what the column means.
+                      maxLength: 1024
+                      type: string
+                    name:
+                      description: Name is its heading.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    path:
+                      description: Path is a JSONPath into the instance, such as .status.url.
+                      maxLength: 1024
+                      pattern: ^\.
+                      type: string
+                    type:
+                      description: Type says how the value is printed. The default
+                        is string, which can print any value.
+                      enum:
+                      - string
+                      - integer
+                      - number
+                      - boolean
+                      - date
+                      type: string
+                    wide:
+                      description: Wide shows the column only with -o wide.
+                      type: boolean
+                  required:
+                  - name
+                  - path
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               group:
                 description: Group is the API group. The default is apps.sheaf.dev.
                 maxLength: 180
@@ -46,6 +96,16 @@ spec:
                 maxLength: 59
                 pattern: ^[A-Z][A-Za-z0-9]*$
                 type: string
+              olderVersions:
+                description: OlderVersions are still served, with the same schema
+                  and a deprecation warning.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: set
               plural:
                 description: Plural is the name in URLs. By default it is made from
                   the kind.
@@ -81,6 +141,11 @@ spec:
             type: object
             x-kubernetes-map-type: atomic
             x-kubernetes-preserve-unknown-fields: true
+          format:
+            description: Format is the format revision in which it was stored. Without
+              one, expressions see an input that is null as set.
+            format: int32
+            type: integer
           inputs:
             description: Inputs is the OpenAPI schema of an instance's spec, as in
               a CustomResourceDefinition.
@@ -105,6 +170,12 @@ spec:
             description: RolledOut says that the revision has reached every instance,
               so that one may be pinned or reverted to it.
             type: boolean
+          status:
+            description: Status has further fields of an instance's status, with !{expressions}.
+              One that has no value yet is absent.
+            type: object
+            x-kubernetes-map-type: atomic
+            x-kubernetes-preserve-unknown-fields: true
           template:
             description: Template is the name of the BundleTemplate.
             type: string

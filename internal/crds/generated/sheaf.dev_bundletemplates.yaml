@@ -68,8 +68,59 @@ spec:
             description: Spec declares the kind, and the Bundle of each instance.
             properties:
               api:
-                description: API names the kind. It cannot be changed.
+                description: API names the kind. Its kind, group and plural cannot
+                  be changed.
                 properties:
+                  categories:
+                    description: Categories are groups of kinds that kubectl get lists
+                      together.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 10
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  columns:
+                    description: Columns are shown by kubectl get. One that has the
+                      name of a standard column replaces that.
+                    items:
+                      description: Column is a column of kubectl get.
+                      properties:
+                        description:
+                          description: Description says what the column means.
+                          maxLength: 1024
+                          type: string
+                        name:
+                          description: Name is its heading.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        path:
+                          description: Path is a JSONPath into the instance, such
+                            as .status.url.
+                          maxLength: 1024
+                          pattern: ^\.
+                          type: string
+                        type:
+                          description: Type says how the value is printed. The default
+                            is string, which can print any value.
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - date
+                          type: string
+                        wide:
+                          description: Wide shows the column only with -o wide.
+                          type: boolean
+                      required:
+                      - name
+                      - path
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
                   group:
                     description: Group is the API group. The default is apps.sheaf.dev.
                     maxLength: 180
@@ -80,6 +131,16 @@ spec:
                     maxLength: 59
                     pattern: ^[A-Z][A-Za-z0-9]*$
                     type: string
+                  olderVersions:
+                    description: OlderVersions are still served, with the same schema
+                      and a deprecation warning.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 10
+                    type: array
+                    x-kubernetes-list-type: set
                   plural:
                     description: Plural is the name in URLs. By default it is made
                       from the kind.
@@ -103,9 +164,12 @@ spec:
                 - kind
                 type: object
                 x-kubernetes-validations:
-                - message: spec.api is immutable; create another template for another
-                    kind
-                  rule: self == oldSelf
+                - message: the kind, group and plural of spec.api are immutable; create
+                    another template for another kind
+                  rule: 'self.kind == oldSelf.kind && (has(self.group) ? self.group
+                    : ''apps.sheaf.dev'') == (has(oldSelf.group) ? oldSelf.group :
+                    ''apps.sheaf.dev'') && (has(self.plural) ? self.plural : '''')
+                    == (has(oldSelf.plural) ? oldSelf.plural : '''')'
               bundle:
                 description: Bundle is a Bundle's spec, with !{expressions}, and with
                   when and forEach on resources.
@@ -143,6 +207,13 @@ spec:
                   paused:
                     description: Paused lets no further instance move.
                     type: boolean
+                  selectBy:
+                    description: 'SelectBy says whose labels waves and skip read:
+                      those of the Instance, the default, or of its Namespace.'
+                    enum:
+                    - Instance
+                    - Namespace
+                    type: string
                   skip:
                     description: Skip selects instances that stay on their revision,
                       as pinned ones do.
@@ -258,6 +329,12 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              status:
+                description: Status has further fields of an instance's status, with
+                  !{expressions}. One that has no value yet is absent.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               variables:
                 description: Variables are named expressions. Each may use those before
                   it.
@@ -291,6 +368,101 @@ spec:
             description: Status reports on the revisions and the rollout. Only Sheaf
               should write it.
             properties:
+              api:
+                description: API is spec.api as it was last accepted.
+                properties:
+                  categories:
+                    description: Categories are groups of kinds that kubectl get lists
+                      together.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 10
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  columns:
+                    description: Columns are shown by kubectl get. One that has the
+                      name of a standard column replaces that.
+                    items:
+                      description: Column is a column of kubectl get.
+                      properties:
+                        description:
+                          description: Description says what the column means.
+                          maxLength: 1024
+                          type: string
+                        name:
+                          description: Name is its heading.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        path:
+                          description: Path is a JSONPath into the instance, such
+                            as .status.url.
+                          maxLength: 1024
+                          pattern: ^\.
+                          type: string
+                        type:
+                          description: Type says how the value is printed. The default
+                            is string, which can print any value.
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - date
+                          type: string
+                        wide:
+                          description: Wide shows the column only with -o wide.
+                          type: boolean
+                      required:
+                      - name
+                      - path
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  group:
+                    description: Group is the API group. The default is apps.sheaf.dev.
+                    maxLength: 180
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$
+                    type: string
+                  kind:
+                    description: Kind is the name of the kind, such as WebApp.
+                    maxLength: 59
+                    pattern: ^[A-Z][A-Za-z0-9]*$
+                    type: string
+                  olderVersions:
+                    description: OlderVersions are still served, with the same schema
+                      and a deprecation warning.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 10
+                    type: array
+                    x-kubernetes-list-type: set
+                  plural:
+                    description: Plural is the name in URLs. By default it is made
+                      from the kind.
+                    maxLength: 63
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  shortNames:
+                    description: ShortNames are further names for kubectl.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 10
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  version:
+                    description: Version is the API version. The default is v1.
+                    maxLength: 63
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - kind
+                type: object
               conditions:
                 description: Conditions are Ready, Reconciling and Stalled. Ready
                   means that the kind is served, and that the rollout is over.
@@ -388,6 +560,21 @@ spec:
                   describes, or -1 until Sheaf has seen the template.
                 format: int64
                 type: integer
+              rehearsal:
+                description: Rehearsal counts what the last rehearsal has sent to
+                  the API server.
+                properties:
+                  checked:
+                    description: Checked counts those on which the API server has
+                      given its answer.
+                    format: int32
+                    type: integer
+                  unchecked:
+                    description: Unchecked counts those that could not be tried in
+                      full. They reject nothing.
+                    format: int32
+                    type: integer
+                type: object
               revision:
                 description: Revision is the newest revision that was accepted.
                 format: int64

@@ -49,6 +49,11 @@ func Unauthorised(err error) bool {
 	return apierrors.IsForbidden(err) && unauthorised.MatchString(err.Error())
 }
 
+// Refused reports that the server finds an object invalid in itself. A webhook's plain denial has the code of a bad request too, and does not count.
+func Refused(err error) bool {
+	return err != nil && !Stale(err) && Verdict(err).Reason == v1.ReasonInvalid && (apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "admission webhook"))
+}
+
 // TooLarge reports that the server, or etcd behind it, refused an object for its size. etcd's refusal has no code of its own.
 func TooLarge(err error) bool {
 	return apierrors.IsRequestEntityTooLargeError(err) || err != nil && tooLarge.MatchString(err.Error())

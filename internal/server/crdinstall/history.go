@@ -7,14 +7,15 @@ var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
 		"fe7d77cfcc71c783",
-		"6c5fa1779829dfbf",
+		"3a6e45b2632c7ac8",
 	},
 	"BundleTemplate": {
 		"c009b39c3601ddef",
-		"1715394a4de4f8a0",
+		"889ca75bc19b61b6",
 	},
 	"BundleTemplateRevision": {
 		"ac54f0f822dba082",
+		"3ee437f1d5fcba0d",
 	},
 	"PodMove": {
 		"9b4d797d1c408614",

@@ -17,6 +17,7 @@ import (
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	schemacel "k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	crvalidation "k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -73,12 +74,25 @@ func ParseInputs(raw *runtime.RawExtension, at *field.Path) (*Inputs, field.Erro
 	if errs := in.check(raw, at); len(errs) > 0 {
 		return nil, errs
 	}
-	// The server applies defaults only within an object that is there.
-	if in.Schema.Default == nil && len(in.Validate(context.Background(), map[string]any{})) == 0 {
-		in.Schema.Default = &apiextv1.JSON{Raw: []byte("{}")}
+	if in.Schema.Default == nil {
+		in.setDefault()
 	}
 	return in, nil
 }
+
+// setDefault lets an instance leave out its spec, if the defaults alone are valid. The server applies defaults only within an
+// object that is there, and it checks the default of the spec as it stands, so that default must hold the others.
+func (in *Inputs) setDefault() {
+	trial := *in.structural
+	trial.Default.Object, _ = in.Read(nil)
+	if errs, err := defaulting.ValidateDefaults(context.Background(), nil, &trial, false, true); err == nil && len(errs) == 0 {
+		data, _ := json.Marshal(trial.Default.Object) // It holds only JSON values.
+		in.Schema.Default = &apiextv1.JSON{Raw: data}
+	}
+}
+
+// NeedsSpec reports whether the server refuses an instance that has no spec.
+func (in *Inputs) NeedsSpec() bool { return in.Schema.Default == nil }
 
 func (in *Inputs) check(raw *runtime.RawExtension, at *field.Path) field.ErrorList {
 	errs := unknownKeywords(reference.Literal(raw), at)
@@ -126,27 +140,32 @@ func unknownKeywords(node any, at *field.Path) (errs field.ErrorList) {
 
 // Read returns a copy of a spec, which may be nil, as the server would serve it, and the fields that the schema drops.
 func (in *Inputs) Read(spec map[string]any) (read map[string]any, dropped []string) {
-	read = runtime.DeepCopyJSON(spec)
-	if read == nil {
-		read = map[string]any{}
+	if spec == nil {
+		spec, _ = in.structural.Default.Object.(map[string]any)
 	}
-	dropped = pruning.PruneWithOptions(read, in.structural, false, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	read, dropped = in.prune(spec)
 	defaulting.PruneNonNullableNullsWithoutDefaults(read, in.structural)
 	defaulting.Default(read, in.structural)
 	return read, dropped
 }
 
-// Values is Read for expressions: each value of a field of type number is a float.
-func (in *Inputs) Values(spec map[string]any) map[string]any {
+func (in *Inputs) prune(spec map[string]any) (pruned map[string]any, dropped []string) {
+	pruned = runtime.DeepCopyJSON(spec)
+	if pruned == nil {
+		pruned = map[string]any{}
+	}
+	return pruned, pruning.PruneWithOptions(pruned, in.structural, false, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+}
+
+// Values is Read for expressions: each value of a field of type number is a float and, unless keepNulls, a field that is null is absent.
+func (in *Inputs) Values(spec map[string]any, keepNulls bool) map[string]any {
 	read, _ := in.Read(spec)
-	floats(read, in.structural)
+	normalize(read, in.structural, keepNulls)
 	return read
 }
 
-func floats(node any, s *structuralschema.Structural) any {
-	if s == nil {
-		return node
-	}
+func normalize(node any, s *structuralschema.Structural, keepNulls bool) any {
+	s = cmp.Or(s, &structuralschema.Structural{})
 	switch node := node.(type) {
 	case int64:
 		if s.Type == "number" {
@@ -154,14 +173,17 @@ func floats(node any, s *structuralschema.Structural) any {
 		}
 	case []any:
 		for i := range node {
-			node[i] = floats(node[i], s.Items)
+			node[i] = normalize(node[i], s.Items, keepNulls)
 		}
 	case map[string]any:
 		for key, value := range node {
-			if property, known := s.Properties[key]; known {
-				node[key] = floats(value, &property)
-			} else if s.AdditionalProperties != nil {
-				node[key] = floats(value, s.AdditionalProperties.Structural)
+			switch property := s.Properties[key]; {
+			case s.AdditionalProperties != nil: // The keys of a map are data, whatever their values are.
+				node[key] = normalize(value, s.AdditionalProperties.Structural, keepNulls)
+			case value == nil && !keepNulls:
+				delete(node, key)
+			default:
+				node[key] = normalize(value, &property, keepNulls)
 			}
 		}
 	}
@@ -173,6 +195,7 @@ func (in *Inputs) Validate(ctx context.Context, spec map[string]any) field.Error
 	at := field.NewPath("spec")
 	read, _ := in.Read(spec)
 	errs := crvalidation.ValidateCustomResource(at, read, in.validator)
+	errs = append(errs, listtype.ValidateListSetsAndMaps(at, in.structural, read)...)
 	if len(errs) == 0 {
 		errs, _ = in.rules().Validate(ctx, at, in.structural, read, nil, celconfig.RuntimeCELCostBudget)
 	}

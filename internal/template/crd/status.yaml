@@ -1,7 +1,8 @@
-# The schema of v1.InstanceStatus.
+# The schema of v1.InstanceStatus. It keeps unknown fields, because each revision of a template may add others.
 type: object
 description: Status reports on the instance and its Bundle. Only Sheaf should write it.
 default: {}
+x-kubernetes-preserve-unknown-fields: true
 properties:
   observedGeneration:
     type: integer
@@ -19,6 +20,7 @@ properties:
         message: {type: string}
         observedGeneration: {type: integer}
         lastTransitionTime: {type: string, format: date-time}
+  bundle: {type: string, description: The name of the Bundle.}
   resources:
     type: array
     description: The resources of the Bundle that are not Ready, the worst first, up to twenty.

@@ -1,12 +1,14 @@
 package expand
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,17 +20,45 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/crds"
+	"sheaf.dev/sheaf/internal/template/crd"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Identity is the value of v1.AnnotationInstance for an instance of a kind.
-func Identity(kind schema.GroupKind, name string) string { return kind.String() + "/" + name }
+// FindBundle returns the name of an instance's Bundle, and the Bundle that has this name, if any. get returns nil for a name that is free.
+// A new Bundle gets the name that the instance asks for, or else its own, or else, if another instance has taken that, KIND-NAME.
+func FindBundle(kind schema.GroupKind, in Instance, get func(name string) (*v1.Bundle, error)) (name string, _ *v1.Bundle, _ error) {
+	name, long := cmp.Or(in.Bundle, in.Name), LongName(kind, in.Name)
+	found := map[string]*v1.Bundle{}
+	for _, candidate := range slices.Compact([]string{name, in.Name, long}) {
+		b, err := get(candidate)
+		if found[candidate] = b; err != nil || b != nil && IsBundleOf(b, kind, in.Name) {
+			return candidate, b, err
+		}
+	}
+	if b := found[name]; name == in.Name && b != nil && b.Annotations[v1.AnnotationInstance] != "" && metav1.GetControllerOfNoCopy(b) != nil {
+		name = long
+	}
+	return name, found[name], nil
+}
+
+// LongName is the name of an instance's Bundle if another instance has taken its own.
+func LongName(kind schema.GroupKind, name string) string {
+	return strings.ToLower(kind.Kind) + "-" + name
+}
+
+// IsBundleOf reports whether a Bundle's controller or, if it has none, its annotation names an instance.
+func IsBundleOf(b *v1.Bundle, kind schema.GroupKind, name string) bool {
+	if owner := metav1.GetControllerOfNoCopy(b); owner != nil {
+		return owner.Name == name && schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() == kind
+	}
+	return b.Annotations[v1.AnnotationInstance] == inventory.InstanceID(kind, name)
+}
 
 // NewBundle returns the Bundle of an instance, with no owner.
 func NewBundle(kind schema.GroupKind, in Instance, spec v1.BundleSpec) *v1.Bundle {
 	return &v1.Bundle{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.BundleKind.Kind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Name, Annotations: map[string]string{v1.AnnotationInstance: Identity(kind, in.Name)}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: cmp.Or(in.Bundle, in.Name), Annotations: map[string]string{v1.AnnotationInstance: inventory.InstanceID(kind, in.Name)}},
 		Spec:       spec,
 	}
 }
@@ -64,6 +94,11 @@ func withName(err error) error {
 	return err
 }
 
+// Definition returns the CRD of a template that has this content.
+func (t *Template) Definition(template string, api v1.TemplateAPI) *apiextv1.CustomResourceDefinition {
+	return crd.Generate(template, api, t.Inputs, t.StatusFields())
+}
+
 // Digest identifies a spec, with all its settings but its release.
 func Digest(spec v1.BundleSpec) string {
 	// The policy is appended, so that the digest of a spec without one is as format revision 1 stored it.
@@ -77,6 +112,9 @@ func (t *Template) Outline() (spec v1.BundleSpec) {
 		item := v1.Resource{Name: r.written, Optional: r.source["optional"] == true}
 		for _, l := range r.links {
 			item.References = append(item.References, v1.Reference{Name: l.name, Resource: l.written})
+		}
+		for _, name := range r.needs()[len(r.links):] {
+			item.References = append(item.References, v1.Reference{Resource: cmp.Or(t.loopOf(name), &resource{written: name}).written})
 		}
 		object, _, _ := unstructured.NestedMap(r.source, "spec", "object")
 		if object == nil {

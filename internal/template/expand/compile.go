@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sheaf.dev/sheaf/internal/bundle/limit"
@@ -34,7 +35,16 @@ type Template struct {
 	// Errors are the mistakes in the template. If there is any, it must not be expanded.
 	Errors []Error
 
+	// KeepsNulls makes expressions see an input that is null as set, as those of a revision of format 1 do.
+	KeepsNulls bool
+
 	variables map[string]*cel.Expression
+	// names are the names and namespaces of objects that expressions read, by the variable that stands for each.
+	names map[string]knownName
+	// rules are the expressions and paths that the Bundle evaluates.
+	rules []rule
+	// status has the links and the body of spec.status, if there is one.
+	status *resource
 	// settings are the fields of the spec other than its resources and outputs.
 	settings  node
 	resources []*resource
@@ -58,8 +68,10 @@ type resource struct {
 	when    *cel.Expression
 	loops   []loop
 	links   []link
-	// body holds the other fields.
-	body node
+	reads   []*read
+	// body holds the other fields. identity has the two of them that give the object's name and namespace.
+	body     node
+	identity map[string]node
 	// source is the resource as it stands in the template.
 	source map[string]any
 }
@@ -101,7 +113,7 @@ var instanceSchema = func() *apiextv1.JSONSchemaProps {
 
 // Compile finds every error of a template that can be seen without an instance.
 func Compile(content v1.TemplateContent) *Template {
-	t := &Template{variables: map[string]*cel.Expression{}}
+	t := &Template{variables: map[string]*cel.Expression{}, names: map[string]knownName{}}
 	c := compiler{Template: t, known: map[string]*cel.Expression{}, counts: &struct{ expressions, bytes int }{}}
 	inputs, errs := crd.ParseInputs(content.Inputs, specPath.Child("inputs"))
 	for _, err := range errs {
@@ -116,6 +128,7 @@ func Compile(content v1.TemplateContent) *Template {
 		return t
 	}
 	t.Inputs, c.scope = inputs, scope
+	spec := c.outline(reference.Literal(&content.Bundle))
 	for i, v := range content.Variables {
 		at, name := specPath.Child("variables").Index(i), "variables."+v.Name
 		if _, twice := t.variables[name]; twice {
@@ -126,9 +139,12 @@ func Compile(content v1.TemplateContent) *Template {
 		if e := c.expression(at.Child("expression"), unwrap(v.Expression)); e != nil {
 			t.variables[name], typ = e, e.Type
 		}
-		c = c.with(at, name, typ)
+		c = c.with(at, typ, name)
 	}
-	c.bundle(reference.Literal(&content.Bundle))
+	if spec != nil {
+		c.bundle(spec)
+		c.compileStatus(reference.Literal(content.Status))
+	}
 	return t
 }
 
@@ -138,8 +154,8 @@ func (c compiler) fail(at *field.Path, format string, args ...any) {
 	}
 }
 
-func (c compiler) with(at *field.Path, name string, t cel.Type) compiler {
-	scope, err := c.scope.With(name, t)
+func (c compiler) with(at *field.Path, t cel.Type, names ...string) compiler {
+	scope, err := c.scope.With(t, names...)
 	if err != nil {
 		c.fail(at, "%w", err)
 		return c
@@ -156,23 +172,30 @@ func unwrap(source string) string {
 	return source
 }
 
-// expression returns nil after an error.
+// expression compiles what the expansion evaluates. It returns nil after an error.
 func (c compiler) expression(at *field.Path, source string) *cel.Expression {
+	c, rewritten := c.withKnownNames(at, source)
+	return c.compile(at, source, rewritten)
+}
+
+// compile checks a source. written is what messages show of it.
+func (c compiler) compile(at *field.Path, written, source string) *cel.Expression {
 	const longest = 4096
 	if e := c.known[source]; e != nil {
 		return e
 	}
 	c.counts.expressions++
-	c.counts.bytes += len(source)
-	if c.counts.expressions > limit.Expressions || c.counts.bytes > limit.ExpressionBytes || len(source) > longest {
+	c.counts.bytes += len(written)
+	if c.counts.expressions > limit.Expressions || c.counts.bytes > limit.ExpressionBytes || len(written) > longest {
 		c.fail(at, "%w", limit.Errorf("the limits are %d expressions, %d KiB in all, and %d bytes for one", limit.Expressions, limit.ExpressionBytes>>10, longest))
 		return nil
 	}
 	e, err := c.scope.Compile(source)
 	if err != nil {
-		c.fail(at, "expression %q: %w%s", source, err, c.hint(err))
+		c.fail(at, "expression %q: %w%s", written, err, c.hint(err))
+		return nil
 	}
-	c.known[source] = e
+	e.Source, c.known[source] = written, e
 	return e
 }
 
@@ -181,7 +204,7 @@ var undefinedField = regexp.MustCompile(`undefined field '(\w+)'`)
 func (c compiler) hint(err error) string {
 	switch text := err.Error(); {
 	case strings.Contains(text, "reference to 'resources'"):
-		return "; a value of a resource is not known until that is Ready, so use a plain path such as !{resources.db.status.host} in an object, or a reference with an expression"
+		return "; here, only the metadata.name and metadata.namespace of a resource can be read, because what a Bundle owns must be known without reading the cluster"
 	case strings.Contains(text, "reference to 'variables'"):
 		return "; no variable of that name comes before it"
 	case strings.Contains(text, "reference to 'each'"):
@@ -192,26 +215,32 @@ func (c compiler) hint(err error) string {
 	return ""
 }
 
-func (c compiler) bundle(value any) {
+// outline checks the structure of the template's Bundle, and lists its resources. It returns nil after an error.
+func (c compiler) outline(value any) map[string]any {
 	if depth, _ := limit.Nesting(value); depth > limit.Depth {
-		c.fail(bundlePath, "%w", limit.Errorf("it is nested deeper than the limit of %d levels", limit.Depth))
-		return
+		c.fail(bundlePath, "%w", errTooDeep)
+		return nil
 	}
 	before := len(c.Errors)
 	c.checkSpec(value, bundlePath, false)
 	if len(c.Errors) > before {
-		return
+		return nil
 	}
 	spec := maps.Clone(value.(map[string]any))
-	resources, outputs := mapsIn(spec["resources"]), mapsIn(spec["outputs"])
-	for _, source := range resources {
+	for _, source := range mapsIn(spec["resources"]) {
 		written, _ := source["name"].(string)
-		c.resources = append(c.resources, &resource{written: written, source: source})
+		c.resources = append(c.resources, &resource{written: written, source: source, identity: map[string]node{}})
 	}
+	return spec
+}
+
+var errTooDeep = limit.Errorf("it is nested deeper than the limit of %d levels", limit.Depth)
+
+func (c compiler) bundle(spec map[string]any) {
 	for i, r := range c.resources {
 		c.compileResource(r, bundlePath.Child("resources").Index(i))
 	}
-	for i, output := range outputs {
+	for i, output := range mapsIn(spec["outputs"]) {
 		c.outputs = append(c.outputs, c.link(output, bundlePath.Child("outputs").Index(i)))
 	}
 	delete(spec, "resources")
@@ -248,7 +277,7 @@ func (c compiler) compileResource(r *resource, at *field.Path) {
 			}
 			r.loops = append(r.loops, loop{"each." + name, e})
 		}
-		c = c.with(at.Child("forEach", name), "each."+name, item)
+		c = c.with(at.Child("forEach", name), item, "each."+name)
 	}
 	if when := r.source["when"]; when != nil {
 		r.when = c.expression(at.Child("when"), unwrap(fmt.Sprint(when)))
@@ -258,9 +287,11 @@ func (c compiler) compileResource(r *resource, at *field.Path) {
 	}
 	r.name = c.node(r.written, at.Child("name"), inSpec)
 	for i, ref := range mapsIn(r.source["references"]) {
-		r.links = append(r.links, c.link(ref, at.Child("references").Index(i)))
+		l := c.link(ref, at.Child("references").Index(i)) // This may add links too.
+		r.links = append(r.links, l)
 	}
-	body := maps.Clone(r.source)
+	body := runtime.DeepCopyJSON(r.source)
+	markIdentity(body)
 	for _, key := range []string{"name", "when", "forEach", "references"} {
 		delete(body, key)
 	}

@@ -24,7 +24,9 @@ import (
 
 // Instance is all that an expansion reads of an instance.
 type Instance struct {
-	Namespace, Name     string
+	Namespace, Name string
+	// Bundle is the name of its Bundle, as far as the instance says.
+	Bundle              string
 	Labels, Annotations map[string]string
 	Inputs              map[string]any
 	// DataPolicy is the one that the instance's parent has passed to it, if any.
@@ -34,7 +36,8 @@ type Instance struct {
 // InstanceOf reads an object. Sheaf's own labels and annotations, and kubectl's copy of the object, are not inputs.
 func InstanceOf(obj *unstructured.Unstructured) Instance {
 	in := Instance{Namespace: obj.GetNamespace(), Name: obj.GetName(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations()}
-	in.DataPolicy = inventory.InheritedPolicy(obj)
+	stored, _, _ := unstructured.NestedString(obj.Object, "status", "bundle")
+	in.Bundle, in.DataPolicy = cmp.Or(stored, in.Annotations[v1.AnnotationBundleName], in.Name), inventory.InheritedPolicy(obj)
 	for _, set := range []map[string]string{in.Labels, in.Annotations} {
 		maps.DeleteFunc(set, func(key, _ string) bool {
 			return strings.HasPrefix(key, v1.GroupVersion.Group+"/") || key == corev1.LastAppliedConfigAnnotation
@@ -47,16 +50,21 @@ func InstanceOf(obj *unstructured.Unstructured) Instance {
 // expansion is the state of one call of Expand.
 type expansion struct {
 	*Template
-	meter *limit.Meter
+	meter     *limit.Meter
+	namespace string
 	// values holds what expressions read. A variable is added when the first one needs it.
 	values map[string]any
 	size   int
-	// members are the resources of the Bundle. excluded holds the names of those whose when is false.
-	members  []member
-	byName   map[string]member
+	// members are the resources of the Bundle. inOrder has the names of each resource's members, in the order of their items.
+	members []member
+	byName  map[string]member
+	inOrder map[*resource][]string
+	// excluded holds the names of those whose when is false.
 	excluded sets.Set[string]
-	// defaults stand in for the current resource's references to excluded resources.
-	defaults map[string]any
+	// defaults stand in for the current resource's references to excluded resources. generated are the references of its reads.
+	defaults, generated map[string]any
+	// inStatus says that a value which is missing drops its field.
+	inStatus bool
 }
 
 // member is a resource of the template, with one item of each of its loops.
@@ -71,8 +79,8 @@ func (t *Template) Expand(in Instance, meter *limit.Meter) (v1.BundleSpec, error
 	if len(t.Errors) > 0 {
 		return v1.BundleSpec{}, t.Errors[0]
 	}
-	x := &expansion{Template: t, meter: meter, byName: map[string]member{}, excluded: sets.New[string](), values: map[string]any{
-		"inputs":   t.Inputs.Values(in.Inputs),
+	x := &expansion{Template: t, meter: meter, namespace: in.Namespace, byName: map[string]member{}, inOrder: map[*resource][]string{}, excluded: sets.New[string](), values: map[string]any{
+		"inputs":   t.Inputs.Values(in.Inputs, t.KeepsNulls),
 		"instance": map[string]any{"metadata": map[string]any{"name": in.Name, "namespace": in.Namespace, "labels": in.Labels, "annotations": in.Annotations}},
 	}}
 	tree, err := x.tree()
@@ -89,9 +97,9 @@ func (t *Template) Expand(in Instance, meter *limit.Meter) (v1.BundleSpec, error
 }
 
 func (x *expansion) tree() (map[string]any, error) {
-	for _, r := range x.resources {
+	for i, r := range x.resources {
 		if err := x.include(r); err != nil {
-			return nil, fmt.Errorf("resource %q: %w", r.written, err)
+			return nil, fmt.Errorf("resource %q: %w", r.written, Error{bundlePath.Child("resources").Index(i).String(), err})
 		}
 	}
 	resources := []any{}
@@ -112,7 +120,10 @@ func (x *expansion) tree() (map[string]any, error) {
 	}
 	spec := settings.(map[string]any)
 	spec["resources"], spec["outputs"] = resources, outputs
-	return spec, nil
+	if x.status != nil {
+		spec["statusFields"], err = x.renderStatus()
+	}
+	return spec, err
 }
 
 // include adds the members of a resource, in order of name, so that the order of a list changes nothing.
@@ -172,7 +183,7 @@ func (x *expansion) add(m member) error {
 	if len(x.members) == v1.MaxResources {
 		return errTooMany
 	}
-	x.members, x.byName[m.name] = append(x.members, m), m
+	x.members, x.byName[m.name], x.inOrder[m.resource] = append(x.members, m), m, append(x.inOrder[m.resource], m.name)
 	return nil
 }
 
@@ -223,24 +234,34 @@ func (x *expansion) enter(m member) {
 
 func (x *expansion) renderMember(m member) (map[string]any, error) {
 	x.enter(m)
-	x.defaults = map[string]any{}
-	references, err := x.renderLinks(m.links, func(l link, ref map[string]any) error {
+	rendered, references, err := x.renderBody(m.resource)
+	if err == nil {
+		rendered["name"], rendered["references"] = m.name, references
+	}
+	return rendered, err
+}
+
+// renderBody returns the fields of a resource, and its references.
+func (x *expansion) renderBody(r *resource) (_ map[string]any, references []any, _ error) {
+	x.defaults, x.generated = map[string]any{}, map[string]any{}
+	references, err := x.renderLinks(r.links, func(l link, ref map[string]any) error {
 		x.defaults[l.name] = ref["default"]
-		if l.name != "" && ref["default"] == nil {
-			return fmt.Errorf("!{%s} takes a value from resource %q, which this instance does not have; give both the same when, or use a reference with a default", l.name, ref["resource"])
+		if l.name != "" && ref["default"] == nil && ref["optional"] != true {
+			return fmt.Errorf("!{%s} takes a value from resource %q, which this instance does not have; give both the same when, or make the reference optional or give it a default", l.name, ref["resource"])
 		}
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	body, err := m.body.render(x)
+	body, err := r.body.render(x)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	rendered := body.(map[string]any)
-	rendered["name"], rendered["references"] = m.name, references
-	return rendered, nil
+	for _, name := range slices.Sorted(maps.Keys(x.generated)) {
+		references = append(references, x.generated[name])
+	}
+	return body.(map[string]any), references, nil
 }
 
 // renderLinks calls onExcluded for each link to a resource that is not in the Bundle, and leaves it out.
@@ -276,20 +297,28 @@ func (x *expansion) renderLinks(links []link, onExcluded func(link, map[string]a
 
 // valueOf returns the value of a part of a string, unless only the Bundle can know it.
 func (x *expansion) valueOf(p part) (value any, known bool, err error) {
-	switch {
+	switch known = true; {
 	case p.expression != nil:
 		value, err = x.evaluate(p.expression)
-		return value, true, err
+	case p.read != nil:
+		value, known, err = x.renderRead(p.read)
 	case p.reference != "":
 		value, known = x.defaults[p.reference]
-		return value, known, nil
+	default:
+		value = p.literal
 	}
-	return p.literal, true, nil
+	if x.inStatus && errors.Is(err, cel.ErrMissing) {
+		return nil, true, nil
+	}
+	return value, known, err
 }
 
-func (x *expansion) evaluate(e *cel.Expression) (any, error) {
+func (x *expansion) evaluate(e *cel.Expression) (any, error) { return x.run(e, e.Value) }
+
+// run evaluates an expression with one of its methods.
+func (x *expansion) run(e *cel.Expression, method func(context.Context, map[string]any) (any, uint64, error)) (any, error) {
 	x.bind(e)
-	value, err := x.meter.Run(e.Source, nil, func(ctx context.Context) (any, uint64, error) { return e.Value(ctx, x.values) })
+	value, err := x.meter.Run(e.Source, nil, func(ctx context.Context) (any, uint64, error) { return method(ctx, x.values) })
 	switch {
 	case errors.Is(err, cel.ErrMissing):
 		return nil, fmt.Errorf("expression %q: %w; set that input, give it a default, or read it with .?, as in inputs.?name", e.Source, err)
@@ -302,8 +331,12 @@ func (x *expansion) evaluate(e *cel.Expression) (any, error) {
 // bind evaluates the variables that an expression names. One that fails is an error only where it is read.
 func (x *expansion) bind(e *cel.Expression) {
 	for _, name := range e.Uses {
-		v := x.variables[name]
-		if _, bound := x.values[name]; bound || v == nil {
+		v, known := x.variables[name], x.names[name]
+		_, bound := x.values[name]
+		if !bound && known.resource != nil {
+			x.bindName(name, known)
+		}
+		if bound || v == nil {
 			continue
 		}
 		x.bind(v)

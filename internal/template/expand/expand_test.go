@@ -32,7 +32,7 @@ func expand(t testing.TB, template *Template, spec string) (v1.BundleSpec, error
 	require.Empty(t, template.Errors)
 	in := Instance{Namespace: "prod", Name: "shop"}
 	require.NoError(t, kubeyaml.Unmarshal([]byte(spec), &in.Inputs))
-	return template.Expand(in, limit.NewMeter(t.Context(), limit.NewLane(), nil, func() {}))
+	return template.Expand(in, limit.Alone(t.Context()))
 }
 
 // item is a resource with more fields, whose object has this spec.

@@ -33,16 +33,31 @@ func newTracer(t *Template) tracer {
 		"instance": cel.MapOf(cel.Entry{Key: cel.Text("metadata"), Value: metadata}),
 	}
 	var bind func(name string)
-	bind = func(name string) {
-		if _, bound := variables[name]; !bound && t.variables[name] != nil {
-			variables[name] = nil
-			for _, used := range t.variables[name].Uses {
-				bind(used)
-			}
-			variables[name] = t.variables[name].Trace(variables)
+	bindAll := func(e *cel.Expression) {
+		for _, used := range e.Uses {
+			bind(used)
 		}
 	}
-	for name := range t.variables {
+	bind = func(name string) {
+		if _, bound := variables[name]; bound {
+			return
+		}
+		if e := t.variables[name]; e != nil {
+			variables[name] = nil
+			bindAll(e)
+			variables[name] = e.Trace(variables)
+		} else if known := t.names[name]; known.resource != nil {
+			variables[name] = nil
+			written, _ := known.identity[known.key].(text)
+			for _, p := range written.parts {
+				if p.expression != nil {
+					bindAll(p.expression)
+				}
+			}
+			variables[name] = traceScope{variables: variables}.flow(known.identity[known.key])
+		}
+	}
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(t.variables)), slices.Sorted(maps.Keys(t.names))) {
 		bind(name)
 	}
 	return tracer{t, variables, map[*resource]*cel.Flow{}}
@@ -63,8 +78,33 @@ func (t tracer) spec(r *resource) *cel.Flow {
 			s.references[l.name] = t.reference(l, s.flow(l.body))
 		}
 	}
+	for _, read := range r.reads {
+		s.variables["resources"] = t.objectsOf(read)
+		s.references[read.reference] = read.whole.Trace(s.variables)
+	}
 	t.specs[r] = s.flow(r.body).Field("spec")
 	return t.specs[r]
+}
+
+// object describes what the template writes in a resource's object.
+func (t tracer) object(r *resource) *cel.Flow {
+	if found := t.spec(r).Field("object"); found != nil {
+		return found
+	}
+	return cel.MapOf(cel.Entry{Key: cel.Text("metadata"), Value: t.spec(r).Field("reference")})
+}
+
+// objectsOf describes the variable resources of a read.
+func (t tracer) objectsOf(read *read) *cel.Flow {
+	var entries []cel.Entry
+	for _, g := range read.gaps {
+		if loop := t.loopOf(g.resource); loop != nil {
+			entries = append(entries, cel.Entry{Key: cel.Text(g.resource), Value: cel.ListOf(t.object(loop))})
+		} else if at := slices.IndexFunc(t.resources, func(r *resource) bool { return r.written == g.resource }); at >= 0 {
+			entries = append(entries, cel.Entry{Key: cel.Text(g.resource), Value: t.object(t.resources[at])})
+		}
+	}
+	return cel.MapOf(entries...).Bounded()
 }
 
 // jsonPathStep matches an index or a filter, or a key in which a dot is escaped.
@@ -79,11 +119,7 @@ func (t tracer) reference(l link, ref *cel.Flow) *cel.Flow {
 		return value
 	}
 	for _, path := range paths {
-		found := t.spec(t.resources[at]).Field("object")
-		if found == nil {
-			named := t.spec(t.resources[at]).Field("reference")
-			found = cel.MapOf(cel.Entry{Key: cel.Text("metadata"), Value: named})
-		}
+		found := t.object(t.resources[at])
 		for _, step := range jsonPathStep.FindAllString(path, -1) {
 			if strings.HasPrefix(step, "[") {
 				found = found.Index(nil)

@@ -56,6 +56,9 @@ func (c compiler) checkList(value any, at *field.Path, check func(any, *field.Pa
 // checkSpec checks the template's Bundle, or one that is nested in it.
 func (c compiler) checkSpec(value any, at *field.Path, nested bool) {
 	spec := checkFields[v1.BundleSpec](c, value, at, []string{"serviceAccountName", "adopt"})
+	if !nested && spec["statusFields"] != nil {
+		c.fail(at.Child("statusFields"), "Sheaf makes it from the template's spec.status; write the fields there")
+	}
 	checkReference := func(value any, at *field.Path) {
 		checkFields[v1.Reference](c, value, at, []string{"name", "allowSecret"})
 	}

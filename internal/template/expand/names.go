@@ -106,11 +106,18 @@ func (s nameSearch) check(name *cel.Flow, names named, at *field.Path) {
 		slices.ContainsFunc(*s.found, func(e Error) bool { return e.Field == at.String() }) {
 		return
 	}
+	*s.found = append(*s.found, Error{at.String(), FreeName{input, string(names)}})
+}
+
+// FreeName is the error about an input that can be the whole name of something.
+type FreeName struct{ Input, Names string }
+
+func (f FreeName) Error() string {
 	cure := "give that input a schema with an enum or a pattern, or add a prefix"
-	if strings.HasPrefix(input, "a key of ") || strings.HasPrefix(input, "instance.") {
+	if strings.HasPrefix(f.Input, "a key of ") || strings.HasPrefix(f.Input, "instance.") {
 		cure = "use an input with an enum or a pattern, or add a prefix"
 	}
-	*s.found = append(*s.found, Error{at.String(), fmt.Errorf("%s can be the whole name of a %s, so the author of an instance could choose any; %s", input, names, cure)})
+	return fmt.Sprintf("%s can be the whole name of a %s, so the author of an instance could choose any; %s", f.Input, f.Names, cure)
 }
 
 func (s nameSearch) resource(spec *cel.Flow, at *field.Path) {

@@ -19,8 +19,9 @@ const (
 	inResource
 	inReference
 	inResourceSpec
-	// inRule is CEL that the Bundle evaluates.
+	// inRule is CEL that the Bundle evaluates, and inPath is a JSONPath.
 	inRule
+	inPath
 	// inObject is a manifest, in which the Bundle replaces placeholders. inNestedBundle is one in which two Bundles do.
 	inObject
 	inNestedBundle
@@ -32,6 +33,8 @@ func (p place) below(key string, value any) place {
 	switch {
 	case p == inResource && (key == "readyWhen" || key == "failedWhen"), p == inReference && key == "expression":
 		return inRule
+	case p == inReference && key == "path":
+		return inPath
 	case p == inResource && key == "spec":
 		return inResourceSpec
 	case p == inResourceSpec && key == "object" && isBundle(object):
@@ -68,10 +71,18 @@ type (
 
 func (c compiler) node(value any, at *field.Path, p place) node {
 	switch value := value.(type) {
+	case identityField:
+		c.resource.identity[value.key] = c.node(value.value, at, inSpec)
+		return c.resource.identity[value.key]
 	case string:
+		var n node = constant{value, len(value)}
 		if strings.Contains(value, "!{") {
-			return c.text(value, at, p)
+			n = c.text(value, at, p)
 		}
+		if p == inRule || p == inPath {
+			c.rules = append(c.rules, rule{at, p, n})
+		}
+		return n
 	case []any:
 		items := make(list, len(value))
 		for i, item := range value {

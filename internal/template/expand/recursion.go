@@ -27,14 +27,3 @@ func (t *Template) Recursions(own schema.GroupKind) (found []Error) {
 	}
 	return found
 }
-
-// Refusals are the mistakes that reject a new revision of a template for a kind. A stored revision that has them goes on serving.
-func (t *Template) Refusals(own schema.GroupKind) []Error {
-	refusals := t.FreeNames()
-	for _, recursion := range t.Recursions(own) {
-		if errors.Is(recursion, errEndless) {
-			refusals = append(refusals, recursion)
-		}
-	}
-	return refusals
-}

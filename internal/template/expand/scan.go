@@ -41,7 +41,7 @@ func scan(s string) (pieces []piece, err error) {
 			s = after
 			continue
 		}
-		end := closingBrace(after)
+		end := ClosingBrace(after)
 		if end < 0 {
 			return nil, errUnclosed
 		}
@@ -50,8 +50,8 @@ func scan(s string) (pieces []piece, err error) {
 	}
 }
 
-// closingBrace returns the position of the brace that ends an expression, or -1.
-func closingBrace(s string) int {
+// ClosingBrace returns the position of the brace that ends an expression, or -1.
+func ClosingBrace(s string) int {
 	for at, depth := 0, 0; at >= 0 && at < len(s); {
 		switch s[at] {
 		case '"', '\'':
@@ -114,11 +114,17 @@ func quoteInRule(text string) string {
 }
 
 var (
-	pathStep  = regexp.MustCompile(`\.([-\w]+)|\[(\d+)\]|\["([-\w./]+)"\]|\['([-\w./]+)'\]`)
+	pathStep  = regexp.MustCompile(`\.\??([-\w]+)|\[\??(\d+)\]|\[\??"([-\w./]+)"\]|\[\??'([-\w./]+)'\]`)
 	plainPath = regexp.MustCompile(`^resources(?:` + pathStep.String() + `){2,}$`)
+	dashed    = regexp.MustCompile(`^resources\.([-\w]+)(\.metadata\.name(space)?)$`)
 )
 
-// parseResourcePath turns a plain path such as resources.db.status.host into a reference.
+// withQuotedResource makes CEL of a plain path to an object's name, whose resource may have a dash.
+func withQuotedResource(source string) string {
+	return dashed.ReplaceAllString(source, `resources["$1"]$2`)
+}
+
+// parseResourcePath turns a plain path such as resources.db.status.host into a reference. With a ? in it, that is optional.
 func parseResourcePath(text string) (ref v1.Reference, isPath bool) {
 	if !plainPath.MatchString(text) {
 		return ref, false
@@ -128,13 +134,13 @@ func parseResourcePath(text string) (ref v1.Reference, isPath bool) {
 		case i == 0:
 			ref.Resource = key + step[2]
 		case key == "":
-			ref.Path += step[0]
+			ref.Path += "[" + step[2] + "]"
 		default:
 			ref.Path += "." + strings.ReplaceAll(key, ".", `\.`)
 		}
 	}
-	ref.Path, ref.Name = strings.TrimPrefix(ref.Path, "."), text
-	if strings.Contains(text, "[") || len(text) > validation.DNS1123SubdomainMaxLength {
+	ref.Path, ref.Name, ref.Optional = strings.TrimPrefix(ref.Path, "."), text, strings.Contains(text, "?")
+	if strings.ContainsAny(text, "[?") || len(text) > validation.DNS1123SubdomainMaxLength {
 		ref.Name = "resources." + drift.Digest(text)
 	}
 	return ref, true

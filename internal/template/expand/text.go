@@ -21,12 +21,13 @@ type text struct {
 	parts []part
 }
 
-// part has one of its fields set.
+// part is a literal, an expression or a reference.
 type part struct {
 	literal    string
 	expression *cel.Expression
-	// reference is left for the Bundle.
+	// reference is left for the Bundle. It is made by the read, if there is one.
 	reference string
+	read      *read
 }
 
 func (c compiler) text(s string, at *field.Path, p place) node {
@@ -42,9 +43,12 @@ func (c compiler) text(s string, at *field.Path, p place) node {
 			t.parts = append(t.parts, part{literal: found.text})
 		case p >= inObject && c.resource.declares(found.text):
 			t.parts = append(t.parts, part{reference: found.text})
-		case p >= inObject && isPath:
-			c.resource.links = append(c.resource.links, c.link(map[string]any{"name": ref.Name, "resource": ref.Resource, "path": ref.Path}, at))
+		case p >= inObject && isPath && c.loopOf(ref.Resource) == nil:
+			source := map[string]any{"name": ref.Name, "resource": ref.Resource, "path": ref.Path, "optional": ref.Optional || c.resource == c.status}
+			c.resource.links = append(c.resource.links, c.link(source, at))
 			t.parts = append(t.parts, part{reference: ref.Name})
+		case p >= inObject:
+			t.parts = append(t.parts, c.placeholder(at, found.text, p))
 		default:
 			t.parts = append(t.parts, part{expression: c.expression(at, found.text)})
 		}
@@ -78,6 +82,8 @@ func (t text) build(x *expansion) (any, error) {
 			done.WriteString(t.escape(pending.String()) + "!{" + p.reference + "}")
 			pending.Reset()
 			continue
+		case value == nil && (p.reference != "" || x.inStatus):
+			return absent{}, nil
 		case t.place == inNestedBundle && p.expression != nil && canMakePlaceholder(value):
 			return nil, errors.New("a value with ! or { could become a placeholder of the nested Bundle")
 		case len(t.parts) == 1 && t.place != inRule:

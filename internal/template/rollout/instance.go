@@ -46,6 +46,11 @@ func (in Instance) Key() types.NamespacedName {
 	return types.NamespacedName{Namespace: in.Namespace, Name: in.Name}
 }
 
+// BundleKey identifies the instance's Bundle.
+func (in Instance) BundleKey() types.NamespacedName {
+	return types.NamespacedName{Namespace: in.Namespace, Name: cmp.Or(in.Bundle, in.Name)}
+}
+
 func (in Instance) is(condition string) bool {
 	return in.Status.ObservedGeneration == in.Generation && meta.IsStatusConditionTrue(in.Status.Conditions, condition)
 }

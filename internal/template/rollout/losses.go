@@ -66,8 +66,10 @@ func (stored Inventories) keepsData(r v1.ResourceStatus, namespace string, depth
 	if r.HoldsData || r.External || kube.BuiltinGroup(kind.Group) || depth > inventory.MaxDepth {
 		return r.HoldsData
 	}
-	child := stored(types.NamespacedName{Namespace: cmp.Or(r.Namespace, namespace), Name: r.ObjectName})
-	return child.Annotations[v1.AnnotationInstance] == expand.Identity(kind, r.ObjectName) && inventory.DataPolicy(child) == "" &&
+	_, child, _ := expand.FindBundle(kind, expand.Instance{Name: r.ObjectName}, func(name string) (*v1.Bundle, error) {
+		return stored(types.NamespacedName{Namespace: cmp.Or(r.Namespace, namespace), Name: name}), nil
+	})
+	return expand.IsBundleOf(child, kind, r.ObjectName) && inventory.DataPolicy(child) == "" &&
 		slices.ContainsFunc(child.Status.Resources, func(inner v1.ResourceStatus) bool {
 			return inner.DeletionPolicy != v1.DeletionDelete && stored.keepsData(inner, child.Namespace, depth+1)
 		})
@@ -76,7 +78,7 @@ func (stored Inventories) keepsData(r v1.ResourceStatus, namespace string, depth
 // checkData returns an error if a spec takes data that an earlier one gave with no policy. The instance would then start on an empty object.
 func (stored Inventories) checkData(in Instance, given, next v1.BundleSpec) error {
 	const advice = "if that is intended, first roll out a revision that gives resource %q a deletionPolicy"
-	before, after := objectsOf(in.Key(), given, in.DataPolicy), objectsOf(in.Key(), next, in.DataPolicy)
+	before, after := objectsOf(in.BundleKey(), given, in.DataPolicy), objectsOf(in.BundleKey(), next, in.DataPolicy)
 	for _, o := range taken(before, after) {
 		if !o.hasPolicy && stored.keepsData(stored.record(o), o.bundle.Namespace, 0) {
 			return fmt.Errorf("it would lose %s %s, which holds data; "+advice, o.Kind.Kind, o.ObjectName, o.Name)
@@ -96,7 +98,7 @@ func (stored Inventories) checkData(in Instance, given, next v1.BundleSpec) erro
 
 // Lost names the objects that a change would prune from an instance.
 func (stored Inventories) Lost(in Instance, e Effect) (names []string) {
-	for _, o := range taken(objectsOf(in.Key(), e.Before, in.DataPolicy), objectsOf(in.Key(), e.After, in.DataPolicy)) {
+	for _, o := range taken(objectsOf(in.BundleKey(), e.Before, in.DataPolicy), objectsOf(in.BundleKey(), e.After, in.DataPolicy)) {
 		if stored.record(o).DeletionPolicy != v1.DeletionRetain {
 			names = append(names, o.Kind.Kind+" "+o.ObjectName)
 		}

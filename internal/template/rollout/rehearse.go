@@ -56,9 +56,9 @@ func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, spe
 		}
 	}
 	read, dropped := to.Inputs.Read(in.Inputs)
-	if len(dropped) > 0 {
+	if lost := to.Inputs.Lacks(in.Inputs, rs.schemas()); lost != nil {
 		// An instance of an unknown revision, as after a restore, has inputs to lose like any other.
-		e.Invalid, e.Broken = fmt.Errorf("it would lose its stored input spec.%s; remove that from the instance first", dropped[0]), e.Broken && from != nil
+		e.Invalid, e.Broken = fmt.Errorf("it would lose its stored input %s; remove that from the instance first", lost), e.Broken && from != nil
 	}
 	if e.Invalid != nil || from == nil {
 		return e
@@ -72,6 +72,9 @@ func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, spe
 		defaulted.Inputs, defaulted.Version = read, in.Version+to.Digest
 		if spec, err := specOf(from, defaulted); err != nil || !reflect.DeepEqual(spec, e.Before) {
 			e.Invalid = errors.New("a new default would change it at once, outside the rollout; leave the default out of the schema, and use .orValue(...) in the expression")
+			if len(dropped) > 0 {
+				e.Invalid = fmt.Errorf("it would change at once, outside the rollout, because it has an earlier default of spec.%s; remove that from the instance first", dropped[0])
+			}
 		}
 	}
 	return e
@@ -96,6 +99,11 @@ func (e Effect) Change() Change {
 		return Changed
 	}
 	return Unchanged
+}
+
+// NeedsTrial reports whether the API server should be asked about the effect. An instance that has no Bundle yet has nothing to compare.
+func (e Effect) NeedsTrial(in Instance) bool {
+	return e.Change() == Changed && !e.Broken && !in.Deleting && in.Status.TemplateRevision != 0
 }
 
 // Rejects reports whether the effect rejects the revision.

@@ -17,6 +17,9 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
+// Format is the format revision in which a template's revisions are stored.
+const Format = 2
+
 // keptRevisions is how many revisions stay although no instance runs them.
 const keptRevisions = 10
 
@@ -33,17 +36,24 @@ type Revisions map[int64]*Revision
 
 // Digest identifies the content of a template.
 func Digest(content v1.TemplateContent) string {
-	return drift.Digest([]any{reference.Literal(content.Inputs), content.Variables, reference.Literal(&content.Bundle)})
+	parts := []any{reference.Literal(content.Inputs), content.Variables, reference.Literal(&content.Bundle)}
+	// Content without a status has the digest that format revision 1 stored.
+	if content.Status != nil {
+		parts = append(parts, reference.Literal(content.Status))
+	}
+	return drift.Digest(parts)
 }
 
 // Belongs reports whether a stored revision is one of a template's. It goes by the name, so that both can be restored from a backup.
 func Belongs(stored *v1.BundleTemplateRevision, t *v1.BundleTemplate) bool {
-	return stored.Template == t.Name && crd.Kind(stored.API) == crd.Kind(t.Spec.API)
+	return stored.Template == t.Name && crd.Kind(stored.API).GroupKind() == crd.Kind(t.Spec.API).GroupKind()
 }
 
 // Load compiles a stored revision.
 func Load(stored *v1.BundleTemplateRevision) *Revision {
-	return &Revision{expand.Compile(stored.TemplateContent), stored.Revision, Digest(stored.TemplateContent), stored.RolledOut}
+	r := &Revision{expand.Compile(stored.TemplateContent), stored.Revision, Digest(stored.TemplateContent), stored.RolledOut}
+	r.KeepsNulls = stored.Format == 0 // An upgrade of Sheaf must change no Bundle.
+	return r
 }
 
 // Stable returns the newest revision that has rolled out in full, or 0.

@@ -22,6 +22,9 @@ const concurrencyLimit = 500
 type Settings struct {
 	Soak, Timeout   time.Duration
 	Paused, Reverts bool
+	// ByNamespace says that the selectors read the labels of an instance's namespace. The caller must then set LabelsOf.
+	ByNamespace bool
+	LabelsOf    func(namespace string) map[string]string
 
 	waves         []labels.Selector
 	skip          labels.Selector
@@ -47,7 +50,7 @@ func ParseSettings(r v1.Rollout) (Settings, []expand.Error) {
 	}
 	s := Settings{
 		Soak: duration("soak", cmp.Or(r.Soak, "30s")), Timeout: duration("timeout", cmp.Or(r.Timeout, "15m")), Reverts: r.OnFailure == v1.RolloutRevert,
-		skip: selector("skip", r.Skip), maxConcurrent: ptr.Deref(r.MaxConcurrent, intstr.FromString("10%")),
+		ByNamespace: r.SelectBy == v1.SelectByNamespace, skip: selector("skip", r.Skip), maxConcurrent: ptr.Deref(r.MaxConcurrent, intstr.FromString("10%")),
 	}
 	for i := range r.Waves {
 		s.waves = append(s.waves, selector(fmt.Sprintf("waves[%d]", i), &r.Waves[i]))
@@ -62,7 +65,7 @@ func (s Settings) Waves() int32 { return int32(min(len(s.waves), math.MaxInt16))
 // Wave returns the number of an instance's wave, from 0.
 func (s Settings) Wave(in Instance) (wave int32) {
 	for _, selector := range s.waves {
-		if selector.Matches(labels.Set(in.Labels)) {
+		if selector.Matches(s.labels(in)) {
 			break
 		}
 		wave++
@@ -70,9 +73,16 @@ func (s Settings) Wave(in Instance) (wave int32) {
 	return wave
 }
 
+func (s Settings) labels(in Instance) labels.Set {
+	if s.ByNamespace {
+		return s.LabelsOf(in.Namespace)
+	}
+	return in.Labels
+}
+
 // Skips reports whether an instance stays on its revision.
 func (s Settings) Skips(in Instance) bool {
-	return in.Pin != "" || in.Status.Held || s.skip.Matches(labels.Set(in.Labels))
+	return in.Pin != "" || in.Status.Held || s.skip.Matches(s.labels(in))
 }
 
 // MaxConcurrent returns how many of so many instances may change at once.

@@ -3,17 +3,14 @@ package templatec
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"sheaf.dev/sheaf/internal/bundle/history"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/expand"
@@ -55,7 +52,7 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 			return p.invalid(p.Status.TemplateRevision, err), nil
 		}
 	}
-	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationInstance, expand.Identity(p.key.kind, p.Name))
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1.AnnotationInstance, inventory.InstanceID(p.key.kind, p.Name))
 	p.passAnnotations(b, changed)
 	setAnnotation(b, v1.AnnotationDeletionPolicy, string(p.DataPolicy))
 	setAnnotation(b, v1.AnnotationAncestors, p.object.GetAnnotations()[v1.AnnotationAncestors])
@@ -77,16 +74,6 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 		p.bundle = b
 	}
 	return verdict.Verdict{}, err
-}
-
-// withdrawDelete takes from the instance's own Bundle a Delete that the instance no longer has. It needs no expansion.
-func (p *instancePass) withdrawDelete(ctx context.Context, b *v1.Bundle) error {
-	if b == nil || p.DataPolicy != "" || b.Annotations[v1.AnnotationDeletionPolicy] == "" {
-		return nil
-	}
-	before := b.DeepCopy()
-	delete(b.Annotations, v1.AnnotationDeletionPolicy)
-	return p.cached.Patch(ctx, b, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
 // setSpec gives a Bundle the expansion, and reports whether that changes its spec.
@@ -152,24 +139,4 @@ func setAnnotation(b *v1.Bundle, key, value string) {
 	if value == "" {
 		delete(b.Annotations, key)
 	}
-}
-
-// own gives the instance its finalizer, and makes it the Bundle's controller.
-func (p *instancePass) own(ctx context.Context, b *v1.Bundle) error {
-	if err := p.setFinalizer(ctx, controllerutil.AddFinalizer); err != nil || metav1.IsControlledBy(b, p.object) {
-		return err
-	}
-	// The cache can show an orphaned Bundle before it shows that its instance is deleted.
-	if p.bundle != nil {
-		live, err := p.objects.Resource(p.kind.GroupVersionResource()).Namespace(p.Namespace).Get(ctx, p.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		} else if live.GetUID() != p.object.GetUID() || live.GetDeletionTimestamp() != nil {
-			return apierrors.NewConflict(p.kind.GroupVersionResource().GroupResource(), p.Name, errors.New("the instance is deleted"))
-		}
-	}
-	owner := metav1.NewControllerRef(p.object, p.kind.GroupVersionKind)
-	owner.BlockOwnerDeletion = nil // The finalizer does the waiting.
-	b.OwnerReferences = append(b.OwnerReferences, *owner)
-	return nil
 }

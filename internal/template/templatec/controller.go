@@ -33,6 +33,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
+	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/fair"
 	"sheaf.dev/sheaf/internal/kube"
@@ -40,6 +41,7 @@ import (
 	"sheaf.dev/sheaf/internal/kube/queue"
 	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/rollout"
+	"sheaf.dev/sheaf/internal/template/trial"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 	"sheaf.dev/sheaf/pkg/watch"
@@ -54,9 +56,10 @@ type Options struct {
 	Groups []string
 	// Workers is how many instances of one namespace are reconciled at once. Default: 1.
 	Workers int
-	// Catalog and Shares are those of the Bundle controller.
-	Catalog *watch.Catalog
-	Shares  *fair.Shares
+	// DefaultServiceAccount, Catalog and Shares are those of the Bundle controller.
+	DefaultServiceAccount string
+	Catalog               *watch.Catalog
+	Shares                *fair.Shares
 }
 
 // instanceKey identifies an instance.
@@ -76,6 +79,9 @@ type shared struct {
 	crds     apiextensions.CustomResourceDefinitionInterface
 	recorder record.EventRecorder
 	clock    clock.PassiveClock
+
+	trials     trial.Server
+	namespaces namespaceWatch
 
 	watches *watch.Manager
 	store   *store.Store
@@ -108,6 +114,11 @@ func Add(mgr manager.Manager, o Options) error {
 		return err
 	}
 	s.crds, s.objects = extensions.CustomResourceDefinitions(), dynamic.NewForConfigOrDie(cfg) // The configuration has just worked.
+	direct, err := diff.NewReader(mgr)
+	if err != nil {
+		return err
+	}
+	s.trials, s.namespaces.cache = newTrials(cfg, direct, o.DefaultServiceAccount), mgr.GetCache()
 	var recorderErr error
 	s.recorder, recorderErr = events.NewRecorder(mgr)
 	s.watches, err = watch.NewManager(cfg, s.store, watch.Options{

@@ -3,15 +3,18 @@ package templatec
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
@@ -20,8 +23,12 @@ import (
 	"sheaf.dev/sheaf/pkg/watch"
 )
 
-// schemaDelay is how long the API servers get to take up a repaired schema.
-const schemaDelay = time.Second
+const (
+	// schemaDelay is how long the API servers get to take up a repaired schema.
+	schemaDelay = time.Second
+	// versionDelay is how long a version that has left spec.api waits for the next check.
+	versionDelay = 3 * time.Second
+)
 
 func definitionOf(uid types.UID, generation int64) string {
 	return fmt.Sprint(uid, "/", generation)
@@ -33,17 +40,25 @@ func isDefined(t *v1.BundleTemplate, kind watch.Kind) bool {
 	return t.Status.Definition == definitionOf(kind.UID, kind.Generation)
 }
 
-// define gives the CRD the schema of the newest revision. It returns a verdict until the kind is served with it.
+// define gives the CRD the accepted API, and the schema of the newest revision. It returns a verdict until the kind is served in that way.
 func (p *templatePass) define(ctx context.Context, kind watch.Kind, target *rollout.Revision) (verdict.Verdict, error) {
-	if kind.CRD != "" && p.memory.defined == target.Digest {
+	api := crd.AcceptedAPI(p.template)
+	wanted := target.Digest + drift.Digest(api)
+	if kind.CRD != "" && p.memory.defined == wanted {
 		return verdict.Verdict{}, nil
 	}
-	written, err := p.writeCRD(ctx, target)
+	written, err := p.writeCRD(ctx, api, target)
 	if err != nil {
 		return verdict.Verdict{}, err
 	}
-	p.template.Status.Definition, p.memory.defined = definitionOf(written.UID, written.Generation), target.Digest
-	if isDefined(p.template, kind) {
+	p.template.Status.Definition, p.memory.defined = definitionOf(written.UID, written.Generation), ""
+	for _, v := range written.Spec.Versions[1:] {
+		if v.Served && !slices.Contains(api.OlderVersions, v.Name) {
+			p.recheckAt(p.clock.Now().Add(versionDelay))
+			return verdict.Progressing("version %s is served until no Bundle names it in an owner reference", v.Name), nil
+		}
+	}
+	if p.memory.defined = wanted; isDefined(p.template, kind) {
 		return verdict.Verdict{}, nil
 	}
 	return verdict.Progressing("waiting until CustomResourceDefinition %s is served", written.Name), nil
@@ -57,7 +72,7 @@ func (p *templatePass) repair(ctx context.Context, kind watch.Kind, target *roll
 	if err := p.server.Get(ctx, client.ObjectKeyFromObject(t), &stored); err != nil || stored.ResourceVersion != t.ResourceVersion {
 		return err
 	}
-	written, err := p.writeCRD(ctx, target)
+	written, err := p.writeCRD(ctx, crd.AcceptedAPI(t), target)
 	if err != nil {
 		return p.reportFailure(ctx, err)
 	}
@@ -68,17 +83,17 @@ func (p *templatePass) repair(ctx context.Context, kind watch.Kind, target *roll
 	switch due := m.repairedAt.Add(schemaDelay); {
 	case definition == t.Status.Definition: // The cache does not show Sheaf's own write yet.
 	case p.clock.Now().Before(due):
-		p.recheck = due
+		p.recheckAt(due)
 	default:
 		p.watches.Relist(kind.GroupKind())
-		t.Status.Definition, m.defined = definition, target.Digest
+		t.Status.Definition, m.defined = definition, ""
 	}
 	return p.storeStatus(ctx)
 }
 
 // writeCRD creates the template's CRD, or updates it if it differs. It never touches one that is not the template's.
-func (p *templatePass) writeCRD(ctx context.Context, r *rollout.Revision, dryRun ...string) (*apiextv1.CustomResourceDefinition, error) {
-	wanted := crd.Generate(p.template.Name, p.template.Spec.API, r.Inputs)
+func (p *templatePass) writeCRD(ctx context.Context, api v1.TemplateAPI, r *rollout.Revision, dryRun ...string) (*apiextv1.CustomResourceDefinition, error) {
+	wanted := r.Definition(p.template.Name, api)
 	live, err := p.crds.Get(ctx, wanted.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -87,9 +102,24 @@ func (p *templatePass) writeCRD(ctx context.Context, r *rollout.Revision, dryRun
 		return nil, err
 	case live.Annotations[v1.AnnotationTemplate] != p.template.Name || live.Spec.Names.Kind != wanted.Spec.Names.Kind:
 		return nil, execute.Refusal{Verdict: notOwned(live.Name, live.Annotations[v1.AnnotationTemplate])}
-	case equality.Semantic.DeepEqual(live.Spec, wanted.Spec):
+	}
+	// A version stays in the CRD, because instances are stored in it, and their field managers name it.
+	for _, v := range live.Spec.Versions {
+		crd.AddVersion(wanted, v.Name, v.Served && (v.Storage || p.isOwnerVersion(ctx, crd.Kind(api).GroupKind().WithVersion(v.Name))))
+	}
+	if equality.Semantic.DeepEqual(live.Spec, wanted.Spec) {
 		return live, nil
 	}
 	live.Spec = wanted.Spec
 	return p.crds.Update(ctx, live, metav1.UpdateOptions{FieldManager: v1.FieldManager, DryRun: dryRun})
+}
+
+// isOwnerVersion reports whether a Bundle names its instance at a version. If that stopped
+// being served, the garbage collector could take the instance for deleted, and delete the Bundle.
+func (p *templatePass) isOwnerVersion(ctx context.Context, kind schema.GroupVersionKind) bool {
+	var all v1.BundleList
+	return p.cached.List(ctx, &all, client.UnsafeDisableDeepCopy) != nil || slices.ContainsFunc(all.Items, func(b v1.Bundle) bool {
+		owner := metav1.GetControllerOfNoCopy(&b)
+		return owner != nil && schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) == kind
+	})
 }

@@ -2,7 +2,6 @@ package templatec
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +20,7 @@ import (
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
+	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/watch"
 )
@@ -65,19 +65,19 @@ func (p *templatePass) waitingForInstances() verdict.Verdict {
 // releaseInstances lets the instances of a deleted CRD go, which no informer watches any more. Their Bundles
 // are orphaned: deleting one CRD must not take down every application of its kind.
 func (p *templatePass) releaseInstances(ctx context.Context, kind watch.Kind) error {
-	objects := p.objects.Resource(crd.Resource(p.template.Spec.API))
+	objects := p.objects.Resource(crd.Resource(crd.AcceptedAPI(p.template)))
 	list, err := objects.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", kind.CRD, err)
 	}
 	for i := range list.Items {
-		obj, b := &list.Items[i], &v1.Bundle{}
-		err := p.server.Get(ctx, client.ObjectKeyFromObject(obj), b)
-		if err == nil && metav1.IsControlledBy(b, obj) {
+		obj := &list.Items[i]
+		b, err := p.controlledBundle(ctx, obj)
+		if b != nil {
 			err = p.orphan(ctx, b, obj)
 		}
 		if client.IgnoreNotFound(err) == nil {
-			_, err = setInstanceFinalizer(ctx, objects, obj, controllerutil.RemoveFinalizer)
+			_, err = patchInstance(ctx, objects, obj, removeFinalizer)
 		}
 		if client.IgnoreNotFound(err) != nil {
 			return err
@@ -91,15 +91,28 @@ func (s *shared) orphan(ctx context.Context, b *v1.Bundle, instance metav1.Objec
 	return s.cached.Update(ctx, b)
 }
 
-// setInstanceFinalizer writes an instance's finalizers if change alters them, and returns the instance as it then is.
-func setInstanceFinalizer(ctx context.Context, objects dynamic.NamespaceableResourceInterface, obj *unstructured.Unstructured, change finalizer.Change) (*unstructured.Unstructured, error) {
-	metadata := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Finalizers: obj.GetFinalizers()}}
-	changed := change(metadata, v1.Finalizer)
-	if !changed {
+// controlledBundle returns the Bundle that an instance controls, or nil. It asks the server, because the cache may not show one that has just been created.
+func (s *shared) controlledBundle(ctx context.Context, instance *unstructured.Unstructured) (*v1.Bundle, error) {
+	_, b, err := expand.FindBundle(instance.GroupVersionKind().GroupKind(), expand.InstanceOf(instance), BundleGetter(ctx, s.server, instance.GetNamespace()))
+	if err != nil || b == nil || !metav1.IsControlledBy(b, instance) {
+		return nil, err
+	}
+	return b, nil
+}
+
+func removeFinalizer(instance client.Object) { controllerutil.RemoveFinalizer(instance, v1.Finalizer) }
+
+// patchInstance writes an instance's finalizers and annotations if change alters them, and returns the instance as it then is.
+func patchInstance(ctx context.Context, objects dynamic.NamespaceableResourceInterface, obj *unstructured.Unstructured, change func(client.Object)) (*unstructured.Unstructured, error) {
+	before := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: obj.GetResourceVersion(), Finalizers: obj.GetFinalizers(), Annotations: obj.GetAnnotations()}}
+	after := before.DeepCopy()
+	if change(after); slices.Equal(before.Finalizers, after.Finalizers) && maps.Equal(before.Annotations, after.Annotations) {
 		return obj, nil
 	}
-	finalizers, _ := json.Marshal(metadata.Finalizers) // Strings marshal.
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"finalizers":%s}}`, obj.GetResourceVersion(), finalizers)
+	patch, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(after)
+	if err != nil {
+		return nil, err
+	}
 	return objects.Namespace(obj.GetNamespace()).Patch(ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
 }
 
@@ -108,16 +121,14 @@ func (p *instancePass) finalize(ctx context.Context) error {
 	if !controllerutil.ContainsFinalizer(p.object, v1.Finalizer) {
 		return nil
 	}
-	// The cache may not show a Bundle that has just been created.
-	b := &v1.Bundle{}
-	err := p.server.Get(ctx, p.Key(), b)
-	if client.IgnoreNotFound(err) != nil {
+	b, err := p.controlledBundle(ctx, p.object)
+	if err != nil {
 		return err
 	}
-	if err != nil || !metav1.IsControlledBy(b, p.object) || controllerutil.ContainsFinalizer(p.object, metav1.FinalizerOrphanDependents) {
-		return p.setFinalizer(ctx, controllerutil.RemoveFinalizer)
+	if b == nil || controllerutil.ContainsFinalizer(p.object, metav1.FinalizerOrphanDependents) {
+		return p.patchMetadata(ctx, removeFinalizer)
 	}
-	if err := p.withdrawDelete(ctx, b); err != nil {
+	if err := p.refreshMetadata(ctx, b); err != nil {
 		return err
 	}
 	if b.DeletionTimestamp == nil {

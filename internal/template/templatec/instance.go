@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -20,8 +21,8 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/kube/apierror"
-	"sheaf.dev/sheaf/internal/kube/finalizer"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
@@ -50,6 +51,9 @@ type instancePass struct {
 	object *unstructured.Unstructured
 	// template is nil until it is known to serve the instance.
 	template *v1.BundleTemplate
+	settings rollout.Settings
+	// fields are those that the template adds to the status.
+	fields map[string]any
 	// bundle is nil if there is none.
 	bundle *v1.Bundle
 	// awaitsTurn says that a rollout is going to change the Bundle, and has not allowed that yet.
@@ -63,11 +67,14 @@ func (c *instanceController) Reconcile(ctx context.Context, key instanceKey) (re
 	kind, _ := c.watches.Resolve(key.kind.WithVersion("")) // A kind that is not served has no source.
 	obj, _ := c.store.Get(c.watches.Standing(kind), key.Namespace, key.Name)
 	if obj == nil {
-		c.bundles.Sweep(ctx, key.NamespacedName)
+		_, _, _ = expand.FindBundle(key.kind, expand.Instance{Name: key.Name}, func(name string) (*v1.Bundle, error) {
+			c.bundles.Sweep(ctx, client.ObjectKey{Namespace: key.Namespace, Name: name})
+			return nil, nil
+		})
 		return reconcile.Result{}, nil
 	}
 	p := &instancePass{instanceController: c, Instance: rollout.InstanceOf(obj), key: key, kind: kind, object: obj}
-	p.stored = *p.Status.DeepCopy()
+	p.stored, p.fields = *p.Status.DeepCopy(), crd.AddedFields(obj.Object["status"])
 	run := p.run
 	if p.Deleting {
 		run = p.finalize
@@ -90,6 +97,11 @@ func (p *instancePass) run(ctx context.Context) error {
 	if err != nil || t.Status.Revision == 0 || crd.Kind(t.Spec.API).GroupKind() != p.key.kind || !isDefined(&t, p.kind) {
 		return err
 	}
+	var known bool
+	if p.settings, known = p.settingsOf(ctx, &t); !known {
+		p.again = time.Second
+		return nil
+	}
 	p.template, p.Status.Resources = &t, nil
 	if err := p.readBundle(ctx); err != nil {
 		return err
@@ -97,7 +109,7 @@ func (p *instancePass) run(ctx context.Context) error {
 	if problem := p.checkOwner(); !problem.IsZero() {
 		return p.report(ctx, problem)
 	}
-	if err := cmp.Or(p.withdrawDelete(ctx, p.bundle), p.forgetLostBundle(ctx)); err != nil {
+	if err := cmp.Or(p.refreshMetadata(ctx, p.bundle), p.forgetLostBundle(ctx)); err != nil {
 		return err
 	}
 	p.Status.Held = p.held()
@@ -105,7 +117,7 @@ func (p *instancePass) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	spec, invalid := p.expand(ctx, &t, rs[p.Status.TemplateRevision])
+	spec, invalid := p.expand(ctx, rs)
 	if !invalid.IsZero() && p.isGone(p.key) {
 		return nil // The expansion was cancelled.
 	} else if invalid.IsZero() {
@@ -118,6 +130,9 @@ func (p *instancePass) run(ctx context.Context) error {
 		return errors.Join(errors.New(err.Error()), ignoreStale(p.report(ctx, apierror.Verdict(err))))
 	}
 	own := p.mirror()
+	if own.Reason == v1.ReasonNotOwned {
+		own.Message += p.adviseMove(ctx)
+	}
 	p.Status.BundleReady = problem.Reason == v1.ReasonRollbackBlocked && invalid.IsZero() && own.State == v1.StateReady
 	if problem.Reason == v1.ReasonRollbackBlocked && own.Stalls() {
 		problem.Message = own.Brief() + ". Also, " + problem.Message
@@ -125,40 +140,18 @@ func (p *instancePass) run(ctx context.Context) error {
 	return p.report(ctx, cmp.Or(problem, invalid, own))
 }
 
-func (p *instancePass) readBundle(ctx context.Context) error {
-	b, assumed, err := p.bundles.Get(ctx, p.Key())
-	if p.bundle = b; assumed {
-		p.again = compact.CreationLag
-	}
-	return client.IgnoreNotFound(err)
-}
-
-// checkOwner returns a verdict unless the instance may write its Bundle.
-func (p *instancePass) checkOwner() verdict.Verdict {
-	b, identity := p.bundle, expand.Identity(p.key.kind, p.Name)
-	if b == nil {
-		return verdict.Verdict{}
-	}
-	switch controller := metav1.GetControllerOfNoCopy(b); {
-	case controller != nil && controller.UID != p.object.GetUID():
-		return verdict.Error(v1.ReasonNotOwned, "Bundle %s exists and belongs to %s %s; give the instance another name", b.Name, controller.Kind, controller.Name)
-	case controller == nil && b.Annotations[v1.AnnotationInstance] != identity:
-		return verdict.Error(v1.ReasonNotOwned, "Bundle %s exists and is not this instance's; give the instance another name or, to replace that Bundle's spec, annotate it %s=%s",
-			b.Name, v1.AnnotationInstance, identity)
-	case b.DeletionTimestamp != nil:
-		return verdict.Progressing("its Bundle is being deleted; it will then be created again")
-	}
-	return verdict.Verdict{}
-}
-
-// expand returns the instance's spec at a revision, which may be nil, or why there is none.
-func (p *instancePass) expand(ctx context.Context, t *v1.BundleTemplate, r *rollout.Revision) (v1.BundleSpec, verdict.Verdict) {
+// expand returns the instance's spec at its revision, or why there is none.
+func (p *instancePass) expand(ctx context.Context, rs rollout.Revisions) (v1.BundleSpec, verdict.Verdict) {
+	number := p.Status.TemplateRevision
+	r, cure := rs[number], "remove that input"
+	lack := rs.CheckInputs(p.Instance, r)
 	if r == nil {
-		settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
-		if isStalled(t) || settings.Paused || settings.Skips(p.Instance) {
-			return v1.BundleSpec{}, p.invalid(p.Status.TemplateRevision, errors.New("it is not stored, and no rollout brings another; restore it, or let a rollout reach the instance"))
-		}
-		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template is not stored; waiting for the rollout of another", p.Status.TemplateRevision)
+		lack, cure = errors.New("it is not stored"), "restore it"
+	}
+	if lack != nil && (isStalled(p.template) || p.settings.Paused || p.settings.Skips(p.Instance)) {
+		return v1.BundleSpec{}, p.invalid(number, fmt.Errorf("%w, and no rollout brings another; %s, or let a rollout reach the instance", lack, cure))
+	} else if lack != nil {
+		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template: %v; waiting for the rollout of another", number, lack)
 	}
 	spec, err := p.expander(ctx, p.key.kind, p.Namespace)(r, p.Instance)
 	if err != nil {
@@ -182,7 +175,7 @@ func (p *instancePass) mirror() verdict.Verdict {
 		return verdict.Progressing("applying revision %d of the template", s.TemplateRevision)
 	}
 	s.Outputs, s.RolledBackTo, s.Rollback, s.History = b.Status.Outputs, b.Status.RolledBackTo, v1.RollbackStatus{}, nil
-	s.Resources = unreadyOf(b)
+	s.Resources, p.fields = unreadyOf(b), crd.AddedFields(reference.Literal(b.Status.Fields))
 	for _, r := range b.Status.History {
 		mirrored := v1.Revision{Revision: r.Revision, ReadyAt: r.ReadyAt, RolledBack: r.RolledBack}
 		if history.IsSpecOf(b, r) {
@@ -212,13 +205,17 @@ func (p *instancePass) report(ctx context.Context, v verdict.Verdict) error {
 	s := &p.Status
 	s.ObservedGeneration, s.Conditions = p.Generation, summary.Conditions(s.Conditions, v, p.Generation, p.clock.Now())
 	p.noteRevision()
-	if equality.Semantic.DeepEqual(p.stored, *s) {
+	if p.bundle != nil && metav1.IsControlledBy(p.bundle, p.object) {
+		s.Bundle = p.bundle.Name
+	}
+	if equality.Semantic.DeepEqual(p.stored, *s) && equality.Semantic.DeepEqual(p.fields, crd.AddedFields(p.object.Object["status"])) {
 		return nil
 	}
 	status, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s)
 	if err != nil {
 		return err
 	}
+	maps.Copy(status, p.fields)
 	next := &unstructured.Unstructured{Object: maps.Clone(p.object.Object)}
 	next.Object["status"] = status
 	answer, err := p.objects.Resource(p.kind.GroupVersionResource()).Namespace(p.Namespace).
@@ -234,8 +231,9 @@ func (p *instancePass) report(ctx context.Context, v verdict.Verdict) error {
 	return nil
 }
 
-func (p *instancePass) setFinalizer(ctx context.Context, change finalizer.Change) error {
-	answer, err := setInstanceFinalizer(ctx, p.objects.Resource(p.kind.GroupVersionResource()), p.object, change)
+// patchMetadata changes the instance's finalizers or annotations, if change does.
+func (p *instancePass) patchMetadata(ctx context.Context, change func(client.Object)) error {
+	answer, err := patchInstance(ctx, p.objects.Resource(p.kind.GroupVersionResource()), p.object, change)
 	if err == nil && answer != p.object && !p.Deleting {
 		p.assume(answer)
 	}

@@ -27,7 +27,7 @@ func notOwned(crd, owner string) verdict.Verdict {
 // observe reads the template's instances. It returns their kind if the template's CRD exists, and what keeps the pass from going on.
 func (p *templatePass) observe() (watch.Kind, verdict.Verdict) {
 	t := p.template
-	gvk := crd.Kind(t.Spec.API)
+	gvk := crd.Kind(t.Spec.API).GroupKind().WithVersion("")
 	if err := crd.CheckNames(t, p.options.Groups); err != nil {
 		return watch.Kind{}, verdict.Error(v1.ReasonInvalid, "%v", err)
 	}

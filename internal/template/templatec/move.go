@@ -1,6 +1,7 @@
 package templatec
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -26,8 +27,7 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 	if s.TemplateRevision == 0 && p.bundle != nil {
 		s.TemplateRevision, _ = strconv.ParseInt(p.bundle.Annotations[v1.AnnotationTemplateRevision], 10, 64) // 0 is no revision.
 	}
-	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
-	to, err := rollout.Assign(t, settings, rs, p.Instance, s.TemplateRevision)
+	to, err := rollout.Assign(t, p.settings, rs, p.Instance, s.TemplateRevision)
 	switch {
 	case err != nil:
 		return verdict.Error(v1.ReasonInvalid, "%v", err), nil
@@ -41,6 +41,7 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 	if rs[s.TemplateRevision] == nil && p.bundle != nil && e.Invalid == nil {
 		e.Changed = expand.Digest(e.After) != expand.Digest(p.bundle.Spec)
 	}
+	e.Invalid = cmp.Or(e.Invalid, rs.CheckInputs(p.Instance, rs[to.Revision]))
 	switch {
 	case e.Invalid != nil && (to.Back || p.Pin != ""):
 		return p.invalid(to.Revision, e.Invalid), nil
@@ -79,10 +80,10 @@ func (p *instancePass) forgetLostBundle(ctx context.Context) error {
 func (p *instancePass) checkGoingBack(ctx context.Context, revision int64, spec v1.BundleSpec) (verdict.Verdict, error) {
 	// The cache may not show the Job of a release that has only just been written.
 	b := &v1.Bundle{}
-	if err := p.server.Get(ctx, p.Key(), b); err != nil {
+	if err := p.server.Get(ctx, p.BundleKey(), b); err != nil {
 		return verdict.Verdict{}, err
 	}
-	by, err := Blocker(ctx, denial.Reader{Server: p.server, Kind: v1.BundleKind, Key: p.Key()}, b, p.Status, revision, spec)
+	by, err := Blocker(ctx, denial.Reader{Server: p.server, Kind: v1.BundleKind, Key: p.BundleKey()}, b, p.Status, revision, spec)
 	if by.Resource == "" {
 		return verdict.Verdict{}, err
 	}

@@ -2,6 +2,7 @@ package templatec
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/template/crd"
+	"sheaf.dev/sheaf/internal/template/expand"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 )
@@ -67,10 +69,20 @@ func (s *shared) keysOf(gk schema.GroupKind) (keys []instanceKey) {
 	return keys
 }
 
-// instancesOfBundle returns each instance that could have the Bundle's name, whether or not it owns the Bundle.
+// instancesOfBundle returns the Bundle's own instance, and each that could have its name.
 func (s *shared) instancesOfBundle(ctx context.Context, b client.Object) (keys []instanceKey) {
+	add := func(kind schema.GroupKind, name string) {
+		keys = append(keys, instanceKey{kind, types.NamespacedName{Namespace: b.GetNamespace(), Name: name}})
+	}
+	if kind, name, found := strings.Cut(b.GetAnnotations()[v1.AnnotationInstance], "/"); found {
+		add(schema.ParseGroupKind(kind), name)
+	}
 	for _, t := range s.templates(ctx) {
-		keys = append(keys, instanceKey{crd.Kind(t.Spec.API).GroupKind(), client.ObjectKeyFromObject(b)})
+		kind := crd.Kind(t.Spec.API).GroupKind()
+		add(kind, b.GetName())
+		if name, found := strings.CutPrefix(b.GetName(), expand.LongName(kind, "")); found {
+			add(kind, name)
+		}
 	}
 	return keys
 }

@@ -2,18 +2,14 @@ package templatec
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"sheaf.dev/sheaf/internal/bundle/compact"
-	"sheaf.dev/sheaf/internal/bundle/execute"
-	"sheaf.dev/sheaf/internal/bundle/limit"
-	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/expand"
@@ -29,9 +25,11 @@ func revisionName(template string, number int64) string {
 func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdict, error) {
 	t, m := p.template, p.memory
 	digest, current := rollout.Digest(t.Spec.TemplateContent), p.revisions[t.Status.Revision]
-	if current != nil && current.Digest == digest || t.DeletionTimestamp != nil {
-		m.candidate, m.rejections = nil, nil
+	if t.DeletionTimestamp != nil {
 		return verdict.Verdict{}, nil
+	} else if current != nil && current.Digest == digest {
+		m.candidate, m.rejections = nil, nil
+		return p.acceptAPI(ctx, current)
 	}
 	if current == nil && t.Status.Revision != 0 {
 		// The cache may not show the revision yet, and then its event follows.
@@ -56,55 +54,18 @@ func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdi
 	return verdict.Verdict{}, p.storeRevision(ctx, highest)
 }
 
-// rehearse tries a revision on every instance, and its CRD on the server. It writes nothing.
-func (p *templatePass) rehearse(ctx context.Context, candidate *rollout.Revision, isNew bool) (verdict.Verdict, error) {
-	if errs := candidate.Errors; len(errs) > 0 {
-		return verdict.Error(limit.Reason(errs[0]), "%v%s", errs[0], verdict.AndMore(len(errs)-1)), nil
+// acceptAPI takes a change of spec.api alone, unless it returns why that cannot be.
+func (p *templatePass) acceptAPI(ctx context.Context, current *rollout.Revision) (verdict.Verdict, error) {
+	t := p.template
+	if equality.Semantic.DeepEqual(crd.AcceptedAPI(t), t.Spec.API) || len(current.Errors) > 0 {
+		return verdict.Verdict{}, nil
 	}
-	if refusals := candidate.Refusals(crd.Kind(p.template.Spec.API).GroupKind()); isNew && len(refusals) > 0 {
-		return verdict.Error(v1.ReasonRejected, "%v%s", refusals[0], verdict.AndMore(len(refusals)-1)), nil
+	if problem, err := p.tryCRD(ctx, current); err != nil || !problem.IsZero() {
+		return problem, err
 	}
-	start := p.clock.Now()
-	earlier, causes := p.memory.rejections, []string{}
-	p.memory.rejections = map[types.NamespacedName]outcome{}
-	for _, in := range p.instances {
-		o := earlier[in.Key()]
-		if inputs := p.inputsOf(in, candidate); o.inputs != inputs {
-			e := p.revisions.Rehearse(ctx, in, candidate, p.expand(ctx), p.inventories(ctx))
-			o = outcome{inputs: inputs, change: e.Change()}
-			if e.Rejects() && !errors.Is(e.Invalid, errDeleted) {
-				o.rejection = fmt.Sprintf("instance %s: %v", in.Key(), e.Invalid)
-			}
-		}
-		p.memory.rejections[in.Key()] = o
-		if o.rejection != "" && !in.Deleting {
-			causes = append(causes, o.rejection)
-		}
-	}
-	rehearsals.Observe(p.clock.Since(start).Seconds())
-	if ctx.Err() != nil {
-		return verdict.Verdict{}, ctx.Err()
-	} else if len(causes) > 0 {
-		return verdict.Error(v1.ReasonRejected, "%s%s", causes[0], verdict.AndMore(len(causes)-1)), nil
-	}
-	_, err := p.writeCRD(ctx, candidate, metav1.DryRunAll)
-	if refusal, refused := errors.AsType[execute.Refusal](err); refused {
-		return refusal.Verdict, nil
-	} else if apierrors.IsInvalid(err) {
-		return apierror.Verdict(err), nil
-	}
-	return verdict.Verdict{}, err
-}
-
-func (p *templatePass) inventories(ctx context.Context) rollout.Inventories {
-	return func(name types.NamespacedName) *v1.Bundle {
-		var b v1.Bundle
-		// The rehearsal then goes by the spec alone.
-		if p.cached.Get(ctx, name, &b) != nil || compact.Expand(&b) != nil {
-			return &v1.Bundle{}
-		}
-		return &b
-	}
+	// It is stored before the CRD changes, so that a repair cannot put the earlier API back.
+	t.Status.API = &t.Spec.API
+	return verdict.Verdict{}, p.storeStatus(ctx)
 }
 
 // restored returns the stored revision that the candidate is, or nil if the candidate is new. A crash, or a
@@ -127,7 +88,8 @@ func (p *templatePass) storeRevision(ctx context.Context, highest int64) error {
 		}
 	}
 	s.Revision, s.Digest, s.Rollout = number, p.revisions[number].Digest, rollout.Restart(s.Rollout)
-	p.memory.changes, p.memory.rejections = p.memory.rejections, nil
+	s.API = &p.template.Spec.API
+	p.memory.changes, p.memory.rejections, p.memory.refusal = p.memory.rejections, nil, refusal{}
 	return nil
 }
 
@@ -137,7 +99,7 @@ func (p *templatePass) create(ctx context.Context, number int64, rolledOut bool)
 	r.Number, r.RolledOut = number, rolledOut
 	err := p.cached.Create(ctx, &v1.BundleTemplateRevision{
 		ObjectMeta: metav1.ObjectMeta{Name: revisionName(t.Name, number)},
-		Template:   t.Name, Revision: number, RolledOut: rolledOut, API: t.Spec.API, TemplateContent: t.Spec.TemplateContent,
+		Template:   t.Name, Revision: number, RolledOut: rolledOut, Format: rollout.Format, API: t.Spec.API, TemplateContent: t.Spec.TemplateContent,
 	})
 	if err == nil {
 		p.revisions[number] = &r

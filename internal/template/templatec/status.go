@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sheaf.dev/sheaf/internal/status/verdict"
-	"sheaf.dev/sheaf/internal/template/rollout"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -32,12 +31,11 @@ func (p *instancePass) noteRevision() {
 	if t == nil || s.TemplateRevision == 0 {
 		return
 	}
-	settings, _ := rollout.ParseSettings(t.Spec.Rollout) // The template reports an error.
 	status, reason, why := metav1.ConditionFalse, v1.ReasonBehind, ", and the rollout of revision %d has not reached it"
 	switch {
 	case s.TemplateRevision >= t.Status.Revision:
 		status, reason, why = metav1.ConditionTrue, v1.ReasonUpToDate, ", and the newest is %d"
-	case settings.Skips(p.Instance):
+	case p.settings.Skips(p.Instance):
 		reason, why = v1.ReasonPinned, ", and does not get revision %d because it is pinned, skipped or rolled back"
 	case t.Status.Rollout.Halted != "":
 		reason, why = v1.ReasonRolloutHalted, ", and the rollout of revision %d is halted"

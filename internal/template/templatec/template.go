@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,7 +40,8 @@ type memory struct {
 	candidate *rollout.Revision
 	// outcomes are by instance, and hold for one version of it and one pair of revisions.
 	changes, rejections map[types.NamespacedName]outcome
-	// defined is the digest of the revision whose schema the CRD is known to have.
+	refusal             refusal
+	// defined identifies the revision and the API that the CRD is known to have.
 	defined string
 	// repaired identifies the CRD after its last repair.
 	repaired   string
@@ -50,6 +52,8 @@ type outcome struct {
 	inputs    string
 	change    rollout.Change
 	rejection string
+	// signature is set if the API server is to be asked about the change.
+	signature rollout.Signature
 }
 
 // templatePass is one reconcile of one template.
@@ -61,7 +65,15 @@ type templatePass struct {
 	stored    v1.BundleTemplateStatus
 	revisions rollout.Revisions
 	instances []rollout.Instance
+	settings  rollout.Settings
 	recheck   time.Time
+}
+
+// recheckAt asks for a pass at a time, or earlier. It ignores the zero time.
+func (p *templatePass) recheckAt(t time.Time) {
+	if !t.IsZero() && (p.recheck.IsZero() || t.Before(p.recheck)) {
+		p.recheck = t
+	}
 }
 
 // Reconcile makes one pass over a template.
@@ -94,7 +106,7 @@ func (p *templatePass) run(ctx context.Context) error {
 	kind, problem := p.observe()
 	switch {
 	case kind.CRD != "" && problem.Reason == v1.ReasonDeleting:
-		p.recheck = p.clock.Now().Add(time.Second)
+		p.recheckAt(p.clock.Now().Add(time.Second))
 		return errors.Join(p.releaseInstances(ctx, kind), p.report(ctx, problem))
 	case t.DeletionTimestamp != nil && len(p.instances) == 0:
 		if done, err := p.finalize(ctx, kind); done || err != nil {
@@ -113,7 +125,14 @@ func (p *templatePass) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.revisions = rs
+	var known bool
+	if p.settings, known = p.settingsOf(ctx, t); !known {
+		p.recheckAt(p.clock.Now().Add(time.Second))
+		return p.report(ctx, verdict.Progressing("waiting for the list of namespaces, which spec.rollout.selectBy needs; if this lasts, allow the controller to list and watch them"))
+	}
+	if p.revisions = rs; t.Status.Revision != 0 {
+		t.Status.API = new(crd.AcceptedAPI(t)) // Format revision 1 did not store it.
+	}
 	t.Status.Rollback = history.Reconsider(t, t.Status.ObservedGeneration, t.Status.Rollback)
 	edited := kind.CRD != "" && !isDefined(t, kind)
 	// A rehearsal cannot trust what it reads under an edited CRD, but the repair needs a revision.
@@ -145,13 +164,12 @@ func (p *templatePass) run(ctx context.Context) error {
 // roll takes one step of the rollout. A problem overrules what the rollout says of itself.
 func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error {
 	t, target := p.template, p.revisions[p.template.Status.Revision]
-	settings, errs := rollout.ParseSettings(t.Spec.Rollout)
-	if len(errs) > 0 {
+	if _, errs := rollout.ParseSettings(t.Spec.Rollout); len(errs) > 0 {
 		problem = cmp.Or(problem, verdict.Error(v1.ReasonInvalid, "%v", errs[0]))
 	}
 	earlier := p.memory.changes
 	p.memory.changes = map[types.NamespacedName]outcome{}
-	step := rollout.Next(rollout.Facts{Template: t, Settings: settings, Instances: p.instances, Stable: p.revisions.Stable(), Now: p.clock.Now(), ChangeOf: func(in rollout.Instance) rollout.Change {
+	step := rollout.Next(rollout.Facts{Template: t, Settings: p.settings, Instances: p.instances, Stable: p.revisions.Stable(), Now: p.clock.Now(), ChangeOf: func(in rollout.Instance) rollout.Change {
 		o := earlier[in.Key()]
 		if inputs := p.inputsOf(in, target); o.inputs != inputs {
 			o = outcome{inputs: inputs, change: rollout.Compare(in, p.revisions[in.Status.TemplateRevision], target, p.expand(ctx)).Change()}
@@ -162,7 +180,11 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 	if ctx.Err() != nil {
 		return ctx.Err() // A cancelled expansion looks invalid.
 	}
-	t.Status.Digest, t.Status.Rollout, t.Status.Instances, p.recheck = target.Digest, step.Status, step.Counts, step.Recheck
+	t.Status.Digest, t.Status.Rollout, t.Status.Instances = target.Digest, step.Status, step.Counts
+	p.recheckAt(step.Recheck)
+	if !step.Verdict.Stalls() && len(target.Errors) == 0 {
+		step.Verdict.Message = strings.Join(append([]string{step.Verdict.Message}, p.revisions.KeptDefaults(target, p.instances)...), ". ")
+	}
 	if t.DeletionTimestamp != nil {
 		problem = p.waitingForInstances()
 	}

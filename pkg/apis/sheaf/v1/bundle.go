@@ -3,6 +3,7 @@ package v1
 import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -118,12 +119,30 @@ type BundleSpec struct {
 	// +kubebuilder:validation:MaxItems=100
 	Outputs []Reference `json:"outputs,omitempty"`
 
+	// StatusFields make status.fields. Sheaf sets them from the spec.status of a template.
+	// +optional
+	StatusFields *StatusFields `json:"statusFields,omitempty"`
+
 	// Resources are the objects, at most 1000, in any order. The object of a
 	// resource that is removed from this list is deleted once the rest are Ready, unless it holds data.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=1000
 	Resources []Resource `json:"resources"`
+}
+
+// StatusFields are a map with placeholders, and their references.
+type StatusFields struct {
+	// References are all optional. None may take anything from a Secret.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=200
+	References []Reference `json:"references,omitempty"`
+
+	// Value is the map. In its strings, !{name} stands for the value of the reference of that name.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +structType=atomic
+	Value runtime.RawExtension `json:"value"`
 }
 
 // ManualEditPolicy says what becomes of fields that people add to a Bundle's objects.

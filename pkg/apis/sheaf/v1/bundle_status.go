@@ -74,6 +74,11 @@ type BundleStatus struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Outputs map[string]runtime.RawExtension `json:"outputs,omitempty"`
 
+	// Fields are spec.statusFields with the values that the objects have now.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Fields *runtime.RawExtension `json:"fields,omitempty"`
+
 	// History lists the stored revisions, oldest first.
 	// +optional
 	// +listType=atomic

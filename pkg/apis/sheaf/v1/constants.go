@@ -60,7 +60,7 @@ const (
 	AnnotationConfigDigest = "sheaf.dev/config-digest"
 	// AnnotationIsRollback is "true" on an instance whose parent has gone back to earlier inputs. An instance has no spec.release.
 	AnnotationIsRollback = "sheaf.dev/is-rollback"
-	// AnnotationAncestors lists the Bundles above a child, as namespace/name, from the outermost.
+	// AnnotationAncestors lists the Bundles above a child, from the outermost: each as namespace/name, and then /Kind.group/name if it has an instance.
 	AnnotationAncestors = "sheaf.dev/ancestors"
 	// AnnotationBudgetFor marks a generated PodDisruptionBudget, and describes its workload.
 	AnnotationBudgetFor = "sheaf.dev/budget-for"

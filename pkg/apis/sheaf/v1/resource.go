@@ -200,6 +200,17 @@ type Reference struct {
 	// +kubebuilder:validation:MaxLength=4096
 	Expression string `json:"expression,omitempty"`
 
+	// With names more resources that the expression reads. Then self is a map of all their objects, by resource.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MaxLength=253
+	With []string `json:"with,omitempty"`
+
+	// Optional drops the field or list item that uses the reference, while there is no value.
+	// +optional
+	Optional bool `json:"optional,omitempty"`
+
 	// Default is the value to use, as it stands, while the object has none.
 	// +optional
 	// +kubebuilder:validation:Schemaless

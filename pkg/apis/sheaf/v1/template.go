@@ -14,11 +14,13 @@ const (
 	AnnotationTemplateRevision = "sheaf.dev/template-revision"
 	// AnnotationInstance, on a Bundle, names its instance, as Kind.group/name.
 	AnnotationInstance = "sheaf.dev/instance"
+	// AnnotationBundleName, on an instance, names its Bundle if that has another name than the instance. Unlike the status, it survives a restore.
+	AnnotationBundleName = "sheaf.dev/bundle-name"
 )
 
 // Reasons of a template's conditions.
 const (
-	// ReasonRejected says that the template's latest change would harm an instance, so the last good revision serves on.
+	// ReasonRejected says that the template's latest change would harm an instance, so instances keep running the last good revision.
 	ReasonRejected Reason = "Rejected"
 	// ReasonRolloutHalted says that an instance has failed at the new revision.
 	ReasonRolloutHalted Reason = "RolloutHalted"
@@ -63,8 +65,8 @@ type BundleTemplateList struct {
 
 // BundleTemplateSpec declares a kind, and what its instances become.
 type BundleTemplateSpec struct {
-	// API names the kind. It cannot be changed.
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="spec.api is immutable; create another template for another kind"
+	// API names the kind. Its kind, group and plural cannot be changed.
+	// +kubebuilder:validation:XValidation:rule="self.kind == oldSelf.kind && (has(self.group) ? self.group : 'apps.sheaf.dev') == (has(oldSelf.group) ? oldSelf.group : 'apps.sheaf.dev') && (has(self.plural) ? self.plural : '') == (has(oldSelf.plural) ? oldSelf.plural : '')",message="the kind, group and plural of spec.api are immutable; create another template for another kind"
 	API TemplateAPI `json:"api"`
 
 	TemplateContent `json:",inline"`
@@ -93,6 +95,14 @@ type TemplateAPI struct {
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	Version string `json:"version,omitempty"`
 
+	// OlderVersions are still served, with the same schema and a deprecation warning.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=10
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
+	OlderVersions []string `json:"olderVersions,omitempty"`
+
 	// Plural is the name in URLs. By default it is made from the kind.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
@@ -105,6 +115,46 @@ type TemplateAPI struct {
 	// +kubebuilder:validation:MaxItems=10
 	// +kubebuilder:validation:items:MaxLength=63
 	ShortNames []string `json:"shortNames,omitempty"`
+
+	// Categories are groups of kinds that kubectl get lists together.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=10
+	// +kubebuilder:validation:items:MaxLength=63
+	Categories []string `json:"categories,omitempty"`
+
+	// Columns are shown by kubectl get. One that has the name of a standard column replaces that.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	Columns []Column `json:"columns,omitempty"`
+}
+
+// Column is a column of kubectl get.
+type Column struct {
+	// Name is its heading.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+
+	// Path is a JSONPath into the instance, such as .status.url.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^\.`
+	Path string `json:"path"`
+
+	// Type says how the value is printed. The default is string, which can print any value.
+	// +optional
+	// +kubebuilder:validation:Enum=string;integer;number;boolean;date
+	Type string `json:"type,omitempty"`
+
+	// Description says what the column means.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Description string `json:"description,omitempty"`
+
+	// Wide shows the column only with -o wide.
+	// +optional
+	Wide bool `json:"wide,omitempty"`
 }
 
 // TemplateContent is the part of a template that has revisions.
@@ -125,6 +175,12 @@ type TemplateContent struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +structType=atomic
 	Bundle runtime.RawExtension `json:"bundle"`
+
+	// Status has further fields of an instance's status, with !{expressions}. One that has no value yet is absent.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +structType=atomic
+	Status *runtime.RawExtension `json:"status,omitempty"`
 }
 
 // Variable is a value that other expressions read as variables.NAME.
@@ -178,7 +234,22 @@ type Rollout struct {
 	// Skip selects instances that stay on their revision, as pinned ones do.
 	// +optional
 	Skip *metav1.LabelSelector `json:"skip,omitempty"`
+
+	// SelectBy says whose labels waves and skip read: those of the Instance, the default, or of its Namespace.
+	// +optional
+	SelectBy LabelSource `json:"selectBy,omitempty"`
 }
+
+// LabelSource says whose labels a rollout reads.
+//
+// +kubebuilder:validation:Enum=Instance;Namespace
+type LabelSource string
+
+// Sources of labels.
+const (
+	SelectByInstance  LabelSource = "Instance"
+	SelectByNamespace LabelSource = "Namespace"
+)
 
 // RolloutFailurePolicy says what happens when an instance fails at a new revision.
 //
@@ -213,7 +284,11 @@ type BundleTemplateRevision struct {
 	// +optional
 	RolledOut bool `json:"rolledOut,omitempty"`
 
-	// API is that of the template.
+	// Format is the format revision in which it was stored. Without one, expressions see an input that is null as set.
+	// +optional
+	Format int32 `json:"format,omitempty"`
+
+	// API is the one that the template had when the revision was stored.
 	API TemplateAPI `json:"api"`
 
 	TemplateContent `json:",inline"`

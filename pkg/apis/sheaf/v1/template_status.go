@@ -26,6 +26,14 @@ type BundleTemplateStatus struct {
 	// +optional
 	Digest string `json:"digest,omitempty"`
 
+	// API is spec.api as it was last accepted.
+	// +optional
+	API *TemplateAPI `json:"api,omitempty"`
+
+	// Rehearsal counts what the last rehearsal has sent to the API server.
+	// +optional
+	Rehearsal RehearsalCounts `json:"rehearsal,omitzero"`
+
 	// Instances counts the instances.
 	// +optional
 	Instances InstanceCounts `json:"instances"`
@@ -41,6 +49,17 @@ type BundleTemplateStatus struct {
 	// Definition identifies the CustomResourceDefinition as Sheaf last wrote it. Under any other, Sheaf leaves the instances alone.
 	// +optional
 	Definition string `json:"definition,omitempty"`
+}
+
+// RehearsalCounts counts the distinct changes that a revision makes to the instances' Bundles.
+type RehearsalCounts struct {
+	// Checked counts those on which the API server has given its answer.
+	// +optional
+	Checked int32 `json:"checked"`
+
+	// Unchecked counts those that could not be tried in full. They reject nothing.
+	// +optional
+	Unchecked int32 `json:"unchecked"`
 }
 
 // InstanceCounts counts a template's instances.
@@ -138,12 +157,14 @@ type InstanceMove struct {
 	ReadySince *metav1.MicroTime `json:"readySince,omitempty"`
 }
 
-// InstanceStatus is the status of an object of a template's kind.
+// InstanceStatus is the status of an object of a template's kind, without the fields that its template adds.
 type InstanceStatus struct {
 	// ObservedGeneration is the generation that this status describes, or -1 until Sheaf has seen the instance.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Conditions are those of the Bundle, unless the instance has a problem of its own, and UpToDate.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Bundle is the name of the instance's Bundle.
+	Bundle string `json:"bundle,omitempty"`
 	// Resources are the first of the Bundle's resources that are not Ready, with their verdicts.
 	Resources []ResourceStatus `json:"resources,omitempty"`
 	// Outputs are those of the Bundle.
