@@ -5,7 +5,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath \
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -tags grpcnotrace \
     -ldflags "-s -w -X sheaf.dev/sheaf/internal/cli.stamp=$VERSION" -o /sheaf ./cmd/sheaf
 
 FROM scratch

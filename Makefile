@@ -9,8 +9,9 @@ SCHEMAS := go run ./hack/schemas internal/crds/generated
 # Without a VERSION, `sheaf version` tells what Go reads off the checkout.
 VERSION =
 LDFLAGS = -X sheaf.dev/sheaf/internal/cli.stamp=$(VERSION)
-# As in the image, so that the benchmark measures what users run.
-BUILD = CGO_ENABLED=0 go build -trimpath
+# As in the image, so that the benchmark measures what users run. The API server's checks of a CRD bring in gRPC,
+# whose tracing would keep the linker from dropping unused methods, and so cost 10 MB of memory.
+BUILD = CGO_ENABLED=0 go build -trimpath -tags grpcnotrace
 PLATFORMS = linux/amd64,linux/arm64
 TEST_PLATFORMS = linux/$(shell go env GOHOSTARCH)
 IMAGE = sheaf:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' deploy/chart/Chart.yaml)

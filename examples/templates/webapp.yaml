@@ -2,7 +2,10 @@ apiVersion: sheaf.dev/v1
 kind: BundleTemplate
 metadata: {name: webapp}
 spec:
-  api: {kind: WebApp}
+  api:
+    kind: WebApp
+    version: v1
+    columns: [{name: URL, path: .status.url}]
   inputs:
     type: object
     description: A web application with a database, and with a worker for each queue.
@@ -22,6 +25,8 @@ spec:
   variables:
   - {name: app, expression: instance.metadata.name}
   - {name: env, expression: 'inputs.env.map(key, {"name": key, "value": inputs.env[key]})'}
+  status:
+    url: "https://!{inputs.host}"
   rollout:
     waves: [{matchLabels: {env: dev}}]
     onFailure: Revert

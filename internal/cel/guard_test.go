@@ -25,6 +25,9 @@ func TestACallThatWouldRunAwayIsRefusedBeforeItRuns(t *testing.T) {
 		`sets.contains(lists.range(50000), lists.range(50000))`,
 		shared, shared + " == " + shared, `dyn(` + shared + `).flatten(20).size()`, `"%s".format([` + shared + `])`,
 		`self.text.replace("", self.text) == "" || true`,
+		"cel.bind(a, self.text, " + strings.Repeat("cel.bind(a, a + a, ", 20) + "a.size()" + strings.Repeat(")", 21),
+		`json.marshal(` + shared + `)`, `{"a": ` + shared + `}.deepMerge({}).size()`,
+		`self.list.map(i, hash.sha256(self.text)).size()`, `self.list.map(i, base64.encode(bytes(self.text))).size()`,
 	} {
 		_, err := valueOf(t, source)
 		assert.ErrorIs(t, err, limit.ErrExceeded, source)
@@ -40,6 +43,11 @@ func TestGuardedFunctionsGiveTheirUsualResults(t *testing.T) {
 		`[[1], [2]].flatten() == [1, 2]`, `[2, 1].sort() == [1, 2]`, `[1, 2].reverse().slice(0, 1) == [2]`, `[2, 1].sortBy(i, i) == [1, 2]`,
 		`[1, 2].sum() == 3`, `dyn([1, 2]).max() == 2`, `[1, 2].isSorted()`, `dyn("abc").indexOf("c") == 2`, `self.text.matches("^a+$")`,
 		`self.text.replace("a", "b").size() == self.text.size()`, `self.absent == 1 || true`, `dyn(1) == 1.0`,
+		`base64.encode(b"hi") == "aGk="`, `string(base64.decode("aGk=")) == "hi"`, `cel.bind(a, 2, a + a) == 4`, `[1] + [2] == [1, 2]`,
+		`json.marshal({"b": [1, "<"], "a": null}) == '{"a":null,"b":[1,"<"]}'`, `json.unmarshal('{"a": 1}').a + 1 == 2`,
+		`"%x".format([hash.sha256("")]).startsWith("e3b0c442")`, `"%x".format([hash.md5("")]).startsWith("d41d8cd9")`, `"%x".format([hash.fnv64a("")]) == "cbf29ce484222325"`,
+		`{"a": {"x": 1}, "b": 1}.merge({"a": {"y": 2}}) == {"a": {"y": 2}, "b": 1}`, `{"a": {"x": 1}}.deepMerge({"a": {"y": 2}}) == {"a": {"x": 1, "y": 2}}`,
+		`{"c": 1, "a": 1, "d": 1, "b": 1}.map(k, k) == ["a", "b", "c", "d"]`,
 	} {
 		got, err := valueOf(t, source)
 		assert.NoError(t, err, source)

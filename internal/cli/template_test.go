@@ -1,10 +1,12 @@
 package cli_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 const templates = "../../examples/templates"
@@ -63,4 +65,63 @@ func TestTheExampleTemplatesRenderAndDraw(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(objects, "\nkind: Deployment"))
 	assert.Contains(t, run(t, "", "sheaf", "graph", "-f", templates+"/webapp.yaml").stdout, `n0 -->|"resources.db.status.host"| n1`)
 	assert.Contains(t, run(t, "", "sheaf", "render", "-f", templates+"/blog.yaml").stderr, "needs its template")
+}
+
+// templateOf has these inputs, and one object.
+func templateOf(inputs, object string) string {
+	return "{apiVersion: sheaf.dev/v1, kind: BundleTemplate, metadata: {name: v}, spec: {api: {kind: V}, inputs: {" + inputs + "},\nbundle: {resources: [{name: a, spec: {object: {" + object + "}}}]}}}"
+}
+
+func TestValidateNeedsNoInstance(t *testing.T) {
+	t.Parallel()
+	const (
+		text       = "properties: {x: {type: string}}, required: [x]"
+		configMap  = "apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: "
+		autoscaler = "apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: "
+	)
+	for _, c := range []struct {
+		inputs, object string
+		code           int
+		want           string
+	}{
+		{text, autoscaler + `{minReplicas: "!{inputs.x}"}`, 1, "spec.minReplicas must be a whole number"},
+		{text, autoscaler + `{metrics: "a-!{inputs.x}"}`, 1, "spec.metrics must be a list"},
+		{text, configMap + `{a: "!{inputs.x.size()}"}`, 1, "data.a must be a string"},
+		{text, configMap + `{a: "${schema.spec.x}", b: "${HOME}"}`, 0, "warning: ${schema.spec.x} stays as it is"},
+		{"properties: {x: {type: string}, z: {type: string}}", configMap + `{a: "!{inputs.x}", b: "!{inputs.z}"}`, 0, "may leave out spec.z"},
+		{"properties: {x: {type: array, uniqueItems: true, items: {type: string}}}", configMap + "{}", 1, "uniqueItems"},
+		{`x-kubernetes-validations: [{rule: "self.x =="}]`, configMap + "{}", 1, "compilation failed"},
+		{"properties: {x: {type: string, default: A_}}", `apiVersion: v1, kind: Service, metadata: {name: "!{inputs.x}"}`, 1, "not a valid name for a Service"},
+		{"properties: {x: {type: string}}", configMap + `{a: "!{has(inputs.x) ? inputs.x : ''}", b: "!{inputs.?x}"}`, 0, ""},
+		{text, `apiVersion: v1, kind: ResourceQuota, metadata: {name: a}, spec: {hard: {cpu: "!{inputs.x.size()}", memory: "!{inputs.x.size()}Mi"}}`, 0, ""},
+	} {
+		r := run(t, templateOf(c.inputs, c.object), "sheaf", "validate", "-f", "-")
+		assert.Equal(t, c.code, r.code, "%s: %s", c.object, r.stderr)
+		assert.Contains(t, r.stderr, c.want, c.object)
+		assert.Equal(t, c.want == "", r.stderr == "", r.stderr)
+	}
+}
+
+func TestValidateChecksCustomObjectsAndPaths(t *testing.T) {
+	t.Parallel()
+	const crds = "../../examples/webapp/crd.yaml"
+	template, err := os.ReadFile(templates + "/webapp.yaml")
+	require.NoError(t, err)
+	assert.Empty(t, run(t, "", "sheaf", "validate", "-f", templates, "-f", example, "--crds", crds).stderr)
+	for change, want := range map[[2]string]string{
+		{"size: 10Gi", "sise: 10Gi"}:                           "Database has no field spec.sise",
+		{"size: 10Gi", `size: "!{inputs.replicas}"`}:           "spec.size: Invalid value: spec.size must be of type string",
+		{"db.status.host}/", "db.status.hots}/"}:               `Database has no field status.hots; did you mean "host"`,
+		{"path: status.host", "path: spec.host"}:               "Database has no field spec.host",
+		{"db.example.com/v1", "db.example.com/v2"}:             "serves only v1",
+		{"size: 10Gi", `size: "!{string(inputs.replicas)}Gi"`}: "",
+	} {
+		changed := strings.Replace(string(template), change[0], change[1], 1)
+		assert.Zero(t, run(t, changed, "sheaf", "validate", "-f", "-").code)
+		r := run(t, changed, "sheaf", "validate", "-f", "-", "--crds", crds)
+		assert.Contains(t, r.stderr, want)
+		assert.Equal(t, want == "", r.code == 0, r.stderr)
+	}
+	parent := templateOf("", "apiVersion: apps.sheaf.dev/v1, kind: WebApp, metadata: {name: a}, spec: {replicas: 0}")
+	assert.Regexp(t, `(?s)spec.image: Required|greater than or equal to 1`, run(t, parent, "sheaf", "validate", "-f", "-", "--crds", templates).stderr)
 }

@@ -52,7 +52,7 @@ func servesWebApps(t *testing.T, p *world) {
 	p.AwaitObject("Database/blog")
 	p.Report("Database/blog", `{host: db.internal, conditions: [{type: Ready, status: "True"}]}`)
 	developer.kubectl("wait", "--for=condition=Ready", "webapp/blog", "--timeout=1m")
-	assert.Regexp(t, `blog +True +Ready +1 `, developer.kubectl("get", "webapps"))
+	assert.Regexp(t, `blog +True +Ready +https://blog.example.com +1 `, developer.kubectl("get", "webapps"))
 	assert.Equal(t, "db.internal", developer.kubectl("get", "webapp/blog", "-o", "jsonpath={.status.outputs.database}"))
 	AssertSays(t, developer.Sheaf(0, "status", "webapp/blog").Stdout, "WebApp "+p.NS+"/blog is Ready at revision 1", `database: "db.internal"`)
 	AssertSays(t, p.Sheaf(0, "status", "WebApp/blog").Stdout, "worker-mail  Deployment/blog-mail")

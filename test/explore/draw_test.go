@@ -2,6 +2,7 @@ package explore
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +30,9 @@ func draw(r *rand.Rand) (steps []step) {
 	} else {
 		next, d.shapes["template"], d.shapes["a"] = d.forTemplate, first, shape{claim: pick(r, "", "extra")}
 		steps = []step{{op: opPublish, shape: first}, {op: opApply, who: "a", shape: d.shapes["a"]}, {op: opApply, who: "b"}}
+		if r.IntN(3) == 0 {
+			steps = slices.Insert(steps, 1, pick(r, step{op: opTwin, who: "a", on: true}, step{op: opInput, on: true}))
+		}
 	}
 	for range 4 + r.IntN(7) {
 		s := next()
@@ -60,7 +64,7 @@ func (d drawing) forShop() step {
 
 func (d drawing) forTemplate() step {
 	who := pick(d.Rand, "a", "a", "b")
-	switch n := d.IntN(40); {
+	switch n := d.IntN(47); {
 	case n < 10:
 		return step{op: opPublish, shape: d.change("template", true), what: pick(d.Rand, "", "Revert")}
 	case n < 17:
@@ -79,6 +83,12 @@ func (d drawing) forTemplate() step {
 		return step{op: opNarrow}
 	case n < 32:
 		return step{op: opWait, n: pick(d.Rand, 10, 20, 70)}
+	case n < 34:
+		return step{op: opVersion, what: pick(d.Rand, "v1", "v2", "v2", "v3")}
+	case n < 37:
+		return step{op: opInput, on: d.IntN(2) == 0}
+	case n < 39:
+		return step{op: opTwin, who: who, on: d.IntN(3) > 0}
 	}
 	return d.forAny(who)
 }

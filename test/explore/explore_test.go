@@ -37,6 +37,10 @@ func check(t *testing.T, steps []step) (found *violation) {
 			w.apply(key{templates, "part"}, partTemplate)
 			w.advance(time.Second)
 		}
+		if slices.ContainsFunc(steps, func(s step) bool { return s.op == opTwin }) {
+			w.apply(key{templates, "twin"}, twinTemplate)
+			w.advance(time.Second)
+		}
 		m, judged := newModel(), 0
 		judge := func() {
 			for _, c := range w.since(judged) {

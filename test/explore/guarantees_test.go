@@ -139,7 +139,7 @@ func (m *model) judgeTemplate(c change) *violation {
 func (m *model) judgeReady(w *world) *violation {
 	for _, k := range w.keysOf(bundles, "") {
 		declared := w.field(k, `.spec.resources[?(@.name=="web")].spec.object.data`)
-		if live := w.field(web(k.name), ".data"); reason(w.get(k)) == v1.ReasonReady && live != declared {
+		if live := w.field(web(nameInModel(w.get(k))), ".data"); reason(w.get(k)) == v1.ReasonReady && live != declared {
 			return violates("G3", "%s is Ready with %s, and declares %s", k, live, declared)
 		}
 	}
@@ -149,7 +149,7 @@ func (m *model) judgeReady(w *world) *violation {
 // judgeEnd checks the state in which everything has had time to end.
 func (m *model) judgeEnd(w *world) *violation {
 	running := slices.ContainsFunc(w.keysOf(jobs, ""), func(k key) bool { return w.field(k, ".status.active") == "1" })
-	for _, k := range slices.Concat(w.keysOf(bundles, ""), w.keysOf(apps, ""), w.keysOf(parts, ""), w.keysOf(templates, "")) {
+	for _, k := range slices.Concat(w.keysOf(bundles, ""), w.keysOf(apps, ""), w.keysOf(parts, ""), w.keysOf(twins, ""), w.keysOf(templates, "")) {
 		obj := w.get(k)
 		explained := field(obj, `.status.conditions[?(@.type=="Stalled")].status`) == "True" || reason(obj) == v1.ReasonReady ||
 			k.resource != templates && (running || field(obj, ".spec.suspend") == "true")
@@ -160,6 +160,14 @@ func (m *model) judgeEnd(w *world) *violation {
 	if o, why := m.owners["shop"], reason(w.get(shop)); o.exists && !o.faulty() && !o.damaged && !o.requested && !running && why != v1.ReasonReady &&
 		why != v1.ReasonSuspended && why != v1.ReasonRolledBack {
 		return violates("G6", "the sound %s is not Ready: %s", shop, w.field(shop, readyPath+".message"))
+	}
+	for _, k := range slices.Concat(w.keysOf(apps, ""), w.keysOf(twins, "")) {
+		if why := w.field(k, readyPath+".message"); reason(w.get(k)) == v1.ReasonNotOwned && strings.HasPrefix(why, "Bundle ") {
+			return violates("G5", "%s has no Bundle: %s", k, why)
+		}
+	}
+	if why := w.field(template, readyPath+".message"); reason(w.get(template)) == v1.ReasonRejected && strings.Contains(why, "spec.level") {
+		return violates("G5", "an input that nobody has set cannot leave: %s", why)
 	}
 	for _, k := range w.keysOf(apps, "") {
 		held := w.field(k, ".status.rolledBackTo}{.metadata.labels.skip") != "" || w.get(k).GetAnnotations()[v1.AnnotationTemplateRevision] != ""

@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -37,9 +38,10 @@ var (
 	secrets    = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	claims     = schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}
 	jobs       = schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}
-	// apps and parts are the kinds of templates.
+	// apps, parts and twins are the kinds of templates.
 	apps  = schema.GroupVersionResource{Group: "apps.sheaf.dev", Version: "v1", Resource: "apps"}
 	parts = schema.GroupVersionResource{Group: "apps.sheaf.dev", Version: "v1", Resource: "parts"}
+	twins = schema.GroupVersionResource{Group: "apps.sheaf.dev", Version: "v1", Resource: "twins"}
 )
 
 // The users of a test. All may do anything.
@@ -82,6 +84,7 @@ type world struct {
 	clients map[string]dynamic.Interface
 	// controller is nil while it is down.
 	controller *bubble.Controller
+	design     design
 }
 
 // inWorld runs a test with a running controller.
@@ -141,9 +144,22 @@ func (w *world) keys() (keys []key) {
 // since returns the changes after the first n.
 func (w *world) since(n int) (changes []change) {
 	for _, c := range w.Since(n) {
-		changes = append(changes, change{keyOf(c.Key), c.User, c.Before, c.After})
+		k := keyOf(c.Key)
+		if k.resource == bundles {
+			k.name = nameInModel(cmp.Or(c.After, c.Before))
+		}
+		changes = append(changes, change{k, c.User, c.Before, c.After})
 	}
 	return changes
+}
+
+// nameInModel is the name of a Bundle's instance, if it has one. The Bundle of a twin belongs to no owner.
+func nameInModel(bundle *object) string {
+	kind, name, _ := strings.Cut(bundle.GetAnnotations()[v1.AnnotationInstance], "/")
+	if strings.HasPrefix(kind, "Twin.") {
+		return "twin-" + name
+	}
+	return cmp.Or(name, bundle.GetName())
 }
 
 // describe lists the objects, with the verdicts of those that have one.

@@ -85,7 +85,7 @@ func bundleManifest(name, spec string) string {
 }
 
 func kindOf(r schema.GroupVersionResource) string {
-	return map[schema.GroupVersionResource]string{apps: "App", parts: "Part"}[r]
+	return map[schema.GroupVersionResource]string{apps: "App", parts: "Part", twins: "Twin"}[r]
 }
 
 func instanceManifest(k key, inputs string) string {
@@ -110,6 +110,23 @@ func appTemplate(s shape, onFailure string, more ...string) string {
 }
 
 var partTemplate = templateManifest(parts, rolloutSettings, shape{schema: "!{inputs.schema}", claim: "data", policy: "Delete"}.spec(ownName))
+
+var twinTemplate = templateManifest(twins, rolloutSettings, "resources: []")
+
+// design is the template of apps: what was last published, and the changes that last beyond that.
+type design struct {
+	content, version string
+	// hasLevel adds an input with a default.
+	hasLevel bool
+}
+
+func (d design) manifest() string {
+	manifest := strings.Replace(d.content, "api: {", "api: {olderVersions: [v1], version: "+cmp.Or(d.version, "v1")+", ", 1)
+	if d.hasLevel {
+		manifest = strings.Replace(manifest, "properties: {", "properties: {level: {type: string, default: info}, ", 1)
+	}
+	return manifest
+}
 
 func web(owner string) key       { return key{configMaps, owner + "-web"} }
 func migration(owner string) key { return key{jobs, owner + "-migrate"} }

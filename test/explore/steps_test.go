@@ -23,6 +23,9 @@ type op string
 const (
 	opApply    op = "apply"    // a spec of the Bundle shop, or the inputs of a tenant
 	opPublish  op = "publish"  // a change of the template
+	opVersion  op = "version"  // the template's version changes, and v1 stays served
+	opInput    op = "input"    // an input with a default joins the template, or leaves it
+	opTwin     op = "twin"     // an instance of another kind with a tenant's name is created, or deleted
 	opRollBack op = "rollBack" // by hand
 	opRetry    op = "retry"
 	opSuspend  op = "suspend"
@@ -84,7 +87,12 @@ func (w *world) play(s step) bool {
 	case opApply:
 		return w.applyShape(k, s)
 	case opPublish:
-		w.apply(template, appTemplate(s.shape, s.what))
+		w.design.content = appTemplate(s.shape, s.what)
+		w.apply(template, w.design.manifest())
+	case opVersion, opInput:
+		return w.redesign(s)
+	case opTwin:
+		return w.setTwin(key{twins, s.who}, s.on)
 	case opRollBack:
 		return exists && w.controller != nil && !w.Holding() && w.requestRollback(k, s.on)
 	case opRetry:
@@ -131,6 +139,38 @@ func (w *world) play(s step) bool {
 	return true
 }
 
+func (w *world) redesign(s step) bool {
+	if w.design.content == "" {
+		return false
+	} else if s.op == opVersion {
+		w.design.version = s.what
+	} else {
+		w.design.hasLevel = s.on
+	}
+	w.apply(template, w.design.manifest())
+	return true
+}
+
+func (w *world) setTwin(k key, exists bool) bool {
+	switch {
+	case !exists:
+		w.remove(k)
+	case w.get(k) != nil:
+		return false
+	default:
+		w.apply(k, instanceManifest(k, ""))
+	}
+	return true
+}
+
+// bundleOf returns the Bundle of the shop or of a tenant.
+func (w *world) bundleOf(who string) key {
+	if long := (key{bundles, "app-" + who}); w.get(long) != nil {
+		return long
+	}
+	return key{bundles, who}
+}
+
 func (w *world) applyShape(k key, s step) bool {
 	switch {
 	case w.get(k) != nil && w.get(k).GetDeletionTimestamp() != nil:
@@ -155,7 +195,7 @@ func (w *world) requestRollback(k key, force bool) bool {
 	} else if reason(obj) != v1.ReasonReady {
 		stored = append(stored, "")
 	}
-	if len(stored) < 2 || reason(obj) == "" || reason(w.get(key{bundles, k.name})) == "" && k != template {
+	if len(stored) < 2 || reason(obj) == "" || reason(w.get(w.bundleOf(k.name))) == "" && k != template {
 		return false
 	}
 	w.annotate(k, v1.AnnotationRollback, fmt.Sprintf("%d:%s%s", obj.GetGeneration(), stored[len(stored)-2], map[bool]string{true: ":force"}[force && k == shop]))
@@ -170,7 +210,8 @@ func (w *world) keysOf(r schema.GroupVersionResource, prefix string) []key {
 func (w *world) lose(s step) bool {
 	found := map[string][]key{
 		"claim": w.keysOf(claims, s.who+"-"), "password": w.keysOf(secrets, s.who+"-login"), "job": w.keysOf(jobs, s.who+"-"),
-		"bundle": w.keysOf(bundles, s.who), "history": w.keysOf(secrets, "sheaf-"), "revision": w.keysOf(revisions, "app-"),
+		"bundle":  slices.DeleteFunc(w.keysOf(bundles, ""), func(k key) bool { return ownerOf(nameInModel(w.get(k))) != s.who }),
+		"history": w.keysOf(secrets, "sheaf-"), "revision": w.keysOf(revisions, "app-"),
 	}[s.what]
 	if len(found) > 0 {
 		w.remove(found[s.n%len(found)])

@@ -102,7 +102,7 @@ func run(o options) error {
 }
 
 func compile(o options, platform v1.Platform, file string) ([]byte, error) {
-	cmd := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w "+o.ldflags, "-o", file, o.command)
+	cmd := exec.Command("go", "build", "-trimpath", "-tags", "grpcnotrace", "-ldflags", "-s -w "+o.ldflags, "-o", file, o.command)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Architecture)
 	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {

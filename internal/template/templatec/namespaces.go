@@ -24,18 +24,12 @@ type namespaceWatch struct {
 	informer cache.Informer
 }
 
-func newNamespace() *metav1.PartialObjectMetadata {
-	namespace := &metav1.PartialObjectMetadata{}
-	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
-	return namespace
-}
-
 // settingsOf returns the settings of a template's rollout, and whether the labels that they read are known. The template reports an error in them.
 func (s *shared) settingsOf(ctx context.Context, t *v1.BundleTemplate) (_ rollout.Settings, known bool) {
 	settings, _ := rollout.ParseSettings(t.Spec.Rollout)
 	settings.LabelsOf = func(name string) map[string]string {
-		namespace := newNamespace()
-		_ = s.cached.Get(ctx, client.ObjectKey{Name: name}, namespace) // A namespace that the cache does not show yet has no labels.
+		namespace := &corev1.Namespace{}
+		_ = s.cached.Get(ctx, client.ObjectKey{Name: name}, namespace, client.UnsafeDisableDeepCopy) // A namespace that the cache does not show yet has no labels.
 		return namespace.Labels
 	}
 	return settings, !settings.ByNamespace || s.watchNamespaces(ctx)
@@ -47,7 +41,7 @@ func (s *shared) watchNamespaces(ctx context.Context) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.informer == nil {
-		informer, err := w.cache.GetInformer(ctx, newNamespace(), cache.BlockUntilSynced(false))
+		informer, err := w.cache.GetInformer(ctx, &corev1.Namespace{}, cache.BlockUntilSynced(false))
 		if err == nil {
 			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
 				if !maps.Equal(before.(metav1.Object).GetLabels(), after.(metav1.Object).GetLabels()) {
