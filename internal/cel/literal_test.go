@@ -31,7 +31,7 @@ func TestRewriteLeavesTheVariablesOfMacros(t *testing.T) {
 		"a.map(a, a.x) + [has(a.?y.z), 'a']": `A.map(a, a.x) + [has(A.?y.z), "a"]`,
 		"cel.bind(a, a, a)":                  "cel.bind(a, A, a)",
 		"x.map(i, a, a)":                     "x.map(i, A, A)",
-		"x.all(k, a, a > k) ? (a - 1) * 2 : {?'k': a.`my-key`}": "x.all(k, a, a > k) ? ((A - 1) * 2) : {?\"k\": A.`my-key`}",
+		"x.all(k, a, a > k) ? (a - 1) * 2 : {?'k': a.`my-key`}": "(x.all(k, a, a > k)) ? ((A - 1) * 2) : {?\"k\": A.`my-key`}",
 	} {
 		got, err := Rewrite(source, func(t Term) (string, bool) { return "A", strings.Join(t.Path(), ".") == "a" })
 		require.NoError(t, err, source)

@@ -66,18 +66,6 @@ func (p *Plan) fillFields(values map[string]any) (map[string]any, error) {
 		return nil, errOutputSize
 	}
 	fields, err := reference.Substitute(written, values)
-	dropEmptied(fields, written)
+	reference.DropEmptied(fields, written)
 	return fields, err
-}
-
-// dropEmptied removes the maps that have lost all the fields that were written in them.
-func dropEmptied(fields, written map[string]any) {
-	for key, value := range written {
-		inner, isMap := fields[key].(map[string]any)
-		if before, _ := value.(map[string]any); isMap && len(before) > 0 {
-			if dropEmptied(inner, before); len(inner) == 0 {
-				delete(fields, key)
-			}
-		}
-	}
 }

@@ -140,3 +140,15 @@ func rewrite(node any, at *field.Path, fn func(string, *field.Path) (any, error)
 	}
 	return node, nil
 }
+
+// DropEmptied removes the maps that have lost all the fields that were written in them.
+func DropEmptied(fields, written map[string]any) {
+	for key, value := range written {
+		inner, isMap := fields[key].(map[string]any)
+		if before, _ := value.(map[string]any); isMap && len(before) > 0 {
+			if DropEmptied(inner, before); len(inner) == 0 {
+				delete(fields, key)
+			}
+		}
+	}
+}

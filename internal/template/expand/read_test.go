@@ -23,9 +23,13 @@ var sources = []string{
 }
 
 func simulate(t testing.TB, spec v1.BundleSpec) plan.Simulation {
-	var observed plan.Objects
+	var given map[string]any
 	require.NoError(t, kubeyaml.Unmarshal([]byte(`{db: {status: {host: pg, port: 5432, ports: {http: 80}}}, my-cache: {status: {host: redis}},
-		worker-a: {status: {id: 1}}, worker-b: {status: {id: 2}}}`), &observed))
+		worker-a: {status: {id: 1}}, worker-b: {status: {id: 2}}}`), &given))
+	observed := plan.Objects{}
+	for name, object := range given {
+		observed[name] = object.(map[string]any)
+	}
 	require.NoError(t, Check(Instance{Name: "shop"}, spec))
 	result, err := plan.Compile(NewBundle(schema.GroupKind{}, Instance{Name: "shop", Namespace: "prod"}, spec)).Simulate(nil, observed)
 	require.NoError(t, err)

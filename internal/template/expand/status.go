@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"sheaf.dev/sheaf/internal/bundle/limit"
+	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/template/crd"
 )
 
@@ -48,5 +49,6 @@ func (t *Template) StatusFields() []string {
 func (x *expansion) renderStatus() (map[string]any, error) {
 	x.inStatus = true
 	value, references, err := x.renderBody(x.status)
+	reference.DropEmptied(value, x.status.source)
 	return map[string]any{"value": value, "references": references}, err
 }
