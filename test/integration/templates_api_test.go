@@ -115,7 +115,7 @@ func TestAnInstanceShowsTheFieldsOfItsTemplatesStatus(t *testing.T) {
 		assert.Regexp(t, `1 +\S+ +0 +rolled out\n2 +\S+ +1 +rolled out`, p.Sheaf(0, "history", "bundletemplate/site").Stdout)
 		AssertSays(t, p.Sheaf(0, "history", "bundletemplate/site", "1", "2").Stdout, "-  url:", "+  name:")
 
-		secret := withStatus(TemplateManifest("Leak", "", "", "", Generated("[{key: password}]", "")), `password: "!{resources.login.data.password}"`)
+		secret := withStatus(TemplateManifest("Leak", "", "", "", Generated("{key: password}", "")), `password: "!{resources.login.data.password}"`)
 		AssertSays(t, p.Offline(1, secret, "validate", "-f", "-").Stderr, "could expose a Secret's value")
 	})
 }
