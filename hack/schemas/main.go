@@ -46,6 +46,8 @@ func main() {
 		write(strings.ToLower(kind)+".json", root)
 	}
 
+	write("recipe.json", forRecipes())
+
 	bundle, manifest := read("Bundle"), schema{}
 	check(yaml.Unmarshal([]byte(object), &manifest))
 	resources := at(bundle, "properties", "spec", "properties", "resources")
@@ -56,6 +58,60 @@ func main() {
 			"items": schema{"type": "object", "properties": schema{"spec": schema{"type": "object", "properties": schema{"object": manifest}}}},
 		}}}},
 	}}})
+}
+
+// recipe lacks what a Recipe takes from a Bundle.
+const recipe = `
+$schema: http://json-schema.org/draft-07/schema#
+type: object
+required: [apiVersion, kind, metadata, spec]
+properties:
+  apiVersion: {const: sheaf.dev/v1}
+  kind: {const: Recipe}
+  metadata: {type: object}
+  spec:
+    type: object
+    oneOf: [{required: [helm]}, {required: [kustomize]}, {required: [manifests]}]
+    properties:
+      helm:
+        type: object
+        required: [chart]
+        properties:
+          chart: {type: string, description: "A folder, an archive, an OCI reference, or a name in a repository."}
+          repo: {type: string, description: The URL of the repository.}
+          version: {type: string}
+          release: {type: string, description: The name of the release. The default is that of the Recipe.}
+          valuesFiles: {type: array, items: {type: string}}
+          values: {type: object, description: Values that override the files.}
+      kustomize: {type: string, description: A folder for kubectl kustomize.}
+      manifests: {type: array, items: {type: string}, description: Files and folders of plain manifests.}
+      serviceAccount: {type: string, description: "The Bundle's service account, which is made with the least permissions."}
+      bundleNamespace: {type: string, description: "A namespace that only administrators edit, for the Bundle and its account."}
+      forEditors: {type: boolean, description: Adds the kinds of the packed CRDs to the edit role.}
+`
+
+const match = `
+type: object
+description: Selects objects. Each field is a pattern, in which * stands for any text.
+properties: {apiVersion: {type: string}, kind: {type: string}, name: {type: string}, namespace: {type: string}}
+`
+
+func forRecipes() schema {
+	var root, selector schema
+	check(yaml.Unmarshal([]byte(recipe), &root))
+	check(yaml.Unmarshal([]byte(match), &selector))
+	settings := at(read("Bundle"), "properties", "spec")
+	rule := at(settings, "properties", "resources", "items")
+	delete(settings, "required")
+	for _, field := range []string{"resources", "serviceAccountName", "release"} {
+		delete(at(settings, "properties"), field)
+	}
+	delete(at(rule, "properties"), "spec")
+	rule["required"], rule["description"], at(rule, "properties")["match"] = []string{"match"}, "Fields for the resources whose objects match.", selector
+	spec := at(root, "properties", "spec", "properties")
+	spec["bundle"], spec["resources"] = settings, schema{"type": "array", "items": rule}
+	forEditors(root)
+	return root
 }
 
 func read(kind string) schema {

@@ -9,13 +9,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/bundle/diff"
 	"sheaf.dev/sheaf/internal/cli/terminal"
 )
 
-// bundleDiff is the output of "sheaf diff" for one Bundle or template.
+// bundleDiff is the output of "sheaf diff" for one Bundle or template. That of the other objects has no name.
 type bundleDiff struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
@@ -26,7 +25,7 @@ type bundleDiff struct {
 func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff -f FILE",
-		Short: "Show what applying Bundles, instances or templates would do",
+		Short: "Show what applying Bundles, Recipes, instances or templates would do",
 		Long: `Show what applying Bundles would create, change, replace, roll and prune, by
 server dry run with your own rights. It writes nothing, and masks secrets.
 
@@ -41,10 +40,11 @@ that would stall or a template that would be rejected.`,
 	}
 	conn, files, out := addConnection(cmd), addFiles(cmd, true), addOutput(cmd, "", "json", "yaml")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		diffs, err := previewFiles(cmd, conn, *files)
+		p, err := previewFiles(cmd, conn, *files, false)
 		if err != nil {
 			return err
 		}
+		diffs := p.diffs
 		if out.format != "" {
 			err = encode(cmd.OutOrStdout(), out.format, diffs)
 		}
@@ -53,67 +53,27 @@ that would stall or a template that would be rejected.`,
 			if out.format == "" && err == nil {
 				_, err = fmt.Fprint(cmd.OutOrStdout(), d.render(terminal.NewScreen(cmd.OutOrStdout())))
 			}
-			switch {
-			case slices.ContainsFunc(d.Changes, func(c diff.Change) bool { return c.Action == diff.Fail }):
-				stalls = errors.Join(stalls, fmt.Errorf("the Bundle %s would stall", d.Name))
-			case d.Template != nil && d.Template.Rejected:
-				stalls = errors.Join(stalls, fmt.Errorf("the change of the template %s would be rejected", d.Name))
-			case len(d.Changes) > 0, d.Template != nil && (d.Template.NewRevision || d.Template.API != ""):
+			if len(d.Changes) > 0 || d.Template != nil && (d.Template.NewRevision || d.Template.API != "") {
 				changes = errReported
 			}
+			stalls = errors.Join(stalls, d.failure())
 		}
 		return cmp.Or(err, stalls, changes)
 	}
 	return cmd
 }
 
-func previewFiles(cmd *cobra.Command, conn connection, files []string) (diffs []bundleDiff, err error) {
-	namespace, explicit, err := conn.Namespace()
-	if err != nil {
-		return nil, err
+// failure says that the change cannot be made, or is nil.
+func (d bundleDiff) failure() error {
+	switch fails := slices.ContainsFunc(d.Changes, func(c diff.Change) bool { return c.Action == diff.Fail }); {
+	case fails && d.Name == "":
+		return errors.New("the server would refuse an object")
+	case fails:
+		return fmt.Errorf("the Bundle %s would stall", d.Name)
+	case d.Template != nil && d.Template.Rejected:
+		return fmt.Errorf("the change of the template %s would be rejected", d.Name)
 	}
-	in := readInput(cmd, files, namespace)
-	if len(in.mistakes) > 0 {
-		return nil, errors.Join(in.mistakes...)
-	}
-	reader, err := conn.client()
-	if err != nil {
-		return nil, err
-	}
-	err = expandFromCluster(cmd.Context(), reader, in, namespace)
-	if err := errors.Join(err, errors.Join(in.problems(files)...)); err != nil {
-		return nil, err
-	}
-	cluster, err := conn.dryRun(reader)
-	if err != nil {
-		return nil, err
-	}
-	for _, t := range in.templates {
-		result, err := previewTemplate(cmd.Context(), reader, cluster, t)
-		if err != nil {
-			return nil, fmt.Errorf("previewing BundleTemplate %s: %w", t.Name, err)
-		}
-		diffs = append(diffs, bundleDiff{Name: t.Name, Result: diff.Result{Changes: []diff.Change{}}, Template: result})
-	}
-
-	var beside []*unstructured.Unstructured
-	for i := range in.others {
-		beside = append(beside, &in.others[i].Unstructured)
-	}
-	for _, b := range in.bundles {
-		if explicit && b.Namespace != namespace {
-			return nil, fmt.Errorf("the file puts Bundle %s in namespace %s, and -n says %s", b.Name, b.Namespace, namespace)
-		}
-		if err := nameAsInCluster(cmd.Context(), reader, b); err != nil {
-			return nil, err
-		}
-		result, err := cluster.With(beside).Bundle(cmd.Context(), b)
-		if err != nil {
-			return nil, fmt.Errorf("previewing Bundle %s: %w", b.Name, err)
-		}
-		diffs = append(diffs, bundleDiff{Namespace: b.Namespace, Name: b.Name, Result: result})
-	}
-	return diffs, nil
+	return nil
 }
 
 var actionColours = map[diff.Action]terminal.Colour{
@@ -133,7 +93,10 @@ func (d bundleDiff) render(s terminal.Screen) string {
 		if tally[c.Action] == 1 {
 			actions = append(actions, c.Action)
 		}
-		heading := fmt.Sprintf("%s %s (resource %s)", c.Kind, path.Join(c.Namespace, c.Name), c.Resource)
+		heading := c.Kind + " " + path.Join(c.Namespace, c.Name)
+		if c.Resource != "" {
+			heading += " (resource " + c.Resource + ")"
+		}
 		if c.Rolls {
 			heading += ", which rolls its pods"
 		}
@@ -155,7 +118,9 @@ func (d bundleDiff) render(s terminal.Screen) string {
 	for _, action := range actions {
 		totals = append(totals, fmt.Sprintf("%d to %s", tally[action], action))
 	}
-	if len(totals) > 0 {
+	if len(totals) > 0 && d.Name == "" {
+		fmt.Fprintf(&out, "Beside the Bundles: %s\n\n", strings.Join(totals, ", "))
+	} else if len(totals) > 0 {
 		fmt.Fprintf(&out, "Bundle %s: %s\n", terminal.Plain(d.Namespace+"/"+d.Name), strings.Join(totals, ", "))
 	}
 	return out.String()

@@ -28,7 +28,7 @@ import (
 // expandFromCluster adds the Bundles of the instances whose templates are in the cluster, each at the revision that it would run.
 func expandFromCluster(ctx context.Context, cluster client.Reader, in *input, namespace string) error {
 	if !slices.ContainsFunc(in.others, func(doc manifest.Document) bool {
-		return !kube.BuiltinGroup(doc.GroupVersionKind().Group) && !validate.IsTemplate(doc)
+		return !kube.BuiltinGroup(doc.GroupVersionKind().Group)
 	}) {
 		return nil
 	}
@@ -40,7 +40,7 @@ func expandFromCluster(ctx context.Context, cluster client.Reader, in *input, na
 	}
 	for _, t := range templates.Items {
 		load := sync.OnceValues(func() (rollout.Revisions, error) { return loadRevisions(ctx, cluster, &t) })
-		for _, doc := range in.others {
+		for _, doc := range slices.Clone(in.others) {
 			if doc.GroupVersionKind().GroupKind() != crd.Kind(t.Spec.API).GroupKind() || t.Status.Revision == 0 {
 				continue
 			}
@@ -52,6 +52,8 @@ func expandFromCluster(ctx context.Context, cluster client.Reader, in *input, na
 			if err != nil {
 				return fmt.Errorf("%s: %w", doc.At(""), err)
 			}
+			in.direct = append(in.direct, doc)
+			in.others = slices.DeleteFunc(in.others, func(other manifest.Document) bool { return other.GroupVersionKind() == doc.GroupVersionKind() })
 			in.add(validate.Instance(ctx, doc, crd.AcceptedAPI(&t), r.Template, namespace, in.kinds))
 		}
 	}

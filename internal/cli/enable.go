@@ -170,6 +170,7 @@ func kindsIn(cmd *cobra.Command, files []string) ([]string, error) {
 		return nil, nil
 	}
 	in, kinds := readInput(cmd, files, ""), sets.New[string]()
+	in.packRecipes(cmd, nil)
 	if errs := in.problems(files); len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}

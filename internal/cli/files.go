@@ -12,6 +12,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/cli/manifest"
 	"sheaf.dev/sheaf/internal/cli/pack"
+	"sheaf.dev/sheaf/internal/cli/recipe"
 	"sheaf.dev/sheaf/internal/cli/validate"
 	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/expand"
@@ -44,6 +45,10 @@ type input struct {
 	// bundles include those of the instances whose template is known.
 	bundles   []*v1.Bundle
 	templates []validate.Template
+	// recipes give their Bundles in packRecipes.
+	recipes []*recipe.Recipe
+	// direct are the templates and the instances, as the files have them.
+	direct []manifest.Document
 	// others are of kinds that no template in the files defines.
 	others   []manifest.Document
 	mistakes []error
@@ -62,11 +67,19 @@ func readInput(cmd *cobra.Command, files []string, namespace string, definitions
 		if validate.IsTemplate(doc) {
 			t, mistakes := validate.ReadTemplate(cmd.Context(), doc, in.kinds)
 			in.templates, byKind[crd.Kind(t.Spec.API).GroupKind()] = append(in.templates, t), t
+			in.direct = append(in.direct, doc)
 			in.add(nil, mistakes)
 		}
 	}
 	for _, doc := range docs {
 		switch t, isInstance := byKind[doc.GroupVersionKind().GroupKind()]; {
+		case validate.IsTemplate(doc):
+		case recipe.Is(doc):
+			if r, err := recipe.Read(doc, namespace); err != nil {
+				in.mistakes = append(in.mistakes, err)
+			} else {
+				in.recipes = append(in.recipes, r)
+			}
 		case validate.MeantAsBundle(doc):
 			b, mistakes := validate.Bundle(cmd.Context(), doc, namespace, in.kinds)
 			in.add(b, mistakes)
@@ -77,6 +90,7 @@ func readInput(cmd *cobra.Command, files []string, namespace string, definitions
 			in.others = append(in.others, doc)
 			in.warnOfTypo(doc)
 		case len(t.Compiled.Errors) == 0:
+			in.direct = append(in.direct, doc)
 			in.add(validate.Instance(cmd.Context(), doc, t.Spec.API, t.Compiled, namespace, in.kinds))
 		}
 	}
@@ -115,5 +129,5 @@ func (in *input) problems(files []string) []error {
 	if len(in.bundles)+len(in.templates)+len(in.mistakes) > 0 {
 		return in.mistakes
 	}
-	return []error{fmt.Errorf("%s: there is no Bundle or BundleTemplate; sheaf pack makes a Bundle from plain manifests, and an instance needs its template in another -f", strings.Join(files, ", "))}
+	return []error{fmt.Errorf("%s: there is no Bundle or BundleTemplate, and no Recipe; sheaf pack makes a Bundle from plain manifests, and an instance needs its template in another -f", strings.Join(files, ", "))}
 }

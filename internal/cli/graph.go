@@ -51,6 +51,7 @@ func newGraphCommand() *cobra.Command {
 // pickBundle only warns of mistakes in a Bundle, since a drawing is what helps with a cycle.
 func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
 	in := readInput(cmd, files, "")
+	in.packRecipes(cmd, nil)
 	bundles := in.bundles
 	for _, t := range in.templates {
 		if len(in.bundles) == 0 || len(names) == 1 {

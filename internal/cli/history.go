@@ -75,7 +75,7 @@ func noHistory(b *v1.Bundle) string {
 }
 
 func revisionTable(b *v1.Bundle) string {
-	rows := [][]string{{"REVISION", "READY AT", "GENERATION", "STATE"}}
+	rows := [][]string{{"REVISION", "READY AT", "GENERATION", "STATE", "CHANGE-CAUSE"}}
 	stored := slices.ContainsFunc(b.Status.History, func(r v1.Revision) bool { return history.IsSpecOf(b, r) })
 	for _, r := range b.Status.History {
 		state := "superseded"
@@ -89,10 +89,15 @@ func revisionTable(b *v1.Bundle) string {
 		case !stored && b.Status.RolledBackTo == 0 && r.Revision == history.Latest(b.Status).Revision:
 			state = "the last that was Ready"
 		}
-		rows = append(rows, []string{fmt.Sprint(r.Revision), r.ReadyAt.UTC().Format(time.RFC3339), fmt.Sprint(r.Generation), state})
+		rows = append(rows, []string{fmt.Sprint(r.Revision), r.ReadyAt.UTC().Format(time.RFC3339), fmt.Sprint(r.Generation), state, r.ChangeCause})
 	}
 	if !stored {
-		rows = append(rows, []string{"-", "-", fmt.Sprint(b.Generation), describeRelease(b)})
+		rows = append(rows, []string{"-", "-", fmt.Sprint(b.Generation), describeRelease(b), b.Annotations[v1.AnnotationChangeCause]})
+	}
+	if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[len(row)-1] != "" }) {
+		for i, row := range rows {
+			rows[i] = row[:len(row)-1]
+		}
 	}
 	// An instance's status does not say which of its generations made an earlier revision.
 	if b.Kind != v1.BundleKind.Kind {

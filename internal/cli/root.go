@@ -55,16 +55,14 @@ func New() *cobra.Command {
 		Long: `Sheaf keeps an application's Kubernetes objects as one Bundle.
 
 Commands that reach a cluster take all of kubectl's connection flags.`,
-		Example: `  # Turn a chart into a Bundle, see what it would do, apply it and follow it
-  helm template shop ./chart | sheaf pack shop -f - > shop.yaml
+		Example: `  # See what a Recipe or a Bundle would do, apply it and follow it
   sheaf diff -f shop.yaml
-  kubectl apply -f shop.yaml
-  sheaf status shop --watch`,
+  sheaf apply -f shop.yaml --wait`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		newValidateCommand(), newDiffCommand(), newStatusCommand(), newGraphCommand(), newPackCommand(),
+		newValidateCommand(), newDiffCommand(), newApplyCommand(), newStatusCommand(), newGraphCommand(), newPackCommand(),
 		newEjectCommand(), newRenderCommand(), newTestCommand(), newImportCommand(), newHistoryCommand(), newRollbackCommand(),
 		newSuspendCommand(), newResumeCommand(), newRetryCommand(),
 		newKindsCommand(), newEnableCommand(), newDisableCommand(), newDrainCommand(),

@@ -13,9 +13,9 @@ import (
 func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate -f FILE",
-		Short: "Check Bundles, templates and instances, with no cluster",
-		Long: `Check Bundles, templates and instances, with no cluster. Each mistake is printed
-as file:line: cause, and the exit code is then 1. A template needs no instance.
+		Short: "Check Bundles, Recipes, templates and instances, with no cluster",
+		Long: `Check Bundles, Recipes, templates and instances, with no cluster. Each mistake is
+printed as file:line: cause, and the exit code is then 1. A template needs no instance.
 
 With --crds, also check custom objects, and the paths that read them.`,
 		Example: `  sheaf validate -f shop.yaml
@@ -28,6 +28,7 @@ With --crds, also check custom objects, and the paths that read them.`,
 	definitions := addDefinitions(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		in := readInput(cmd, *files, *namespace, *definitions...)
+		in.packRecipes(cmd, nil)
 		problems := in.problems(*files)
 		for _, t := range in.templates {
 			mistakes, warnings := t.Review(cmd.Context())

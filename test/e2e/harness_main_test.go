@@ -25,6 +25,7 @@ import (
 	"sheaf.dev/sheaf/internal/server/crdinstall"
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/test/kit"
 	. "sheaf.dev/sheaf/test/kit"
 )
 
@@ -74,6 +75,11 @@ func run(m *testing.M) (err error) {
 		return crdinstall.Ensure(ctx, shared.Config, crdinstall.Options{Kinds: []string{v1.BundleKind.Kind}})
 	})
 	if err := g.Wait(); err != nil {
+		return err
+	}
+	// Recipes run the programs that a user has on the PATH.
+	path := []string{filepath.Join(RepoRoot, "bin", "tools"), filepath.Dir(shared.Kubectl), os.Getenv("PATH")}
+	if err := os.Setenv("PATH", strings.Join(path, string(os.PathListSeparator))); err != nil {
 		return err
 	}
 	m.Run()

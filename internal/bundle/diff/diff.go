@@ -117,7 +117,7 @@ type Cluster struct {
 	hasEvictionPolicy bool
 	// confined says that Bundles have no service account. A user cannot know: the controller may have a default one.
 	confined bool
-	// beside are objects that are applied together with the Bundles.
+	// beside are objects that are created or changed together with the Bundles.
 	beside []*unstructured.Unstructured
 }
 

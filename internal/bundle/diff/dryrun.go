@@ -147,7 +147,8 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 	case err == nil:
 	case apierror.Stale(err), (w.Replacement != nil || w.Growth != nil) && apierror.Immutable(err):
 		return nil, err
-	case c.guessed, d.replacesAnother(t), apierrors.IsNotFound(err): // Its namespace is still to be created.
+	// Its CRD is still to be changed, or its namespace to be created.
+	case c.guessed, d.replacesAnother(t), d.definition(t.Key.Kind) != nil, apierrors.IsNotFound(err):
 		c.before, c.unchecked, answer = nil, true, declared
 		c.note("the server cannot check it yet; this is the whole object as declared")
 	// The user's own permissions say nothing about the controller's, but a quota or a policy refuses both.

@@ -18,6 +18,9 @@ import (
 // resolve answers as watch.Manager.Resolve does, but by discovery, since the user
 // may not be allowed to read CRDs. For such a user, a kind counts as opted in.
 func (d *dryRun) resolve(ctx context.Context, gvk schema.GroupVersionKind) (watch.Kind, error) {
+	if crd := d.definition(gvk.GroupKind()); crd != nil && kube.OptedIn(crd.Name, crd.Annotations) && gvk.Version != "" {
+		return watch.KindOf(crd, gvk.Version)
+	}
 	mapping, err := d.reader.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
 	if meta.IsNoMatchError(err) && gvk.Version != "" {
 		if kind, _ := d.resolve(ctx, gvk.GroupKind().WithVersion("")); kind.Resource != "" {

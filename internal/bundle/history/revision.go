@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -32,6 +33,7 @@ const (
 	// informers select on, so the controller does not keep revisions in memory.
 	LabelOf = "sheaf.dev/history-of"
 
+	longestCause     = 200
 	secretType       = "sheaf.dev/revision"
 	specKey, saltKey = "spec.json.gz", "salt"
 )
@@ -56,6 +58,7 @@ func NewRevision(b *v1.Bundle, s v1.BundleStatus, now time.Time) (v1.Revision, *
 	data := map[string][]byte{specKey: packed.Bytes(), saltKey: []byte(rand.Text())}
 
 	r := v1.Revision{Revision: Latest(s).Revision + 1, ReadyAt: *kube.Timestamp(now), Digest: digestOf(data), Generation: b.Generation}
+	r.ChangeCause = verdict.Shorten(b.Annotations[v1.AnnotationChangeCause], longestCause)
 	owner := metav1ac.OwnerReference().WithAPIVersion(v1.GroupVersion.String()).WithKind(v1.BundleKind.Kind).WithName(b.Name).WithUID(b.UID)
 	return r, corev1ac.Secret(SecretName(b, r.Revision), b.Namespace).WithType(secretType).WithData(data).
 		WithLabels(map[string]string{LabelOf: string(b.UID)}).WithOwnerReferences(owner)

@@ -184,7 +184,8 @@ func KnownBlocker(s v1.BundleStatus, since int64, concerns func(v1.ResourceStatu
 
 // DescribeBlocker says why a change blocks a rollback.
 func DescribeBlocker(b v1.Barrier) string {
-	return fmt.Sprintf("resource %q has run or changed since, in generation %d, and its rollbackPolicy is Block: the old code may not work after that", b.Resource, b.Generation)
+	return fmt.Sprintf("resource %q has run or changed since, in generation %d, and its rollbackPolicy is Block: the old code may not work after that; "+
+		"if it does, give the resource rollbackPolicy: Keep, in a Recipe under spec.resources", b.Resource, b.Generation)
 }
 
 // Restore returns the Bundle as the planner must see it when the spec of one of its revisions runs in place of its own.

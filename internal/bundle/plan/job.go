@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,7 +37,8 @@ func (r *Resource) withholdTTL(f Facts, wanted *unstructured.Unstructured, run s
 		return
 	}
 	stored := r.stored()
-	if f.Live == nil || stored.UID != f.Live.GetUID() || stored.Job.Run != run || stored.Job.Outcome == "" || r.plan.Bundle.Spec.Suspend {
+	only := map[string]v1.State{string(batchv1.JobComplete): v1.StateReady, string(batchv1.JobFailed): v1.StateError}[r.annotation(v1.AnnotationExpireAfter)]
+	if f.Live == nil || stored.UID != f.Live.GetUID() || stored.Job.Run != run || stored.Job.Outcome == "" || only != "" && only != stored.Job.Outcome || r.plan.Bundle.Spec.Suspend {
 		ttlPath.Set(wanted.Object, nil)
 	}
 }

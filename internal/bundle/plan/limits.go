@@ -195,7 +195,7 @@ func (r *Resource) rehearse(meter *limit.Meter, objects Objects) (map[string]any
 	}
 	object, err := reference.Substitute(r.template, values)
 	if err == nil && r.isSecret() {
-		err = foldStringData(object)
+		err = FoldStringData(object)
 	}
 	if err != nil {
 		return nil, err

@@ -27,6 +27,8 @@ var serverFields = [][]string{
 	{"metadata", "selfLink"},
 	{"metadata", "annotations", v1.AnnotationDigest},
 	{"metadata", "annotations", v1.AnnotationRevision},
+	{"metadata", "annotations", v1.AnnotationAdoptedTemplate},
+	{"metadata", "annotations", v1.AnnotationConfigDigest},
 	{"metadata", "annotations", v1.AnnotationDeclaredAgain},
 	{"metadata", "annotations", v1.AnnotationOwner},
 	{"metadata", "annotations", v1.AnnotationAncestors},

@@ -86,7 +86,7 @@ func adviceFor(controller metav1.OwnerReference) string {
 // to be adopted and retained has no label yet, and may have owners to remove. One that looks lost may only lack its label.
 func (r *Resource) NeedsLiveRead(f Facts) bool {
 	record := f.Record
-	return f.Live == nil && !r.External() && (len(record.Generated.Keys) > 0 || r.mayExpireUnseen(record.Job) || record.Missing != nil || r.plan.restoring() ||
+	return f.Live == nil && !r.External() && (len(record.Generated.Keys) > 0 || r.mayExpireUnseen(record.Job) || r.succeededBefore(record) || record.Missing != nil || r.plan.restoring() ||
 		r.irreplaceable() && record.UID != "" || IsRollback(r.plan.Bundle) && (r.irreplaceable() || len(r.Generate) > 0) || r.adopts() && r.retained() && record.UID == "" && record.Reason == "")
 }
 

@@ -102,10 +102,11 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 	out.object.SetNamespace(f.Key.Namespace)
 	switch {
 	case r.isSecret():
-		err = foldStringData(fields)
+		err = FoldStringData(fields)
 	case r.Kind.GroupKind() == clusterRoleKind && fields["aggregationRule"] != nil:
 		delete(fields, "rules") // The control plane fills them in, and each repair would take the rights away for a moment.
 	case r.isJob():
+		out.usedKeys, err = r.setConfigDigests(f, out.object)
 		out.run = runOf(fields)
 		followGeneratedLabels(out.object, f.Live)
 		r.withholdTTL(f, out.object, out.run)
@@ -132,7 +133,11 @@ func (r *Resource) build(f Facts, values map[string]any) (out rendered, err erro
 		}
 		err = r.plan.labelAndOwn(out.replacement, nil, false)
 	}
-	return out, cmp.Or(err, r.plan.labelAndOwn(out.object, f.Live, r.retained()))
+	if err := cmp.Or(err, r.plan.labelAndOwn(out.object, f.Live, r.retained())); err != nil {
+		return out, err
+	}
+	r.sparePods(f, out.object)
+	return out, nil
 }
 
 // labelAndOwn gives an object the Bundle's labels and owner.
@@ -181,9 +186,9 @@ func DropNullsAt(node any, at *field.Path, fields sets.Set[string]) (dropped boo
 	return dropped
 }
 
-// foldStringData does what the server would. The server never stores
+// FoldStringData does what the server would. The server never stores
 // stringData, so Sheaf would not own, nor see edits to, the keys in it.
-func foldStringData(secret map[string]any) error {
+func FoldStringData(secret map[string]any) error {
 	if secret["stringData"] == nil {
 		return nil
 	}

@@ -19,10 +19,32 @@ import (
 
 var configDigestPath = []string{"spec", "template", "metadata", "annotations", v1.AnnotationConfigDigest}
 
+func (r *Resource) annotation(key string) string {
+	value, _, _ := unstructured.NestedString(r.template, "metadata", "annotations", key)
+	return value
+}
+
+// replacesPods reports whether a change of the object's pod template replaces running pods.
+func (r *Resource) replacesPods() bool {
+	return r.Kind.Group == appsv1.GroupName && (r.Kind.Kind == "Deployment" || r.Kind.Kind == "StatefulSet" || r.Kind.Kind == "DaemonSet")
+}
+
+// rolls reports whether the object gets new pods when their ConfigMaps and Secrets change.
 func (r *Resource) rolls() bool {
-	setting, _, _ := unstructured.NestedString(r.template, "metadata", "annotations", v1.AnnotationRollOnChange)
-	return r.Kind.Group == appsv1.GroupName && setting != "false" &&
-		(r.Kind.Kind == "Deployment" || r.Kind.Kind == "StatefulSet" || r.Kind.Kind == "DaemonSet")
+	return r.replacesPods() && r.annotation(v1.AnnotationRollOnChange) != "false" || r.isJob() && r.annotation(v1.AnnotationRerunOnChange) == "true"
+}
+
+// configDigests returns the digests that an object, which may be nil, has by ConfigMap and Secret.
+func configDigests(obj *unstructured.Unstructured) (digests map[string]string) {
+	if obj == nil {
+		return nil
+	}
+	stored, _, _ := unstructured.NestedString(obj.Object, configDigestPath...)
+	if annotations := obj.GetAnnotations(); annotations[v1.AnnotationAdoptedTemplate] != "" {
+		stored = annotations[v1.AnnotationConfigDigest]
+	}
+	_ = json.Unmarshal([]byte(stored), &digests) // Unreadable is as good as absent.
+	return digests
 }
 
 // linkConfigs orders each workload after the ConfigMaps and Secrets that it may
@@ -62,12 +84,7 @@ func (r *Resource) setConfigDigests(f Facts, wanted *unstructured.Unstructured) 
 	if !r.rolls() {
 		return nil, nil
 	}
-	var before map[string]string
-	if f.Live != nil {
-		stored, _, _ := unstructured.NestedString(f.Live.Object, configDigestPath...)
-		_ = json.Unmarshal([]byte(stored), &before) // Unreadable is as good as absent.
-	}
-
+	before := configDigests(f.Live)
 	digests, usedKeys := map[string]string{}, map[string]string{}
 	for use, keys := range podspec.Keys(r.Kind.GroupKind(), wanted.Object) {
 		id := use.Kind + "/" + use.Name

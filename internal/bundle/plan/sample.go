@@ -15,7 +15,7 @@ func (r *Resource) Sample() (map[string]any, error) {
 	sample, err := r.withExamples()
 	if err == nil && r.isSecret() {
 		// Any scalar will do there, and placeholders are not in base64.
-		err = foldStringData(map[string]any{"stringData": sample["stringData"]})
+		err = FoldStringData(map[string]any{"stringData": sample["stringData"]})
 		delete(sample, "stringData")
 	}
 	return sample, err

@@ -95,7 +95,7 @@ func (s simulator) render(r *Resource) (map[string]any, error) {
 	served := obj.DeepCopy()
 	served.SetNamespace(cmp.Or(r.Namespace, s.Bundle.Namespace))
 	if r.isSecret() {
-		err = foldStringData(served.Object)
+		err = FoldStringData(served.Object)
 	}
 	overlay(served.Object, s.observed[r.Name])
 	s.served[r.Name] = served.Object

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -141,6 +142,9 @@ func (r *Resource) next(f Facts) Step {
 	o.Record.UsedKeys = rendered.usedKeys
 	s := Step{Outcome: o, run: rendered.run}
 
+	if f.Live == nil && r.succeededBefore(s.Record) {
+		s.Record.Job = v1.JobRun{Run: s.run, Outcome: v1.StateReady}
+	}
 	if r.restoreRun(f, &s, rendered) {
 		return s
 	}
@@ -223,6 +227,11 @@ func (r *Resource) checkDependencies(f Facts) (v verdict.Verdict, unknown bool) 
 		switch source := f.Outcomes[need]; {
 		case source.Unknown:
 			unknown = true
+		// A Job may have expired with its last digests, so it waits until each can be computed.
+		case r.isJob() && !source.Current && source.Record.State != v1.StateSkipped && slices.Contains(r.configs, r.plan.Resources[need]):
+			if !slices.Contains(closed, source.Record.Name) {
+				closed = append(closed, source.Record.Name)
+			}
 		case i >= r.needs:
 		case source.Record.State == v1.StateSkipped:
 			v = verdict.Verdict{State: v1.StateSkipped, Reason: v1.ReasonDependenciesNotReady, Message: "skipped with " + source.Record.Name}

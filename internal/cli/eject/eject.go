@@ -77,7 +77,11 @@ func (e ejection) releaseAndDelete(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := errors.Join(e.releaseObjects(ctx), e.deleteHistory(ctx)); err != nil {
+	err := errors.Join(e.releaseObjects(ctx), e.releaseCRDs(ctx), e.deleteHistory(ctx))
+	if err == nil {
+		err = e.deleteAccount(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("%w\nthe Bundle stays, suspended; fix that, and run the command again", err)
 	}
 	return e.Delete(ctx, e.bundle, client.Preconditions{UID: &e.bundle.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan))
@@ -194,7 +198,8 @@ func (e ejection) release(ctx context.Context, obj client.Object) error {
 	maps.DeleteFunc(labels, func(key, value string) bool {
 		return key == v1.LabelBundle || key == v1.LabelBundleUID || key == label.ManagedBy && value == v1.FieldManager
 	})
-	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationDeclaredAgain, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor, v1.AnnotationDeletionPolicy, v1.AnnotationAncestors} {
+	for _, key := range []string{v1.AnnotationDigest, v1.AnnotationRevision, v1.AnnotationDeclaredAgain, v1.AnnotationOwner, v1.AnnotationReplicas, v1.AnnotationBudgetFor, v1.AnnotationDeletionPolicy, v1.AnnotationAncestors,
+		v1.AnnotationAdoptedTemplate, v1.AnnotationConfigDigest} {
 		delete(annotations, key)
 	}
 	released.SetLabels(labels)

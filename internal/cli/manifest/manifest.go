@@ -38,6 +38,14 @@ type Document struct {
 	node *yaml.Node
 }
 
+// Beside resolves a path that is relative to the document's file.
+func (d Document) Beside(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(d.File), filepath.FromSlash(path))
+}
+
 // Read reads files, the .yaml, .yml and .json files in folders, and stdin for
 // "-". It returns what it could read, and an error for each that it could not.
 func Read(paths []string, stdin io.Reader) (docs []Document, errs []error) {

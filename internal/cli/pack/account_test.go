@@ -51,7 +51,7 @@ func TestAnAccountWithMoreThanEditNeedsABundleNamespace(t *testing.T) {
 		core("ResourceQuota", "a"):                                       "is not among the built-in kinds",
 		core("ConfigMap", "a, namespace: prod"):                          "",
 	} {
-		o := pack.Options{Namespace: "prod", ServiceAccount: "deployer", SeparateSecrets: true}
+		o := pack.Options{Namespace: "prod", ServiceAccount: "deployer", Secrets: pack.Separate}
 		if _, err := tryPack(t, o, object); why == "" {
 			assert.NoError(t, err, object)
 		} else {
@@ -94,15 +94,15 @@ func TestPackedKindsAreWatchOnlyUnlessTheyAreForEditors(t *testing.T) {
 	crds := []string{definition("widgets", "Widget", "Namespaced"), definition("gadgets", "Gadget", "Cluster"), core("ConfigMap", "a")}
 	const widget, role = `{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}`, "ClusterRole /sheaf:"
 
-	r, err := tryPack(t, pack.Options{SeparateCRDs: true}, crds...)
+	r, err := tryPack(t, pack.Options{CRDs: pack.Separate}, crds...)
 	require.NoError(t, err)
 	assert.Equal(t, []string{role + "watch:widgets.example.com", role + "watch:gadgets.example.com"}, besideOf(t, r)[2:])
 
-	for _, separate := range []bool{false, true} {
-		_, err = tryPack(t, pack.Options{SeparateCRDs: separate}, append(crds, widget)...)
+	for _, crdsGo := range []pack.Placement{pack.Inline, pack.Separate} {
+		_, err = tryPack(t, pack.Options{CRDs: crdsGo}, append(crds, widget)...)
 		assert.ErrorContains(t, err, "--for-editors")
 	}
-	r, err = tryPack(t, pack.Options{SeparateCRDs: true, ForEditors: true}, append(crds, widget)...)
+	r, err = tryPack(t, pack.Options{CRDs: pack.Separate, ForEditors: true}, append(crds, widget)...)
 	require.NoError(t, err)
 	assert.Equal(t, []string{role + "edit:widgets.example.com", role + "manage:widgets.example.com", role + "watch:gadgets.example.com"}, besideOf(t, r)[2:])
 }

@@ -3,87 +3,168 @@ package pack
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/kube/podspec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
 const (
-	helmHook, helmWeight = "helm.sh/hook", "helm.sh/hook-weight"
-	argoHook, argoWave   = "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave"
+	helmHook, helmWeight, helmDeletion = "helm.sh/hook", "helm.sh/hook-weight", "helm.sh/hook-delete-policy"
+	argoHook, argoWave                 = "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave"
 )
 
 // orderAnnotations become dependencies.
-var orderAnnotations = []string{helmHook, helmWeight, "helm.sh/hook-delete-policy", argoHook, argoWave, "argocd.argoproj.io/hook-delete-policy"}
+var orderAnnotations = []string{helmHook, helmWeight, helmDeletion, argoHook, argoWave, "argocd.argoproj.io/hook-delete-policy"}
 
-// stage is an object's place in the order of Helm or Argo CD.
-type stage struct{ phase, wave int }
+// Occasion says which of Helm's hooks run. If it is empty, as for manifests from a pipe, those of both do.
+type Occasion string
+
+// Occasions.
+const (
+	Install Occasion = "install"
+	Upgrade Occasion = "upgrade"
+)
+
+// stage is an object's place in the order of Helm or Argo CD. Only a hook of Helm that runs has a name here.
+type stage struct {
+	phase, wave int
+	name        string
+}
 
 const before, during, after = -1, 0, 1
 
 func (s stage) compare(other stage) int {
-	return cmp.Or(cmp.Compare(s.phase, other.phase), cmp.Compare(s.wave, other.wave))
+	return cmp.Or(cmp.Compare(s.phase, other.phase), cmp.Compare(s.wave, other.wave), cmp.Compare(s.name, other.name))
 }
 
-// phases are the hooks that are carried over. Of several, the first here counts, so that a first installation works.
+// phases are the hooks that are carried over. Of several that fit the occasion, the first here counts.
 var phases = []struct {
-	hook  string
-	phase int
+	hook     string
+	phase    int
+	occasion Occasion
 }{
-	{"crd-install", before}, {"pre-install", before}, {"post-install", after}, {"pre-upgrade", before}, {"post-upgrade", after},
-	{"PreSync", before}, {"Sync", during}, {"PostSync", after},
+	{"crd-install", before, Install}, {"pre-install", before, Install}, {"post-install", after, Install},
+	{"pre-upgrade", before, Upgrade}, {"post-upgrade", after, Upgrade},
+	{"presync", before, ""}, {"sync", during, ""}, {"postsync", after, ""},
 }
 
-// readStage reads an object's hook and its weight or wave. It returns the hooks of an object that is to be left out.
-func (o *object) readStage() (leftOut string, err error) {
-	annotation := func(key string) string {
-		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "annotations", key)
-		text, _ := reference.Text(value)
-		return strings.TrimSpace(text)
+func (o *object) annotation(key string) string {
+	value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "annotations", key)
+	text, _ := reference.Text(value)
+	return strings.TrimSpace(text)
+}
+
+func words(list string) []string {
+	return strings.Split(strings.ToLower(strings.ReplaceAll(list, " ", "")), ",")
+}
+
+// readStage reads an object's hook and its weight or wave. It says why an object is to be left out.
+func (o *object) readStage(occasion Occasion) (leftOut string, err error) {
+	// Argo CD ignores Helm's hooks where an object has one of its own, and Helm knows only its own.
+	written := cmp.Or(o.annotation(argoHook), o.annotation(helmHook))
+	if occasion != "" {
+		written = cmp.Or(o.annotation(helmHook), written)
 	}
-	// Argo CD ignores Helm's hooks where an object has one of its own.
-	written, wave := cmp.Or(annotation(argoHook), annotation(helmHook)), annotation(argoWave)
-	if written != "" {
-		wave = cmp.Or(wave, annotation(helmWeight))
-	}
-	o.stage.wave, err = strconv.Atoi(cmp.Or(wave, "0"))
-	if err != nil {
-		return "", fmt.Errorf("its weight or sync wave %q is not a whole number", wave)
-	}
-	hooks := strings.Split(strings.ReplaceAll(written, " ", ""), ",")
-	for _, p := range phases {
-		if slices.Contains(hooks, p.hook) {
-			o.hook, o.stage.phase, o.once = true, p.phase, strings.HasSuffix(p.hook, "-install") && !strings.Contains(written, "-upgrade")
-			if o.GetName() == "" {
-				o.SetName(strings.TrimRight(o.GetGenerateName(), "-."))
-				o.SetGenerateName("")
-			}
-			return "", nil
+	ofHelm := written != "" && written == o.annotation(helmHook)
+	if wave := o.annotation(argoWave); wave != "" && (!ofHelm || occasion == "") {
+		if o.stage.wave, err = strconv.Atoi(wave); err != nil {
+			return "", fmt.Errorf("its sync wave %q is not a whole number", wave)
 		}
+	} else if written != "" {
+		o.stage.wave, _ = strconv.Atoi(o.annotation(helmWeight)) // Helm takes what is no number as 0.
 	}
-	return written, nil
+
+	hooks, fits := words(written), false
+	for _, p := range slices.Backward(phases) {
+		if !slices.Contains(hooks, p.hook) {
+			continue
+		}
+		due := occasion == "" || p.occasion == "" || p.occasion == occasion
+		if due || !fits {
+			o.stage.phase = p.phase
+		}
+		o.hook, o.once, fits = true, p.occasion == Install && (o.once || !o.hook), fits || due
+	}
+	switch {
+	case written != "" && !o.hook:
+		return fmt.Sprintf("it is a hook (%s), and a Bundle has no such step", written), nil
+	// What an installation has made stays.
+	case o.hook && !fits && (o.runs() || occasion == Install):
+		return fmt.Sprintf("it is a hook (%s), and this is an %s", written, occasion), nil
+	case o.hook && o.GetName() == "":
+		o.SetName(strings.TrimRight(o.GetGenerateName(), "-."))
+		o.SetGenerateName("")
+	}
+	if ofHelm && o.runs() {
+		o.stage.name, o.deletion = o.GetName(), words(o.annotation(helmDeletion))
+	}
+	return "", nil
 }
 
 // runs reports whether the object is a hook that runs to its end.
 func (o *object) runs() bool { return o.hook && o.is("Job.batch", "Pod") }
 
-// setHookPolicies makes a Job or Pod that was a hook behave as it did.
+// setHookPolicies makes an object that was a hook behave as it did.
 func (o *object) setHookPolicies(r *v1.Resource) {
-	if !o.runs() {
-		return
-	}
-	if o.is("Pod") {
+	if o.runs() && o.is("Pod") {
 		r.ReadyWhen, r.UpdatePolicy = `self.status.phase == "Succeeded"`, v1.UpdateRecreate
 		r.FailedWhen = `self.status.phase == "Failed"`
 	}
+	ttl := drift.Field("spec", "ttlSecondsAfterFinished")
+	switch {
 	// The object itself is then the record that it has run.
-	if o.once {
+	case o.once:
 		r.UpdatePolicy = v1.UpdateCreateOnly
-		unstructured.RemoveNestedField(o.Object, "spec", "ttlSecondsAfterFinished")
+		ttl.Set(o.Object, nil)
+	case o.runs() && !o.is("Pod"):
+		annotations := labels.Set{v1.AnnotationRerunOnChange: "true"}
+		succeeded, failed := slices.Contains(o.deletion, "hook-succeeded"), slices.Contains(o.deletion, "hook-failed")
+		if ttl.Get(o.Object) == nil && (succeeded || failed) {
+			ttl.Set(o.Object, int64(0))
+			if !failed {
+				annotations[v1.AnnotationExpireAfter] = string(batchv1.JobComplete)
+			} else if !succeeded {
+				annotations[v1.AnnotationExpireAfter] = string(batchv1.JobFailed)
+			}
+		}
+		o.SetAnnotations(labels.Merge(o.GetAnnotations(), annotations))
+	}
+}
+
+// compareWithRelease finds the hooks that Helm has run as they are now, and the objects that only its release has.
+func (p *packer) compareWithRelease(release []*object) {
+	index := func(objects []*object) map[id]*object {
+		byID := map[id]*object{}
+		for _, o := range objects {
+			byID[o.id()] = o
+		}
+		return byID
+	}
+	then, now := index(release), index(p.objects)
+	same := func(of id, path ...string) bool {
+		return then[of] == now[of] || then[of] != nil && now[of] != nil && reflect.DeepEqual(drift.Field(path...).Get(then[of].Object), drift.Field(path...).Get(now[of].Object))
+	}
+	for _, o := range p.objects {
+		o.succeeded = o.runs() && same(o.id(), podspec.Path(o.kind)...) && !slices.ContainsFunc(podspec.Uses(o.kind, o.Object), func(use podspec.Use) bool {
+			used := id{use.Kind, o.GetNamespace(), use.Name}
+			return !same(used, "data") || !same(used, "binaryData")
+		})
+	}
+	// A Bundle remembers no run of a Pod, so such a hook joins it when it changes.
+	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.succeeded && o.is("Pod") && p.stored(o) == nil })
+	for _, o := range release {
+		if now[o.id()] == nil && !o.hook && p.Cluster.Stored == nil {
+			p.note(o, leftOut+"Helm's release has it, and the chart does not give it with these values; it stays, and nothing manages it")
+		}
 	}
 }

@@ -17,7 +17,7 @@ func (p *packer) uses(crd *object) bool {
 
 // optsIn reports whether an object is a CRD that is to be enabled.
 func (p *packer) optsIn(o *object) bool {
-	return o.isCRD() && (p.SeparateCRDs || (p.ServiceAccount != "" || p.ForEditors) && p.uses(o))
+	return o.isCRD() && (p.CRDs == Separate || (p.ServiceAccount != "" || p.ForEditors) && p.uses(o))
 }
 
 func (o *object) definesNamespaced() bool { return o.isCRD() && o.text("spec", "scope") != "Cluster" }

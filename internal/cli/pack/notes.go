@@ -66,8 +66,8 @@ func (p *packer) noteNeeds(o *object, optedIn sets.Set[schema.GroupKind]) {
 	if sharesNamespace && (o.beyondEdit() != "" && p.BundleNamespace != "" || custom && o.beyondEdit() == "" && !p.ForEditors) {
 		p.note(o, "is managed by an account that the editors of the Bundle's namespace can use; if they must not, set --bundle-namespace to another namespace")
 	}
-	if o.is("Secret") && !o.beside && (o.Object["data"] != nil || o.Object["stringData"] != nil) {
-		p.note(o, "has its values in the Bundle, so keep that out of git, or use --secrets=separate. If the chart draws a new password at each render, use generate on the resource instead")
+	if o.hasSecretValues() && !o.beside && p.Occasion == "" {
+		p.note(o, "has its values in the Bundle, so keep that out of git, or use --secrets=separate. A Recipe also keeps a password that a chart draws at each render")
 	}
 	if o.runs() && p.Adopt {
 		p.note(o, "was a hook, and runs when the Bundle is applied unless it still exists; remove its resource if it must not")

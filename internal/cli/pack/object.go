@@ -1,10 +1,12 @@
 package pack
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -26,6 +28,11 @@ type object struct {
 	stage stage
 	// hook says that it was a hook, and once that it was one for the first installation only.
 	hook, once bool
+	// deletion lists its hook-delete-policy. succeeded says that Helm has run it as it is.
+	deletion  []string
+	succeeded bool
+	// settings are what the rules say of its resource.
+	settings v1.Resource
 	// beside says that it is printed beside the Bundle.
 	beside bool
 	// resource and clusterScoped are exact for a built-in kind and for one whose CRD is packed, and otherwise a guess.
@@ -72,7 +79,7 @@ var clusterScopedKinds = sets.New(strings.Fields(`APIService CSIDriver CSINode C
 	ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass VolumeSnapshotClass`)...)
 
 // locate finds out where each object's kind is served.
-func locate(objects []*object) {
+func locate(objects []*object, mapper meta.RESTMapper) {
 	crds := map[schema.GroupKind]*object{}
 	for _, o := range objects {
 		if o.isCRD() {
@@ -85,6 +92,10 @@ func locate(objects []*object) {
 		o.clusterScoped = (clusterScopedKinds.Has(name) || strings.HasPrefix(name, "Cluster") && name != "Cluster") && (kube.BuiltinGroup(o.kind.Group) || o.GetNamespace() == "")
 		if definition := crds[o.kind]; definition != nil {
 			o.resource, o.clusterScoped = definition.text("spec", "names", "plural"), definition.text("spec", "scope") == "Cluster"
+		} else if mapper != nil {
+			if mapping, err := mapper.RESTMapping(o.kind); err == nil {
+				o.resource, o.clusterScoped = mapping.Resource.Resource, mapping.Scope.Name() == meta.RESTScopeNameRoot
+			}
 		}
 		if o.clusterScoped {
 			o.SetNamespace("")
@@ -95,6 +106,10 @@ func locate(objects []*object) {
 // tidy drops what belongs to the server or to the tool that made the object.
 func (o *object) tidy(home string, keepManagedBy bool) {
 	plan.RemoveServerFields(o.Object)
+	// A null would claim the field for whoever applies the object.
+	if o.is("Secret") || o.isCRD() {
+		maps.DeleteFunc(o.Object, func(_ string, value any) bool { return value == nil })
+	}
 	if o.GetNamespace() == home {
 		o.SetNamespace("")
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
@@ -36,9 +37,51 @@ type Options struct {
 	// BundleNamespace, if set, holds the Bundle and its ServiceAccount in place of Namespace.
 	BundleNamespace string
 	// ForEditors gives the kinds that are opted in to the edit role, and to Bundles with no service account.
-	ForEditors bool
-	// SeparateSecrets and SeparateCRDs print those objects beside the Bundle.
-	SeparateSecrets, SeparateCRDs bool
+	ForEditors    bool
+	Secrets, CRDs Placement
+
+	// Settings is the Bundle's spec without resources.
+	Settings v1.BundleSpec
+	Rules    []Rule
+	Occasion Occasion
+	// Again, if set, is a second render of the same chart, which shows what the chart draws at random.
+	Again   []manifest.Document
+	Cluster Cluster
+}
+
+// Placement says where the objects of a kind go. The default is Inline.
+type Placement string
+
+// Placements.
+const (
+	Inline Placement = "inline"
+	// Separate prints them beside the Bundle.
+	Separate Placement = "separate"
+	// Omit leaves out the Secrets that have values. The Bundle refers to them.
+	Omit Placement = "omit"
+)
+
+// Check finds the names that Kubernetes would refuse. describe names an option, given by its flag, as the user has written it.
+func (o Options) Check(describe func(flag string) string) error {
+	for _, option := range []struct {
+		flag, value, of string
+		check           func(string) []string
+	}{
+		{"service-account", o.ServiceAccount, "service account", validation.IsDNS1123Subdomain},
+		{"namespace", o.Namespace, "namespace", validation.IsDNS1123Label},
+		{"bundle-namespace", o.BundleNamespace, "namespace", validation.IsDNS1123Label},
+	} {
+		if option.value != "" && len(option.check(option.value)) > 0 {
+			return fmt.Errorf("%s: %q is not the name of a %s", describe(option.flag), option.value, option.of)
+		}
+	}
+	if o.BundleNamespace != "" && o.ServiceAccount == "" {
+		return fmt.Errorf("%s needs %s, because a Bundle with no account reaches only its own namespace", describe("bundle-namespace"), describe("service-account"))
+	}
+	if len(validation.IsDNS1123Subdomain(o.Name)) > 0 {
+		return fmt.Errorf("%q cannot name a Bundle; use lower-case letters, digits, - and dots", o.Name)
+	}
+	return nil
 }
 
 // Result is a Bundle, with what it needs.
@@ -52,8 +95,9 @@ type Result struct {
 
 type packer struct {
 	Options
-	objects []*object
-	notes   []note
+	// all also has the objects that are left out.
+	objects, all []*object
+	notes        []note
 	// early are the Namespaces that must exist before the Bundle does, and which it then adopts.
 	early sets.Set[string]
 }
@@ -64,10 +108,14 @@ func Pack(docs []manifest.Document, o Options) (Result, error) {
 	err := p.read(docs)
 	if err == nil {
 		kindsErr := p.checkKinds()
-		r.Beside = p.separate()
+		first, secrets := p.separate()
 		accountErr := p.checkAccount()
 		r.Bundle, err = p.bundle()
-		err = errors.Join(kindsErr, accountErr, err)
+		var account []runtime.Object
+		if err = errors.Join(kindsErr, accountErr, err); err == nil {
+			account, err = p.accountObjects(p.Cluster.Unchanged(r.Bundle))
+		}
+		r.Beside = slices.Concat(first, account, secrets)
 	}
 	for _, n := range p.notes {
 		r.Notes = append(r.Notes, n.String())
@@ -78,17 +126,48 @@ func Pack(docs []manifest.Document, o Options) (Result, error) {
 	return r, err
 }
 
-// read picks the objects that can be packed, and tidies them.
+// read picks the objects that can be packed, and gives them the values that are to be declared.
 func (p *packer) read(docs []manifest.Document) error {
+	if err := p.pick(docs); err != nil {
+		return err
+	} else if len(p.objects) == 0 {
+		return errors.New("there is no object to pack")
+	}
+	if err := p.applyRules(p.all); err != nil {
+		return err
+	}
+	if p.Again != nil {
+		again := &packer{Options: p.Options}
+		if err := cmp.Or(again.pick(p.Again), p.pairUp(again.objects)); err != nil {
+			return err
+		}
+		_ = again.applyRules(again.all) // It removes generated keys, and its mistakes are those of the first render.
+		if err := p.keepDrawn(again.objects); err != nil {
+			return err
+		}
+	}
+	release := &packer{Options: p.Options}
+	err := release.pick(p.Cluster.Release)
+	p.compareWithRelease(release.objects)
+	return err
+}
+
+// pick tidies copies of the manifests, and sorts out those that a Bundle cannot hold.
+func (p *packer) pick(docs []manifest.Document) error {
 	hooks := sets.New[id]()
 	for _, doc := range docs {
+		doc.Object = runtime.DeepCopyJSON(doc.Object)
 		o := &object{Document: doc, kind: doc.GroupVersionKind().GroupKind()}
-		hook, err := o.readStage()
+		p.all = append(p.all, o)
+		why, err := o.readStage(p.Occasion)
+		if o.is("Secret") && p.Occasion != "" {
+			err = cmp.Or(err, plan.FoldStringData(o.Object))
+		}
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %s %s: %w", o.At(""), o.GetKind(), o.GetName(), err)
-		case hook != "":
-			p.note(o, leftOut+"it is a hook (%s), and a Bundle has no such step", hook)
+		case why != "":
+			p.note(o, leftOut+"%s", why)
 		case o.GetName() == "":
 			p.note(o, leftOut+"a Bundle needs a fixed metadata.name")
 		case metav1.GetControllerOfNoCopy(&o.Unstructured) != nil:
@@ -102,10 +181,7 @@ func (p *packer) read(docs []manifest.Document) error {
 			}
 		}
 	}
-	if len(p.objects) == 0 {
-		return errors.New("there is no object to pack")
-	}
-	locate(p.objects)
+	locate(p.objects, p.Cluster.Mapper)
 	p.Namespace = cmp.Or(p.Namespace, p.commonNamespace())
 	keepManagedBy := slices.ContainsFunc(p.objects, (*object).selectsByManager)
 	for _, o := range p.objects {
@@ -127,20 +203,32 @@ func (p *packer) commonNamespace() string {
 	return slices.MaxFunc(slices.Sorted(maps.Keys(counts)), func(a, b string) int { return counts[a] - counts[b] })
 }
 
-// separate returns what is printed beside the Bundle. A Secret among those stays in it as a reference.
-func (p *packer) separate() (beside []runtime.Object) {
-	var kindRoles, secrets []runtime.Object
+// omits reports whether an object is a Secret that is printed nowhere.
+func (p *packer) omits(o *object) bool { return p.Secrets == Omit && o.hasSecretValues() }
+
+func (o *object) hasSecretValues() bool {
+	data, _ := o.Object["data"].(map[string]any)
+	plain, _ := o.Object["stringData"].(map[string]any)
+	return o.is("Secret") && len(data)+len(plain) > 0
+}
+
+// separate returns what is printed before the account, and the Secrets that follow it. Those stay in the Bundle as references.
+func (p *packer) separate() (beside, secrets []runtime.Object) {
+	var kindRoles []runtime.Object
 	optedIn := sets.New[schema.GroupKind]()
 	for _, o := range p.objects {
 		switch {
 		case p.optsIn(o):
 			o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{v1.AnnotationEnabled: "true"}))
-			o.beside, kindRoles = p.SeparateCRDs, append(kindRoles, p.kindRoles(o)...)
+			o.beside, kindRoles = p.CRDs == Separate, append(kindRoles, p.kindRoles(o)...)
 			optedIn.Insert(o.defines())
 			if o.beside {
 				beside = append(beside, &o.Unstructured)
 			}
-		case o.is("Secret") && p.SeparateSecrets && o.text("type") != string(corev1.SecretTypeServiceAccountToken):
+		case p.omits(o):
+			o.beside = true
+			p.note(o, "has values, so the Bundle only refers to it, and waits until it exists; --secrets=separate prints it beside the Bundle, and --secrets=inline in it")
+		case o.is("Secret") && p.Secrets == Separate && o.text("type") != string(corev1.SecretTypeServiceAccountToken):
 			secret := o.DeepCopy()
 			secret.SetNamespace(cmp.Or(o.GetNamespace(), p.Namespace))
 			o.beside, secrets = true, append(secrets, secret)
@@ -160,26 +248,39 @@ func (p *packer) separate() (beside []runtime.Object) {
 	for _, o := range p.objects {
 		p.noteNeeds(o, optedIn)
 		if o.is("Namespace") && p.early.Has(o.GetName()) {
-			beside = append(beside, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: o.GetName()}})
+			beside = append(beside, Namespace(o.GetName()))
 		}
 	}
-	return slices.Concat(beside, kindRoles, p.accountObjects(), secrets)
+	return slices.Concat(beside, kindRoles), secrets
+}
+
+// Namespace returns a Namespace that has only its name.
+func Namespace(name string) runtime.Object {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
 }
 
 func (p *packer) bundle() (*v1.Bundle, error) {
-	b := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: p.Name, Namespace: p.bundleNamespace()}, Spec: v1.BundleSpec{ServiceAccountName: p.ServiceAccount, Resources: []v1.Resource{}}}
+	b := &v1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: p.Name, Namespace: p.bundleNamespace()}, Spec: p.Settings}
+	b.Spec.ServiceAccountName, b.Spec.Resources = p.ServiceAccount, []v1.Resource{}
 	b.SetGroupVersionKind(v1.BundleKind)
 	if len(p.objects) > v1.MaxResources {
 		return nil, fmt.Errorf("there are %d objects, and a Bundle holds at most %d; pack them into several", len(p.objects), v1.MaxResources)
 	}
 	names := resourceNames(p.objects)
+	var succeeded []string
 	for i, needs := range dependencies(p.objects, p.Namespace) {
 		r := p.resource(p.objects[i])
 		r.Name = names[i]
+		if p.objects[i].succeeded {
+			succeeded = append(succeeded, r.Name)
+		}
 		for _, need := range needs {
 			r.References = append(r.References, v1.Reference{Resource: names[need]})
 		}
 		b.Spec.Resources = append(b.Spec.Resources, r)
+	}
+	if len(succeeded) > 0 {
+		b.Annotations = map[string]string{v1.AnnotationSucceededJobs: strings.Join(succeeded, ",")}
 	}
 
 	compiled := plan.Compile(b)
@@ -200,11 +301,13 @@ func (p *packer) bundle() (*v1.Bundle, error) {
 
 func (p *packer) resource(o *object) v1.Resource {
 	if o.beside {
-		return v1.Resource{Spec: v1.ResourceSpec{Reference: &v1.ObjectReference{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), Namespace: p.namespaceInBundle(o)}}}
+		ref := &v1.ObjectReference{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: o.GetName(), Namespace: p.namespaceInBundle(o)}
+		return v1.Resource{Timeout: o.settings.Timeout, Optional: o.settings.Optional, Spec: v1.ResourceSpec{Reference: ref}}
 	}
 	existsFirst := o.is("Namespace") && (o.GetName() == p.Namespace || p.early.Has(o.GetName())) || p.isAccount(o)
 	r := v1.Resource{Adopt: p.Adopt || existsFirst}
 	o.setHookPolicies(&r)
+	r = overlay(r, o.settings)
 	declared := o.DeepCopy()
 	declared.SetNamespace(p.namespaceInBundle(o))
 	data, _ := json.Marshal(reference.Escape(declared.Object)) // What was decoded from JSON encodes.
@@ -220,6 +323,7 @@ func resourceNames(objects []*object) []string {
 		const longest = 240
 		base := unsafeInName.ReplaceAllString(strings.ToLower(o.GetKind()+"-"+o.GetName()), "-")
 		base = strings.Trim(base[:min(len(base), longest)], "-.")
+		base = cmp.Or(o.settings.Name, base)
 		names[i] = base
 		for n := 2; taken.Has(names[i]); n++ {
 			names[i] = fmt.Sprint(base, "-", n)

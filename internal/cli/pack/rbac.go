@@ -43,6 +43,8 @@ func (o *object) grants() []grant {
 			all = append(all, with("", "persistentvolumeclaims", "patch", ""))
 		}
 		return all
+	// A record of the inventory does not name the role.
+	case o.kind.Group == rbacv1.GroupName && strings.HasSuffix(o.kind.Kind, "Binding") && o.text("roleRef", "name") == "":
 	// Without these, the account would itself need every permission that it gives out.
 	case o.kind.Group == rbacv1.GroupName && strings.HasSuffix(o.kind.Kind, "Binding"):
 		return []grant{here, with(rbacv1.GroupName, strings.ToLower(o.text("roleRef", "kind"))+"s", "bind", o.text("roleRef", "name"))}
@@ -71,13 +73,43 @@ func rulesOf(grants []grant) (rules []rbacv1.PolicyRule) {
 	return rules
 }
 
-// accountObjects returns the service account, with a role and a binding for the cluster and for each namespace that the objects need.
-func (p *packer) accountObjects() []runtime.Object {
+// covers reports whether rules that were merged by rulesOf hold a grant.
+func covers(rules []rbacv1.PolicyRule, g grant) bool {
+	return slices.ContainsFunc(rules, func(r rbacv1.PolicyRule) bool {
+		return slices.Contains(r.APIGroups, g.group) && slices.Contains(r.Resources, g.resource) && strings.Join(r.Verbs, ",") == g.verbs &&
+			(len(r.ResourceNames) == 0 || slices.Contains(r.ResourceNames, g.name))
+	})
+}
+
+// RoleName names each role and binding of a Bundle's account.
+func RoleName(namespace, bundle string) string {
+	return strings.ReplaceAll(path.Join("sheaf:bundle", namespace, bundle), "/", ":")
+}
+
+// keepRules gives a role the rules that it has in the cluster, if those hold all the grants.
+func (p *packer) keepRules(role *rbacv1.ClusterRole, grants []grant) error {
+	o := &object{clusterScoped: role.Namespace == ""}
+	o.setIdentity(role.APIVersion, role.Kind, role.Namespace, role.Name)
+	live, err := p.live(o)
+	if err != nil || live == nil {
+		return err
+	}
+	var current rbacv1.ClusterRole
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &current)
+	if !slices.ContainsFunc(grants, func(g grant) bool { return !covers(current.Rules, g) }) {
+		role.Rules = current.Rules
+	}
+	return err
+}
+
+// accountObjects returns the service account, with a role and a binding for the cluster and for each
+// namespace that the objects need, the earlier ones too. While the spec is unchanged, no role is narrowed.
+func (p *packer) accountObjects(unchanged bool) ([]runtime.Object, error) {
 	if p.ServiceAccount == "" {
-		return nil
+		return nil, nil
 	}
 	byPlace := map[grant][]grant{}
-	for _, o := range p.objects {
+	for _, o := range slices.Concat(p.objects, p.earlierObjects()) {
 		place := grant{cluster: o.clusterScoped, namespace: o.GetNamespace()}
 		byPlace[place] = append(byPlace[place], o.grants()...)
 	}
@@ -86,17 +118,22 @@ func (p *packer) accountObjects() []runtime.Object {
 	}}
 	all := []runtime.Object{account}
 	for _, place := range slices.SortedFunc(maps.Keys(byPlace), func(a, b grant) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) }) {
-		kind, meta := "Role", metav1.ObjectMeta{Name: path.Join("sheaf:bundle", account.Namespace, p.Name), Namespace: cmp.Or(place.namespace, p.Namespace)}
-		meta.Name = strings.ReplaceAll(meta.Name, "/", ":")
+		kind, meta := "Role", metav1.ObjectMeta{Name: RoleName(account.Namespace, p.Name), Namespace: cmp.Or(place.namespace, p.Namespace)}
 		if place.cluster {
 			kind, meta.Namespace = "ClusterRole", ""
 		}
-		all = append(all, &rbacv1.ClusterRole{TypeMeta: rbacType(kind), ObjectMeta: meta, Rules: rulesOf(byPlace[place])}, &rbacv1.RoleBinding{
+		role := &rbacv1.ClusterRole{TypeMeta: rbacType(kind), ObjectMeta: meta, Rules: rulesOf(slices.Clone(byPlace[place]))}
+		if unchanged {
+			if err := p.keepRules(role, byPlace[place]); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, role, &rbacv1.RoleBinding{
 			TypeMeta: rbacType(kind + "Binding"), ObjectMeta: meta, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: meta.Name},
 			Subjects: []rbacv1.Subject{{Kind: account.Kind, Name: account.Name, Namespace: account.Namespace}},
 		})
 	}
-	return all
+	return all, nil
 }
 
 func rbacType(kind string) metav1.TypeMeta {

@@ -18,7 +18,7 @@ import (
 
 // checkGolden compares objects, not text, so that the golden file may be saved in any way.
 func (c *caseRun) checkGolden(objects []map[string]any) {
-	file := beside(c.doc, c.Golden)
+	file := c.doc.Beside(c.Golden)
 	if !filepath.IsLocal(filepath.FromSlash(c.Golden)) || slices.Contains(c.goldens, file) {
 		c.fail(".golden", "each case needs a golden file of its own, in the test's folder or below it")
 		return

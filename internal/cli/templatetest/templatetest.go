@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -87,7 +86,7 @@ func (r *Runner) Run(ctx context.Context, doc manifest.Document) (results []Resu
 	if test.Spec.Template == "" || len(test.Spec.Cases) == 0 {
 		return nil, fmt.Errorf("%s: a test needs spec.template, and at least one of spec.cases", doc.At("spec"))
 	}
-	t, err := r.readTemplate(ctx, beside(doc, test.Spec.Template), test.Name)
+	t, err := r.readTemplate(ctx, doc.Beside(test.Spec.Template), test.Name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", doc.At("spec.template"), err)
 	}
@@ -107,13 +106,6 @@ func join(mistakes []validate.Error) (err error) {
 }
 
 // beside resolves a path that a test names.
-func beside(doc manifest.Document, path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(filepath.Dir(doc.File), filepath.FromSlash(path))
-}
-
 // readTemplate returns the template in a file or, of several, the one that has a name.
 func (r *Runner) readTemplate(ctx context.Context, file, name string) (t validate.Template, _ error) {
 	docs, errs := manifest.Read([]string{file}, strings.NewReader(""))

@@ -43,10 +43,13 @@ func (f Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message)
 }
 
-// TestKind is the kind of the files that "sheaf test" runs.
-const TestKind = "TemplateTest"
+// Kinds of files, which no cluster serves.
+const (
+	TestKind   = "TemplateTest"
+	RecipeKind = "Recipe"
+)
 
-var otherKinds = []string{v1.NodeDrainKind.Kind, v1.PodMoveKind.Kind, v1.BundleTemplateKind.Kind, v1.BundleTemplateRevisionKind.Kind, TestKind}
+var otherKinds = []string{v1.NodeDrainKind.Kind, v1.PodMoveKind.Kind, v1.BundleTemplateKind.Kind, v1.BundleTemplateRevisionKind.Kind, TestKind, RecipeKind}
 
 // MeantAsBundle reports whether a document is meant to be a Bundle, even if it says so wrongly.
 func MeantAsBundle(doc manifest.Document) bool {

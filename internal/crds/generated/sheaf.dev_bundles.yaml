@@ -539,6 +539,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              restartOnAdopt:
+                description: |-
+                  RestartOnAdopt, if false, leaves the pod template of an adopted workload without
+                  Sheaf's labels until its next real change, so that no pod restarts. The default is true.
+                type: boolean
               serviceAccountName:
                 description: |-
                   ServiceAccountName names an account of the Bundle's namespace. Every read
@@ -806,6 +811,10 @@ spec:
                   description: Revision is a spec that has been Ready. A Secret holds
                     the spec itself.
                   properties:
+                    changeCause:
+                      description: ChangeCause is the Bundle's kubernetes.io/change-cause
+                        annotation when the spec turned Ready.
+                      type: string
                     digest:
                       description: Digest is a salted digest of the stored spec. Sheaf
                         uses no Secret that differs from it.

@@ -68,6 +68,11 @@ type BundleSpec struct {
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
+	// RestartOnAdopt, if false, leaves the pod template of an adopted workload without
+	// Sheaf's labels until its next real change, so that no pod restarts. The default is true.
+	// +optional
+	RestartOnAdopt *bool `json:"restartOnAdopt,omitempty"`
+
 	// DeletionPolicy is the default of the objects that hold data, in this Bundle and in
 	// those that it nests: Retain, the default, or Delete, for an environment that is thrown away.
 	// +optional

@@ -38,6 +38,14 @@ const (
 	AnnotationPruneInUse = "sheaf.dev/prune-in-use"
 	// AnnotationRollOnChange, if "false", stops a workload from rolling with its ConfigMaps and Secrets.
 	AnnotationRollOnChange = "sheaf.dev/roll-on-change"
+	// AnnotationRerunOnChange, if "true", runs a Job again when one of its ConfigMaps and Secrets changes.
+	AnnotationRerunOnChange = "sheaf.dev/rerun-on-change"
+	// AnnotationExpireAfter, if Complete or Failed, gives a Job its TTL only after that outcome.
+	AnnotationExpireAfter = "sheaf.dev/expire-after"
+	// AnnotationSucceededJobs, on a Bundle, lists the resources whose Jobs have succeeded before the Bundle first declared them.
+	AnnotationSucceededJobs = "sheaf.dev/succeeded-jobs"
+	// AnnotationChangeCause, on a Bundle, is kept with each revision.
+	AnnotationChangeCause = "kubernetes.io/change-cause"
 )
 
 // Annotations that Sheaf puts on the objects it manages.
@@ -58,6 +66,8 @@ const (
 	AnnotationReplicas = "sheaf.dev/replicas"
 	// AnnotationConfigDigest, on a pod template, has a digest of each ConfigMap and Secret that the pods use.
 	AnnotationConfigDigest = "sheaf.dev/config-digest"
+	// AnnotationAdoptedTemplate is the digest of a pod template that is left as it was adopted. The object itself then has the AnnotationConfigDigest.
+	AnnotationAdoptedTemplate = "sheaf.dev/adopted-template"
 	// AnnotationIsRollback is "true" on an instance whose parent has gone back to earlier inputs. An instance has no spec.release.
 	AnnotationIsRollback = "sheaf.dev/is-rollback"
 	// AnnotationAncestors lists the Bundles above a child, from the outermost: each as namespace/name, and then /Kind.group/name if it has an instance.

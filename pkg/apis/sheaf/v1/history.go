@@ -79,6 +79,10 @@ type Revision struct {
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
 
+	// ChangeCause is the Bundle's kubernetes.io/change-cause annotation when the spec turned Ready.
+	// +optional
+	ChangeCause string `json:"changeCause,omitempty"`
+
 	// SameAt is a later generation that had this spec and was suspended, so that it could not turn Ready.
 	// +optional
 	SameAt int64 `json:"sameAt,omitempty"`

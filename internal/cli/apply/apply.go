@@ -1,0 +1,124 @@
+// Package apply makes the writes of "sheaf apply". Each can be repeated.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sheaf.dev/sheaf/internal/bundle/plan"
+	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+)
+
+// AnnotationCreated is "true" on a Bundle's service account that did not exist before, and that "sheaf eject" may therefore delete.
+const AnnotationCreated = "sheaf.dev/created-by-apply"
+
+// kindTimeout is how long a new kind may take to be served.
+const kindTimeout = time.Minute
+
+// Outcome is what a write has done, in the words of kubectl.
+type Outcome string
+
+// Outcomes.
+const (
+	Created    Outcome = "created"
+	Configured Outcome = "configured"
+	Unchanged  Outcome = "unchanged"
+)
+
+func poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, kindTimeout, true, done)
+}
+
+// Object applies a plain object, and takes its fields from any other manager. It waits for the object's kind, and for the one that a CRD defines.
+func Object(ctx context.Context, cluster client.Client, obj *unstructured.Unstructured) (Outcome, error) {
+	live := obj.DeepCopy()
+	var err error
+	_ = poll(ctx, func(ctx context.Context) (bool, error) { // The last error says more than the timeout.
+		err = cluster.Get(ctx, client.ObjectKeyFromObject(obj), live)
+		return !meta.IsNoMatchError(err), nil
+	})
+	outcome := Configured
+	switch {
+	case apierrors.IsNotFound(err) && obj.GetKind() == rbacv1.ServiceAccountKind && obj.GetAnnotations()[v1.AnnotationAllowBundles] != "":
+		live.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{AnnotationCreated: "true"}))
+		return Created, cluster.Create(ctx, live)
+	case apierrors.IsNotFound(err):
+		outcome = Created
+	case err != nil:
+		return "", err
+	}
+	after := obj.DeepCopy()
+	if err := cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(after), client.ForceOwnership); err != nil {
+		return "", err
+	} else if after.GetResourceVersion() == live.GetResourceVersion() {
+		return Unchanged, nil
+	} else if obj.GetKind() != "CustomResourceDefinition" {
+		return outcome, nil
+	}
+	err = poll(ctx, func(ctx context.Context) (bool, error) {
+		var crd apiextv1.CustomResourceDefinition
+		err := cluster.Get(ctx, client.ObjectKeyFromObject(obj), &crd)
+		return apihelpers.IsCRDConditionTrue(&crd, apiextv1.Established), err
+	})
+	if err != nil {
+		return "", fmt.Errorf("waiting until it is established: %w", err)
+	}
+	return outcome, nil
+}
+
+// Bundle replaces the whole spec, since a server-side apply would keep the resources that another tool has applied. A suspended Bundle stays so.
+func Bundle(ctx context.Context, cluster client.Client, b *v1.Bundle) (outcome Outcome, err error) {
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		stored := &v1.Bundle{}
+		if err := cluster.Get(ctx, client.ObjectKeyFromObject(b), stored); apierrors.IsNotFound(err) {
+			outcome, stored.Name, stored.Namespace = Created, b.Name, b.Namespace
+			return cluster.Create(ctx, merge(stored, b))
+		} else if err != nil {
+			return err
+		} else if stored.DeletionTimestamp != nil {
+			return errors.New("it is being deleted; wait until it is gone")
+		}
+		next := merge(stored, b)
+		if sameSpec(stored.Spec, next.Spec) && maps.Equal(stored.Labels, next.Labels) && maps.Equal(stored.Annotations, next.Annotations) {
+			outcome = Unchanged
+			return nil
+		}
+		outcome = Configured
+		return cluster.Update(ctx, next)
+	})
+	return outcome, err
+}
+
+func merge(stored, b *v1.Bundle) *v1.Bundle {
+	next := stored.DeepCopy()
+	next.Spec = b.Spec
+	next.Spec.Suspend = b.Spec.Suspend || stored.Spec.Suspend
+	if plan.SpecDigest(b.Spec) != plan.SpecDigest(stored.Spec) {
+		// These describe the spec before.
+		delete(next.Annotations, v1.AnnotationSucceededJobs)
+		delete(next.Annotations, v1.AnnotationChangeCause)
+	}
+	next.Labels, next.Annotations = labels.Merge(next.Labels, b.Labels), labels.Merge(next.Annotations, b.Annotations)
+	return next
+}
+
+func sameSpec(a, b v1.BundleSpec) bool {
+	same := plan.SpecDigest(a) == plan.SpecDigest(b)
+	a.Resources, b.Resources, a.Outputs, b.Outputs, a.StatusFields, b.StatusFields = nil, nil, nil, nil, nil, nil
+	return same && equality.Semantic.DeepEqual(a, b)
+}
