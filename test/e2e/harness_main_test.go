@@ -25,7 +25,6 @@ import (
 	"sheaf.dev/sheaf/internal/server/crdinstall"
 	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
-	"sheaf.dev/sheaf/test/kit"
 	. "sheaf.dev/sheaf/test/kit"
 )
 

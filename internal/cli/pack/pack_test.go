@@ -117,7 +117,7 @@ func TestANoteIsSaidOnceHoweverManyObjectsItConcerns(t *testing.T) {
 	}
 	_, notes := packed(t, pack.Options{}, manifests...)
 	require.Len(t, notes, 2)
-	assert.Regexp(t, "--secrets=separate.*generate", notes[0])
+	assert.Regexp(t, "--secrets=separate.*Recipe", notes[0])
 	assert.Contains(t, notes[1], "33 more")
 }
 

@@ -7,7 +7,7 @@ var history = map[string][]string{
 	"Bundle": {
 		"f49b5b5bd6249d6a",
 		"fe7d77cfcc71c783",
-		"3a6e45b2632c7ac8",
+		"f9d987c909b40c6b",
 	},
 	"BundleTemplate": {
 		"c009b39c3601ddef",
