@@ -77,7 +77,8 @@ func run(m *testing.M) (err error) {
 		return err
 	}
 	// Recipes run the programs that a user has on the PATH.
-	path := []string{filepath.Join(RepoRoot, "bin", "tools"), filepath.Dir(shared.Kubectl), os.Getenv("PATH")}
+	tools, _ := filepath.Abs(filepath.Join(RepoRoot, "bin", "tools")) // The build has used the working directory.
+	path := []string{tools, filepath.Dir(shared.Kubectl), os.Getenv("PATH")}
 	if err := os.Setenv("PATH", strings.Join(path, string(os.PathListSeparator))); err != nil {
 		return err
 	}

@@ -119,7 +119,7 @@ data:
 	assert.Equal(t, []string{password, token, "first-secret"}, []string{k.SecretValue("password"), k.SecretValue("token"), k.SecretValue("given")})
 
 	separate := k.Sheaf(0, "pack", "-f", k.recipe("given: third-secret", rules...), "--secrets=separate").Stdout
-	shown := k.Diff(1, separate).Stdout
+	shown := k.Sheaf(1, "diff", "-f", k.file("packed.yaml", separate)).Stdout
 	AssertSays(t, shown, "change Secret", "given: (secret, new)", "token: (secret)")
 
 	printed := k.Sheaf(0, "pack", "-f", k.recipe("given: third-secret", rules...)).Stdout
@@ -211,7 +211,8 @@ func TestABadRecipeWritesNothing(t *testing.T) {
 	} {
 		AssertSays(t, k.Sheaf(1, "apply", "-f", k.recipe(recipe[0], recipe[1:]...)).Stderr, want, "nothing was written")
 	}
-	assert.Empty(t, k.kubectl("get", "bundles,roles", "-o", "name"))
+	assert.Empty(t, k.kubectl("get", "bundles", "-o", "name"))
+	assert.NotContains(t, k.kubectl("get", "serviceaccounts", "-o", "name"), "deployer")
 }
 
 // Each write of an apply is a whole object, so one that is killed leaves the first few.

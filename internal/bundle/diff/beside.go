@@ -65,6 +65,8 @@ func (c Cluster) definition(kind schema.GroupKind) *apiextv1.CustomResourceDefin
 		return nil
 	}
 	crd.Status.AcceptedNames = crd.Spec.Names
-	crd.Status.Conditions = []apiextv1.CustomResourceDefinitionCondition{{Type: apiextv1.Established, Status: apiextv1.ConditionTrue}}
+	crd.Status.Conditions = []apiextv1.CustomResourceDefinitionCondition{
+		{Type: apiextv1.Established, Status: apiextv1.ConditionTrue}, {Type: apiextv1.NamesAccepted, Status: apiextv1.ConditionTrue},
+	}
 	return crd
 }

@@ -12,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -73,10 +74,10 @@ func rulesOf(grants []grant) (rules []rbacv1.PolicyRule) {
 	return rules
 }
 
-// covers reports whether rules that were merged by rulesOf hold a grant.
+// covers reports whether one of the rules holds a grant.
 func covers(rules []rbacv1.PolicyRule, g grant) bool {
 	return slices.ContainsFunc(rules, func(r rbacv1.PolicyRule) bool {
-		return slices.Contains(r.APIGroups, g.group) && slices.Contains(r.Resources, g.resource) && strings.Join(r.Verbs, ",") == g.verbs &&
+		return slices.Contains(r.APIGroups, g.group) && slices.Contains(r.Resources, g.resource) && sets.New(r.Verbs...).HasAll(strings.Split(g.verbs, ",")...) &&
 			(len(r.ResourceNames) == 0 || slices.Contains(r.ResourceNames, g.name))
 	})
 }
