@@ -62,22 +62,20 @@ With --wait, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 	return cmd
 }
 
-// ownBundles leaves out the Bundles of instances.
-func (p *preview) ownBundles() []*v1.Bundle {
-	return slices.DeleteFunc(slices.Clone(p.bundles), func(b *v1.Bundle) bool { return b.Annotations[v1.AnnotationInstance] != "" })
-}
-
-// check shows the changes that would fail, and asks the server about the Bundles, templates and instances themselves.
+// check shows what would fail and what would leave a Bundle, and asks the server about the Bundles, templates and instances themselves.
 func (p *preview) check(ctx context.Context, out io.Writer) (err error) {
 	for _, d := range p.diffs {
-		if failure := d.failure(); failure != nil {
-			d.Changes = slices.DeleteFunc(d.Changes, func(c diff.Change) bool { return c.Action != diff.Fail })
+		failure := d.failure()
+		d.Changes = slices.DeleteFunc(d.Changes, func(c diff.Change) bool {
+			return !slices.Contains([]diff.Action{diff.Fail, diff.Prune, diff.Release}, c.Action)
+		})
+		if d.Template == nil || failure != nil {
 			_, _ = fmt.Fprint(out, d.render(terminal.NewScreen(out)))
-			err = errors.Join(err, failure)
 		}
+		err = errors.Join(err, failure)
 	}
 	dry := client.NewDryRunClient(p.cluster)
-	for _, b := range p.ownBundles() {
+	for _, b := range p.ownBundles {
 		if _, refused := apply.Bundle(ctx, dry, b); client.IgnoreNotFound(refused) != nil {
 			err = errors.Join(err, fmt.Errorf("the Bundle %s: %w", b.Name, refused))
 		}
@@ -103,7 +101,7 @@ func (p *preview) write(ctx context.Context, out io.Writer) (subjects []subject,
 		}
 		say(out, "%s %s %s", obj.GetKind(), obj.GetName(), outcome)
 	}
-	for _, b := range p.ownBundles() {
+	for _, b := range p.ownBundles {
 		outcome, err := apply.Bundle(ctx, p.cluster, b)
 		if err != nil {
 			return nil, fmt.Errorf("the Bundle %s: %w", b.Name, err)

@@ -43,8 +43,10 @@ func onlyFileFlags(cmd *cobra.Command, args []string) error {
 // input is what files hold, as far as it can be read.
 type input struct {
 	// bundles include those of the instances whose template is known.
-	bundles   []*v1.Bundle
-	templates []validate.Template
+	bundles []*v1.Bundle
+	// ownBundles are those that belong to no instance.
+	ownBundles []*v1.Bundle
+	templates  []validate.Template
 	// recipes give their Bundles in packRecipes.
 	recipes []*recipe.Recipe
 	// direct are the templates and the instances, as the files have them.
@@ -83,6 +85,7 @@ func readInput(cmd *cobra.Command, files []string, namespace string, definitions
 		case validate.MeantAsBundle(doc):
 			b, mistakes := validate.Bundle(cmd.Context(), doc, namespace, in.kinds)
 			in.add(b, mistakes)
+			in.ownBundles = append(in.ownBundles, b)
 			if note := pack.SizeNote(b); note != "" && len(mistakes) == 0 {
 				in.warnings = append(in.warnings, validate.Error{File: doc.File, Line: doc.Line(""), Message: "warning: " + note})
 			}

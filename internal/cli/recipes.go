@@ -62,7 +62,9 @@ func (in *input) packRecipes(cmd *cobra.Command, server *recipe.Server) {
 			case len(errs) > 0:
 				in.mistakes = append(in.mistakes, errs...)
 			case obj == packed.Bundle:
-				in.add(validate.Bundle(cmd.Context(), docs[0], "", in.kinds))
+				b, mistakes := validate.Bundle(cmd.Context(), docs[0], "", in.kinds)
+				in.add(b, mistakes)
+				in.ownBundles = append(in.ownBundles, b)
 			default:
 				in.others = append(in.others, docs[0])
 			}

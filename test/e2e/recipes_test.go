@@ -242,3 +242,33 @@ func TestARecipeTakesManifestsOrAKustomization(t *testing.T) {
 		assert.True(t, k.Exists(want))
 	}
 }
+
+func TestARecipeKeepsTheCRDThatItsBundleHasDeclared(t *testing.T) {
+	t.Parallel()
+	k := kitchen{newWorldOn(t, privateCluster(t)), t.TempDir()}
+	k.version("1.0.0")
+	k.file("chart/templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
+	k.file("chart/crds/crd.yaml", strings.ReplaceAll(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.GROUP}, spec: {group: GROUP,
+  scope: Namespaced, names: {kind: Thing, plural: things}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, "GROUP", k.Group))
+	k.start("--namespace=")
+	manifests := k.helm("template", "app", filepath.Join(k.folder, "chart"), "--include-crds")
+	k.applyAnywhere(k.Offline(0, manifests, "pack", "app", "-n", k.NS, "-f", "-", "--service-account", "deployer", "--bundle-namespace", k.NS).Stdout)
+	k.Patch("Bundle/app", "spec: {deletionPolicy: Delete}")
+	k.AwaitReady("app")
+	uid := k.kubectl("get", "crd", "things."+k.Group, "-o", "jsonpath={.metadata.uid}")
+
+	k.Sheaf(0, "apply", "-f", k.file("recipe.yaml", `{apiVersion: sheaf.dev/v1, kind: Recipe, metadata: {name: app},
+  spec: {helm: {chart: chart}, serviceAccount: deployer, bundleNamespace: `+k.NS+`, bundle: {deletionPolicy: Delete}}}`))
+	k.AwaitReady("app")
+	k.assertSettled()
+	k.RemoveBundle("app")
+	assert.Equal(t, uid, k.kubectl("get", "crd", "things."+k.Group, "-o", "jsonpath={.metadata.uid}{.metadata.deletionTimestamp}"))
+}
+
+func TestAFailedReleaseIsNotAdopted(t *testing.T) {
+	k := newKitchen(t, appTemplate, `{{ if .Values.port }}{apiVersion: v1, kind: Service, metadata: {name: app}, spec: {ports: [{port: 99999}]}}{{ end }}`)
+	k.install()
+	_, err := k.tryTool(HelmPath(t), "", nil, "upgrade", "app", filepath.Join(k.folder, "chart"), "--set", "port=true")
+	require.Error(t, err)
+	AssertSays(t, k.Sheaf(1, "apply", "-f", k.recipe("")).Stderr, "release app is failed", "nothing was written")
+}

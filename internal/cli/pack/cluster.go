@@ -37,18 +37,27 @@ func (p *packer) live(o *object) (*unstructured.Unstructured, error) {
 	return p.Cluster.Live(placed)
 }
 
-// stored returns an object as the stored Bundle declares it, or nil.
-func (p *packer) stored(o *object) map[string]any {
+// inStored returns an object as the stored Bundle declares it or refers to it, or nil.
+func (p *packer) inStored(o *object) *object {
 	if p.Cluster.Stored == nil {
 		return nil
+	} else if p.storedObjects == nil {
+		p.storedObjects = p.objectsOf(p.Cluster.Stored.Spec)
 	}
-	for _, other := range p.objectsOf(p.Cluster.Stored.Spec) {
-		if other.kind == o.kind && other.id() == o.id() && !other.beside {
-			fields, _ := reference.Substitute(other.Object, nil) // One with placeholders was not packed, and has no value to keep.
-			return fields
+	for _, other := range p.storedObjects {
+		if other.kind == o.kind && other.id() == o.id() {
+			return other
 		}
 	}
 	return nil
+}
+
+// stored returns the fields that the stored Bundle declares for an object, or nil.
+func (p *packer) stored(o *object) (fields map[string]any) {
+	if other := p.inStored(o); other != nil && !other.beside {
+		fields, _ = reference.Substitute(other.Object, nil) // One with placeholders was not packed, and has no value to keep.
+	}
+	return fields
 }
 
 // objectsOf returns the objects of a stored spec as if they were packed now.

@@ -96,8 +96,9 @@ type Result struct {
 type packer struct {
 	Options
 	// all also has the objects that are left out.
-	objects, all []*object
-	notes        []note
+	objects, all  []*object
+	storedObjects []*object
+	notes         []note
 	// early are the Namespaces that must exist before the Bundle does, and which it then adopts.
 	early sets.Set[string]
 }
@@ -244,7 +245,8 @@ func (p *packer) separate() (beside, secrets []runtime.Object) {
 	if p.ServiceAccount != "" {
 		p.early.Insert(p.bundleNamespace())
 	}
-	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.beside && o.isCRD() })
+	// A CRD that the Bundle has had stays in it as a reference, so that it is not pruned.
+	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.beside && o.isCRD() && p.inStored(o) == nil })
 	for _, o := range p.objects {
 		p.noteNeeds(o, optedIn)
 		if o.is("Namespace") && p.early.Has(o.GetName()) {

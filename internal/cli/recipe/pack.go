@@ -49,7 +49,7 @@ func (r *Recipe) Pack(ctx context.Context, server *Server, secrets pack.Placemen
 func (c chart) pack(ctx context.Context, o pack.Options) (packed pack.Result, origin Origin, err error) {
 	cause, err := c.describe(ctx)
 	if err == nil && c.server != nil {
-		o.Cluster.Release, err = c.deployed(ctx)
+		o.Cluster.Release, err = c.deployed(ctx, o.Cluster.Stored != nil)
 	}
 	if err != nil {
 		return packed, origin, err
@@ -75,6 +75,10 @@ func (c chart) pack(ctx context.Context, o pack.Options) (packed pack.Result, or
 	}
 	if err != nil {
 		return packed, origin, err
+	}
+	if o.Cluster.Release != nil {
+		packed.Notes = append(packed.Notes, fmt.Sprintf(`Helm has a record of the release, so "helm uninstall" would delete its objects; `+
+			"once the Bundle is Ready, run: kubectl delete secret -n %s -l owner=helm,name=%s", c.Namespace, c.Spec.Helm.Release))
 	}
 	packed.Bundle.Annotations = labels.Merge(packed.Bundle.Annotations, labels.Set{v1.AnnotationChangeCause: cause})
 	h := *c.Spec.Helm

@@ -167,12 +167,27 @@ func (c chart) renderTwice(ctx context.Context, occasion pack.Occasion) (first, 
 	return first, second, err
 }
 
-// deployed returns the objects and hooks of the release, if Helm records it as deployed.
-func (c chart) deployed(ctx context.Context) (docs []manifest.Document, _ error) {
+// record returns the status of Helm's record of the release, or "" if there is none.
+func (c chart) record(ctx context.Context) (string, error) {
+	out, err := c.helm(ctx, nil, "list", "--namespace="+c.Namespace, "--deployed", "--failed", "--pending", "--output=json", "--filter=^"+regexp.QuoteMeta(c.Spec.Helm.Release)+"$")
+	if err != nil {
+		return "", err
+	}
+	var releases []struct{ Status string }
+	if err := json.Unmarshal(out, &releases); err != nil || len(releases) == 0 {
+		return "", err
+	}
+	return releases[0].Status, nil
+}
+
+// deployed returns the objects and hooks of the release, if Helm records it as deployed. A release in another state cannot be adopted.
+func (c chart) deployed(ctx context.Context, adopted bool) (docs []manifest.Document, _ error) {
 	release, namespace := c.Spec.Helm.Release, "--namespace="+c.Namespace
-	listed, err := c.helm(ctx, nil, "list", namespace, "--deployed", "--short", "--filter=^"+regexp.QuoteMeta(release)+"$")
-	if err != nil || len(bytes.TrimSpace(listed)) == 0 {
+	switch status, err := c.record(ctx); {
+	case err != nil, status == "", status != "deployed" && adopted:
 		return nil, err
+	case status != "deployed":
+		return nil, fmt.Errorf("the Helm release %s is %s, so it is not known which of its hooks have run; upgrade it or roll it back with Helm first", release, status)
 	}
 	for _, part := range []string{"manifest", "hooks"} {
 		out, err := c.helm(ctx, nil, "get", part, namespace, "--", release)
