@@ -272,3 +272,22 @@ func TestAFailedReleaseIsNotAdopted(t *testing.T) {
 	require.Error(t, err)
 	AssertSays(t, k.Sheaf(1, "apply", "-f", k.recipe("")).Stderr, "release app is failed", "nothing was written")
 }
+
+func TestAChecksumOfALookedUpPasswordRestartsNoPodInAdoption(t *testing.T) {
+	k := newKitchen(t, strings.Replace(appTemplate, "metadata: {labels: {app: app}}",
+		`metadata: {labels: {app: app}, annotations: {checksum: {{ include (print $.Template.BasePath "/b.yaml") . | sha256sum | quote }} }}`, 1), `
+apiVersion: v1
+kind: Secret
+metadata: {name: other}
+data:
+  password: {{ dig "data" "password" (randAlphaNum 12 | b64enc) (lookup "v1" "Secret" .Release.Namespace "other") }}
+  given: {{ .Values.given | default "a" | b64enc }}
+`)
+	k.install()
+	k.apply("")
+	k.kubectl("delete", "secret", "-l", "owner=helm")
+	k.assertSettled()
+	assert.Equal(t, "1", k.Field("Deployment/app", RolloutsPath))
+	k.apply("given: b")
+	assert.Equal(t, "2", k.Field("Deployment/app", RolloutsPath))
+}

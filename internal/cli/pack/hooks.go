@@ -3,7 +3,6 @@ package pack
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/reference"
-	"sheaf.dev/sheaf/internal/kube/podspec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -138,33 +136,5 @@ func (o *object) setHookPolicies(r *v1.Resource) {
 			}
 		}
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), annotations))
-	}
-}
-
-// compareWithRelease finds the hooks that Helm has run as they are now, and the objects that only its release has.
-func (p *packer) compareWithRelease(release []*object) {
-	index := func(objects []*object) map[id]*object {
-		byID := map[id]*object{}
-		for _, o := range objects {
-			byID[o.id()] = o
-		}
-		return byID
-	}
-	then, now := index(release), index(p.objects)
-	same := func(of id, path ...string) bool {
-		return then[of] == now[of] || then[of] != nil && now[of] != nil && reflect.DeepEqual(drift.Field(path...).Get(then[of].Object), drift.Field(path...).Get(now[of].Object))
-	}
-	for _, o := range p.objects {
-		o.succeeded = o.runs() && same(o.id(), podspec.Path(o.kind)...) && !slices.ContainsFunc(podspec.Uses(o.kind, o.Object), func(use podspec.Use) bool {
-			used := id{use.Kind, o.GetNamespace(), use.Name}
-			return !same(used, "data") || !same(used, "binaryData")
-		})
-	}
-	// A Bundle remembers no run of a Pod, so such a hook joins it when it changes.
-	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.succeeded && o.is("Pod") && p.stored(o) == nil })
-	for _, o := range release {
-		if now[o.id()] == nil && !o.hook && p.Cluster.Stored == nil {
-			p.note(o, leftOut+"Helm's release has it, and the chart does not give it with these values; it stays, and nothing manages it")
-		}
 	}
 }
