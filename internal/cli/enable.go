@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,9 +34,9 @@ var crdKind = apiextv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
 
 func newEnableCommand() *cobra.Command {
 	var (
-		dryRun, forEditors, watchOnly bool
-		readyWhen, failedWhen         string
-		groups                        []string
+		dryRun, forEditors, watchOnly, holdsData bool
+		readyWhen, failedWhen                    string
+		groups                                   []string
 	)
 	cmd := &cobra.Command{
 		Use:   "enable (CRD... | --group GROUP | -f FILE)",
@@ -62,6 +63,7 @@ A cluster-scoped kind is always watch-only. No role that exists is narrowed.`,
 	cmd.Flags().BoolVar(&watchOnly, "watch-only", false, "leave the kind to Bundles whose service account may use it")
 	cmd.Flags().StringVar(&readyWhen, "ready-when", "", "CEL over self that says when an object is ready")
 	cmd.Flags().StringVar(&failedWhen, "failed-when", "", "CEL over self that says when an object has failed")
+	cmd.Flags().BoolVar(&holdsData, "holds-data", false, "say whether the kind's objects hold data, and so are retained")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var choice roles.Access
 		switch {
@@ -82,6 +84,9 @@ A cluster-scoped kind is always watch-only. No role that exists is narrowed.`,
 		annotations[v1.AnnotationEnabled] = "true"
 		if len(annotations) > 1 && (len(args) != 1 || len(*files)+len(groups) > 0) {
 			return errors.New("a rule is for one kind, so name just one CRD with it")
+		}
+		if cmd.Flags().Changed("holds-data") {
+			annotations[v1.AnnotationHoldsData] = strconv.FormatBool(holdsData)
 		}
 		needed, err := kindsIn(cmd, *files)
 		if err != nil || len(args)+len(*files)+len(groups) == 0 {
@@ -121,13 +126,15 @@ type enabled struct {
 	access roles.Access
 	// staysOpen says that the kind was to be watch-only, but a role that exists gives it to every Bundle.
 	staysOpen bool
+	// restored are the annotations that the CRD had lost.
+	restored []string
 }
 
 // planEnabling fails unless every kind can be enabled. The choice is "" if the user has made none.
 func planEnabling(existing roles.Cluster, crds []*apiextv1.CustomResourceDefinition, choice roles.Access, annotations map[string]string) (all []enabled, _ error) {
 	var undecided []string
 	for _, crd := range crds {
-		kind, e := resourceOf(crd), enabled{optIn: annotated(crd.Name, annotations), access: cmp.Or(choice, roles.ForEditors)}
+		kind, e := resourceOf(crd), enabled{optIn: annotated(crd.Name, maps.Clone(annotations)), access: cmp.Or(choice, roles.ForEditors)}
 		switch {
 		case crd.Spec.Scope == apiextv1.ClusterScoped:
 			e.access = roles.WatchOnly // A Bundle with no account cannot reach it in any case.
@@ -138,7 +145,9 @@ func planEnabling(existing roles.Cluster, crds []*apiextv1.CustomResourceDefinit
 		case len(existing.EditLacks(kind)) > 0:
 			undecided = append(undecided, crd.Name)
 		}
-		e.roles = append(e.roles, existing.Controller(kind, e.access))
+		role := existing.Controller(kind, e.access)
+		e.keepSettings(crd, role, existing[role.Name].Annotations)
+		e.roles = append(e.roles, role)
 		all = append(all, e)
 	}
 	if len(undecided) > 0 {
@@ -146,6 +155,20 @@ func planEnabling(existing roles.Cluster, crds []*apiextv1.CustomResourceDefinit
 			"choose --for-editors to add that to the edit role, or --watch-only to leave it to Bundles with a service account", strings.Join(undecided, ", "))
 	}
 	return all, nil
+}
+
+// keepSettings copies the kind's rules and class to its role, which outlives the CRD.
+// A CRD that has been replaced, and so has lost its opt-in, gets those of the earlier copy back.
+func (e *enabled) keepSettings(crd *apiextv1.CustomResourceDefinition, role *rbacv1.ClusterRole, copied map[string]string) {
+	for _, key := range []string{v1.AnnotationReadyWhen, v1.AnnotationFailedWhen, v1.AnnotationHoldsData} {
+		value := cmp.Or(e.optIn.Annotations[key], crd.Annotations[key])
+		if value == "" && copied[key] != "" && crd.Annotations[v1.AnnotationEnabled] == "" {
+			value, e.optIn.Annotations[key], e.restored = copied[key], copied[key], append(e.restored, key)
+		}
+		if value != "" {
+			metav1.SetMetaDataAnnotation(&role.ObjectMeta, key, value)
+		}
+	}
 }
 
 func resourceOf(crd *apiextv1.CustomResourceDefinition) schema.GroupResource {
@@ -224,6 +247,9 @@ func reportEnabled(cmd *cobra.Command, format string, dryRun bool, done []enable
 				say(w, "clusterrole/%s applied%s", role.Name, dryRunNote(dryRun))
 			}
 			say(w, "customresourcedefinition/%s enabled%s%s", e.optIn.Name, access, dryRunNote(dryRun))
+			if len(e.restored) > 0 {
+				say(w, "customresourcedefinition/%s has %s again%s", e.optIn.Name, strings.Join(e.restored, ", "), dryRunNote(dryRun))
+			}
 		}
 	}
 	if format == "json" {

@@ -63,7 +63,7 @@ func packManifests(cmd *cobra.Command, docs []manifest.Document, o pack.Options)
 	if o.Name == "" {
 		return nil, errors.New("give the Bundle a name, as in: sheaf pack shop -f FILE")
 	}
-	if err := o.Check(func(flag string) string { return "--" + flag }); err != nil {
+	if err := o.Check(); err != nil {
 		return nil, err
 	}
 	packed, err := pack.Pack(docs, o)

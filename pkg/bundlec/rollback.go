@@ -119,7 +119,7 @@ func (p *pass) checkRollback(ctx context.Context, s v1.BundleStatus, request his
 		return refuse("%v", cmp.Or(err, errors.New("the spec keeps no history"))).Verdict
 	}
 	blocked := func(by v1.Barrier) execute.Refusal {
-		return refuse("%s. If it does, run: sheaf rollback %s -n %s --to %d --force", history.DescribeBlocker(by), b.Name, b.Namespace, r.Revision)
+		return refuse("%s. To go back anyway, run: sheaf rollback %s -n %s --to %d --force", history.DescribeBlocker(by), b.Name, b.Namespace, r.Revision)
 	}
 	var why verdict.Verdict
 	if by := history.KnownBlocker(s, r.Generation, history.Any); by.Resource != "" && !request.Force {

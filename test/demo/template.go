@@ -22,7 +22,7 @@ func haltRollout(t *terminal) {
 	t.ok("the API server refused a negative CPU request in the rehearsal, and no instance moved")
 
 	t.kubectl("patch", "bundletemplate", "webapp", "--type=json", "-p",
-		`[{"op":"add","path":"/spec/rollout/onFailure","value":"Halt"},{"op":"add","path":"/spec/rollout/timeout","value":"10s"},`+cpu+`"1000"}]`)
+		`[{"op":"add","path":"/spec/rollout/onFailure","value":"Halt"},{"op":"add","path":"/spec/rollout/timeout","value":"10s"},`+cpu+`"100000"}]`)
 	t.sheaf(1, "status", "bundletemplate/webapp", "--watch")
 	t.expectOutput("2 1 1 Progressing Ready Ready", "get", "webapps", "-A", "-o", "jsonpath="+revisions)
 	t.kubectl("get", "webapps", "-A")

@@ -291,3 +291,12 @@ data:
 	k.apply("given: b")
 	assert.Equal(t, "2", k.Field("Deployment/app", RolloutsPath))
 }
+
+func TestNoInstallHookRunsOnAChartThatIsRunning(t *testing.T) {
+	k := newKitchen(t, appTemplate, hookTemplate("seed", `helm.sh/hook: post-install, helm.sh/hook-delete-policy: hook-succeeded`))
+	k.install()
+	k.kubectl("delete", "secret", "-l", "owner=helm")
+	AssertSays(t, k.apply("").Stderr, "this is an upgrade")
+	assert.Empty(t, k.created("jobs"))
+	k.assertSettled()
+}

@@ -47,6 +47,26 @@ func TestEnableIsAllThatAWaitingBundleNeedsAndDisableWarns(t *testing.T) {
 	})
 }
 
+func TestEnableBringsBackTheRulesOfAReplacedCRD(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w, name, _ := waitingForOptIn(t)
+		crd := "CustomResourceDefinition/" + name
+		w.Sheaf(0, "enable", name, "--for-editors", "--ready-when", "self.spec.size == 2", "--holds-data")
+		w.AwaitProgressing("app", "db")
+		before := w.Get(crd).GetAnnotations()
+
+		w.Patch(crd, "metadata: {annotations: null}")
+		w.AwaitStalled("app", v1.ReasonKindNotEnabled)
+		AssertSays(t, w.Sheaf(0, "enable", name, "--for-editors").Stdout, "sheaf.dev/ready-when, sheaf.dev/holds-data again")
+		w.AwaitProgressing("app", "db")
+		assert.Equal(t, before, w.Get(crd).GetAnnotations())
+
+		w.Patch(crd, "metadata: {annotations: {sheaf.dev/ready-when: null}}")
+		w.Sheaf(0, "enable", name, "--for-editors")
+		w.AwaitReady("app")
+	})
+}
+
 func TestWhatEnablePrintsDoesTheSameWhenApplied(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		w, name, role := waitingForOptIn(t)

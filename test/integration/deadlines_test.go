@@ -106,3 +106,19 @@ func TestAReleaseThatAnEarlierSheafBeganIsNotRolledBackByNewRules(t *testing.T) 
 		assert.Equal(t, v1.StateInProgress, s.Of("db").State)
 	})
 }
+
+func TestAFailureFromBeforeAReleaseWaitsForItsTimeout(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		w.Define("Widget", WithStatus)
+		w.BundleWith("app", "timeout: 5m", Widget("db"))
+		w.AwaitObject("Widget/db")
+		w.Report("Widget/db", "{phase: Failed}")
+		w.AwaitStalled("app", v1.ReasonFailed)
+
+		w.BundleWith("app", "timeout: 5m", WidgetOf("db", "{size: 2}"))
+		w.AwaitProgressing("app", "db", "has not changed since the spec did: its phase")
+		time.Sleep(5 * time.Minute)
+		w.AwaitStalled("app", v1.ReasonTimeout, "Failed")
+	})
+}

@@ -15,6 +15,7 @@ import (
 
 	"sheaf.dev/sheaf/internal/bundle/access"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/suggest"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -86,6 +87,9 @@ func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target 
 		t.Unreachable = verdict.Blocked(v1.ReasonKindNotEnabled, "%v; run \"sheaf enable %s\", which annotates it %s=true and grants the rights", err, t.Kind.CRD, v1.AnnotationEnabled)
 	case errors.Is(err, watch.ErrKindNotServed):
 		t.Unreachable = verdict.Blocked(v1.ReasonKindNotFound, "%v; declare an apiVersion that is served", err)
+		if plan.IsRollback(k.bundle) {
+			t.Unreachable.Message += ", in a new spec, since a revision cannot change"
+		}
 	case err != nil && kube.BuiltinGroup(gvk.Group):
 		t.Unreachable = verdict.Blocked(v1.ReasonKindNotFound, "%v; %s", err, adviceOnBuiltin(gvk))
 	case err != nil:

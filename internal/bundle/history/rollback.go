@@ -97,6 +97,7 @@ func Begin(b *v1.Bundle, s v1.BundleStatus, revision int64, trigger v1.RollbackT
 		s.History[i].RolledBack = r.Revision > revision || r.Revision < revision && r.RolledBack
 	}
 	r := &s.Rollback
+	cause, _, _ = strings.Cut(cause, ". Fix: ") // It is about a pod that the rollback replaces.
 	r.Cause, r.Spec, r.Retry = cmp.Or(r.Cause, verdict.Shorten(cause, verdict.MaxMessage)), plan.SpecDigest(b.Spec), b.Annotations[v1.AnnotationRetry]
 	return s
 }
@@ -184,8 +185,8 @@ func KnownBlocker(s v1.BundleStatus, since int64, concerns func(v1.ResourceStatu
 
 // DescribeBlocker says why a change blocks a rollback.
 func DescribeBlocker(b v1.Barrier) string {
-	return fmt.Sprintf("resource %q has run or changed since, in generation %d, and its rollbackPolicy is Block: the old code may not work after that; "+
-		"if it does, give the resource rollbackPolicy: Keep, in a Recipe under spec.resources", b.Resource, b.Generation)
+	return fmt.Sprintf("resource %q has run or changed since, in generation %d, and its rollbackPolicy is Block: the old code may not work after that "+
+		"(a harmless resource can have rollbackPolicy: Keep, in a Recipe under spec.resources)", b.Resource, b.Generation)
 }
 
 // Restore returns the Bundle as the planner must see it when the spec of one of its revisions runs in place of its own.

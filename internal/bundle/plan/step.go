@@ -209,7 +209,7 @@ func (r *Resource) Unreachable(f Facts, why verdict.Verdict) Outcome {
 func (r *Resource) OutOfReach(f Facts, why verdict.Verdict) Outcome {
 	why.State = v1.StateError
 	if why.Reason == v1.ReasonKindNotEnabled {
-		why.Message += "; it was opted in before, and an upgrade of its operator may have replaced it without the annotation"
+		why.Message += "; it was opted in before, and an upgrade of its operator may have replaced it without the annotation. Set any rule or class again that sheaf enable has not seen"
 	}
 	o := Outcome{Record: f.Record}
 	if f.Live != nil && f.Live.GetUID() == f.Record.UID {
@@ -266,7 +266,7 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 	if r.isJob() {
 		t.StaleStatus = "" // What a Job runs cannot change, so its status is never about an earlier spec.
 	}
-	j.Verdict, o.Recheck = trustedVerdict(j, o.Live, t, f.Now)
+	j.Verdict, o.Recheck = trustedVerdict(j, o.Live, t, f.Now, r.timeout > 0)
 	if r.runs() && s.run != "" {
 		r.noteRun(&o, s.run, j.Verdict)
 	}
@@ -276,7 +276,8 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 }
 
 // trustedVerdict returns the verdict that counts, given that the status may be about an earlier spec, and when that changes.
-func trustedVerdict(j readiness.Judgement, live *unstructured.Unstructured, t *v1.Tracking, now time.Time) (v verdict.Verdict, recheck time.Time) {
+// timed says that a timeout ends the wait.
+func trustedVerdict(j readiness.Judgement, live *unstructured.Unstructured, t *v1.Tracking, now time.Time, timed bool) (v verdict.Verdict, recheck time.Time) {
 	trusted := drift.AnnotationsOf(live, *t).Time().Add(undatedGrace)
 	early := now.Before(trusted)
 	unchanged := t.StaleStatus != "" && t.StaleStatus == drift.Digest(live.Object["status"])
@@ -290,6 +291,9 @@ func trustedVerdict(j readiness.Judgement, live *unstructured.Unstructured, t *v
 		return j.Verdict, recheck
 	case j.Undated && unchanged && early:
 		return verdict.Progressing("its status has no observedGeneration, and has not changed since the spec did"), trusted
+	// The new spec may be the cure of that failure.
+	case j.Undated && unchanged && timed && j.State == v1.StateError:
+		return verdict.Progressing("its status has not changed since the spec did: %s", j.Message), recheck
 	}
 	t.StaleStatus = ""
 	return j.Verdict, recheck

@@ -72,5 +72,5 @@ func Unchecked(c v1.RehearsalCounts) string {
 	if c.Unchecked == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The API server could not check %d of %d distinct changes in full: a kind was missing, a value unknown, or a request denied.\n", c.Unchecked, c.Checked+c.Unchecked)
+	return fmt.Sprintf("The API server could not check %d of %d distinct changes in full, as happens when an object takes a value from one that is not ready, a kind is missing, or a request is denied.\n", c.Unchecked, c.Checked+c.Unchecked)
 }

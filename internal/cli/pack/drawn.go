@@ -125,7 +125,7 @@ func (p *packer) keepFields(o *object, drawn [][]string) (changing []string, _ e
 		}
 	}
 	if len(fresh) > 0 {
-		p.note(o, "has values that the chart draws at random, and they are set once: %s; name them in ignoreFields before the next change", strings.Join(fresh, ", "))
+		p.note(o, "has values that the chart draws at random, and they are set once: %s; unless the chart looks them up, the next apply asks you to ignore them", strings.Join(fresh, ", "))
 	}
 	return changing, nil
 }

@@ -24,7 +24,7 @@ type note struct {
 const leftOut = "is left out: "
 
 func (p *packer) note(o *object, format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+	text := fmt.Sprintf(p.spell(format), args...)
 	at := slices.IndexFunc(p.notes, func(n note) bool { return n.text == text })
 	if at < 0 {
 		at, p.notes = len(p.notes), append(p.notes, note{text: text})

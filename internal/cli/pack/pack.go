@@ -44,6 +44,8 @@ type Options struct {
 	Settings v1.BundleSpec
 	Rules    []Rule
 	Occasion Occasion
+	// Spellings name an option, given by its flag, as the user writes it. The default is the flag.
+	Spellings map[string]string
 	// Again, if set, is a second render of the same chart, which shows what the chart draws at random.
 	Again   []manifest.Document
 	Cluster Cluster
@@ -61,22 +63,30 @@ const (
 	Omit Placement = "omit"
 )
 
-// Check finds the names that Kubernetes would refuse. describe names an option, given by its flag, as the user has written it.
-func (o Options) Check(describe func(flag string) string) error {
+// spell rewrites the flags in a message.
+func (o Options) spell(text string) string {
+	for flag, spelling := range o.Spellings {
+		text = strings.ReplaceAll(text, flag, spelling)
+	}
+	return text
+}
+
+// Check finds the names that Kubernetes would refuse.
+func (o Options) Check() error {
 	for _, option := range []struct {
 		flag, value, of string
 		check           func(string) []string
 	}{
-		{"service-account", o.ServiceAccount, "service account", validation.IsDNS1123Subdomain},
-		{"namespace", o.Namespace, "namespace", validation.IsDNS1123Label},
-		{"bundle-namespace", o.BundleNamespace, "namespace", validation.IsDNS1123Label},
+		{"--service-account", o.ServiceAccount, "service account", validation.IsDNS1123Subdomain},
+		{"--namespace", o.Namespace, "namespace", validation.IsDNS1123Label},
+		{"--bundle-namespace", o.BundleNamespace, "namespace", validation.IsDNS1123Label},
 	} {
 		if option.value != "" && len(option.check(option.value)) > 0 {
-			return fmt.Errorf("%s: %q is not the name of a %s", describe(option.flag), option.value, option.of)
+			return fmt.Errorf("%s: %q is not the name of a %s", o.spell(option.flag), option.value, option.of)
 		}
 	}
 	if o.BundleNamespace != "" && o.ServiceAccount == "" {
-		return fmt.Errorf("%s needs %s, because a Bundle with no account reaches only its own namespace", describe("bundle-namespace"), describe("service-account"))
+		return fmt.Errorf("%s needs %s, because a Bundle with no account reaches only its own namespace", o.spell("--bundle-namespace"), o.spell("--service-account"))
 	}
 	if len(validation.IsDNS1123Subdomain(o.Name)) > 0 {
 		return fmt.Errorf("%q cannot name a Bundle; use lower-case letters, digits, - and dots", o.Name)
@@ -113,7 +123,10 @@ func Pack(docs []manifest.Document, o Options) (Result, error) {
 		accountErr := p.checkAccount()
 		r.Bundle, err = p.bundle()
 		var account []runtime.Object
-		if err = errors.Join(kindsErr, accountErr, err); err == nil {
+		if choices := errors.Join(kindsErr, accountErr); choices != nil {
+			err = errors.Join(errors.New(o.spell(choices.Error())), err)
+		}
+		if err == nil {
 			account, err = p.accountObjects(p.Cluster.Unchanged(r.Bundle))
 		}
 		r.Beside = slices.Concat(first, account, secrets)

@@ -3,14 +3,17 @@ package recipe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
+	"sheaf.dev/sheaf/internal/cli/manifest"
 	"sheaf.dev/sheaf/internal/cli/pack"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
@@ -59,6 +62,11 @@ func (c chart) pack(ctx context.Context, o pack.Options) (packed pack.Result, or
 		if err != nil {
 			return pack.Result{}, err
 		}
+		if occasion == pack.Install && o.Cluster.Stored == nil {
+			if running, err := c.runsAlready(docs, o.Cluster); running || err != nil {
+				return pack.Result{}, cmp.Or(err, errRunning)
+			}
+		}
 		o.Occasion, o.Again = occasion, again
 		return pack.Pack(docs, o)
 	}
@@ -68,7 +76,7 @@ func (c chart) pack(ctx context.Context, o pack.Options) (packed pack.Result, or
 	installing := stored == nil && o.Cluster.Release == nil || stored != nil && OriginOf(stored).Occasion == pack.Install
 	if installing {
 		packed, err = packFor(pack.Install)
-		installing = stored == nil || hasRunsAhead(stored) || err == nil && o.Cluster.Unchanged(packed.Bundle)
+		installing = !errors.Is(err, errRunning) && (stored == nil || hasRunsAhead(stored) || err == nil && o.Cluster.Unchanged(packed.Bundle))
 	}
 	if !installing {
 		packed, err = packFor(pack.Upgrade)
@@ -76,7 +84,9 @@ func (c chart) pack(ctx context.Context, o pack.Options) (packed pack.Result, or
 	if err != nil {
 		return packed, origin, err
 	}
-	if o.Cluster.Release != nil {
+	if stored == nil && !installing && o.Cluster.Release == nil {
+		packed.Notes = append(packed.Notes, "the workloads exist, and Helm has no record of the release, so this is an upgrade: the upgrade hooks run, and the install hooks do not")
+	} else if o.Cluster.Release != nil {
 		packed.Notes = append(packed.Notes, fmt.Sprintf(`Helm has a record of the release, so "helm uninstall" would delete its objects; `+
 			"once the Bundle is Ready, run: kubectl delete secret -n %s -l owner=helm,name=%s", c.Namespace, c.Spec.Helm.Release))
 	}
@@ -86,6 +96,23 @@ func (c chart) pack(ctx context.Context, o pack.Options) (packed pack.Result, or
 		h.Values, h.ValuesFiles = nil, append(slices.Clip(h.ValuesFiles), valuesLeftOut)
 	}
 	return packed, Origin{Helm: &h, Namespace: c.Namespace, Occasion: o.Occasion}, nil
+}
+
+var errRunning = errors.New("the chart is installed already")
+
+// runsAlready reports whether the cluster has one of the chart's workloads.
+func (c chart) runsAlready(docs []manifest.Document, cluster pack.Cluster) (bool, error) {
+	for _, doc := range docs {
+		if doc.GroupVersionKind().Group != appsv1.GroupName || cluster.Live == nil {
+			continue
+		}
+		workload := doc.DeepCopy()
+		workload.SetNamespace(cmp.Or(doc.GetNamespace(), c.Namespace))
+		if live, err := cluster.Live(workload); live != nil || err != nil {
+			return live != nil, err
+		}
+	}
+	return false, nil
 }
 
 // hasRunsAhead reports whether a Bundle may have a Job or a Pod that has not succeeded yet.

@@ -102,8 +102,7 @@ func (r *Recipe) check() error {
 		refuse(rule.Match == pack.Match{}, at, `a rule needs a match; {name: "*"} matches every object`)
 		refuse(!reflect.DeepEqual(rule.Spec, v1.ResourceSpec{}), at+".spec", "a rule cannot set spec; change the object in its source")
 	}
-	fields := map[string]string{"service-account": "spec.serviceAccount", "namespace": "metadata.namespace", "bundle-namespace": "spec.bundleNamespace"}
-	if err := r.options().Check(func(flag string) string { return fields[flag] }); err != nil {
+	if err := r.options().Check(); err != nil {
 		errs = append(errs, fmt.Errorf("%s: %w", r.doc.At(""), err))
 	}
 	return errors.Join(errs...)
@@ -115,5 +114,8 @@ func (r *Recipe) options() pack.Options {
 	return pack.Options{
 		Name: r.Name, Namespace: r.Namespace, ServiceAccount: s.ServiceAccount, BundleNamespace: s.BundleNamespace, ForEditors: s.ForEditors,
 		CRDs: pack.Separate, Settings: s.Bundle, Rules: s.Resources,
+		Spellings: map[string]string{
+			"--service-account": "spec.serviceAccount", "--namespace": "metadata.namespace", "--bundle-namespace": "spec.bundleNamespace", "--for-editors": "spec.forEditors",
+		},
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
 	"sheaf.dev/sheaf/internal/template/rollout"
@@ -47,6 +49,8 @@ func (p *templatePass) observe() (watch.Kind, verdict.Verdict) {
 	all, err := p.store.All(p.watches.Standing(kind))
 	if errors.Is(err, store.ErrUnknown) {
 		return kind, unknown
+	} else if apierrors.IsNotFound(err) {
+		return kind, verdict.Progressing("waiting until the API server serves %s at %s", kind.CRD, kind.Version)
 	} else if err != nil {
 		return kind, verdict.Blocked(v1.ReasonWatchFailed, "cannot watch %s: %v; add its group to the chart's templates.groups", kind.CRD, err)
 	}
