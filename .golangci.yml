@@ -5,6 +5,7 @@ linters:
   enable:
   - bodyclose
   - copyloopvar
+  - depguard
   - errorlint
   - gocritic
   - misspell
@@ -14,6 +15,48 @@ linters:
   - unparam
   - usestdlibvars
   settings:
+    # Each layer imports only those after it.
+    depguard:
+      rules:
+        server:
+          files: ["**/internal/server/**", "!$test"]
+          deny:
+          - {pkg: sheaf.dev/sheaf/internal/cli}
+        template:
+          files: ["**/internal/template/**", "!$test"]
+          deny:
+          - {pkg: sheaf.dev/sheaf/internal/cli}
+          - {pkg: sheaf.dev/sheaf/internal/server}
+        bundlec:
+          files: ["**/pkg/bundlec/**", "!$test"]
+          deny:
+          - {pkg: sheaf.dev/sheaf/internal/cli}
+          - {pkg: sheaf.dev/sheaf/internal/server}
+          - {pkg: sheaf.dev/sheaf/internal/template}
+        bundle:
+          files: ["**/internal/bundle/**", "**/internal/cel/**", "**/internal/status/**", "!$test"]
+          deny:
+          - {pkg: sheaf.dev/sheaf/internal/cli}
+          - {pkg: sheaf.dev/sheaf/internal/server}
+          - {pkg: sheaf.dev/sheaf/internal/template}
+          - {pkg: sheaf.dev/sheaf/pkg/bundlec}
+        disruption:
+          files: ["**/internal/disruption/**", "!$test"]
+          deny:
+          - {pkg: sheaf.dev/sheaf/internal/cli}
+          - {pkg: sheaf.dev/sheaf/internal/server}
+          - {pkg: sheaf.dev/sheaf/internal/template}
+          - {pkg: sheaf.dev/sheaf/pkg/bundlec}
+          - {pkg: sheaf.dev/sheaf/internal/bundle}
+        kube:
+          files: ["**/internal/kube/**", "**/internal/fair/**", "**/pkg/watch/**", "**/pkg/store/**", "**/pkg/apis/**", "!$test"]
+          deny:
+          - {pkg: sheaf.dev/sheaf/internal/cli}
+          - {pkg: sheaf.dev/sheaf/internal/server}
+          - {pkg: sheaf.dev/sheaf/internal/template}
+          - {pkg: sheaf.dev/sheaf/pkg/bundlec}
+          - {pkg: sheaf.dev/sheaf/internal/bundle}
+          - {pkg: sheaf.dev/sheaf/internal/disruption}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -4,7 +4,6 @@ package label
 import (
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"sheaf.dev/sheaf/internal/kube/podspec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -21,24 +21,6 @@ const ManagedBy = "app.kubernetes.io/managed-by"
 
 // JobGenerated are the labels that the server puts in a Job's selector and pod template.
 var JobGenerated = []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"}
-
-var templates = map[string][]string{
-	"Deployment.apps":       {"spec", "template"},
-	"StatefulSet.apps":      {"spec", "template"},
-	"DaemonSet.apps":        {"spec", "template"},
-	"ReplicaSet.apps":       {"spec", "template"},
-	"ReplicationController": {"spec", "template"},
-	"Job.batch":             {"spec", "template"},
-	"CronJob.batch":         {"spec", "jobTemplate", "spec", "template"},
-}
-
-// Template returns the path to fields within a kind's pod template, or nil if it has none.
-func Template(kind schema.GroupKind, fields ...string) []string {
-	if path := templates[kind.String()]; path != nil {
-		return slices.Concat(path, fields)
-	}
-	return nil
-}
 
 // Name returns a Bundle's name as a label value.
 func Name(bundle string) string {
@@ -61,7 +43,7 @@ func Apply(b *v1.Bundle, obj, live *unstructured.Unstructured) error {
 	if !takesPodLabels(kind, obj) {
 		return nil
 	}
-	path := Template(kind, "metadata", "labels")
+	path := podspec.Template(kind, "metadata", "labels")
 	if kind.Kind == "Job" && live != nil {
 		// A Job's template is immutable, so it keeps the labels that it was created with.
 		return merge(obj, path, createdWith(live, path), nil)
@@ -72,7 +54,7 @@ func Apply(b *v1.Bundle, obj, live *unstructured.Unstructured) error {
 }
 
 func takesPodLabels(kind schema.GroupKind, obj *unstructured.Unstructured) bool {
-	path := Template(kind)
+	path := podspec.Template(kind)
 	if path == nil {
 		return false
 	}

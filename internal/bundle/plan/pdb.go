@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
-	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/podspec"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -177,7 +177,7 @@ func (p *Plan) jobsIn(namespace string) (jobs []pdb.Job) {
 		if r.Kind.Group != inventory.JobKind.Group || r.Namespace != namespace {
 			continue
 		}
-		if path := label.Template(r.Kind.GroupKind(), "metadata", "labels"); path != nil {
+		if path := podspec.Template(r.Kind.GroupKind(), "metadata", "labels"); path != nil {
 			own, _, _ := unstructured.NestedStringMap(r.template, path...)
 			spec := p.Bundle.Spec
 			jobs = append(jobs, pdb.Job{Name: r.ObjectName, PodLabels: labels.Merge(labels.Merge(spec.CommonLabels, spec.PodLabels), own)})

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
-	"sheaf.dev/sheaf/internal/bundle/label"
 	"sheaf.dev/sheaf/internal/kube/podspec"
 )
 
@@ -63,7 +62,7 @@ func (p *packer) compareWithRelease(release []*object) {
 // keepChecksums keeps the checksums of a pod template as they were adopted, until the chart gives yet another value.
 // At its installation, a chart that looks up its passwords computes them from other draws than those that it stores.
 func (p *packer) keepChecksums(o *object, earlier map[string]any, adopting bool) {
-	path := label.Template(o.kind, "metadata", "annotations")
+	path := podspec.Template(o.kind, "metadata", "annotations")
 	if path == nil {
 		return
 	}

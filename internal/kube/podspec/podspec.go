@@ -10,8 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"sheaf.dev/sheaf/internal/bundle/label"
 )
 
 // Use names an object of the core group, in the pods' namespace.
@@ -60,12 +58,30 @@ func environment(containers string) []place {
 	}
 }
 
+var templates = map[string][]string{
+	"Deployment.apps":       {"spec", "template"},
+	"StatefulSet.apps":      {"spec", "template"},
+	"DaemonSet.apps":        {"spec", "template"},
+	"ReplicaSet.apps":       {"spec", "template"},
+	"ReplicationController": {"spec", "template"},
+	"Job.batch":             {"spec", "template"},
+	"CronJob.batch":         {"spec", "jobTemplate", "spec", "template"},
+}
+
+// Template returns the path to fields within a kind's pod template, or nil if it has none.
+func Template(kind schema.GroupKind, fields ...string) []string {
+	if path := templates[kind.String()]; path != nil {
+		return slices.Concat(path, fields)
+	}
+	return nil
+}
+
 // Path returns the path to the pod spec of a Pod or a workload, or nil for another kind.
 func Path(kind schema.GroupKind) []string {
 	if kind == (schema.GroupKind{Kind: "Pod"}) {
 		return []string{"spec"}
 	}
-	return label.Template(kind, "spec")
+	return Template(kind, "spec")
 }
 
 // Uses lists what the pods of a Pod or a workload read, each once, in a stable order.
