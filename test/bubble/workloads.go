@@ -50,10 +50,10 @@ func (c *Cluster) runStatefulSet(k Key, obj *Object) {
 	}
 }
 
-// runDaemonSet reports a cluster with no nodes.
+// runDaemonSet reports a cluster with no nodes, or two pods that never turn ready.
 func (c *Cluster) runDaemonSet(k Key, obj *Object) {
 	if d := typed[appsv1.DaemonSet](c, obj); d.Status.ObservedGeneration != d.Generation {
-		c.patch(k, fmt.Sprintf("status: {observedGeneration: %d}", d.Generation), "status")
+		c.patch(k, fmt.Sprintf("status: {observedGeneration: %d, desiredNumberScheduled: %d}", d.Generation, 2-readyOf(2, d.Spec.Template)), "status")
 	}
 }
 

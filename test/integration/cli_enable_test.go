@@ -63,7 +63,7 @@ func TestEnableBringsBackTheRulesOfAReplacedCRD(t *testing.T) {
 
 		w.Patch(crd, "metadata: {annotations: {sheaf.dev/ready-when: null}}")
 		w.Sheaf(0, "enable", name, "--for-editors")
-		w.AwaitReady("app")
+		assert.NotContains(t, w.Get(crd).GetAnnotations(), v1.AnnotationReadyWhen, "a rule that a person removes stays removed")
 	})
 }
 

@@ -19,7 +19,7 @@ func TestAWorkloadThatNeverTurnsReadyFailsAndGoesBack(t *testing.T) {
 	for kind, bad := range map[string]string{
 		"Deployment":            neverReady("Deployment", "web"),
 		"StatefulSet":           neverReady("StatefulSet", "web"),
-		"DaemonSet":             Workload("DaemonSet", "web"),
+		"DaemonSet":             neverReady("DaemonSet", "web"),
 		"ReplicaSet":            Resource("web", `{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, `+pods+`}}`),
 		"ReplicationController": Resource("web", `{apiVersion: v1, kind: ReplicationController, metadata: {name: web}, spec: {`+pods+`}}`),
 		"Pod":                   Resource("web", `{apiVersion: v1, kind: Pod, metadata: {name: web, labels: {`+Fate(testcluster.PodPending)+`}}, spec: {`+PodSpec+`}}`),
@@ -29,13 +29,12 @@ func TestAWorkloadThatNeverTurnsReadyFailsAndGoesBack(t *testing.T) {
 			w := running(t)
 			w.BundleWith("app", AutoRollback, ConfigMap("settings"))
 			w.AwaitRevision("app", 1)
-			cluster.Hold("daemonsets")
 			w.BundleWith("app", AutoRollback, ConfigMap("settings"), bad)
 			w.AwaitObject(kind + "/web")
-			if status := map[string]string{"DaemonSet": "{desiredNumberScheduled: 2}", "Job": "{ready: 0}"}[kind]; status != "" {
-				w.Report(kind+"/web", status)
+			if kind == "Job" {
+				w.AwaitField("Job/web", ".status.ready", "1")
+				w.Report("Job/web", "{ready: 0}")
 			}
-			cluster.Hold()
 			cluster.Advance(9 * time.Minute)
 			w.AwaitUnready("app", v1.ReasonProgressing)
 			w.AwaitRolledBack("app", 1, "no progress for 10m")
