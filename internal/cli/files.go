@@ -63,7 +63,7 @@ type input struct {
 func readInput(cmd *cobra.Command, files []string, namespace string, definitions ...string) *input {
 	in := &input{kinds: validate.Kinds{}}
 	docs, unreadable := manifest.Read(files, cmd.InOrStdin())
-	in.mistakes = append(unreadable, in.kinds.Read(definitions, cmd.InOrStdin())...)
+	in.mistakes = slices.Concat(unreadable, in.kinds.Read(definitions, cmd.InOrStdin()))
 	byKind := map[schema.GroupKind]validate.Template{}
 	for _, doc := range docs {
 		if validate.IsTemplate(doc) {

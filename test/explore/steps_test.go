@@ -140,11 +140,12 @@ func (w *world) play(s step) bool {
 }
 
 func (w *world) redesign(s step) bool {
-	if w.design.content == "" {
+	switch {
+	case w.design.content == "":
 		return false
-	} else if s.op == opVersion {
+	case s.op == opVersion:
 		w.design.version = s.what
-	} else {
+	default:
 		w.design.hasLevel = s.on
 	}
 	w.apply(template, w.design.manifest())

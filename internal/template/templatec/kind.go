@@ -47,11 +47,12 @@ func (p *templatePass) observe() (watch.Kind, verdict.Verdict) {
 		return kind, verdict.Blocked(v1.ReasonKindNotFound, "the kind is not served as spec.api names it: %v", cmp.Or(err, fmt.Errorf("its CustomResourceDefinition is %s", kind.CRD)))
 	}
 	all, err := p.store.All(p.watches.Standing(kind))
-	if errors.Is(err, store.ErrUnknown) {
+	switch {
+	case errors.Is(err, store.ErrUnknown):
 		return kind, unknown
-	} else if apierrors.IsNotFound(err) {
+	case apierrors.IsNotFound(err):
 		return kind, verdict.Progressing("waiting until the API server serves %s at %s", kind.CRD, kind.Version)
-	} else if err != nil {
+	case err != nil:
 		return kind, verdict.Blocked(v1.ReasonWatchFailed, "cannot watch %s: %v; add its group to the chart's templates.groups", kind.CRD, err)
 	}
 	for _, obj := range all {
