@@ -83,7 +83,12 @@ func (s snapshot) assertUnchanged(t *testing.T, earlier snapshot) {
 		}
 		assert.Equal(t, before.Object["data"], after.Object["data"], "the data of %s", k)
 		assert.Equal(t, before.GetOwnerReferences(), after.GetOwnerReferences(), "the owners of %s", k)
-		assert.Equal(t, earlier.statesOf(t, before), s.statesOf(t, after), "the status of %s", k)
+		was, is := earlier.statesOf(t, before), s.statesOf(t, after)
+		// The changelog says that an instance gains this condition.
+		if added := "condition " + v1.ConditionUpToDate; was[added] == "" {
+			delete(is, added)
+		}
+		assert.Equal(t, was, is, "the status of %s", k)
 	}
 }
 
