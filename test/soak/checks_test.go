@@ -52,7 +52,7 @@ func (m *model) learn(seen survey) {
 			o.uid = live.GetUID()
 		}
 		if !o.declared && o.retain && len(live.GetOwnerReferences()) == 0 {
-			o.content = contentOf(live)
+			o.content = o.contentIn(live)
 		}
 	}
 }
@@ -81,8 +81,8 @@ func (m *model) checkSafety(seen survey) error {
 			f.add("%s %s was deleted", standing, o)
 		case live.GetUID() != o.uid:
 			f.add("%s %s changed its UID", standing, o)
-		case o.content != "" && contentOf(live) != o.content:
-			f.add("%s %s was altered from %s to %s", standing, o, o.content, contentOf(live))
+		case o.content != "" && o.contentIn(live) != o.content:
+			f.add("%s %s was altered from %s to %s", standing, o, o.content, o.contentIn(live))
 		}
 	}
 	m.releases.checkSafety(seen, &f)
@@ -217,4 +217,13 @@ func (f *findings) checkBudgets(m *model, seen survey) {
 			f.add("pod %s is under the budgets %v", pod, names)
 		}
 	}
+}
+
+// contentIn is contentOf without the label that a retained object gets when it leaves its Bundle, which waits until the rest is Ready.
+func (o *object) contentIn(live *unstructured.Unstructured) string {
+	if !o.foreign {
+		live = live.DeepCopy()
+		unstructured.RemoveNestedField(live.Object, "metadata", "labels", v1.LabelRetained)
+	}
+	return contentOf(live)
 }
