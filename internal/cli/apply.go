@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/diff"
@@ -86,10 +85,6 @@ func (p *preview) check(ctx context.Context, out io.Writer) (err error) {
 // write applies the Bundles last, so that one that is stored has all that it needs. It returns what can be followed.
 func (p *preview) write(ctx context.Context, out io.Writer) (subjects []subject, _ error) {
 	objects := slices.Clone(p.beside)
-	first := func(obj *unstructured.Unstructured) bool {
-		return obj.GetKind() == "Namespace" || obj.GetKind() == "CustomResourceDefinition"
-	}
-	objects = append(slices.DeleteFunc(slices.Clone(objects), func(obj *unstructured.Unstructured) bool { return !first(obj) }), slices.DeleteFunc(objects, first)...)
 	for _, doc := range p.direct {
 		obj := p.placed(doc)
 		objects, subjects = append(objects, obj), append(subjects, subject{p.cluster, obj.GroupVersionKind(), client.ObjectKeyFromObject(obj)})

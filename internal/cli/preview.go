@@ -25,7 +25,7 @@ type preview struct {
 	cluster   client.Client
 	namespace string
 	diffs     []bundleDiff
-	// beside are the other objects that would be created or changed, in the order of the files.
+	// beside are the other objects that would be created or changed, in the order in which they can be applied.
 	beside []*unstructured.Unstructured
 }
 
@@ -89,6 +89,9 @@ func (p *preview) placed(doc manifest.Document) *unstructured.Unstructured {
 func (p *preview) previewOthers(ctx context.Context, server diff.Cluster, applying bool) error {
 	var result diff.Result
 	seen := map[kube.Key]bool{}
+	// Other objects need these to exist.
+	rank := map[string]int{"Namespace": -1, "CustomResourceDefinition": -1}
+	slices.SortStableFunc(p.others, func(a, b manifest.Document) int { return rank[a.GetKind()] - rank[b.GetKind()] })
 	for _, doc := range p.others {
 		obj := p.placed(doc)
 		key := kube.Key{Kind: obj.GroupVersionKind().GroupKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
@@ -96,7 +99,7 @@ func (p *preview) previewOthers(ctx context.Context, server diff.Cluster, applyi
 			continue
 		}
 		seen[key] = true
-		change, err := server.Object(ctx, obj)
+		change, err := server.With(p.beside).Object(ctx, obj)
 		switch {
 		case err != nil:
 			return err

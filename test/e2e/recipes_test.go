@@ -211,6 +211,8 @@ func TestABadRecipeWritesNothing(t *testing.T) {
 	} {
 		AssertSays(t, k.Sheaf(1, "apply", "-f", k.recipe(recipe[0], recipe[1:]...)).Stderr, want, "nothing was written")
 	}
+	stray := k.file("stray.yaml", "{apiVersion: stray.example.com/v1, kind: Stray, metadata: {name: a}}")
+	AssertSays(t, k.Sheaf(1, "apply", "-f", k.recipe("", account), "-f", stray).Stderr, "fail Stray", "nothing was written")
 	assert.Empty(t, k.kubectl("get", "bundles", "-o", "name"))
 	assert.NotContains(t, k.kubectl("get", "serviceaccounts", "-o", "name"), "deployer")
 }

@@ -18,13 +18,17 @@ import (
 	"sheaf.dev/sheaf/internal/kube/apierror"
 )
 
-// Object returns what a forced server-side apply of a plain object would do. The Action is empty if it would change nothing.
+// Object returns what a forced server-side apply of a plain object would do, after those that are beside.
+// The Action is empty if it would change nothing.
 func (c Cluster) Object(ctx context.Context, obj *unstructured.Unstructured) (Change, error) {
 	change := Change{Action: Update, Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	live, after := &unstructured.Unstructured{}, obj.DeepCopy()
 	live.SetGroupVersionKind(obj.GroupVersionKind())
 	err := c.reader.Get(ctx, client.ObjectKeyFromObject(obj), live)
-	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+	if meta.IsNoMatchError(err) && c.definition(obj.GroupVersionKind().GroupKind()) == nil {
+		change.Action, change.Notes = Fail, []string{err.Error()}
+		return change, nil
+	} else if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		change.Action, live, err = Create, nil, nil
 	}
 	if err == nil {
