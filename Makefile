@@ -91,9 +91,9 @@ test-cluster: $(HELM) ## Install, use and remove the chart on the cluster that K
 	go test -tags cluster -count=1 -timeout=20m -v ./test/cluster \
 		-image "$(IMAGE)" -operator-image "$(OPERATOR_IMAGE)" -web-image "$(WEB_IMAGE)"
 
-bench: build ## Measure bin/sheaf against a bare client; N=500 Bundles, RUNS=3, ONLY=scenarios
+bench: build ## Measure bin/sheaf against a bare client; N=500 Bundles, RUNS=3, ONLY=scenarios, AGAINST=another binary
 	$(BUILD) -o bin/ ./test/bench
-	bin/bench -n $(or $(N),500) -runs $(or $(RUNS),3) -only "$(ONLY)"
+	bin/bench -n $(or $(N),500) -runs $(or $(RUNS),3) -only "$(ONLY)" -against "$(AGAINST)"
 
 # The linter's cache holds findings with absolute paths, so checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache

@@ -21,6 +21,7 @@ const (
 	appsSpread     = "N applications over 100 namespaces ready, s"
 	appsReplayed   = "their replay, s"
 	requestsPerApp = "requests per new application"
+	cpuPerApp      = "processor time per new application, ms"
 )
 
 const namespaces = 100
@@ -45,38 +46,38 @@ func application(name string) *unstructured.Unstructured {
 	return bundleOf(name, func(int) int { return -1 }, objectsOfApp(name)...)
 }
 
-// spreadApplication is the ith of those that are spread over the namespaces.
-func spreadApplication(i int) *unstructured.Unstructured {
+// spreadApplication is the ith of those that are spread over so many namespaces.
+func spreadApplication(i, over int) *unstructured.Unstructured {
 	b := application(bundleName(i))
-	b.SetNamespace(fmt.Sprint("team-", i%namespaces))
+	b.SetNamespace(fmt.Sprint("team-", i%over))
 	return b
 }
 
-func (r *rig) createNamespaces(ctx context.Context) error {
+func (r *rig) createNamespaces(ctx context.Context, count int) error {
 	core := kubernetes.NewForConfigOrDie(r.Config).CoreV1()
-	return each(ctx, namespaces, func(ctx context.Context, i int) error {
-		_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: spreadApplication(i).GetNamespace()}}, metav1.CreateOptions{})
+	return each(ctx, count, func(ctx context.Context, i int) error {
+		_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: spreadApplication(i, count).GetNamespace()}}, metav1.CreateOptions{})
 		return err
 	})
 }
 
 // spreadApps times N applications over a hundred namespaces.
 func spreadApps(ctx context.Context, r *rig) error {
-	if err := errors.Join(r.createNamespaces(ctx), r.startController(ctx)); err != nil {
+	if err := errors.Join(r.createNamespaces(ctx, namespaces), r.startController(ctx)); err != nil {
 		return err
 	}
-	seconds, err := r.converge(ctx, r.n, spreadApplication)
+	seconds, err := r.converge(ctx, r.n, func(i int) *unstructured.Unstructured { return spreadApplication(i, namespaces) })
 	r.add(appsSpread, seconds)
-	return errors.Join(err, r.countEach(ctx, requestsPerApp))
+	return errors.Join(err, r.countEach(ctx, requestsPerApp), r.noteProcessorTime(cpuPerApp))
 }
 
 // replayApps is the replay of spreadApps. It does not wait for a Deployment to be ready, as Sheaf must.
 func replayApps(ctx context.Context, r *rig) error {
-	if err := r.createNamespaces(ctx); err != nil {
+	if err := r.createNamespaces(ctx, namespaces); err != nil {
 		return err
 	}
 	return r.replayAll(ctx, appsReplayed, func(i int) (*unstructured.Unstructured, []builder) {
-		b := spreadApplication(i)
+		b := spreadApplication(i, namespaces)
 		var builders []builder
 		for _, obj := range append(objectsOfApp(b.GetName()), parse(`{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "%s-pdb"},
 			"spec": {"maxUnavailable": 1, "selector": {"matchLabels": %s}}}`, b.GetName(), selectorOf(b.GetName()))) {
@@ -108,9 +109,7 @@ func apps(ctx context.Context, r *rig) error {
 			return err
 		}
 	}
-	megabytes, err := r.controller.peakMemory()
-	r.add(appsMemory, megabytes)
-	return err
+	return r.notePeakMemory(appsMemory)
 }
 
 func (r *rig) oneMoreApplication(ctx context.Context, measure string, beside int) error {

@@ -59,14 +59,15 @@ func (r *rig) stopController() error {
 	return errors.Join(c.cmd.Process.Signal(syscall.SIGTERM), c.cmd.Wait())
 }
 
-// peakMemory is the most resident memory so far, in MB.
-func (c *controller) peakMemory() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid))
+// notePeakMemory notes the controller's most resident memory so far, in MB.
+func (r *rig) notePeakMemory(measure string) error {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.controller.cmd.Process.Pid))
 	if err != nil {
-		return 0, err
+		return err
 	}
 	kB, err := numberAfter(string(status), "VmHWM:")
-	return kB * 1024 / 1e6, err
+	r.add(measure, kB*1024/1e6)
+	return err
 }
 
 // cpuSeconds is the processor time that the controller has used.
@@ -83,16 +84,34 @@ func (c *controller) cpuSeconds() (float64, error) {
 
 // passes is how many reconciles have ended well, once every kind of the workload has been listed.
 func (c *controller) passes(ctx context.Context) (float64, error) {
-	page, err := c.scrape(ctx)
+	page, err := c.scrapeListed(ctx, "ConfigMap", "Secret", "ServiceAccount", "Widget."+group)
 	if err != nil {
 		return 0, err
 	}
-	for _, kind := range []string{"ConfigMap", "Secret", "ServiceAccount", "Widget." + group} {
-		if _, err := numberAfter(page, fmt.Sprintf(`sheaf_informers{kind=%q,state="synced"}`, kind)); err != nil {
-			return 0, err
+	return numberAfter(page, `controller_runtime_reconcile_total{controller="bundle",result="success"}`)
+}
+
+// checkIdle fails unless the kinds have been listed, and no Bundle is queued or in a pass.
+func (c *controller) checkIdle(ctx context.Context, kinds ...string) error {
+	page, err := c.scrapeListed(ctx, kinds...)
+	for line := range strings.Lines(page) {
+		counts := strings.HasPrefix(line, `workqueue_depth{controller="bundle"`) || strings.HasPrefix(line, `controller_runtime_active_workers{controller="bundle"`)
+		if counts && !strings.HasSuffix(line, " 0\n") {
+			return errors.New(line)
 		}
 	}
-	return numberAfter(page, `controller_runtime_reconcile_total{controller="bundle",result="success"}`)
+	return err
+}
+
+// scrapeListed fails until each of the kinds has been listed.
+func (c *controller) scrapeListed(ctx context.Context, kinds ...string) (string, error) {
+	page, err := c.scrape(ctx)
+	for _, kind := range kinds {
+		if err == nil {
+			_, err = numberAfter(page, fmt.Sprintf(`sheaf_informers{kind=%q,state="synced"}`, kind))
+		}
+	}
+	return page, err
 }
 
 // hasReportedOn reports whether so many Bundles have had a pass.

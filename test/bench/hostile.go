@@ -156,10 +156,8 @@ func hostile(ctx context.Context, r *rig) error {
 	before, beforeErr := r.controller.cpuSeconds()
 	err = sample(newBesideHostile, forty)
 	after, afterErr := r.controller.cpuSeconds()
-	megabytes, memoryErr := r.controller.peakMemory()
 	r.add(hostileCPU, (after-before)/time.Since(start).Seconds())
-	r.add(hostileMemory, megabytes)
-	return errors.Join(err, beforeErr, afterErr, memoryErr)
+	return errors.Join(err, beforeErr, afterErr, r.notePeakMemory(hostileMemory))
 }
 
 // postBundle does not decode the response, which may be too deep for that.

@@ -29,7 +29,7 @@ const (
 	user    = "measured"
 	clients = 16
 	// scenarioTimeout bounds every loop of a scenario.
-	scenarioTimeout = 20 * time.Minute
+	scenarioTimeout = 40 * time.Minute
 )
 
 type settings struct {

@@ -90,8 +90,13 @@ func (r *rig) load(ctx context.Context, n int, timeMeasure, memoryMeasure string
 	if _, err := r.quiet(ctx); err != nil {
 		return err
 	}
-	megabytes, err := r.controller.peakMemory()
-	r.add(memoryMeasure, megabytes)
+	return r.notePeakMemory(memoryMeasure)
+}
+
+// noteProcessorTime notes the controller's processor time since its start, for each of N.
+func (r *rig) noteProcessorTime(measure string) error {
+	seconds, err := r.controller.cpuSeconds()
+	r.add(measure, 1000*seconds/float64(r.n))
 	return err
 }
 
@@ -120,11 +125,9 @@ func bundles(ctx context.Context, r *rig) error {
 	if err := r.load(ctx, r.n, ready, memory); err != nil {
 		return err
 	}
-	seconds, err := r.controller.cpuSeconds()
-	if err != nil {
+	if err := r.noteProcessorTime(cpuPerBundle); err != nil {
 		return err
 	}
-	r.add(cpuPerBundle, 1000*seconds/float64(r.n))
 	idle, err := r.countRequests(ctx, requestsPerBundle, idleRequests)
 	if err != nil {
 		return err

@@ -71,9 +71,7 @@ func evictions(ctx context.Context, r *rig) error {
 		if err := evict(latency, first); err != nil {
 			return err
 		}
-		megabytes, err := r.controller.peakMemory()
-		r.add(memory, megabytes)
-		return cmp.Or(err, r.stopController())
+		return cmp.Or(r.notePeakMemory(memory), r.stopController())
 	}
 
 	if err := r.Await(ctx, "the default service account", func(ctx context.Context) error { return createPod(ctx, 3*samples+pods) }); err != nil {

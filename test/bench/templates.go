@@ -14,6 +14,7 @@ import (
 // Measures of the scenarios with templates.
 const (
 	instancesReady      = "N instances ready, s"
+	cpuPerInstance      = "processor time per new instance, ms"
 	requestsPerInstance = "requests per new instance"
 	idleWithInstances   = "requests while instances are idle"
 	tenfoldInstances    = "10 N instances ready, s"
@@ -54,7 +55,7 @@ func instances(ctx context.Context, r *rig) error {
 		return err
 	}
 	_, err := r.countRequests(ctx, requestsPerInstance, idleWithInstances)
-	return err
+	return cmp.Or(err, r.noteProcessorTime(cpuPerInstance))
 }
 
 // rehearsal times a change that affects every instance, from its write until the revision is accepted.
