@@ -152,7 +152,7 @@ func usersOfKinds(ctx context.Context, cluster client.Reader, namespace string) 
 	users := map[schema.GroupVersionKind][]string{}
 	for _, b := range bundles.Items {
 		name := b.Namespace + "/" + b.Name
-		for _, r := range slices.Concat(plan.Compile(&b).Declared().Resources, inventory.Records(b.Status)) {
+		for _, r := range slices.AppendSeq(plan.Compile(&b).Declared().Resources, inventory.Objects(b.Status)) {
 			for _, kind := range []schema.GroupVersionKind{inventory.KindOf(r), inventory.KindOf(r).GroupKind().WithVersion("")} {
 				if known := users[kind]; len(known) == 0 || known[len(known)-1] != name {
 					users[kind] = append(known, name)

@@ -104,7 +104,8 @@ func assemble(ctx context.Context, cfg, elector *rest.Config, o Options) (manage
 	}
 
 	scheme := runtime.NewScheme()
-	if err := errors.Join(v1.AddToScheme(scheme), clientscheme.AddToScheme(scheme)); err != nil {
+	newInformer, err := newInformers(cfg, o)
+	if err := errors.Join(err, v1.AddToScheme(scheme), clientscheme.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	options := manager.Options{

@@ -44,7 +44,7 @@ func (c *controller) accountsOf(b *v1.Bundle, status v1.BundleStatus) (accounts 
 
 // workingAccount returns the account to record in a status as the last that worked.
 func workingAccount(s v1.BundleStatus, tried []string) string {
-	records := slices.Concat(s.Resources, s.Pruning)
+	records := inventory.Entries(s)
 	refused := slices.ContainsFunc(records, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonForbidden })
 	wrote := slices.ContainsFunc(records, func(r v1.ResourceStatus) bool { return r.UID != "" && r.Reason != v1.ReasonForbidden })
 	// An undeclared object that waits for its turn has not been tried with this account.

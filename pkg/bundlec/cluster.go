@@ -33,8 +33,8 @@ type liveCluster struct {
 	requests    *execute.Requests
 	recordAhead func(context.Context) error
 	pods        *podLooks
-	// pruned takes the objects that the pass has pruned.
-	pruned *sync.Map
+	// created and pruned are those of the pass.
+	created, pruned *sync.Map
 }
 
 func newLiveCluster(p *pass) liveCluster {
@@ -45,7 +45,7 @@ func newLiveCluster(p *pass) liveCluster {
 		}
 		return p.objectsAs(p.watched.accountFor(t.Key))
 	}
-	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.executor.Requests, p.recordAhead, &p.pods, &p.pruned}
+	return liveCluster{execute.Server{Client: clientFor}, p.watched, p.executor.Requests, p.recordAhead, &p.pods, &p.created, &p.pruned}
 }
 
 func (l liveCluster) RecordAhead(ctx context.Context) error { return l.recordAhead(ctx) }
@@ -86,6 +86,10 @@ func (l liveCluster) Apply(ctx context.Context, t execute.Target, live *unstruct
 		return nil, err
 	}
 	log.FromContext(ctx).Info("Applied", "action", w.Action, "kind", t.Kind.Kind, "object", t.Key.Name)
+	if live == nil {
+		l.created.Store(answer.GetUID(), nil)
+		l.echoes.expect(client.ObjectKeyFromObject(l.bundle), versionOf(answer))
+	}
 	l.assume(t, answer)
 	return answer, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
@@ -33,6 +34,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	"sheaf.dev/sheaf/internal/fair"
+	"sheaf.dev/sheaf/internal/kube/codec"
 	"sheaf.dev/sheaf/internal/kube/events"
 	"sheaf.dev/sheaf/internal/kube/owners"
 	"sheaf.dev/sheaf/internal/kube/queue"
@@ -85,6 +87,7 @@ type controller struct {
 	claimOwners *projection[[]metav1.OwnerReference]
 	owners      owners.Cache
 	queue       priorityqueue.PriorityQueue[reconcile.Request]
+	echoes      echoes
 
 	serverVersion *version.Version
 	largeSlots    *fair.Gate
@@ -112,6 +115,7 @@ func Add(mgr manager.Manager, o Options) error {
 		latest:         &compact.Cache{Informer: mgr.GetClient()},
 		server:         mgr.GetAPIReader(),
 		largeSlots:     fair.NewGate(largePasses()),
+		echoes:         echoes{byBundle: map[types.NamespacedName]*ownWrites{}},
 		busyObjects:    lru.New(1024),
 		claimOwners:    newProjection(ownersOfClaim),
 		owners:         owners.NewCache(),
@@ -133,7 +137,7 @@ func Add(mgr manager.Manager, o Options) error {
 	c.queue = queue.New[reconcile.Request]("bundle", execute.FirstRetry, execute.LastRetry)
 	passes := passesPerSlot * o.Workers
 	return builder.ControllerManagedBy(mgr).
-		For(&v1.Bundle{}, builder.WithPredicates(c.cancelOutdated())).
+		For(&v1.Bundle{}, builder.WithPredicates(c.bundleChanged())).
 		// Until the CRDs are listed, a kind that seems to be missing may only be one not yet seen.
 		WatchesRawSource(queue.After[reconcile.Request](c.watches.Synced())).
 		WithOptions(queue.Options(queue.Shared(c.queue, passes, func(r reconcile.Request) string { return r.Namespace }), passes)).
@@ -150,7 +154,7 @@ func (c *controller) connect(cfg *rest.Config) error {
 
 	var statusesErr, objectsErr, accountsErr, watchesErr error
 	c.statuses, statusesErr = rest.RESTClientFor(statuses)
-	c.objects, objectsErr = dynamic.NewForConfig(roundtrip.GuardWrites(cfg, permitWrite))
+	c.objects, objectsErr = codec.NewDynamic(roundtrip.GuardWrites(cfg, permitWrite))
 	c.accounts, accountsErr = access.NewAccounts(roundtrip.GuardWrites(cfg, permitWrite))
 	c.watches, watchesErr = watch.NewManager(cfg, c.store, watch.Options{
 		Enabled:      watchesKind,

@@ -21,9 +21,11 @@ import (
 // findCycle reports a resource that waits for a Bundle which waits for this one, directly
 // or through other Bundles. It follows those of this shard that this Bundle may read.
 func (l liveCluster) findCycle(ctx context.Context, t execute.Target, o plan.Outcome) plan.Outcome {
+	if t.Key.Kind != v1.BundleKind.GroupKind() || !o.Current || o.Record.State == v1.StateReady {
+		return o
+	}
 	var first v1.Bundle
-	if t.Key.Kind != v1.BundleKind.GroupKind() || !o.Current || o.Record.State == v1.StateReady ||
-		runtime.DefaultUnstructuredConverter.FromUnstructured(o.Live.Object, &first) != nil {
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Live.Object, &first) != nil {
 		return o
 	}
 	self, seen := client.ObjectKeyFromObject(l.bundle), sets.New[types.NamespacedName]()

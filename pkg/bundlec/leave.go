@@ -3,6 +3,7 @@ package bundlec
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
@@ -34,7 +35,7 @@ func (c *controller) handOver(ctx context.Context, name types.NamespacedName, m 
 		return nil
 	}
 	created := inventory.CreatedBetween(m.draft.replaces, m.draft.BundleStatus)
-	if len(inventory.Records(created)) == 0 {
+	if len(slices.Collect(inventory.Objects(created))) == 0 {
 		return nil
 	}
 	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {

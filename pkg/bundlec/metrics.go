@@ -88,6 +88,7 @@ func (m *memory) count(state string, isRolledBack bool) {
 func (m *memory) measure(b *v1.Bundle, now time.Time) {
 	m.count(stateOf(b), b.Status.RolledBackTo != 0)
 	m.notReady.Store(reasonIfNotReady(b))
+	m.busy.Store(!summary.IsReady(b.Status, b.Generation))
 	if !m.unreadySince.IsZero() && summary.IsReady(b.Status, b.Generation) {
 		timeToReady.Observe(now.Sub(m.unreadySince).Seconds())
 		m.unreadySince = time.Time{}

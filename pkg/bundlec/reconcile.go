@@ -46,11 +46,18 @@ type pass struct {
 	// obstacle says why a failure cannot be rolled back at all.
 	obstacle string
 	pods     podLooks
-	pruned   sync.Map
+	// created holds the UIDs of the objects that the pass has created, and pruned the keys of those that it has pruned.
+	created, pruned sync.Map
 }
 
 // Reconcile makes one pass over a Bundle. Nothing else requeues after a delay.
 func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if !c.echoes.begin(req.NamespacedName) {
+		c.latest.Sweep(ctx, req.NamespacedName)
+		return reconcile.Result{}, nil
+	}
+	settled := false
+	defer func() { c.echoes.end(req.NamespacedName, settled) }()
 	turn := c.awaitTurn(ctx, req.NamespacedName)
 	defer turn.end()
 
@@ -68,7 +75,8 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 	err = p.run(ctx)
 	p.status.memory.results, p.status.memory.podLooks = p.executor.Meter.Results, p.pods.present
-	p.watched.refresh(p.currentStatus())
+	settled = err == nil && p.hasSettled(b.Status)
+	p.watched.refresh(p.currentStatus, settled)
 	p.status.memory.measure(p.status.bundle, c.clock.Now())
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err), ctx.Err() != nil:
@@ -160,7 +168,7 @@ func (c *controller) newPass(ctx context.Context, b *v1.Bundle, turn *turn) (*pa
 	}
 	p := &pass{controller: c, executor: x, status: &statusWriter{c, m, x.Requests, b, prior}, archive: revisions, unreadable: unreadable}
 	p.pods.earlier, p.pods.present = m.podLooks, map[types.UID]podLook{}
-	p.watched = c.newSubscription(b, m, accounts, release{b.Generation, prior.RolledBackTo}, x.Plan.Records(prior))
+	p.watched = c.newSubscription(b, m, accounts, release{b.Generation, prior.RolledBackTo}, x.Plan.Kinds(prior))
 	x.Kinds, x.Inventory, x.Cluster = p.watched.kinds, inventory.Load(p.watched.kinds.Identity, prior), newLiveCluster(p)
 	return p, nil
 }

@@ -7,14 +7,43 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/disruption/pdb"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/pkg/store"
 )
+
+// bundleChanged is a predicate that admits every event. It ends the turn of a Bundle that has changed or gone.
+func (c *controller) bundleChanged() predicate.Predicate {
+	return predicate.Funcs{
+		CreateFunc: func(e event.CreateEvent) bool {
+			c.echoes.hear(client.ObjectKeyFromObject(e.Object), objectVersion{})
+			return true
+		},
+		UpdateFunc: func(e event.UpdateEvent) bool {
+			name := client.ObjectKeyFromObject(e.ObjectNew)
+			c.echoes.hear(name, versionOf(e.ObjectNew))
+			if t, running := c.running.Load(name); running {
+				t.(*turn).see(e.ObjectNew)
+			}
+			return true
+		},
+		DeleteFunc: func(e event.DeleteEvent) bool {
+			name := client.ObjectKeyFromObject(e.Object)
+			c.echoes.hear(name, objectVersion{})
+			if t, running := c.running.Load(name); running {
+				t.(*turn).cancel()
+			}
+			return true
+		},
+	}
+}
 
 // objectChanged requeues the Bundles that depend on what changed.
 func (c *controller) objectChanged(change store.Change) {
@@ -42,13 +71,17 @@ func (c *controller) objectChanged(change store.Change) {
 	}
 	dependents := c.index.ForObject(key)
 	delay := c.delayFor(change, dependents)
-	c.requeueAfter(0, delay, dependents)
+	var cause objectVersion
+	if change.New != nil {
+		cause = versionOf(change.New)
+	}
+	c.requeueAfter(0, delay, cause, dependents)
 
 	// A key without a name stands for the specs of a kind's objects in one namespace.
 	before, after := change.Old, change.New
 	if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
 		key.Name = ""
-		c.requeueAfter(0, delay, c.index.ForObject(key))
+		c.requeueAfter(0, delay, objectVersion{}, c.index.ForObject(key))
 	}
 }
 
@@ -79,11 +112,12 @@ func (c *controller) delayFor(change store.Change, dependents []types.Namespaced
 }
 
 func (c *controller) requeue(priority int, bundles []types.NamespacedName) {
-	c.requeueAfter(priority, 0, bundles)
+	c.requeueAfter(priority, 0, objectVersion{}, bundles)
 }
 
-func (c *controller) requeueAfter(priority int, delay time.Duration, bundles []types.NamespacedName) {
+func (c *controller) requeueAfter(priority int, delay time.Duration, cause objectVersion, bundles []types.NamespacedName) {
 	for _, name := range bundles {
+		c.echoes.hear(name, cause)
 		c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority, After: delay}, reconcile.Request{NamespacedName: name})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/bundle/execute"
@@ -228,5 +229,6 @@ func (w *statusWriter) setFinalizer(ctx context.Context, change finalizer.Change
 func (w *statusWriter) wrote(b *v1.Bundle) {
 	b.ManagedFields, b.Spec = nil, w.bundle.Spec
 	w.latest.Assume(w.bundle, b)
+	w.echoes.expect(client.ObjectKeyFromObject(b), versionOf(b))
 	w.bundle = b
 }

@@ -1,7 +1,6 @@
 package bundlec
 
 import (
-	"slices"
 	"sync"
 
 	storagev1 "k8s.io/api/storage/v1"
@@ -55,16 +54,16 @@ type subscription struct {
 type release struct{ generation, rolledBackTo int64 }
 
 // newSubscription looks up the kinds of the records.
-func (c *controller) newSubscription(b *v1.Bundle, m *memory, accounts []account, running release, records []v1.ResourceStatus) *subscription {
+func (c *controller) newSubscription(b *v1.Bundle, m *memory, accounts []account, running release, used sets.Set[schema.GroupVersionKind]) *subscription {
 	// The Bundle is in the index before the lookup, so that no later change of a kind is missed.
 	if m.subscribed != running {
 		var keys []store.Key
-		for _, r := range records {
-			keys = append(keys, store.Key{Kind: inventory.KindOf(r).GroupKind()})
+		for kind := range used {
+			keys = append(keys, store.Key{Kind: kind.GroupKind()})
 		}
 		c.index.Set(client.ObjectKeyFromObject(b), keys)
 	}
-	kinds := execute.ResolveKinds(b, accounts[0].Account == nil, records, c.watches.Resolve)
+	kinds := execute.ResolveKinds(b, accounts[0].Account == nil, used, c.watches.Resolve)
 	return &subscription{controller: c, bundle: b, memory: m, release: running, identities: accounts, kinds: kinds, unlabelled: m.unlabelled.Clone(), readable: m.readable.Clone(), actsAs: map[kube.Key]account{}}
 }
 
@@ -116,7 +115,7 @@ func (s *subscription) subscribe(status v1.BundleStatus) {
 		}
 		return t.Unreachable.IsZero() && (s.identities[0].Account == nil || readable.Has(t.Key))
 	}
-	for _, r := range slices.Concat(status.Resources, status.Pruning, inventory.RetainedRecords(status.Retained)) {
+	for _, r := range append(inventory.Entries(status), inventory.RetainedRecords(status.Retained)...) {
 		if r.ObjectName == "" {
 			continue
 		}
@@ -239,9 +238,9 @@ func (s *subscription) showsEarlierObject(t execute.Target, live *unstructured.U
 	return cached != nil && (live == nil || cached.GetUID() != live.GetUID())
 }
 
-// refresh subscribes again if the pass has changed what must or may be watched.
-func (s *subscription) refresh(status v1.BundleStatus) {
-	if !s.unlabelled.Equal(s.memory.unlabelled) || !s.readable.Equal(s.memory.readable) {
-		s.subscribe(status)
+// refresh subscribes again if the pass has changed what must or may be watched, or if it may be the last.
+func (s *subscription) refresh(status func() v1.BundleStatus, last bool) {
+	if last || !s.unlabelled.Equal(s.memory.unlabelled) || !s.readable.Equal(s.memory.readable) {
+		s.subscribe(status())
 	}
 }

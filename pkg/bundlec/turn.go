@@ -8,8 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
 	"sheaf.dev/sheaf/internal/bundle/execute"
@@ -99,22 +97,4 @@ func (t *turn) read(cache client.Reader, b *v1.Bundle) {
 		t.cancel()
 	}
 	t.see(&cached)
-}
-
-// cancelOutdated is a predicate that admits every event. It ends the turn of a Bundle that has changed or gone.
-func (c *controller) cancelOutdated() predicate.Predicate {
-	return predicate.Funcs{
-		UpdateFunc: func(e event.UpdateEvent) bool {
-			if t, running := c.running.Load(client.ObjectKeyFromObject(e.ObjectNew)); running {
-				t.(*turn).see(e.ObjectNew)
-			}
-			return true
-		},
-		DeleteFunc: func(e event.DeleteEvent) bool {
-			if t, running := c.running.Load(client.ObjectKeyFromObject(e.Object)); running {
-				t.(*turn).cancel()
-			}
-			return true
-		},
-	}
 }

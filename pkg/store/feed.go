@@ -133,7 +133,7 @@ func (f *Feed) deliver(item any, deleted bool) error {
 	old := f.objects[namespace][name]
 	switch {
 	case old.ahead(f.seen):
-	case old.assumed && old.version == f.seen && f.source.Partial && !deleted:
+	case old.assumed && old.version == f.seen && old.encoded != nil && !deleted:
 		f.put(namespace, name, entry{version: old.version, encoded: old.encoded})
 	case deleted:
 		delete(f.objects[namespace], name)

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"sheaf.dev/sheaf/internal/kube/codec"
 	"sheaf.dev/sheaf/internal/kube/roundtrip"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/pkg/store"
@@ -72,7 +73,7 @@ type slot struct {
 
 // NewManager returns a Manager that feeds s. It makes no request until Run.
 func NewManager(cfg *rest.Config, s *store.Store, o Options) (*Manager, error) {
-	client, err := dynamic.NewForConfig(shallow.Config(cfg))
+	client, err := codec.NewDynamic(shallow.Config(cfg))
 	if err == nil && o.Catalog == nil {
 		o.Catalog, err = NewCatalog(cfg)
 	}

@@ -17,6 +17,8 @@ import (
 	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
+
+	"sheaf.dev/sheaf/internal/kube/codec"
 )
 
 const (
@@ -60,7 +62,7 @@ func (a *Accounts) As(name types.NamespacedName) (*Account, error) {
 func (a *Accounts) Controller() (*Account, error) { return a.with(types.NamespacedName{}, a.client) }
 
 func (a *Accounts) with(name types.NamespacedName, client *http.Client) (*Account, error) {
-	objects, err := dynamic.NewForConfigAndClient(a.config, client)
+	objects, err := codec.NewDynamicOver(a.config, client)
 	if err != nil {
 		return nil, err
 	}

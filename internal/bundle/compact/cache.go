@@ -32,24 +32,31 @@ type write struct {
 
 // Get returns an expanded copy of a Bundle, and whether that is ahead of the watch.
 func (c *Cache) Get(ctx context.Context, name types.NamespacedName) (b *v1.Bundle, assumed bool, err error) {
+	if b, assumed, err = c.peek(ctx, name); err != nil {
+		return nil, false, err
+	}
+	b = b.DeepCopy()
+	return b, assumed, Expand(b)
+}
+
+// peek is Get without the copy. It drops a write that the watch has passed.
+func (c *Cache) peek(ctx context.Context, name types.NamespacedName) (b *v1.Bundle, assumed bool, err error) {
 	b = &v1.Bundle{}
-	err = c.Informer.Get(ctx, name, b)
+	err = c.Informer.Get(ctx, name, b, client.UnsafeDisableDeepCopy)
 	stored, _ := c.assumed.Load(name)
 	w, wrote := stored.(write)
 	switch {
 	case !wrote:
 	case err == nil && store.IsNewer(w.bundle.ResourceVersion, b.ResourceVersion), apierrors.IsNotFound(err) && time.Since(w.created) < CreationLag:
 		cached := b.Spec
-		if b, assumed, err = w.bundle.DeepCopy(), true, nil; w.sameSpec {
+		if *b = *w.bundle; w.sameSpec {
 			b.Spec = cached
 		}
+		return b, true, nil
 	default:
 		c.assumed.CompareAndDelete(name, w)
 	}
-	if err != nil {
-		return nil, false, err
-	}
-	return b, assumed, Expand(b)
+	return b, false, err
 }
 
 // Assume keeps the response to a write of a Bundle. before is what that write has replaced, and is nil for a creation.
@@ -71,6 +78,6 @@ func (c *Cache) Assume(before, after *v1.Bundle) {
 // Sweep drops what the watch has passed of a Bundle that may not be read again.
 func (c *Cache) Sweep(ctx context.Context, name types.NamespacedName) {
 	if _, wrote := c.assumed.Load(name); wrote {
-		_, _, _ = c.Get(ctx, name)
+		_, _, _ = c.peek(ctx, name)
 	}
 }

@@ -203,7 +203,7 @@ func (c Cluster) run(ctx context.Context, stored, b *v1.Bundle) *dryRun {
 	d := newDryRun(c, plan.Compile(b))
 	d.meter = limit.Alone(ctx)
 	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Preview: d.preview, Meter: d.meter, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
-	records := d.plan.Records(stored.Status)
+	records := d.plan.Kinds(stored.Status)
 	if name := b.Spec.ServiceAccountName; name != "" {
 		x.Accounts = []string{name}
 	}

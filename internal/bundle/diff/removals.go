@@ -78,7 +78,7 @@ func (d *dryRun) childLosesData(ctx context.Context, parent *v1.Bundle, record v
 	if patch := inventory.WithdrawDelete(parent, record, &child); patch != nil {
 		delete(child.Annotations, v1.AnnotationDeletionPolicy)
 	}
-	return slices.ContainsFunc(slices.Concat(child.Status.Resources, child.Status.Pruning), func(r v1.ResourceStatus) bool {
+	return slices.ContainsFunc(inventory.Entries(child.Status), func(r v1.ResourceStatus) bool {
 		return !r.External && r.DeletionPolicy != v1.DeletionRetain && (r.HoldsData && cmp.Or(r.DeletionPolicy, inventory.DataPolicy(&child)) == v1.DeletionDelete ||
 			id.Class(r) == data.Child && d.childLosesData(ctx, &child, r, id, depth+1))
 	})

@@ -50,7 +50,7 @@ func (x *Executor) Finalize(ctx context.Context) bool {
 var deletedLast = verdict.Verdict{State: v1.StateDeleting, Reason: v1.ReasonDependenciesNotReady, Message: "it is deleted last, because the Bundle's service account may need it"}
 
 func (x *Executor) remaining() int {
-	return len(inventory.Records(x.Inventory.Render(v1.BundleStatus{})))
+	return len(slices.Collect(inventory.Objects(x.Inventory.Render(v1.BundleStatus{}))))
 }
 
 // doomed is an object that is to be deleted.

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -49,11 +50,10 @@ type Kinds struct {
 	errs     map[schema.GroupVersionKind]error
 }
 
-// ResolveKinds looks up the kind of each record. resolve answers as watch.Manager.Resolve does.
-func ResolveKinds(b *v1.Bundle, confined bool, records []v1.ResourceStatus, resolve func(schema.GroupVersionKind) (watch.Kind, error)) *Kinds {
+// ResolveKinds looks up each of the kinds. resolve answers as watch.Manager.Resolve does.
+func ResolveKinds(b *v1.Bundle, confined bool, kinds sets.Set[schema.GroupVersionKind], resolve func(schema.GroupVersionKind) (watch.Kind, error)) *Kinds {
 	k := &Kinds{inventory.NewIdentity(b.Namespace), b, confined, map[schema.GroupVersionKind]kube.Kind{}, map[schema.GroupVersionKind]error{}}
-	for _, r := range records {
-		declared := inventory.KindOf(r)
+	for declared := range kinds {
 		for _, gvk := range []schema.GroupVersionKind{declared, declared.GroupKind().WithVersion("")} {
 			if _, known := k.kinds[gvk]; !known {
 				kind, err := resolve(gvk)
@@ -106,7 +106,7 @@ func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target 
 // cannot show that the Bundle was deleted with --cascade=orphan. The marker, an
 // empty ConfigMap that the Bundle owns, shows it for all such objects.
 func (k *Kinds) Marker(s v1.BundleStatus) (t Target, needed bool) {
-	return ownObject(k.Namespace, "ConfigMap", "configmaps", "sheaf-"+string(k.bundle.UID)), !k.confined && slices.ContainsFunc(inventory.Records(s), func(r v1.ResourceStatus) bool {
+	return ownObject(k.Namespace, "ConfigMap", "configmaps", "sheaf-"+string(k.bundle.UID)), !k.confined && inventory.HasObject(s, func(r v1.ResourceStatus) bool {
 		return !r.External && k.Key(r).Namespace != k.Namespace
 	})
 }

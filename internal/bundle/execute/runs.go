@@ -65,7 +65,7 @@ func Blocker(ctx context.Context, reader client.Reader, b *v1.Bundle, since int6
 	if known := history.KnownBlocker(b.Status, since, concerns); known.Resource != "" {
 		return known, nil
 	}
-	for _, r := range slices.Concat(b.Status.Resources, b.Status.Pruning) {
+	for _, r := range inventory.Entries(b.Status) {
 		if !inventory.Blocks(r) || r.ObjectName == "" || !concerns(r) {
 			continue
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -130,7 +129,7 @@ func (x *Executor) checkOtherBundle(ctx context.Context, t Target, live *unstruc
 		return client.IgnoreNotFound(err)
 	}
 	id := inventory.Identity{Namespace: other.Namespace, ClusterScoped: x.Kinds.ClusterScoped}
-	if slices.ContainsFunc(inventory.Records(other.Status), func(r v1.ResourceStatus) bool {
+	if inventory.HasObject(other.Status, func(r v1.ResourceStatus) bool {
 		return !r.External && id.Key(r) == t.Key && inventory.Owns(&other, r, live)
 	}) {
 		return Refusal{plan.NotOwned(live, "belongs to Bundle "+name.String(), "drop it from that Bundle")}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sync"
 )
 
 // Graph lists, for each node, the nodes that it needs.
@@ -66,47 +67,65 @@ func (g Graph) Reach(from int) []bool {
 // needs, up to width calls concurrently. Nodes on or behind a cycle are not
 // visited. A panic in visit is raised again in the caller's goroutine.
 func (g Graph) Walk(width int, visit func(node int)) {
-	type result struct {
-		node     int
-		panicked error
-	}
-	dependents := g.Reverse()
-	waiting := make([]int, len(g))
-	var due []int
+	w := &walk{visit: visit, dependents: g.Reverse(), waiting: make([]int, len(g)), spare: width - 1}
 	for n, needs := range g {
-		waiting[n] = len(needs)
-		if waiting[n] == 0 {
-			due = append(due, n)
+		w.waiting[n] = len(needs)
+		if len(needs) == 0 {
+			w.due = append(w.due, n)
 		}
 	}
+	w.work()
+	w.helpers.Wait()
+	if w.panicked != nil {
+		panic(w.panicked)
+	}
+}
 
-	results := make(chan result)
-	var panicked error
-	for running := 0; running > 0 || len(due) > 0; running-- {
-		for ; len(due) > 0 && running < width; due, running = due[1:], running+1 {
-			go func(r result) {
-				defer func() {
-					if p := recover(); p != nil {
-						r.panicked = fmt.Errorf("%v\n%s", p, debug.Stack())
-					}
-					results <- r
-				}()
-				visit(r.node)
-			}(result{node: due[0]})
+// walk is one call of Walk. Each goroutine goes on from node to node, since a new one would have to grow its stack again.
+type walk struct {
+	visit      func(node int)
+	dependents Graph
+	helpers    sync.WaitGroup
+
+	mu sync.Mutex
+	// waiting counts, for each node, what it still needs. Those that need nothing are due.
+	waiting, due []int
+	// spare is how many more goroutines may work.
+	spare    int
+	panicked error
+}
+
+func (w *walk) work() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.due) > 0 {
+		node := w.due[0]
+		if w.due = w.due[1:]; len(w.due) > 0 && w.spare > 0 {
+			w.spare--
+			w.helpers.Go(w.work)
 		}
-		r := <-results
-		if r.panicked != nil {
-			panicked = r.panicked
+		w.mu.Unlock()
+		err := w.try(node)
+		w.mu.Lock()
+		if err != nil {
+			w.panicked = err
 			continue
 		}
-		for _, n := range dependents[r.node] {
-			waiting[n]--
-			if waiting[n] == 0 {
-				due = append(due, n)
+		for _, n := range w.dependents[node] {
+			if w.waiting[n]--; w.waiting[n] == 0 {
+				w.due = append(w.due, n)
 			}
 		}
 	}
-	if panicked != nil {
-		panic(panicked)
-	}
+	w.spare++
+}
+
+func (w *walk) try(node int) (panicked error) {
+	defer func() {
+		if p := recover(); p != nil {
+			panicked = fmt.Errorf("%v\n%s", p, debug.Stack())
+		}
+	}()
+	w.visit(node)
+	return nil
 }

@@ -160,7 +160,7 @@ func Obstacle(b *v1.Bundle, s v1.BundleStatus) string {
 
 // writtenSince reports whether a later generation has changed an object, or may have deleted one to replace it.
 func writtenSince(b *v1.Bundle, s v1.BundleStatus, generation int64) bool {
-	return slices.ContainsFunc(slices.Concat(s.Resources, s.Pruning), func(r v1.ResourceStatus) bool {
+	return slices.ContainsFunc(inventory.Entries(s), func(r v1.ResourceStatus) bool {
 		return r.ChangedIn > generation || r.State == v1.StateError && r.UID == "" &&
 			slices.ContainsFunc(b.Spec.Resources, func(declared v1.Resource) bool { return declared.Name == r.Name && len(declared.Replaces) > 0 })
 	})
@@ -171,7 +171,7 @@ func Any(v1.ResourceStatus) bool { return true }
 
 // KnownBlocker returns a change since a generation that blocks a rollback, if the status alone shows one. Only the records that pass the filter concerns count.
 func KnownBlocker(s v1.BundleStatus, since int64, concerns func(v1.ResourceStatus) bool) v1.Barrier {
-	for _, r := range slices.Concat(s.Resources, s.Pruning) {
+	for _, r := range inventory.Entries(s) {
 		started := !inventory.IsJob(r) || r.Job.Outcome != "" || r.Job.Restored == "" && r.Reason == v1.ReasonFailed
 		if inventory.Blocks(r) && r.ChangedIn > since && started && concerns(r) {
 			return v1.Barrier{Resource: r.Name, Generation: r.ChangedIn}

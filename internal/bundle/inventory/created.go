@@ -13,7 +13,7 @@ import (
 // CreatedBetween returns a status with only those of the Bundle's objects whose UIDs the later status has, and the earlier one lacks.
 func CreatedBetween(earlier, later v1.BundleStatus) v1.BundleStatus {
 	known := sets.New[types.UID]("")
-	for _, r := range Records(earlier) {
+	for r := range Objects(earlier) {
 		known.Insert(r.UID)
 	}
 	return v1.BundleStatus{

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -73,11 +74,33 @@ func OfPDB(b v1.BudgetStatus) v1.ResourceStatus {
 	}
 }
 
-// Records returns every record of a status that names an object, PodDisruptionBudgets included.
-func Records(s v1.BundleStatus) []v1.ResourceStatus {
-	records := slices.Concat(s.Resources, s.Pruning)
-	for _, b := range s.DisruptionBudgets {
-		records = append(records, OfPDB(b))
+// Entries returns the declared and the undeclared records of a status. It may share their memory, so only read it.
+func Entries(s v1.BundleStatus) []v1.ResourceStatus {
+	return append(slices.Clip(s.Resources), s.Pruning...)
+}
+
+// Objects yields every record of a status that names an object, PodDisruptionBudgets included.
+func Objects(s v1.BundleStatus) iter.Seq[v1.ResourceStatus] {
+	return func(yield func(v1.ResourceStatus) bool) {
+		for _, r := range Entries(s) {
+			if r.ObjectName != "" && !yield(r) {
+				return
+			}
+		}
+		for _, b := range s.DisruptionBudgets {
+			if b.Name != "" && !yield(OfPDB(b)) {
+				return
+			}
+		}
 	}
-	return slices.DeleteFunc(records, func(r v1.ResourceStatus) bool { return r.ObjectName == "" })
+}
+
+// HasObject reports whether one of a status's Objects passes a test.
+func HasObject(s v1.BundleStatus, test func(v1.ResourceStatus) bool) bool {
+	for r := range Objects(s) {
+		if test(r) {
+			return true
+		}
+	}
+	return false
 }

@@ -72,7 +72,7 @@ func Load(id Identity, s v1.BundleStatus) *Inventory {
 		inv.PDBs, inv.byWorkload[id.WorkloadKey(b)] = append(inv.PDBs, entry), entry
 	}
 	// A PodDisruptionBudget is retained with its workload.
-	for _, r := range slices.Concat(s.Resources, s.Pruning) {
+	for _, r := range Entries(s) {
 		if b := inv.PDBOf(r); b != nil {
 			b.DeletionPolicy = r.DeletionPolicy
 		}

@@ -32,7 +32,10 @@ func (id Identity) index(records []v1.ResourceStatus) map[entryKey]*v1.ResourceS
 // Merge copies what the prior status knows into new records of the declared
 // resources, and returns the other objects that it owns, which are to be pruned.
 func (id Identity) Merge(prior v1.BundleStatus, declared []v1.ResourceStatus) (resources, pruning []v1.ResourceStatus) {
-	all := slices.Concat(prior.Pruning, prior.Resources)
+	all := prior.Resources
+	if len(prior.Pruning) > 0 {
+		all = slices.Concat(prior.Pruning, prior.Resources)
+	}
 	known, wasPruning := id.index(all), sets.KeySet(id.index(prior.Pruning))
 	resources = slices.Grow(resources, len(declared))
 	for _, r := range declared {
@@ -85,9 +88,12 @@ func (id Identity) MergePDBs(prior, declared []v1.BudgetStatus) []v1.BudgetStatu
 // Covers reports whether the stored status names every object that next may
 // create, and has the same deletion policy for it and the same salt.
 func (id Identity) Covers(stored, next v1.BundleStatus) bool {
-	known := id.index(Records(stored))
-	return stored.Salt == next.Salt && !slices.ContainsFunc(Records(next), func(r v1.ResourceStatus) bool {
-		old, named := known[id.entryKey(r)]
-		return !r.External && (!named || old.DeletionPolicy != r.DeletionPolicy)
+	policies := make(map[entryKey]v1.DeletionPolicy, len(stored.Resources))
+	for r := range Objects(stored) {
+		policies[id.entryKey(r)] = r.DeletionPolicy
+	}
+	return stored.Salt == next.Salt && !HasObject(next, func(r v1.ResourceStatus) bool {
+		policy, named := policies[id.entryKey(r)]
+		return !r.External && (!named || policy != r.DeletionPolicy)
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"sheaf.dev/sheaf/internal/bundle/inventory"
@@ -26,9 +28,15 @@ func (p *Plan) Declared() (s v1.BundleStatus) {
 	return s
 }
 
-// Records returns the record of every object that a pass with this status may look at.
-func (p *Plan) Records(s v1.BundleStatus) []v1.ResourceStatus {
-	return slices.Concat(inventory.Records(p.Declared()), inventory.Records(s), inventory.RetainedRecords(s.Retained))
+// Kinds returns the kind of every object that a pass with this status may look at.
+func (p *Plan) Kinds(s v1.BundleStatus) sets.Set[schema.GroupVersionKind] {
+	kinds := sets.New[schema.GroupVersionKind]()
+	for _, status := range []v1.BundleStatus{p.Declared(), s, {Resources: inventory.RetainedRecords(s.Retained)}} {
+		for r := range inventory.Objects(status) {
+			kinds.Insert(inventory.KindOf(r))
+		}
+	}
+	return kinds
 }
 
 // Inventory returns the inventory of a status, brought up to the spec. It adds the errors

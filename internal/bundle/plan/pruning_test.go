@@ -64,7 +64,7 @@ func TestRandomEditsPruneExactlyWhatLeftTheSpec(t *testing.T) {
 					}
 				}
 				recorded := sets.New[kube.Key]()
-				for _, r := range inventory.Records(s.status) {
+				for r := range inventory.Objects(s.status) {
 					recorded.Insert(home.Key(r))
 				}
 				for key, live := range s.objects {

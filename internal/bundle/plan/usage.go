@@ -91,7 +91,7 @@ func BundleIn(object kube.Key, other *v1.Bundle, id inventory.Identity) string {
 	if object == inventory.NamespaceKey(other.Namespace) {
 		return fmt.Sprintf("it holds Bundle %s/%s", other.Namespace, other.Name)
 	}
-	for _, r := range inventory.Records(other.Status) {
+	for r := range inventory.Objects(other.Status) {
 		switch {
 		case r.External && id.Key(r) == object:
 			return fmt.Sprintf("Bundle %s/%s refers to it", other.Namespace, other.Name)

@@ -77,7 +77,7 @@ func (e ejection) deleteAccount(ctx context.Context) error {
 			e.List(ctx, &pods, client.InNamespace(b.Namespace), client.MatchingFields{"spec.serviceAccountName": name}))
 	}
 	shared := len(pods.Items) > 0 || slices.ContainsFunc(bundles.Items, func(other v1.Bundle) bool { return other.UID != b.UID && other.Spec.ServiceAccountName == name }) ||
-		slices.ContainsFunc(inventory.Records(b.Status), func(r v1.ResourceStatus) bool { return r.Kind == rbacv1.ServiceAccountKind && r.ObjectName == name })
+		inventory.HasObject(b.Status, func(r v1.ResourceStatus) bool { return r.Kind == rbacv1.ServiceAccountKind && r.ObjectName == name })
 	switch {
 	case err != nil && !apierrors.IsForbidden(err):
 		return client.IgnoreNotFound(err)

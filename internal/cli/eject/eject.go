@@ -98,7 +98,7 @@ func (e ejection) checkReleased(ctx context.Context) error {
 	if !e.bundle.Spec.Suspend {
 		return errDeleted
 	}
-	for _, r := range inventory.Records(e.bundle.Status) {
+	for r := range inventory.Objects(e.bundle.Status) {
 		if err := e.withObject(ctx, r, released); err != nil {
 			return err
 		}
@@ -143,7 +143,7 @@ func (e ejection) suspend(ctx context.Context) error {
 func (e ejection) releaseObjects(ctx context.Context) error {
 	var errs []error
 	s := e.bundle.Status
-	for _, r := range slices.Concat(s.Resources, s.Pruning) {
+	for _, r := range inventory.Entries(s) {
 		errs = append(errs, e.withObject(ctx, r, e.release))
 	}
 	for _, b := range s.DisruptionBudgets {

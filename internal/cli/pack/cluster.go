@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/reference"
 	"sheaf.dev/sheaf/internal/cli/manifest"
@@ -104,7 +105,7 @@ func (p *packer) earlierObjects() []*object {
 		return nil
 	}
 	var objects []*object
-	for _, r := range slices.Concat(b.Status.Resources, b.Status.Pruning) {
+	for _, r := range inventory.Entries(b.Status) {
 		if r.ObjectName != "" {
 			o := &object{beside: r.External}
 			o.setIdentity(r.APIVersion, r.Kind, r.Namespace, r.ObjectName)

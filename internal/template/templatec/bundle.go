@@ -3,6 +3,7 @@ package templatec
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -78,14 +79,14 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 
 // setSpec gives a Bundle the expansion, and reports whether that changes its spec.
 func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
-	wanted, present := expand.Digest(spec), expand.Digest(b.Spec)
-	if p.Status.Restored != wanted {
+	if p.Status.Restored != "" && p.Status.Restored != expand.Digest(spec) {
 		p.Status.Restored = ""
 	}
 	back, tie := p.Status.Restored != "" || p.parentGoesBack(), ""
-	if back && b.Annotations[annotationRestored] == wanted+present && plan.IsRollback(b) {
+	if back && b.Annotations[annotationRestored] == expand.Digest(spec)+expand.Digest(b.Spec) && plan.IsRollback(b) {
 		return false
 	} else if back {
+		wanted := expand.Digest(spec)
 		spec = history.CarryPolicies(b, spec)
 		// The runs of a revision that format revision 1 has left are not on record.
 		unrecorded := slices.ContainsFunc(p.Status.Left, func(l v1.LeftRevision) bool { return l.Revision == p.Status.TemplateRevision && l.Inputs == 0 })
@@ -93,7 +94,7 @@ func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
 	}
 	setAnnotation(b, annotationRestored, tie)
 	delete(b.Annotations, v1.AnnotationIsRollback)
-	if p.bundle != nil && expand.Digest(spec) == present && spec.Release == b.Spec.Release {
+	if p.bundle != nil && spec.Release == b.Spec.Release && (reflect.DeepEqual(spec, b.Spec) || expand.Digest(spec) == expand.Digest(b.Spec)) {
 		return false
 	}
 	b.Spec = spec

@@ -6,6 +6,7 @@
 package templatec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/fair"
 	"sheaf.dev/sheaf/internal/kube"
+	"sheaf.dev/sheaf/internal/kube/codec"
 	"sheaf.dev/sheaf/internal/kube/events"
 	"sheaf.dev/sheaf/internal/kube/queue"
 	"sheaf.dev/sheaf/internal/template/crd"
@@ -109,15 +111,13 @@ func Add(mgr manager.Manager, o Options) error {
 		templateQueue: queue.New[reconcile.Request]("template", execute.FirstRetry, execute.LastRetry),
 	}
 	s.store = store.New(s.instanceChanged)
-	extensions, err := apiextensions.NewForConfig(cfg)
-	if err != nil {
-		return err
-	}
-	s.crds, s.objects = extensions.CustomResourceDefinitions(), dynamic.NewForConfigOrDie(cfg) // The configuration has just worked.
+	extensions, extensionsErr := apiextensions.NewForConfig(cfg)
+	objects, objectsErr := codec.NewDynamic(cfg)
 	direct, err := diff.NewReader(mgr)
-	if err != nil {
+	if err := cmp.Or(extensionsErr, objectsErr, err); err != nil {
 		return err
 	}
+	s.crds, s.objects = extensions.CustomResourceDefinitions(), objects
 	s.trials, s.namespaces.cache = newTrials(cfg, direct, o.DefaultServiceAccount), mgr.GetCache()
 	var recorderErr error
 	s.recorder, recorderErr = events.NewRecorder(mgr)
@@ -162,7 +162,7 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 		WatchesRawSource(queue.After[instanceKey](s.watches.Synced())).
 		WithOptions(queue.Options(queue.Shared(s.instanceQueue, workers, func(k instanceKey) string { return k.Namespace }), workers))
 	return errors.Join(templates.Complete(&templateController{shared: s, claiming: fair.NewGate(1)}),
-		instances.Complete(&instanceController{s, &compact.Cache{Informer: s.cached}}))
+		instances.Complete(&instanceController{s, &compact.Cache{Informer: s.cached}, lru.New(1024)}))
 }
 
 // revisionsOf returns a template's stored revisions, and the highest number that their names have taken.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,10 +15,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"sheaf.dev/sheaf/internal/bundle/compact"
+	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/limit"
@@ -38,6 +41,8 @@ const firstReportDelay = 3 * time.Second
 type instanceController struct {
 	*shared
 	bundles *compact.Cache
+	// upToDate holds a digest of each revision, instance and Bundle for which the expansion was found to be the Bundle's spec.
+	upToDate *lru.Cache
 }
 
 // instancePass is one reconcile of one instance.
@@ -153,9 +158,19 @@ func (p *instancePass) expand(ctx context.Context, rs rollout.Revisions) (v1.Bun
 	} else if lack != nil {
 		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template: %v; waiting for the rollout of another", number, lack)
 	}
+	var id string
+	if p.bundle != nil {
+		id = drift.Digest([]any{r.Digest, p.Instance.Instance, p.bundle.UID, p.bundle.Generation})
+	}
+	if _, known := p.upToDate.Get(id); known {
+		return p.bundle.Spec, verdict.Verdict{}
+	}
 	spec, err := p.expander(ctx, p.key.kind, p.Namespace)(r, p.Instance)
 	if err != nil {
 		return spec, p.invalid(r.Number, err)
+	}
+	if p.bundle != nil && reflect.DeepEqual(spec, p.bundle.Spec) {
+		p.upToDate.Add(id, nil)
 	}
 	return spec, verdict.Verdict{}
 }

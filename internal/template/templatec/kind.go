@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sheaf.dev/sheaf/internal/status/verdict"
 	"sheaf.dev/sheaf/internal/template/crd"
@@ -55,8 +56,14 @@ func (p *templatePass) observe() (watch.Kind, verdict.Verdict) {
 	case err != nil:
 		return kind, verdict.Blocked(v1.ReasonWatchFailed, "cannot watch %s: %v; add its group to the chart's templates.groups", kind.CRD, err)
 	}
-	for _, obj := range all {
-		p.instances = append(p.instances, rollout.InstanceOf(obj))
+	earlier := p.memory.read
+	p.memory.read, p.instances = make(map[*unstructured.Unstructured]*rollout.Instance, len(all)), make([]rollout.Instance, len(all))
+	for i, obj := range all {
+		in := earlier[obj]
+		if in == nil {
+			in = new(rollout.InstanceOf(obj))
+		}
+		p.memory.read[obj], p.instances[i] = in, *in
 	}
 	rollout.Sort(p.instances)
 	return kind, verdict.Verdict{}

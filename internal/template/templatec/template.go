@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -36,6 +37,8 @@ type templateController struct {
 
 // memory spares a template's pass the expansions of the last one.
 type memory struct {
+	// read holds the instances by their objects in the store, which replaces an object when it changes.
+	read map[*unstructured.Unstructured]*rollout.Instance
 	// candidate is the spec's content, until it is accepted.
 	candidate *rollout.Revision
 	// outcomes are by instance, and hold for one version of it and one pair of revisions.
