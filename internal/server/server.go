@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	goruntime "runtime"
-	"runtime/debug"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,8 +30,6 @@ import (
 	"sheaf.dev/sheaf/pkg/bundlec"
 	"sheaf.dev/sheaf/pkg/watch"
 )
-
-const gcPercent = 25
 
 // Options are the flags of "sheaf controller".
 type Options struct {
@@ -60,10 +56,7 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	// The workers bound the load, and the server's priority and fairness shares it out.
 	cfg.QPS = -1
 
-	// Much of the heap is cache, which the default would let double between collections.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	tuneCollector()
 	if o.PprofAddress == "" {
 		goruntime.MemProfileRate = 0 // Nobody could read the samples.
 	}

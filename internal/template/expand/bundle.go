@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/utils/lru"
 
 	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/inventory"
@@ -63,6 +64,9 @@ func NewBundle(kind schema.GroupKind, in Instance, spec v1.BundleSpec) *v1.Bundl
 	}
 }
 
+// validOutlines holds the digests of specs, without their manifests, that the Bundle's schema has accepted. Most instances of a template share one.
+var validOutlines = lru.New(256)
+
 // Check returns the first error for which the server or the Bundle controller would refuse an instance's spec.
 func Check(in Instance, spec v1.BundleSpec) error {
 	b := NewBundle(schema.GroupKind{}, in, spec)
@@ -79,11 +83,19 @@ func Check(in Instance, spec v1.BundleSpec) error {
 	for i := range b.Spec.Resources {
 		b.Spec.Resources[i].Spec = v1.ResourceSpec{Object: &runtime.RawExtension{Raw: []byte("{}")}}
 	}
+	outline := drift.Digest(b.Spec)
+	if _, known := validOutlines.Get(outline); known {
+		return nil
+	}
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(b)
+	if err != nil {
+		return err
+	}
 	if errs := crds.Validate(v1.BundleKind.Kind, object); len(errs) > 0 {
 		return withName(slices.MinFunc(errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) }))
 	}
-	return err
+	validOutlines.Add(outline, nil)
+	return nil
 }
 
 // withName adds the value to the schema's error about a name. The instance's author cannot look it up, since no Bundle has it.
