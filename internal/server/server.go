@@ -22,6 +22,7 @@ import (
 	"sheaf.dev/sheaf/internal/disruption/drain"
 	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/fair"
+	"sheaf.dev/sheaf/internal/heap"
 	"sheaf.dev/sheaf/internal/kube/roundtrip"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	"sheaf.dev/sheaf/internal/server/crdinstall"
@@ -56,7 +57,7 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	// The workers bound the load, and the server's priority and fairness shares it out.
 	cfg.QPS = -1
 
-	tuneCollector()
+	heap.Pace()
 	if o.PprofAddress == "" {
 		goruntime.MemProfileRate = 0 // Nobody could read the samples.
 	}

@@ -25,6 +25,7 @@ import (
 	"sheaf.dev/sheaf/internal/bundle/history"
 	"sheaf.dev/sheaf/internal/bundle/limit"
 	"sheaf.dev/sheaf/internal/bundle/reference"
+	"sheaf.dev/sheaf/internal/heap"
 	"sheaf.dev/sheaf/internal/kube/apierror"
 	"sheaf.dev/sheaf/internal/status/summary"
 	"sheaf.dev/sheaf/internal/status/verdict"
@@ -78,6 +79,7 @@ func (c *instanceController) Reconcile(ctx context.Context, key instanceKey) (re
 		})
 		return reconcile.Result{}, nil
 	}
+	heap.Double() // An instance makes as much garbage as its Bundle does.
 	p := &instancePass{instanceController: c, Instance: rollout.InstanceOf(obj), key: key, kind: kind, object: obj}
 	p.stored, p.fields = *p.Status.DeepCopy(), crd.AddedFields(obj.Object["status"])
 	run := p.run
