@@ -61,7 +61,7 @@ With --wait, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 	return cmd
 }
 
-// check shows what would fail and what would leave a Bundle, and asks the server about the Bundles, templates and instances themselves.
+// check prints the changes that would fail, prune or release an object, and sends the Bundles themselves to the API server as a dry run.
 func (p *preview) check(ctx context.Context, out io.Writer) (err error) {
 	for _, d := range p.diffs {
 		failure := d.failure()
@@ -82,7 +82,7 @@ func (p *preview) check(ctx context.Context, out io.Writer) (err error) {
 	return err
 }
 
-// write applies the Bundles last, so that one that is stored has all that it needs. It returns what can be followed.
+// write applies the Bundles last, so that everything a Bundle needs exists before it does. It returns the objects that --wait follows.
 func (p *preview) write(ctx context.Context, out io.Writer) (subjects []subject, _ error) {
 	objects := slices.Clone(p.beside)
 	for _, doc := range p.direct {

@@ -126,8 +126,8 @@ func completeSurge(o *server.Options, webhookURL string) (err error) {
 	return nil
 }
 
-// routeLogs sends logr and klog into zap. Debug is verbosity 1 and no more,
-// since client-go logs request bodies, Secrets among them, further up.
+// routeLogs sends the output of logr and klog to zap. Debug is only verbosity 1, because
+// at higher levels client-go logs request bodies, including Secrets.
 func routeLogs(level string) error {
 	config := zap.NewProductionConfig()
 	if err := config.Level.UnmarshalText([]byte(level)); err != nil {

@@ -14,7 +14,7 @@ import (
 	"sheaf.dev/sheaf/internal/cli/terminal"
 )
 
-// bundleDiff is the output of "sheaf diff" for one Bundle or template. That of the other objects has no name.
+// bundleDiff is the output of "sheaf diff" for one Bundle or template. All other objects share one bundleDiff with an empty Name.
 type bundleDiff struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
@@ -63,7 +63,7 @@ that would stall or a template that would be rejected.`,
 	return cmd
 }
 
-// failure says that the change cannot be made, or is nil.
+// failure returns an error if the change cannot be made.
 func (d bundleDiff) failure() error {
 	switch fails := slices.ContainsFunc(d.Changes, func(c diff.Change) bool { return c.Action == diff.Fail }); {
 	case fails && d.Name == "":

@@ -35,7 +35,7 @@ type templateDiff struct {
 	LoseObjects int `json:"loseObjects"`
 	// Pinned counts the instances that would stay on their revision.
 	Pinned int `json:"pinned"`
-	// Held names those of them that a rollback holds.
+	// Held names the instances that stay on their revision because they are rolled back. Pinned counts them too.
 	Held []string `json:"held,omitempty"`
 	// Invalid names each instance that could not run the revision, with the cause.
 	Invalid []string `json:"invalid"`
@@ -57,7 +57,7 @@ type distinctChange struct {
 	Diff      string   `json:"diff"`
 }
 
-// previewTemplate makes the controller's rehearsal, with the user's own rights.
+// previewTemplate runs the same rehearsal as the controller, with the user's own permissions.
 func previewTemplate(ctx context.Context, cluster client.Reader, dryRun diff.Cluster, t validate.Template) (d *templateDiff, err error) {
 	stored := &v1.BundleTemplate{}
 	if err := cluster.Get(ctx, client.ObjectKey{Name: t.Name}, stored); apierrors.IsNotFound(err) {
@@ -102,7 +102,7 @@ func (d *templateDiff) rehearse(ctx context.Context, server trial.Server, rs rol
 	}
 	inventories := rollout.Inventories(func(name types.NamespacedName) *v1.Bundle {
 		var b v1.Bundle
-		_ = server.Bundles.Get(ctx, name, &b) // The rehearsal then goes by the spec alone.
+		_ = server.Bundles.Get(ctx, name, &b) // If the Bundle cannot be read, the rehearsal uses only the spec.
 		return &b
 	})
 	var changing []rollout.Changing

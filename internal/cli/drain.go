@@ -102,7 +102,7 @@ func (d *drainCommand) complete(cmd *cobra.Command, nodes []string) (_ drain.Rul
 	if cmd.Flags().Changed("keep-local-data") && cmd.Flags().Changed("delete-emptydir-data") && d.keepLocalData == d.deleteEmptyDir {
 		return drain.Rules{}, errors.New("--keep-local-data and --delete-emptydir-data contradict each other; give only one")
 	}
-	// It is always written, because an older controller has another default.
+	// The field is always set, because an older controller has a different default.
 	spec.KeepLocalData = new(d.keepLocalData && !d.deleteEmptyDir)
 	d.drain.SetGroupVersionKind(v1.NodeDrainKind)
 	if d.drain.Name == "" {

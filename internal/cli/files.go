@@ -32,7 +32,7 @@ func addDefinitions(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArray("crds", nil, "file or folder with the CustomResourceDefinitions or templates of custom kinds; may be repeated")
 }
 
-// onlyFileFlags refuses arguments, which mostly are files that lack their flag.
+// onlyFileFlags refuses positional arguments, which are usually file names without -f.
 func onlyFileFlags(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("%s takes no argument; to read a file, write -f %s", cmd.CommandPath(), args[0])
@@ -47,7 +47,7 @@ type input struct {
 	// ownBundles are those that belong to no instance.
 	ownBundles []*v1.Bundle
 	templates  []validate.Template
-	// recipes give their Bundles in packRecipes.
+	// recipes are turned into Bundles later, by packRecipes.
 	recipes []*recipe.Recipe
 	// direct are the templates and the instances, as the files have them.
 	direct []manifest.Document
@@ -100,7 +100,8 @@ func readInput(cmd *cobra.Command, files []string, namespace string, definitions
 	return in
 }
 
-// warnOfTypo finds a document that is nearly an instance of one of the templates. It may also be of a template in the cluster.
+// warnOfTypo warns if a document's kind looks like a misspelling of a template's kind. It is
+// not an error, because the kind may belong to a template in the cluster.
 func (in *input) warnOfTypo(doc manifest.Document) {
 	for _, t := range in.templates {
 		kind := crd.Kind(t.Spec.API)

@@ -16,17 +16,16 @@ import (
 
 const followInterval = 500 * time.Millisecond
 
-// frame is one look at something that is being followed.
+// frame is one snapshot of the object that a command follows.
 type frame struct {
 	// state is Ready, Reconciling or Stalled.
 	state string
-	// full is the whole picture; brief is what a log gets along the way.
+	// full is the complete output. brief is the progress that is printed when the output is not a terminal.
 	full, brief string
 }
 
-// follow shows frames until one is Ready or Stalled, or the timeout, if there
-// is one, has passed. Only Ready is no error. It polls, since a frame may be
-// made of many objects, and goes on while the server is unavailable.
+// follow shows frames until one is Ready or Stalled, or until the timeout if there is one. It returns nil only for Ready. It
+// polls, since a frame may be made of many objects, and continues while the API server is unavailable.
 func follow(cmd *cobra.Command, timeout time.Duration, look func(context.Context, terminal.Screen) (frame, error)) error {
 	ctx := cmd.Context()
 	if timeout > 0 {

@@ -48,7 +48,7 @@ func newGraphCommand() *cobra.Command {
 	return cmd
 }
 
-// pickBundle only warns of mistakes in a Bundle, since a drawing is what helps with a cycle.
+// pickBundle returns the Bundle to draw. Mistakes in it are only warnings, because the drawing helps to find a dependency cycle.
 func pickBundle(cmd *cobra.Command, files, names []string) (*v1.Bundle, error) {
 	in := readInput(cmd, files, "")
 	in.packRecipes(cmd, nil)

@@ -108,7 +108,7 @@ func revisionTable(b *v1.Bundle) string {
 	return table(rows)
 }
 
-// describeRelease says how a generation stands that is no revision.
+// describeRelease returns the state of the Bundle's current spec, for when that is not stored as a revision.
 func describeRelease(b *v1.Bundle) string {
 	switch r := explain.Summarise(b); {
 	case b.Status.RolledBackTo != 0:

@@ -34,7 +34,7 @@ type kindRow struct {
 	Bundles []string   `json:"bundles"`
 	// Access is empty unless the kind is enabled, and the user can read the ClusterRoles that give it to the controller.
 	Access roles.Access `json:"access,omitempty"`
-	// Lends are the roles with which an editor can do more through a Bundle than without one.
+	// Lends are the ClusterRoles with which a namespace editor can do more through a Bundle than directly.
 	Lends []roles.Loan `json:"lends,omitempty"`
 	// Warnings are about the deprecated API versions that Bundles use.
 	Warnings []string `json:"warnings,omitempty"`
@@ -130,7 +130,7 @@ func listKinds(ctx context.Context, cluster client.Reader, existing roles.Cluste
 	return rows, nil
 }
 
-// accessTo returns which Bundles can use an enabled kind, and the roles that lend it.
+// accessTo returns which Bundles can use an enabled kind, and the controller's roles that allow more on it than the edit role does.
 func accessTo(existing roles.Cluster, crd *apiextv1.CustomResourceDefinition) (roles.Access, []roles.Loan) {
 	access := existing.AccessTo(resourceOf(crd))
 	if crd.Spec.Scope == apiextv1.NamespaceScoped {
@@ -143,7 +143,8 @@ func accessTo(existing roles.Cluster, crd *apiextv1.CustomResourceDefinition) (r
 	return access, nil
 }
 
-// usersOfKinds returns the Bundles, as namespace/name, that declare or still own objects of each kind, at each version and at the empty one.
+// usersOfKinds returns the Bundles, as namespace/name, that declare or still own objects of
+// each kind. The key with an empty version has the Bundles of all versions.
 func usersOfKinds(ctx context.Context, cluster client.Reader, namespace string) (map[schema.GroupVersionKind][]string, error) {
 	var bundles v1.BundleList
 	if err := cluster.List(ctx, &bundles, client.InNamespace(namespace)); err != nil {

@@ -47,7 +47,7 @@ func (s subject) managedBy(ctx context.Context) (subject, error) {
 	return s, nil
 }
 
-// isOfTemplate asks the CRD of the subject's kind, which a developer may not be allowed to read.
+// isOfTemplate reports whether a template has generated the CRD of the subject's kind. known is false if the user may not read the CRD.
 func (s subject) isOfTemplate(ctx context.Context) (is, known bool) {
 	mapping, err := s.cluster.RESTMapper().RESTMapping(s.kind.GroupKind())
 	if err != nil || kube.BuiltinGroup(s.kind.Group) {

@@ -68,7 +68,7 @@ func encodeAll[T any](w io.Writer, format string, values []T) error {
 	return nil
 }
 
-// say writes one line that may hold others' text.
+// say writes one line. It escapes control characters, because the text may come from a file or a cluster.
 func say(w io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintln(w, terminal.Plain(fmt.Sprintf(format, args...)))
 }
@@ -80,7 +80,7 @@ func count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// table aligns rows that may hold others' text.
+// table aligns rows in columns, and escapes control characters as say does.
 func table(rows [][]string) string {
 	var out strings.Builder
 	w := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)

@@ -29,7 +29,7 @@ type preview struct {
 	beside []*unstructured.Unstructured
 }
 
-// previewFiles previews the files for "sheaf apply" if applying is set, and otherwise for any tool.
+// previewFiles works out what applying the files would do. applying says that "sheaf apply" will write them, and not another tool.
 func previewFiles(cmd *cobra.Command, conn connection, files []string, applying bool) (*preview, error) {
 	ctx := cmd.Context()
 	namespace, explicit, err := conn.Namespace()
@@ -105,7 +105,7 @@ func (p *preview) previewOthers(ctx context.Context, server diff.Cluster, applyi
 			return err
 		case change.Action == "":
 			continue
-		// One who may use only a namespace cannot read that Namespace, which then exists.
+		// A user with access to only one namespace cannot read its Namespace object, so assume that it exists.
 		case change.Action == diff.Fail && key.Kind.Kind == "Namespace" && len(obj.GetLabels())+len(obj.GetAnnotations()) == 0:
 			continue
 		case change.Action == diff.Fail && !applying:

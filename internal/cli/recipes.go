@@ -28,7 +28,7 @@ func (c connection) forRecipes() (*recipe.Server, error) {
 	if context.Cluster+context.AuthInfo+auth.ClientCertificate+auth.ClientKey+auth.Username+auth.ImpersonateUID+server.ProxyURL != "" {
 		return nil, errors.New("a connection flag is set that Helm does not have, so it would reach another cluster or user; use a context of the kubeconfig")
 	}
-	// Each is set, so that none of the user's own settings for Helm leads it elsewhere.
+	// Every variable is set, even if empty, so that the user's own environment cannot send Helm to another cluster.
 	s := &recipe.Server{Client: cluster, HelmEnv: []string{
 		"HELM_KUBECONTEXT=" + c.overrides.CurrentContext, "HELM_KUBEAPISERVER=" + server.Server, "HELM_KUBECAFILE=" + server.CertificateAuthority,
 		"HELM_KUBETLS_SERVER_NAME=" + server.TLSServerName, "HELM_KUBEINSECURE_SKIP_TLS_VERIFY=" + strconv.FormatBool(server.InsecureSkipTLSVerify),
@@ -42,7 +42,7 @@ func (c connection) forRecipes() (*recipe.Server, error) {
 	return s, s.Discover(discovery.NewDiscoveryClientForConfigOrDie(cfg))
 }
 
-// packRecipes adds what each Recipe gives, as if a file held that, with the namespaces that it needs. server may be nil.
+// packRecipes packs each Recipe, and adds the result and its Namespaces to the input as if they came from a file. server may be nil.
 func (in *input) packRecipes(cmd *cobra.Command, server *recipe.Server) {
 	for _, r := range in.recipes {
 		packed, err := r.Pack(cmd.Context(), server, pack.Inline)

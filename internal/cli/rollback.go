@@ -138,7 +138,7 @@ func (r *rollbackCommand) preview(ctx context.Context, revision int64) error {
 // request sets the annotation, and waits for the answer. It withdraws a request that is refused, which would otherwise stall the Bundle.
 func (r *rollbackCommand) request(ctx context.Context, b *v1.Bundle, request history.Request) error {
 	text := request.String()
-	// The controller acts on a value once, so it must see the annotation go before the same value counts again.
+	// The controller acts on each value only once. To repeat a value, remove the annotation and wait until the controller has seen that.
 	if b.Annotations[v1.AnnotationRollback] == text {
 		if err := r.annotate(ctx, nil); err != nil {
 			return err

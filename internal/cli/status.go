@@ -19,7 +19,7 @@ import (
 )
 
 type statusCommand struct {
-	// The key has no name for all the Bundles of a namespace, and no namespace either for all.
+	// The subject's name is empty to list the Bundles of a namespace. Its namespace is empty too, to list those of all namespaces.
 	subject
 	selector labels.Selector
 	format   string

@@ -29,7 +29,7 @@ type subject struct {
 	key     client.ObjectKey
 }
 
-// subject reads NAME, which is a Bundle's, or KIND/NAME with any name of the kind that kubectl takes.
+// subject parses an argument: the NAME of a Bundle, or KIND/NAME, where KIND is any name that kubectl accepts for the kind.
 func (c connection) subject(argument string) (subject, error) {
 	s, err := c.anySubject(argument)
 	if err == nil && kube.BuiltinGroup(s.kind.Group) {
@@ -90,7 +90,8 @@ func (s subject) bundle(ctx context.Context) (*v1.Bundle, error) {
 	return b, nil
 }
 
-// view returns the Bundle or, with no spec, an instance or a template: their statuses use the same fields. It needs no right to read Bundles.
+// view reads the subject into a Bundle. An instance or a template is read without its spec; its status has the
+// same fields as a Bundle's. For those two, the user needs no permission to read Bundles.
 func (s subject) view(ctx context.Context) (*v1.Bundle, *unstructured.Unstructured, error) {
 	obj, b := s.object(), &v1.Bundle{}
 	if err := s.cluster.Get(ctx, s.key, obj); err != nil {
@@ -101,7 +102,7 @@ func (s subject) view(ctx context.Context) (*v1.Bundle, *unstructured.Unstructur
 		delete(fields, "spec")
 	}
 	if status, _ := fields["status"].(map[string]any); s.isInstance() {
-		// A field that its template adds may have the name of one of a Bundle's.
+		// A status field that the template adds may have the same name as a field of a Bundle's status.
 		status = maps.Clone(status)
 		maps.DeleteFunc(status, func(name string, _ any) bool { return !crd.IsOwnStatusField(name) })
 		fields["status"] = status

@@ -74,7 +74,7 @@ func (s subject) setSuspended(ctx context.Context, value string) error {
 	if err := s.cluster.Get(ctx, s.key, obj); err != nil {
 		return err
 	}
-	// Its controller would undo the change at once.
+	// The instance controller would undo the change at once.
 	if s.isInstance() || obj.GetAnnotations()[v1.AnnotationInstance] != "" && len(obj.GetOwnerReferences()) > 0 {
 		return fmt.Errorf("the template writes the spec of an instance's Bundle, so only an input of the template can suspend that; to keep the instance out of rollouts, annotate it with %s", v1.AnnotationTemplateRevision)
 	}

@@ -40,7 +40,7 @@ func (k Kind) GroupVersionResource() schema.GroupVersionResource {
 	return k.GroupVersion().WithResource(k.Resource)
 }
 
-// StateFields are the fields of a status that, by convention, say in one word how an object stands.
+// StateFields are the fields of a status that, by convention, give an object's state in one word.
 var StateFields = []string{"phase", "state", "status"}
 
 // IsSecret reports whether an object, which may be nil, is a Secret.

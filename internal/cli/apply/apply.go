@@ -44,7 +44,8 @@ func poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, kindTimeout, true, done)
 }
 
-// Object applies a plain object, and takes its fields from any other manager. It waits for the object's kind, and for the one that a CRD defines.
+// Object applies a plain object, and takes over its fields from any other field manager. It first waits until the
+// object's kind is served. After it has written a CRD, it waits until that is Established.
 func Object(ctx context.Context, cluster client.Client, obj *unstructured.Unstructured) (Outcome, error) {
 	live := obj.DeepCopy()
 	var err error
@@ -109,7 +110,7 @@ func merge(stored, b *v1.Bundle) *v1.Bundle {
 	next.Spec = b.Spec
 	next.Spec.Suspend = b.Spec.Suspend || stored.Spec.Suspend
 	if plan.SpecDigest(b.Spec) != plan.SpecDigest(stored.Spec) {
-		// These describe the spec before.
+		// These annotations describe the previous spec.
 		delete(next.Annotations, v1.AnnotationSucceededJobs)
 		delete(next.Annotations, v1.AnnotationChangeCause)
 	}

@@ -1,4 +1,4 @@
-// Package diagram draws a Bundle's graph. Users' names stay text in every format.
+// Package diagram draws a Bundle's dependency graph. Names are escaped, so no format reads them as markup.
 package diagram
 
 import (
@@ -13,7 +13,7 @@ import (
 
 type edge struct {
 	from, to int
-	// values names the references that travel along it.
+	// values names the references that take a value from the dependency.
 	values string
 }
 
@@ -39,7 +39,7 @@ func edges(p *plan.Plan) (all []edge) {
 
 func object(r *plan.Resource) string { return r.Kind.Kind + " " + r.ObjectName }
 
-// Mermaid draws a flowchart. An outside object has round corners.
+// Mermaid draws a flowchart. An external object has round corners.
 func Mermaid(p *plan.Plan) string {
 	escape := func(s string) string {
 		var out strings.Builder
@@ -71,7 +71,7 @@ func Mermaid(p *plan.Plan) string {
 	return out.String()
 }
 
-// DOT draws for Graphviz. An outside object is dashed.
+// DOT draws for Graphviz. An external object has a dashed border.
 func DOT(p *plan.Plan) string {
 	replacer := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 	escape := func(s string) string { return replacer.Replace(terminal.Plain(s)) }

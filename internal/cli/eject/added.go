@@ -21,7 +21,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// releaseCRDs frees the fields of the CRDs that a Recipe has applied. They stay opted in, since other Bundles may use their kinds.
+// releaseCRDs removes Sheaf's field managers from the CRDs that a Recipe has applied.
+// The CRDs stay opted in, since other Bundles may use their kinds.
 func (e ejection) releaseCRDs(ctx context.Context) (err error) {
 	for _, name := range recipe.OriginOf(e.bundle).CRDs {
 		crd := &unstructured.Unstructured{}

@@ -32,7 +32,8 @@ import (
 )
 
 const (
-	// annotationEjected is the one field that keeps a manager. With none, the server would give every field to a made-up one, and the next apply would conflict.
+	// annotationEjected is the only field that still has a field manager after Sheaf's are removed. If an object had no manager at
+	// all, the API server would assign every field to "before-first-apply", and the next apply would conflict.
 	annotationEjected = "sheaf.dev/ejected-from"
 	// suspendTimeout is how long the controller may take to stop writing. It may not be running at all.
 	suspendTimeout = 15 * time.Second
@@ -64,7 +65,7 @@ func Eject(ctx context.Context, cluster client.Client, b *v1.Bundle, dryRun bool
 		return err
 	}
 	report("Bundle "+b.Name, "deleted")
-	// The marker goes last: while the Bundle exists, it tells the controller not to delete the objects in other namespaces.
+	// The marker ConfigMap is deleted last: while the Bundle exists, it tells the controller not to delete the objects in other namespaces.
 	return e.remove(ctx, &corev1.ConfigMap{}, "sheaf-"+string(b.UID))
 }
 

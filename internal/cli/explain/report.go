@@ -1,4 +1,4 @@
-// Package explain says how a Bundle stands, and why it is stuck.
+// Package explain describes the state of a Bundle, and why it is stuck.
 package explain
 
 import (
@@ -51,7 +51,7 @@ type Move struct {
 	Message  string       `json:"message"`
 }
 
-// movesOf finds none if the user may not look, or the cluster has no such kind.
+// movesOf returns the PodMoves of a Bundle's Deployments. It returns none if the user may not list them, or the PodMove CRD is not installed.
 func movesOf(ctx context.Context, cluster client.Reader, b *v1.Bundle) (moves []Move) {
 	deployments, namespaces := map[types.UID]string{}, sets.New[string]()
 	for _, r := range b.Status.Resources {
@@ -83,7 +83,7 @@ type Cause struct {
 	Since *metav1.Time `json:"since,omitempty"`
 }
 
-// Summarise reports from the Bundle alone.
+// Summarise builds a report from the Bundle object alone, with no request.
 func Summarise(b *v1.Bundle) Report {
 	r := Report{Namespace: b.Namespace, Name: b.Name, State: v1.ConditionReconciling, Suspended: b.Spec.Suspend, Status: b.Status}
 	ready := summary.Ready(b.Status)
@@ -130,7 +130,7 @@ func Investigate(ctx context.Context, cluster client.Reader, b *v1.Bundle) Repor
 	if len(suspects) > 0 {
 		r.Cause.Resource = suspects[0].Name
 	}
-	// Of several that are all just unready, one whose pod has a problem is the cause.
+	// If several resources are unready with the same severity, the first whose pod has a problem is reported as the cause.
 	const maxSuspects = 10
 	for _, s := range suspects[:min(len(suspects), maxSuspects)] {
 		if pod := findPodProblem(ctx, cluster, b.Namespace, s); pod != nil {

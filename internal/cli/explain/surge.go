@@ -15,7 +15,7 @@ import (
 // Protection says whether a Deployment's last ready pod is replaced before its eviction.
 type Protection struct {
 	Deployment string `json:"deployment"`
-	// WhyNot is empty if it is.
+	// WhyNot says why the Deployment is not protected. It is empty if the Deployment is protected.
 	WhyNot string `json:"whyNot,omitempty"`
 	// Unconfirmed says that the user cannot check whether the webhook is reachable.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
@@ -31,7 +31,7 @@ func (p Protection) String() string {
 	return p.Deployment + ": protected"
 }
 
-// AddProtections judges the report's Deployments. It leaves out those about which the user may not read enough.
+// AddProtections adds to the report whether surge protects each Deployment. It omits a Deployment if the user lacks the permissions to find out.
 func (r *Report) AddProtections(ctx context.Context, cluster client.Reader, connect func() (surge.Evictor, error)) {
 	probes, pdbs := map[string]error{}, map[string][]policyv1.PodDisruptionBudget{}
 	for _, resource := range r.Status.Resources {

@@ -12,7 +12,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Instance reports on an instance, of which view has the metadata and the status. bundle is the report on its Bundle, or the zero value.
+// Instance reports on an instance. view holds the instance's metadata and status. bundle is the report on its Bundle, or the zero value.
 func Instance(view *v1.Bundle, obj *unstructured.Unstructured, bundle Report) Report {
 	r := Summarise(view)
 	r.Kind = obj.GetKind()
@@ -29,7 +29,7 @@ func Instance(view *v1.Bundle, obj *unstructured.Unstructured, bundle Report) Re
 		return r
 	}
 	r.Cause.Resource, r.Cause.Pod = bundle.Cause.Resource, bundle.Cause.Pod
-	// The message must be about the pod's resource. One about a rollback may be the instance's own.
+	// Use the Bundle's message, which is about the pod's resource. A message about a blocked rollback stays, because it may be the instance's own.
 	if r.Cause.Pod != nil && r.Cause.Reason != string(v1.ReasonRollbackBlocked) {
 		r.Cause.Message = bundle.Cause.Message
 	}

@@ -64,7 +64,7 @@ func (r Report) Headline(s terminal.Screen) string {
 	return out
 }
 
-// When gives Since as text, or "-". It is no age, which would change each time that it is shown.
+// When returns Since as a timestamp, or "-". It does not return an age, which would change each time that it is shown.
 func (c *Cause) When() string {
 	if c == nil || c.Since == nil {
 		return "-"
@@ -72,7 +72,7 @@ func (c *Cause) When() string {
 	return c.Since.UTC().Format(time.RFC3339)
 }
 
-// Render is the headline, then each resource over what it depends on, then PodDisruptionBudgets, pruning and what is left behind.
+// Render returns the headline, then the tree of resources with their dependencies below them, then the other sections of the status.
 func (r Report) Render(s terminal.Screen) string {
 	t := tree{screen: s, byName: map[string]v1.ResourceStatus{}, drawn: map[string]bool{}}
 	needed := map[string]bool{}
@@ -148,7 +148,7 @@ type tree struct {
 	drawn  map[string]bool
 }
 
-// branch draws a resource after lead, and all below it after indent.
+// branch draws a resource and its dependencies. lead is the prefix of the resource's own line, and indent that of the lines below it.
 func (t *tree) branch(r v1.ResourceStatus, lead, indent string, depth int) {
 	if t.drawn[r.Name] {
 		t.line(r, lead, " (above)")

@@ -42,7 +42,7 @@ type converter struct {
 
 	api    v1.TemplateAPI
 	inputs props
-	// fields counts those of inputs.
+	// fields counts the input fields converted so far, for the limit mostFields.
 	fields int
 	notes  []string
 	errs   []validate.Error
@@ -125,7 +125,7 @@ func (c *converter) convertAPI() {
 	}
 }
 
-// places turn a field of the template into that of the definition.
+// places map the path of a field in the template to its path in kro's definition.
 var places = []struct {
 	template   *regexp.Regexp
 	definition string

@@ -21,7 +21,7 @@ type scope struct {
 	uses *[]string
 }
 
-// piece is literal text, or an expression in Sheaf's names.
+// piece is literal text, or an expression that has been converted to Sheaf's variable names.
 type piece struct {
 	text         string
 	isExpression bool
@@ -55,7 +55,7 @@ func (s scope) text(text string, at *field.Path) (out string) {
 		switch before, clashes := strings.CutSuffix(out, "!"); {
 		case !p.isExpression:
 			out += escape(p.text)
-		case clashes: // A ! before a placeholder would make that literal.
+		case clashes: // A ! before a placeholder would escape the placeholder.
 			out = before + `!{"!" + string(` + p.text + ")}"
 		default:
 			out += "!{" + p.text + "}"
@@ -105,7 +105,7 @@ func (s scope) joined(text string, at *field.Path) string {
 
 var instanceFields = []string{"name", "namespace", "labels", "annotations"}
 
-// expression gives an expression Sheaf's names.
+// expression replaces kro's variable names in an expression with Sheaf's.
 func (s scope) expression(source string, at *field.Path) string {
 	omits, readsResource := false, false
 	converted, err := cel.Rewrite(source, func(t cel.Term) (string, bool) {

@@ -31,7 +31,7 @@ type resource struct {
 		Reference *v1.ObjectReference `json:"reference,omitempty"`
 	} `json:"spec"`
 
-	// conditions are its own, and uses are the resources that it reads.
+	// conditions are the resource's own includeWhen expressions, and uses are the resources that it reads.
 	conditions, uses []string
 }
 
@@ -58,7 +58,7 @@ func (c *converter) bundle() bundle {
 	return b
 }
 
-// allConditions includes those of the resources that r reads, since kro leaves out whatever depends on a resource that it leaves out.
+// allConditions returns the conditions of r and of the resources that it reads, because kro omits every resource that depends on an omitted one.
 func (r *resource) allConditions(byID map[string]*resource, seen map[*resource]bool) (all []string) {
 	if seen[r] {
 		return nil
@@ -127,7 +127,7 @@ func (s scope) memberName(source Resource, at *field.Path) string {
 	return name
 }
 
-// noteRights says so if the Bundle needs a service account for an object. kro writes everything with its own rights.
+// noteRights adds a note if the Bundle needs a service account for an object. kro writes everything with its own permissions.
 func (c *converter) noteRights(obj unstructured.Unstructured, at *field.Path) {
 	kind, namespace := obj.GroupVersionKind(), obj.GetNamespace()
 	plural, _ := meta.UnsafeGuessKindToResource(kind)

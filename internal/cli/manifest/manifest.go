@@ -31,7 +31,7 @@ const (
 	MaxValues = 300_000
 )
 
-// Document is one object, and where it stands.
+// Document is one object, with its position in its file.
 type Document struct {
 	unstructured.Unstructured
 	File string
@@ -127,10 +127,10 @@ func Parse(file string, r io.Reader) (docs []Document, errs []error) {
 	return docs, errs
 }
 
-// oddBlank finds a tab or a space of Unicode before a line's value, and takes the line up to that value, which may be secret.
+// oddBlank matches a tab or a Unicode space before a line's value. The match ends before the value, which may be secret.
 var oddBlank = regexp.MustCompile(`^[ -]*(?:[\w./-]+: *)?[\t\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}][\t\p{Zs}-]*(?:[\w./-]+:)?`)
 
-// showBlank quotes a character that cannot be seen, if one stands near the line with which a parser's message starts.
+// showBlank returns a hint that quotes an invisible character, if there is one near the line that the parser's message names.
 func showBlank(data []byte, message string) string {
 	var reported int
 	_, _ = fmt.Sscanf(message, "%d:", &reported) // The parser has written a number.
@@ -161,7 +161,7 @@ func requote(literal []byte) []byte {
 	return strconv.AppendQuote(nil, value)
 }
 
-// convert's errors start with the line.
+// convert returns the objects in one YAML document. Its errors start with the line number.
 func convert(file string, node *yaml.Node, room *capacity) ([]Document, error) {
 	if node.Tag == "!!null" {
 		return nil, nil
@@ -172,7 +172,7 @@ func convert(file string, node *yaml.Node, room *capacity) ([]Document, error) {
 	if err := prepare(node, 0, room); err != nil {
 		return nil, err
 	}
-	// The values are read as kubectl will read them, to which a bare "yes" is true.
+	// The values are parsed as kubectl will parse them: an unquoted yes means true.
 	doc := Document{File: file, node: node}
 	text, err := yaml.Marshal(node)
 	if err == nil {

@@ -30,7 +30,8 @@ func (o *object) beyondEdit() string {
 	return ""
 }
 
-// checkAccount refuses to put an account where editors would gain its permissions. They can change the Bundle, or run a pod as the account.
+// checkAccount refuses to put a privileged service account in a namespace whose editors would gain
+// its permissions. They can change the Bundle, or run a pod as the account.
 func (p *packer) checkAccount() error {
 	beyond := slices.IndexFunc(p.objects, func(o *object) bool { return o.beyondEdit() != "" })
 	switch {

@@ -19,7 +19,7 @@ type Cluster struct {
 	Mapper meta.RESTMapper
 	// Live returns the object of that kind, namespace and name, or nil.
 	Live func(*unstructured.Unstructured) (*unstructured.Unstructured, error)
-	// Stored is the Bundle as it stands, and Revisions are the specs of its history.
+	// Stored is the Bundle in the cluster, and Revisions are the specs of its history.
 	Stored    *v1.Bundle
 	Revisions []v1.BundleSpec
 	// Release holds the objects and hooks of the release that Helm records as deployed.
@@ -56,7 +56,7 @@ func (p *packer) inStored(o *object) *object {
 // stored returns the fields that the stored Bundle declares for an object, or nil.
 func (p *packer) stored(o *object) (fields map[string]any) {
 	if other := p.inStored(o); other != nil && !other.beside {
-		fields, _ = reference.Substitute(other.Object, nil) // One with placeholders was not packed, and has no value to keep.
+		fields, _ = reference.Substitute(other.Object, nil) // An object with placeholders did not come from pack, and has no value to keep.
 	}
 	return fields
 }
@@ -82,7 +82,8 @@ func (o *object) setIdentity(apiVersion, kind, namespace, name string) {
 	o.SetName(name)
 }
 
-// place gives objects, whose namespace is empty if it is the Bundle's, the namespace that a packed one has.
+// place converts the namespaces of objects from a stored Bundle, where empty means the Bundle's
+// namespace, to those of packed objects, where empty means p.Namespace.
 func (p *packer) place(objects []*object) []*object {
 	for _, o := range objects {
 		o.kind = o.GroupVersionKind().GroupKind()

@@ -24,7 +24,7 @@ type id struct{ kind, namespace, name string }
 
 func (o *object) id() id { return id{o.kind.Kind, o.GetNamespace(), o.GetName()} }
 
-// orderer finds the dependencies among objects whose namespace is empty if it is the Bundle's.
+// orderer finds the dependencies among objects. An object with an empty namespace is in home, unless it is cluster-scoped.
 type orderer struct {
 	objects []*object
 	home    string
@@ -60,7 +60,7 @@ func dependencies(objects []*object, home string) graph.Graph {
 	return d.graph
 }
 
-// addAll adds the dependencies of a rule, except those that follow from others.
+// addAll adds each dependency for which needs is true, unless it follows from other dependencies or would make a cycle.
 func (d orderer) addAll(needs func(o, need *object) bool) {
 	order, size := make([]int, len(d.objects)), make([]int, len(d.objects))
 	for i := range order {
@@ -117,7 +117,8 @@ func (d orderer) namedBy(o *object) []id {
 	return append(ids, role)
 }
 
-// comesAfter is Helm's order of kinds, where that matters. A dependency also waits for readiness, which Helm does not, so no more is kept.
+// comesAfter reports whether o must wait for need because of their kinds. It keeps only the necessary part of
+// Helm's install order, because a dependency also waits for readiness, and Helm's order does not.
 func (d orderer) comesAfter(o, need *object) bool {
 	switch {
 	case o.isWorkload() && need.is("NetworkPolicy.networking.k8s.io", "ResourceQuota", "LimitRange"):
@@ -156,7 +157,7 @@ func (o *object) isWebhook() bool {
 // need not wait, and must not: some backends do not start until their configuration exists.
 func (o *object) guards(matches func(group, resource string) bool) bool {
 	var config registrationv1.ValidatingWebhookConfiguration
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &config) // The server names what is malformed.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &config) // The API server reports a malformed object later.
 	for _, webhook := range config.Webhooks {
 		for _, rule := range webhook.Rules {
 			for _, group := range rule.APIGroups {
@@ -172,7 +173,8 @@ func (o *object) guards(matches func(group, resource string) bool) bool {
 	return false
 }
 
-// serves reports whether a Service or a workload is the backend of a webhook. With no packed Service to tell, any workload of the apps group may be.
+// serves reports whether a Service or a workload is the backend of a webhook. If no packed
+// Service selects the backend's pods, every workload of the apps group counts.
 func (d orderer) serves(backend, webhook *object) bool {
 	known := false
 	for _, hook := range mapsAt(webhook.Object, "webhooks") {

@@ -17,7 +17,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// differences returns the tokens of the pointer to each field that differs.
+// differences returns the path of each field that differs, as the tokens of a JSON pointer.
 func differences(a, b any, at []string) (found [][]string) {
 	at = slices.Clip(at)
 	fieldsA, isMap := a.(map[string]any)
@@ -39,7 +39,7 @@ func differences(a, b any, at []string) (found [][]string) {
 	return found
 }
 
-// pairUp checks that a second render has the same objects. A hook that runs loses the random end of its name.
+// pairUp checks that a second render has the same objects. It removes a random suffix from the name of a hook Job or Pod.
 func (p *packer) pairUp(again []*object) error {
 	if len(again) != len(p.objects) {
 		return fmt.Errorf("the chart gives %d objects, and then %d from the same values, so a Bundle cannot know what it owns", len(p.objects), len(again))
@@ -60,8 +60,8 @@ func (p *packer) pairUp(again []*object) error {
 	return nil
 }
 
-// keepDrawn gives each field that differs in a second render the value that it has had. It
-// refuses to change such a field of a live object, and to keep it unless a rule says so.
+// keepDrawn handles the fields that differ in a second render, such as random passwords: each keeps its stored or live value. It returns
+// an error if the live object has such a field, unless a rule ignores the field or the object is never updated.
 func (p *packer) keepDrawn(again []*object) error {
 	var errs []error
 	var rules []string
@@ -88,7 +88,7 @@ func (p *packer) keepDrawn(again []*object) error {
 	return errors.Join(errs...)
 }
 
-// keepFields returns the pointers of the drawn fields that would change in the live object.
+// keepFields gives the random fields of one object their earlier values. It returns the JSON pointers of those that still need an ignoreFields rule.
 func (p *packer) keepFields(o *object, drawn [][]string) (changing []string, _ error) {
 	live, err := p.live(o)
 	if err != nil {
@@ -117,7 +117,7 @@ func (p *packer) keepFields(o *object, drawn [][]string) (changing []string, _ e
 		case !ignored:
 			fresh = append(fresh, pointer)
 		}
-		// The stored value comes first, so that the spec does not change.
+		// The stored value overrides the live one, so that the spec does not change.
 		for _, source := range []map[string]any{current, stored} {
 			if value := path.Get(source); value != nil {
 				path.Set(o.Object, runtime.DeepCopyJSONValue(value))

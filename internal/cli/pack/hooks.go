@@ -24,7 +24,7 @@ const (
 // orderAnnotations become dependencies.
 var orderAnnotations = []string{helmHook, helmWeight, helmDeletion, argoHook, argoWave, "argocd.argoproj.io/hook-delete-policy"}
 
-// Occasion says which of Helm's hooks run. If it is empty, as for manifests from a pipe, those of both do.
+// Occasion says whether Helm's install hooks or its upgrade hooks run. If it is empty, as for manifests from a pipe, both run.
 type Occasion string
 
 // Occasions.
@@ -33,7 +33,7 @@ const (
 	Upgrade Occasion = "upgrade"
 )
 
-// stage is an object's place in the order of Helm or Argo CD. Only a hook of Helm that runs has a name here.
+// stage is an object's place in the order of Helm or Argo CD. name is set only for a Job or Pod that is a Helm hook.
 type stage struct {
 	phase, wave int
 	name        string
@@ -45,7 +45,7 @@ func (s stage) compare(other stage) int {
 	return cmp.Or(cmp.Compare(s.phase, other.phase), cmp.Compare(s.wave, other.wave), cmp.Compare(s.name, other.name))
 }
 
-// phases are the hooks that are carried over. Of several that fit the occasion, the first here counts.
+// phases are the hooks that a Bundle supports. If an object has several that fit the occasion, the first in this list counts.
 var phases = []struct {
 	hook     string
 	phase    int
@@ -96,7 +96,7 @@ func (o *object) readStage(occasion Occasion) (leftOut string, err error) {
 	switch {
 	case written != "" && !o.hook:
 		return fmt.Sprintf("it is a hook (%s), and a Bundle has no such step", written), nil
-	// What an installation has made stays.
+	// In an upgrade, the objects of install hooks stay in the Bundle, except Jobs and Pods.
 	case o.hook && !fits && (o.runs() || occasion == Install):
 		return fmt.Sprintf("it is a hook (%s), and this is an %s", written, occasion), nil
 	case o.hook && o.GetName() == "":
@@ -109,7 +109,7 @@ func (o *object) readStage(occasion Occasion) (leftOut string, err error) {
 	return "", nil
 }
 
-// runs reports whether the object is a hook that runs to its end.
+// runs reports whether the object is a hook that runs to completion: a Job or a Pod.
 func (o *object) runs() bool { return o.hook && o.is("Job.batch", "Pod") }
 
 // setHookPolicies makes an object that was a hook behave as it did.
@@ -120,7 +120,7 @@ func (o *object) setHookPolicies(r *v1.Resource) {
 	}
 	ttl := drift.Field("spec", "ttlSecondsAfterFinished")
 	switch {
-	// The object itself is then the record that it has run.
+	// An install-only hook must not expire, because its object is the only record that it has run.
 	case o.once:
 		r.UpdatePolicy = v1.UpdateCreateOnly
 		ttl.Set(o.Object, nil)

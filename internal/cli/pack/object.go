@@ -26,16 +26,16 @@ type object struct {
 	manifest.Document
 	kind  schema.GroupKind
 	stage stage
-	// hook says that it was a hook, and once that it was one for the first installation only.
+	// hook says that the object was a hook. once says that the hook was for the first installation only.
 	hook, once bool
-	// deletion lists its hook-delete-policy. succeeded says that Helm has run it as it is.
+	// deletion lists its hook-delete-policy. succeeded says that Helm has already run this hook with the same pod spec and configuration.
 	deletion  []string
 	succeeded bool
-	// settings are what the rules say of its resource.
+	// settings are the fields that the matching Rules set on its resource.
 	settings v1.Resource
-	// beside says that it is printed beside the Bundle.
+	// beside says that the object is kept out of the Bundle: it is printed separately, or omitted.
 	beside bool
-	// resource and clusterScoped are exact for a built-in kind and for one whose CRD is packed, and otherwise a guess.
+	// resource and clusterScoped are exact if the kind is built in, its CRD is packed or the cluster serves it. Otherwise they are a guess.
 	resource      string
 	clusterScoped bool
 }
@@ -78,7 +78,7 @@ var clusterScopedKinds = sets.New(strings.Fields(`APIService CSIDriver CSINode C
 	PodSecurityPolicy PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy
 	ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass VolumeSnapshotClass`)...)
 
-// locate finds out where each object's kind is served.
+// locate sets each object's resource name and scope, and clears the namespace of a cluster-scoped object.
 func locate(objects []*object, mapper meta.RESTMapper) {
 	crds := map[schema.GroupKind]*object{}
 	for _, o := range objects {
@@ -131,7 +131,8 @@ func (o *object) tidy(home string, keepManagedBy bool) {
 	}
 }
 
-// selectsByManager reports whether an object may select others by that label. The labels of pods are never removed.
+// selectsByManager reports whether an object may select others by the label app.kubernetes.io/managed-by.
+// Selectors of pods do not count, because the labels of pods are never removed.
 func (o *object) selectsByManager() bool {
 	return !o.isWorkload() && !o.isCRD() && !o.is("Service", "PodDisruptionBudget.policy") && mentionsInSelector(o.Object, false)
 }

@@ -44,9 +44,9 @@ type Options struct {
 	Settings v1.BundleSpec
 	Rules    []Rule
 	Occasion Occasion
-	// Spellings name an option, given by its flag, as the user writes it. The default is the flag.
+	// Spellings map a flag to the name that messages use in its place, such as a field of a Recipe.
 	Spellings map[string]string
-	// Again, if set, is a second render of the same chart, which shows what the chart draws at random.
+	// Again, if set, is a second render of the same chart, which shows the values that the chart generates at random.
 	Again   []manifest.Document
 	Cluster Cluster
 }
@@ -113,7 +113,7 @@ type packer struct {
 	early sets.Set[string]
 }
 
-// Pack returns its notes also with an error.
+// Pack turns manifests into a Bundle. The result has its notes even if there is an error.
 func Pack(docs []manifest.Document, o Options) (Result, error) {
 	p, r := &packer{Options: o, early: sets.New[string]()}, Result{}
 	err := p.read(docs)
@@ -166,7 +166,7 @@ func (p *packer) read(docs []manifest.Document) error {
 	return err
 }
 
-// pick tidies copies of the manifests, and sorts out those that a Bundle cannot hold.
+// pick tidies copies of the manifests, and leaves out those that a Bundle cannot hold.
 func (p *packer) pick(docs []manifest.Document) error {
 	hooks := sets.New[id]()
 	for _, doc := range docs {
@@ -226,7 +226,8 @@ func (o *object) hasSecretValues() bool {
 	return o.is("Secret") && len(data)+len(plain) > 0
 }
 
-// separate returns what is printed before the account, and the Secrets that follow it. Those stay in the Bundle as references.
+// separate returns the objects that are printed before the service account, and the Secrets that
+// are printed after it. The Bundle keeps a reference to each of those Secrets.
 func (p *packer) separate() (beside, secrets []runtime.Object) {
 	var kindRoles []runtime.Object
 	optedIn := sets.New[schema.GroupKind]()
@@ -258,7 +259,7 @@ func (p *packer) separate() (beside, secrets []runtime.Object) {
 	if p.ServiceAccount != "" {
 		p.early.Insert(p.bundleNamespace())
 	}
-	// A CRD that the Bundle has had stays in it as a reference, so that it is not pruned.
+	// A CRD that the stored Bundle has stays in it as a reference, so that it is not pruned.
 	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.beside && o.isCRD() && p.inStored(o) == nil })
 	for _, o := range p.objects {
 		p.noteNeeds(o, optedIn)

@@ -44,9 +44,9 @@ func (o *object) grants() []grant {
 			all = append(all, with("", "persistentvolumeclaims", "patch", ""))
 		}
 		return all
-	// A record of the inventory does not name the role.
+	// A binding that is known only from the inventory has no roleRef.
 	case o.kind.Group == rbacv1.GroupName && strings.HasSuffix(o.kind.Kind, "Binding") && o.text("roleRef", "name") == "":
-	// Without these, the account would itself need every permission that it gives out.
+	// Without the verbs bind and escalate, the account would itself need every permission that it grants.
 	case o.kind.Group == rbacv1.GroupName && strings.HasSuffix(o.kind.Kind, "Binding"):
 		return []grant{here, with(rbacv1.GroupName, strings.ToLower(o.text("roleRef", "kind"))+"s", "bind", o.text("roleRef", "name"))}
 	case o.kind.Group == rbacv1.GroupName:
@@ -103,8 +103,8 @@ func (p *packer) keepRules(role *rbacv1.ClusterRole, grants []grant) error {
 	return err
 }
 
-// accountObjects returns the service account, with a role and a binding for the cluster and for each
-// namespace that the objects need, the earlier ones too. While the spec is unchanged, no role is narrowed.
+// accountObjects returns the service account, with a role and a binding for the cluster and for each namespace that
+// the current or earlier objects need. While the spec is unchanged, no role loses a permission.
 func (p *packer) accountObjects(unchanged bool) ([]runtime.Object, error) {
 	if p.ServiceAccount == "" {
 		return nil, nil

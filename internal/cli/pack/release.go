@@ -12,7 +12,7 @@ import (
 	"sheaf.dev/sheaf/internal/kube/podspec"
 )
 
-// annotationRendered holds, on a workload, what the chart gives for each checksum that is kept as it was adopted.
+// annotationRendered, on a workload, records the value that the chart renders for each checksum annotation that keepChecksums has kept.
 const annotationRendered = "sheaf.dev/rendered-checksums"
 
 var checksum = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
@@ -28,7 +28,7 @@ func index(objects []*object) map[id]*object {
 	return byID
 }
 
-// same also holds for an object that neither side has.
+// same reports whether a field of an object is equal on both sides. It is also true if neither side has the object.
 func (c comparison) same(of id, path ...string) bool {
 	then, now, field := c.then[of], c.now[of], drift.Field(path...)
 	return then == now || then != nil && now != nil && reflect.DeepEqual(field.Get(then.Object), field.Get(now.Object))
@@ -50,7 +50,7 @@ func (p *packer) compareWithRelease(release []*object) {
 			p.keepChecksums(o, then.Object, true)
 		}
 	}
-	// A Bundle remembers no run of a Pod, so such a hook joins it when it changes.
+	// A Bundle does not record that a Pod has run. So a hook Pod that Helm has already run is left out until it changes.
 	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.succeeded && o.is("Pod") && p.stored(o) == nil })
 	for _, o := range release {
 		if c.now[o.id()] == nil && !o.hook && p.Cluster.Stored == nil {
@@ -59,8 +59,8 @@ func (p *packer) compareWithRelease(release []*object) {
 	}
 }
 
-// keepChecksums keeps the checksums of a pod template as they were adopted, until the chart gives yet another value.
-// At its installation, a chart that looks up its passwords computes them from other draws than those that it stores.
+// keepChecksums keeps the checksum annotations of a pod template at their adopted values, until the chart renders a new value. On
+// installation, a chart that looks up its passwords computes the checksums from other random values than those that it stores.
 func (p *packer) keepChecksums(o *object, earlier map[string]any, adopting bool) {
 	path := podspec.Template(o.kind, "metadata", "annotations")
 	if path == nil {

@@ -13,7 +13,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Rule sets fields of the resources whose objects match. Lists add up, and otherwise the last rule counts.
+// Rule sets fields of the resources whose objects match. Lists from several rules are concatenated. For other fields, the last rule wins.
 type Rule struct {
 	Match       Match `json:"match"`
 	v1.Resource `json:",inline"`
@@ -41,7 +41,8 @@ func (m Match) matches(o *object, home string) (bool, error) {
 	return all, nil
 }
 
-// applyRules also counts a match of an object that is left out, so that one list serves an installation and its upgrades.
+// applyRules applies the Rules, and returns an error for each that matches no object. An object that is left out
+// counts as a match, so that the same rules work for an installation and for its upgrades.
 func (p *packer) applyRules(objects []*object) error {
 	var errs []error
 	for _, rule := range p.Rules {

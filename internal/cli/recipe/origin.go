@@ -15,7 +15,8 @@ import (
 // AnnotationOrigin holds a Bundle's Origin, as JSON.
 const AnnotationOrigin = "sheaf.dev/recipe"
 
-// valuesLeftOut stands for spec.helm.values in a Bundle that is to hold no secret. Helm fails until the file exists.
+// valuesLeftOut is a file name that replaces spec.helm.values in the Origin of a Bundle that must hold
+// no secret. The command from HandBack fails until the user has created that file.
 const valuesLeftOut = "SPEC-HELM-VALUES.yaml"
 
 // Origin is what a Bundle remembers of its Recipe.

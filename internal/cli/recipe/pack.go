@@ -71,7 +71,7 @@ func (c chart) pack(ctx context.Context, o pack.Options) (packed pack.Result, or
 		return pack.Pack(docs, o)
 	}
 
-	// An installation lasts until its hooks have run and its spec changes.
+	// The chart is rendered as an installation until its hooks have run and its spec changes. After that, it is rendered as an upgrade.
 	stored := o.Cluster.Stored
 	installing := stored == nil && o.Cluster.Release == nil || stored != nil && OriginOf(stored).Occasion == pack.Install
 	if installing {

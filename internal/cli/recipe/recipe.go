@@ -108,7 +108,7 @@ func (r *Recipe) check() error {
 	return errors.Join(errs...)
 }
 
-// options keep the CRDs out of the Bundle, so that nothing deletes them.
+// options returns the options for pack. They keep the CRDs out of the Bundle, so that nothing deletes them.
 func (r *Recipe) options() pack.Options {
 	s := r.Spec
 	return pack.Options{

@@ -50,7 +50,7 @@ func (s *Server) Discover(server discovery.DiscoveryInterface) error {
 	return nil
 }
 
-// know reads what the cluster has of a Bundle.
+// know reads the stored Bundle and, if it has a service account, its revisions.
 func (s *Server) know(ctx context.Context, key client.ObjectKey) (pack.Cluster, error) {
 	c := pack.Cluster{Mapper: s.Client.RESTMapper(), Live: func(obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		live := &unstructured.Unstructured{}

@@ -119,7 +119,7 @@ func (c chart) describe(ctx context.Context) (string, error) {
 	return about.Name + " " + about.Version, err
 }
 
-// render gives what Helm would apply. Only with lookups does Helm read the cluster.
+// render returns what Helm would apply. Helm reads the cluster only if lookups is true.
 func (c chart) render(ctx context.Context, occasion pack.Occasion, lookups bool) ([]manifest.Document, error) {
 	h := c.Spec.Helm
 	args := append([]string{"template", "--include-crds", "--namespace=" + c.Namespace}, h.flags()...)
@@ -147,7 +147,8 @@ func (c chart) render(ctx context.Context, occasion pack.Occasion, lookups bool)
 	return parse("helm template", out, err)
 }
 
-// renderTwice makes the second render in a later second, so that a time in the chart differs too.
+// renderTwice renders the chart twice, to find the values that change each time. It waits for the next
+// second in between, so that timestamps differ too. With no cluster, it renders only once.
 func (c chart) renderTwice(ctx context.Context, occasion pack.Occasion) (first, second []manifest.Document, err error) {
 	lookups := c.server != nil
 	first, err = c.render(ctx, occasion, lookups)

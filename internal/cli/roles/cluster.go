@@ -48,7 +48,7 @@ func (c Cluster) Loans(kind schema.GroupResource) (loans []Loan) {
 	lacking := c.EditLacks(kind)
 	for _, name := range c.ofController() {
 		rules := c.rules(name, sets.New[string]())
-		// A rule for some names lends those objects.
+		// A rule with resourceNames counts too, because it gives access to those objects.
 		lent := slices.DeleteFunc(slices.Clone(lacking), func(verb string) bool {
 			return !slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool { return matches(rule, verb, kind) })
 		})

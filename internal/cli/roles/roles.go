@@ -24,7 +24,7 @@ const (
 
 var (
 	watchVerbs = []string{"list", "watch"}
-	// lentVerbs are what a Bundle with no service account can do with the controller's rights.
+	// lentVerbs are the verbs that a Bundle with no service account uses with the controller's permissions.
 	lentVerbs   = []string{"get", "create", "patch", "delete"}
 	manageVerbs = []string{"get", "list", "watch", "create", "patch", "delete"}
 	editVerbs   = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}

@@ -105,8 +105,7 @@ func join(mistakes []validate.Error) (err error) {
 	return err
 }
 
-// beside resolves a path that a test names.
-// readTemplate returns the template in a file or, of several, the one that has a name.
+// readTemplate returns the template in a file. If the file has several, it returns the one with the given name.
 func (r *Runner) readTemplate(ctx context.Context, file, name string) (t validate.Template, _ error) {
 	docs, errs := manifest.Read([]string{file}, strings.NewReader(""))
 	docs = slices.DeleteFunc(docs, func(doc manifest.Document) bool { return !validate.IsTemplate(doc) })

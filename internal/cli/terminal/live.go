@@ -8,8 +8,7 @@ import (
 
 var colourCode = regexp.MustCompile("\x1b\\[[0-9]*m")
 
-// Live shows something that changes. A terminal is redrawn; anything else gets
-// each line when it first differs from the frame before, as in a log.
+// Live shows output that changes. On a terminal, it redraws the frame. Otherwise it prints only the lines that the previous frame did not have.
 type Live struct {
 	Screen
 	last string

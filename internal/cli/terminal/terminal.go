@@ -1,4 +1,4 @@
-// Package terminal writes for a terminal. What users and clusters wrote stays text.
+// Package terminal formats output for a terminal. It escapes control characters in text from users and clusters.
 package terminal
 
 import (
@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 )
 
-// Plain spells out each character that a terminal would act on, line ends included.
+// Plain escapes each character that is not printable, including line breaks, so that a terminal does not interpret it.
 func Plain(s string) string {
 	var out strings.Builder
 	for _, r := range s {

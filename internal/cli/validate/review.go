@@ -37,7 +37,7 @@ func (t Template) Review(ctx context.Context) (mistakes, warnings []Error) {
 	smallest := t.Compiled.Inputs.Smallest()
 	found, certain := t.try(ctx, smallest)
 	if certain && len(smallest) == 0 {
-		return found, warnings // No value that is made up can be the cause.
+		return found, warnings // The sample has no inputs, so an invented value cannot be the cause.
 	}
 	for _, problem := range slices.Concat(found, t.tryOptionalInputs(ctx)) {
 		if !slices.ContainsFunc(warnings, func(w Error) bool { return w.Field == problem.Field }) {
@@ -56,7 +56,7 @@ func sampleInstance(inputs map[string]any) expand.Instance {
 	return expand.Instance{Namespace: metav1.NamespaceDefault, Name: "sample", Inputs: inputs}
 }
 
-// try expands inputs, if they are valid. certain says that what it finds are mistakes in the Bundle.
+// try expands the template with the inputs, if they are valid. certain says that the expansion has succeeded, and its Bundle has mistakes.
 func (t Template) try(ctx context.Context, inputs map[string]any) (found []Error, certain bool) {
 	if len(t.Compiled.Inputs.Validate(ctx, inputs)) > 0 {
 		return nil, false
@@ -76,7 +76,7 @@ func (t Template) try(ctx context.Context, inputs map[string]any) (found []Error
 func (t Template) tryOptionalInputs(ctx context.Context) (found []Error) {
 	fullest := t.Compiled.Inputs.Fullest()
 	if _, err := t.Compiled.Expand(sampleInstance(fullest), limit.Alone(ctx)); err != nil {
-		return nil // Its values are made up.
+		return nil // The sample's invented values may be the cause.
 	}
 	smaller := crd.Without(fullest)
 	for _, name := range slices.Sorted(maps.Keys(smaller)) {

@@ -15,9 +15,8 @@ import (
 	"sheaf.dev/sheaf/internal/kube"
 )
 
-// checkShape reports each unknown field and each value of the wrong type. A
-// decoder would stop at the first, and at a placeholder. prefix is empty for
-// the Bundle's own fields, where a placeholder means nothing.
+// checkShape reports each unknown field and each value of the wrong type. A decoder would stop at the first error, and would
+// reject placeholders. prefix is empty for the Bundle's own fields, where placeholders are not replaced.
 func (c *checker) checkShape(value any, typ reflect.Type, at *field.Path, prefix string) {
 	for typ.Kind() == reflect.Pointer {
 		typ = typ.Elem()
@@ -60,10 +59,10 @@ func isCustom(typ reflect.Type) bool {
 	return reflect.PointerTo(typ).Implements(reflect.TypeFor[json.Unmarshaler]())
 }
 
-// checkLeaf never quotes the value, which may be secret.
+// checkLeaf checks that a value decodes into a type. Its message never quotes the value, which may be secret.
 func (c *checker) checkLeaf(value any, typ reflect.Type, at *field.Path, prefix string) {
 	if text, _ := value.(string); prefix != "" && strings.Contains(text, "!{") && (typ.Kind() == reflect.Struct && isCustom(typ) || typ == reflect.TypeFor[[]byte]()) {
-		return // Part of a quantity, or of base64, is still to come.
+		return // A quantity or base64 text cannot be checked while part of it is a placeholder.
 	}
 	data, _ := json.Marshal(value)
 	if json.Unmarshal(data, reflect.New(typ).Interface()) == nil {

@@ -43,7 +43,7 @@ func (f Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message)
 }
 
-// Kinds of files, which no cluster serves.
+// Kinds that exist only in files. No cluster serves them.
 const (
 	TestKind   = "TemplateTest"
 	RecipeKind = "Recipe"

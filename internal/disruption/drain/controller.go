@@ -79,7 +79,7 @@ func Add(mgr manager.Manager, clients surge.Clients) error {
 		clock: clock.RealClock{}, memories: map[types.UID]*memory{}, requests: map[types.UID]*request{},
 	}
 	return builder.ControllerManagedBy(mgr).
-		// Its own status writes need no pass. A deletion raises the generation too.
+		// The controller's own status writes need no reconcile. A deletion raises the generation too.
 		For(&v1.NodeDrain{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(c.drainsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
 		WatchesRawSource(source.Func(c.connectPods)).

@@ -21,7 +21,7 @@ type podFacts struct {
 	workload workload
 	// elapsed is the time since the node's drain began.
 	elapsed time.Duration
-	// removed says that the drain has evicted or deleted the pod; returned, that the pod replaces one that it evicted.
+	// removed says that the drain has evicted or deleted the pod. returned says that the pod has come to the node in place of an evicted one.
 	removed, returned bool
 	// ordinaryRemain says that the node still has pods which are not system-critical.
 	ordinaryRemain bool
@@ -79,7 +79,8 @@ func (r Rules) decide(f podFacts) decision {
 	return r.decideProtected(f, s)
 }
 
-// decideProtected carries out the verdict of the surge policy on a pod that is due for eviction, in the light of the moves that have begun.
+// decideProtected decides about a protected Deployment's pod that is due for eviction. It combines the
+// verdict of the surge policy with the PodMoves and scalings that have already begun.
 func (r Rules) decideProtected(f podFacts, s *strategy) decision {
 	w := f.workload
 	surging := blocker(f.Pod, v1.ReasonSurging, "waiting for an extra replica of Deployment %s to be available", w.Name)

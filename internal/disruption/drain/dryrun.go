@@ -62,7 +62,7 @@ func DryRun(ctx context.Context, reader client.Client, evictor surge.Evictor, ru
 		}
 		b := predict(c, d)
 		if c.running() && (d.action == actionSurge || d.action == actionEvict && b == nil) {
-			// A move answers a PDB's refusal. A user who may not evict gets the prediction alone.
+			// A PDB's refusal is ignored if a surge would resolve it. A user who may not evict pods gets only the prediction.
 			err := evictor.DryRun(ctx, c.Namespace, c.Name).Error()
 			if err != nil && !podGone(err) && !apierror.Unauthorised(err) && (b == nil || !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause)) {
 				b = blocker(c.Pod, v1.ReasonRequestFailed, "the server would refuse its eviction: %v", err)
@@ -87,7 +87,7 @@ func (s *inspector) whyUnprotected(ctx context.Context, name types.NamespacedNam
 	return surge.WhyUnprotected(ctx, s.reader, &d, s.pdbs[name.Namespace])
 }
 
-// losses takes the pod's predicted blocker, which may be nil, and all pods of its namespace.
+// losses returns what evicting a pod would cost. predicted is the pod's blocker, or nil. pods are all pods of its namespace.
 func losses(f podFacts, predicted *v1.Blocker, pods []corev1.Pod) (lost []v1.Blocker) {
 	if predicted != nil && predicted.Reason == v1.ReasonLocalData {
 		return nil
@@ -115,9 +115,9 @@ func workloadName(pod *corev1.Pod) string {
 	return ""
 }
 
-// goesDown reports that a ready pod's workload has no other that would outlast the drain's evictions.
+// goesDown reports whether a pod is ready, and its workload would have no other ready pod during the drain's evictions.
 func goesDown(f podFacts, pods []corev1.Pod) bool {
-	// Where evictions take turns, a pod on the same node stays until another is ready.
+	// If surge or a PDB makes evictions wait for each other, a pod on the same node stays until another is ready.
 	takesTurns := f.workload.Deployment != nil || slices.ContainsFunc(f.pdbs, func(b policyv1.PodDisruptionBudget) bool { return b.Status.DesiredHealthy > 0 })
 	return surge.Ready(f.Pod) && !slices.ContainsFunc(pods, func(other corev1.Pod) bool {
 		return other.UID != f.UID && surge.Ready(&other) && workloadName(&other) == workloadName(f.Pod) && (takesTurns || other.Spec.NodeName != f.Spec.NodeName)

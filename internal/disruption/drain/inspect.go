@@ -133,8 +133,8 @@ func (s *inspector) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, 
 		return workload{}, err
 	}
 
-	// The Deployment's own count shows that its controller knows of the other pod, and has waited minReadySeconds.
-	// If it wants just one, as after a surge or in a rollout, the other may be deleted at any moment.
+	// status.availableReplicas shows that the Deployment controller knows of the other pod, and has waited minReadySeconds. If
+	// spec.replicas is 1, as after a surge or in a rollout, the other pod may be deleted at any moment.
 	others := slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID && surge.Ready(&p) })
 	w.NoneReady = !others || min(w.Status.AvailableReplicas, wanted) < 2
 	for _, p := range pods {

@@ -23,8 +23,8 @@ const (
 	keepAll
 )
 
-// localDataPolicyOf has the default of keepLocalData. The schema cannot, because the
-// API server would also apply it to a stored drain for which absent has meant false.
+// localDataPolicyOf applies the default of keepLocalData. The CRD's schema cannot hold that default, because the
+// API server would also apply it to older stored drains, in which an absent field means false.
 func localDataPolicyOf(d *v1.NodeDrain) localDataPolicy {
 	beganEarlier, keep := len(d.Status.Nodes) > 0 && !d.Status.KeepsLocalDataByDefault, d.Spec.KeepLocalData
 	switch {

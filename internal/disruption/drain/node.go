@@ -113,7 +113,8 @@ func (p *pass) drainPods(ctx context.Context, n *v1.NodeStatus) error {
 	return nil
 }
 
-// decideAndAct decides about a pod, and carries that out. It returns what blocks the pod, if anything, and when time alone changes that.
+// decideAndAct decides about a pod, and carries that out. It returns what blocks the pod, if
+// anything, and the time at which the decision expires even without an event.
 func (p *pass) decideAndAct(ctx context.Context, n *v1.NodeStatus, watch *nodeWatch, f podFacts) (_ *v1.Blocker, until time.Time) {
 	c, started := f.candidate, n.StartedAt.Time
 	if p.awaitsAnswer(c.Pod) {

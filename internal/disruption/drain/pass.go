@@ -28,7 +28,7 @@ type memory struct {
 	// activeAt is when the drain last made progress.
 	activeAt time.Time
 	counted  map[v1.NodeState]int
-	// blocked are the last decisions about the pods that stay, and rechecks limits the requests for taking them again.
+	// blocked holds the last decision about each pod that is still on its node. rechecks limits the rate of requests for deciding again.
 	blocked  map[types.UID]*blocked
 	rechecks *rate.Limiter
 }
@@ -116,7 +116,8 @@ func (p *pass) resolve(ctx context.Context) error {
 	return p.save(ctx)
 }
 
-// recordDefaults marks the drain before it begins. Without the mark, it would later pass for one that may delete local data.
+// recordDefaults sets status.keepsLocalDataByDefault before the drain begins. Without that field, the
+// drain would later look like one from an older release, which may delete local data.
 func (p *pass) recordDefaults(ctx context.Context) error {
 	if p.status.KeepsLocalDataByDefault {
 		return nil
@@ -193,8 +194,8 @@ func (m *memory) count(nodes []v1.NodeStatus) {
 	}
 }
 
-// retryAfter is zero if only an event can move the drain. No event says that an
-// eviction would now be allowed, so an active drain polls, less often the longer it waits.
+// retryAfter returns the delay before the next reconcile, or zero if only an event can advance the drain. No event says
+// that an eviction would now be allowed, so an active drain polls, less often the longer it waits.
 func (p *pass) retryAfter() time.Duration {
 	count := countStates(p.status.Nodes)
 	if count[v1.NodeDraining]+count[v1.NodeFailed]+len(p.status.Surges) == 0 && !p.uncertain {

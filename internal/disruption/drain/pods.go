@@ -28,7 +28,7 @@ type nodeWatch struct {
 	returns     map[types.UID]int
 	// removed are the pods that have been evicted or deleted, which the store may not show yet.
 	removed sets.Set[types.UID]
-	// emptyAt is when a pod that tolerates the cordon has had time to come back.
+	// emptyAt is the earliest time at which the node can count as empty. Until then, a pod that tolerates the cordon may come back.
 	emptyAt time.Time
 }
 
@@ -67,8 +67,8 @@ func (n *nodeWatch) pods() (pods []corev1.Pod, synced bool) {
 	return pods, true
 }
 
-// returned reports whether evicting a pod would only bring another to the node. If it does not
-// tolerate the cordon, two are evicted first, because the scheduler may have seen the cordon late.
+// returned reports whether evicting a pod would only bring another to the node. If the pod does not tolerate the cordon,
+// this is true only after two such evictions, because the scheduler may have seen the cordon late.
 func (n *nodeWatch) returned(pod *corev1.Pod, started time.Time) bool {
 	return n.arrivedLater(pod, started) && ownerOf(pod) != "" && (toleratesCordon(pod) || n.returns[ownerOf(pod)] >= 2)
 }

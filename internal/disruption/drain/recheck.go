@@ -32,9 +32,9 @@ type blocked struct {
 	pdbs    []policyv1.PodDisruptionBudget
 	blocker *v1.Blocker
 	cost    int
-	// at is when the decision was made, and until, if set, is when time alone changes it.
+	// at is when the decision was made. until, if set, is when it expires even if its inputs are unchanged.
 	at, until time.Time
-	// due says that this pass makes it again, and seen that the last pass found its pod.
+	// due says that this pass must decide again. seen says that the last pass found the pod.
 	due, seen bool
 }
 

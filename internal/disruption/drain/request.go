@@ -24,7 +24,7 @@ const (
 // errNoAnswer is the result of a request that is still in flight.
 var errNoAnswer = errors.New("the API server has not answered yet, as when an admission webhook on evictions or deletions hangs")
 
-// request is an eviction or a forced action. It runs beside the worker, so that one which hangs does not delay the status.
+// request is an eviction or a forced action. It runs in its own goroutine, so that a request that hangs does not delay the status.
 type request struct {
 	deployment types.NamespacedName
 	started    time.Time
@@ -42,7 +42,8 @@ func (r *request) inFlight() bool {
 	}
 }
 
-// awaitsAnswer reports that a request for the pod, or for another of its Deployment, is in flight. Nothing may count on such a pod.
+// awaitsAnswer reports whether a request is in flight for the pod, or for another pod of
+// its Deployment. No decision may assume that such a pod stays.
 func (p *pass) awaitsAnswer(pod *corev1.Pod) bool {
 	deployment := surge.DeploymentOf(pod)
 	for uid, r := range p.requests {

@@ -20,7 +20,8 @@ import (
 // catchUpTime is how long after its deadline a surge may wait for a ReplicaSet to notice an eviction.
 const catchUpTime = time.Minute
 
-// isScaling reports that a surge has raised its Deployment's count, as an earlier release did. Sheaf starts no such surge, but finishes one.
+// isScaling reports whether a surge works by raising the Deployment's replica count, as in an earlier
+// release of Sheaf. Sheaf no longer starts such surges, but finishes those that exist.
 func isScaling(s v1.Surge) bool { return s.Pod == "" }
 
 func (p *pass) scalings() []v1.Surge {

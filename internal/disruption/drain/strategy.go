@@ -49,10 +49,10 @@ func (c candidate) evictable() bool {
 	return metav1.GetControllerOfNoCopy(c.Pod) != nil || c.finished()
 }
 
-// strategy is one way to move a pod.
+// strategy is one way to remove a pod from its node.
 type strategy struct {
 	name string
-	// delay is how long after the node's start it is due, if ever.
+	// delay returns how long after the start of the node's drain the strategy is due, and false if it is never due.
 	delay func(Rules) (time.Duration, bool)
 	// covers selects the pods that it is for, and fits says whether such a pod is in the right state now.
 	covers, fits func(candidate) bool
@@ -104,7 +104,7 @@ func (r Rules) timedOut(pods []candidate, elapsed time.Duration) bool {
 // StatefulSet's pod is recreated with the same name.
 type actor struct{ surge.Evictor }
 
-// delete respects the pod's grace period.
+// evict respects the pod's grace period, as delete does.
 func (a actor) evict(ctx context.Context, pod *corev1.Pod) error { return a.Evict(ctx, pod, nil) }
 
 func (a actor) delete(ctx context.Context, pod *corev1.Pod) error {

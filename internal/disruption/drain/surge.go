@@ -16,7 +16,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// startMove has a pod replaced and then evicted, unless its Deployment has a move that the cache does not show yet.
+// startMove creates a PodMove, which replaces the pod and then evicts it. It does nothing
+// if the Deployment has a PodMove that the cache does not show yet.
 func (p *pass) startMove(ctx context.Context, pod *corev1.Pod, w workload) error {
 	d := w.Deployment
 	var live v1.PodMoveList
@@ -84,7 +85,7 @@ func (p *pass) syncSurges(ctx context.Context) error {
 
 var surgeStates = map[v1.MovePhase]v1.SurgeState{v1.MoveReplacing: v1.SurgeActive, v1.MoveEvicting: v1.SurgeActive, v1.MoveExpired: v1.SurgeExpired}
 
-// followTimeout gives the drain's own move a changed expectedDrainTime.
+// followTimeout updates the timeout of a PodMove that this drain created, if expectedDrainTime has changed.
 func (p *pass) followTimeout(ctx context.Context, move *v1.PodMove) error {
 	seconds := surge.Seconds(p.rules.expected)
 	if move.Spec.NodeDrain != p.drain.Name || move.Spec.TimeoutSeconds == seconds || seconds <= 0 || !p.failure.IsZero() || move.Status.Phase == v1.MoveExpired {

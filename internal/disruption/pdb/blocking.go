@@ -29,7 +29,7 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 		return ""
 	case AllowsDisruption(spec, w.replicas):
 		if minimum != nil && minimum.Type == intstr.Int {
-			return "" // The one form that needs no count of replicas, which a Job lacks.
+			return "" // Only an integer minAvailable works without a replica count, which a Job does not have.
 		}
 	case minimum == nil:
 		return fmt.Sprintf(blockingPrefix+"maxUnavailable is %s; raise it", spec.MaxUnavailable)
@@ -58,7 +58,7 @@ func WhyBlocking(w Workload, settings v1.DisruptionBudget, jobs []Job, live *uns
 	return ""
 }
 
-// AllowsDisruption reports whether a PDB would allow an eviction among so many pods, all healthy.
+// AllowsDisruption reports whether a PDB would allow an eviction if it selected this number of pods, all healthy.
 func AllowsDisruption(spec policyv1.PodDisruptionBudgetSpec, pods int) bool {
 	if spec.MaxUnavailable != nil {
 		return scaled(spec.MaxUnavailable, pods) > 0

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// mostFollowed is how many workloads' own neighbours are looked up. With more, taking the whole namespace is less work.
+// mostFollowed limits the workloads whose own neighbours near looks up. With more, returning the whole namespace is less work.
 const mostFollowed = 32
 
 // ID names a PDB or a workload in its namespace.
@@ -20,11 +20,11 @@ type ID struct {
 	Name string
 }
 
-// Index holds the PDBs and the managed workloads of one namespace. It finds those that can concern each
-// other with no scan, and parses each selector once. It is not safe for concurrent use.
+// Index holds the PDBs and the managed workloads of one namespace. It finds those that can affect each other
+// without scanning them all, and parses each selector once. It is not safe for concurrent use.
 type Index struct {
 	members map[ID]*member
-	// byPodLabel has each member under each label of its pods. bySelector has it under its anchor.
+	// byPodLabel indexes the members by each label of their pods, and bySelector by their anchor.
 	byPodLabel, bySelector postings
 }
 
@@ -115,7 +115,7 @@ func newMember(obj *unstructured.Unstructured) *member {
 	return m
 }
 
-// refresh takes a later state of the member's object if that changes nothing for others, and reports whether it has.
+// refresh reports whether a newer version of the member's object changes nothing for other members. If so, it stores that version.
 func (m *member) refresh(obj *unstructured.Unstructured) bool {
 	old := m.budget.Unstructured
 	switch {

@@ -72,10 +72,9 @@ func (w Workload) WithPodLabels(others []map[string]string) Workload {
 	return w
 }
 
-// Overlapping returns the PDBs, by name, that the workload's own must give way
-// to: a pod under two cannot be evicted at all. Others' PDBs win over
-// generated ones; among those, the oldest workload wins, then the lowest UID.
-// name is that of the workload's own PDB, so another PDB with that name overlaps too.
+// Overlapping returns the PDBs, sorted by name, that take precedence over the workload's own: a pod that two PDBs select cannot be
+// evicted at all. A PDB that Sheaf did not generate wins over a generated one. Among generated PDBs, the oldest workload wins, then
+// the lowest UID. name is that of the workload's own PDB, so another PDB with that name overlaps too.
 func Overlapping(w Workload, name string, others []Budget) []*unstructured.Unstructured {
 	var overlapping []*unstructured.Unstructured
 	for _, other := range others {

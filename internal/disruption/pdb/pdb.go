@@ -127,8 +127,8 @@ func For(w Workload, name string, settings v1.DisruptionBudget, server Server) (
 	return obj, nil
 }
 
-// ClearOtherLimit makes wanted remove the limit that it does not set. Someone
-// else may have set that one, and a PDB cannot have both.
+// ClearOtherLimit sets minAvailable or maxUnavailable to null in wanted, if only live has
+// that field. Another client may have set it, and a PDB cannot have both.
 func ClearOtherLimit(wanted, live *unstructured.Unstructured) {
 	spec, _ := wanted.Object["spec"].(map[string]any)
 	for _, limit := range []string{"minAvailable", "maxUnavailable"} {

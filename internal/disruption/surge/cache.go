@@ -28,8 +28,8 @@ import (
 
 // Clients are what moves and drains share.
 type Clients struct {
-	// Cache has the PodMoves, a little of each Deployment and PodDisruptionBudget, and the namespaces
-	// with the label v1.AnnotationSurge. It has no pod, so its size does not follow the cluster's pods.
+	// Cache has the PodMoves, a few fields of each Deployment and PodDisruptionBudget, and the namespaces with the
+	// label v1.AnnotationSurge. It has no pods, so its size does not grow with their number.
 	Cache cache.Cache
 	// Server has no cache.
 	Server   client.Client

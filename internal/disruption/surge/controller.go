@@ -50,14 +50,14 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 type controller struct {
 	Clients
 	clock clock.PassiveClock
-	// onEviction is told of each eviction.
+	// onEviction is called after each eviction.
 	onEviction func(*v1.PodMove)
-	// maxPerRequester is checked under beginning, which a limited move holds until it has stored its first phase.
+	// maxPerRequester is checked while the mutex beginning is held. A move that counts against the limit holds it until its first phase is stored.
 	maxPerRequester int
 	beginning       sync.Mutex
 	// conflicts gives the wait after a conflict, unless an event brings the next pass sooner.
 	conflicts workqueue.TypedRateLimiter[reconcile.Request]
-	// deployments keeps two moves of one Deployment from each counting on the other's pod.
+	// deployments has a lock for each Deployment, so that two of its moves cannot each assume that the other's pod stays.
 	deployments keymutex.KeyMutex
 
 	// lifetime and queue are for the pod watches. They are set when the controller starts.
@@ -146,7 +146,7 @@ func (c *controller) takeStep(ctx context.Context, req reconcile.Request) (recon
 	return reconcile.Result{RequeueAfter: max(s.recheck.Sub(c.clock.Now()), time.Millisecond)}, nil
 }
 
-// afterDeletion gives back the pod of a move that someone has deleted. The garbage collector would too, but later.
+// afterDeletion returns the pod of a deleted PodMove to its ReplicaSet. The garbage collector would do that too, but later.
 func (c *controller) afterDeletion(ctx context.Context, name types.NamespacedName) error {
 	stop, running := c.watches.Load(name)
 	if !running {
@@ -196,7 +196,7 @@ func (c *controller) gather(ctx context.Context, move *v1.PodMove) (facts, error
 	return f, client.IgnoreNotFound(err)
 }
 
-// gatherRequester adds what says whether the eviction that started the move still counts.
+// gatherRequester sets f.overLimit and f.nodeStays, which say whether the eviction that started the move still justifies it.
 func (c *controller) gatherRequester(ctx context.Context, f *facts) error {
 	if f.move.Status.Phase == "" && isLimited(f.move) {
 		var all v1.PodMoveList
@@ -242,7 +242,7 @@ func (c *controller) carryOut(ctx context.Context, f facts, s *step) error {
 	return nil
 }
 
-// take expires the move if admission denies the change of the pod. Any other error is tried again.
+// take makes the move the pod's controller. If admission denies that change, the move expires. Any other error is retried.
 func (c *controller) take(ctx context.Context, f facts, s *step) error {
 	err := c.setController(ctx, f.pod, f.move)
 	if err == nil || apierrors.IsNotFound(err) {

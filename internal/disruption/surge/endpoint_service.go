@@ -66,13 +66,14 @@ func (e *serviceEndpoint) open(ctx context.Context) (address string, config *tls
 	return fmt.Sprint(":", e.port), &tls.Config{GetCertificate: watcher.GetCertificate}, nil
 }
 
-// path comes from the key of the authority, which outlives the serving certificates. It is read each time, so all replicas agree again after the Secret is replaced.
+// path is derived from the CA's private key, which lasts longer than the serving certificates. The key
+// is read each time, so all replicas agree again after the Secret is replaced.
 func (e *serviceEndpoint) path() (string, error) {
 	key, err := os.ReadFile(filepath.Join(e.dir, "ca.key"))
 	return fmt.Sprintf("/%.16x", sha256.Sum256(key)), err
 }
 
-// register keeps the path in the chart's configuration, also when a deployment tool replaces that.
+// register keeps the path set in the chart's ValidatingWebhookConfiguration, even if a deployment tool replaces that object.
 func (e *serviceEndpoint) register(ctx context.Context, done func()) error {
 	lw, err := registrationclient.NewForConfigAndClient(e.mgr.GetConfig(), e.mgr.GetHTTPClient())
 	if err != nil {

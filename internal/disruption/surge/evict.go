@@ -47,7 +47,8 @@ func NewEvictor(config *rest.Config) (Evictor, error) {
 // evictionTimeout is just over the longest time that a webhook may take.
 const evictionTimeout = 35 * time.Second
 
-// Evict names the pod's UID, because a StatefulSet's pod is recreated with the same name. With a nil grace, the pod's own period applies.
+// Evict evicts a pod with its UID as a precondition, because a StatefulSet's pod is recreated
+// with the same name. With a nil grace, the pod's own grace period applies.
 func (e Evictor) Evict(ctx context.Context, pod *corev1.Pod, grace *int64) error {
 	return e.request(pod.Namespace, pod.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), GracePeriodSeconds: grace}).Do(ctx).Error()
 }

@@ -18,7 +18,7 @@ import (
 // DefaultTimeout is how long a move may take unless its spec says otherwise.
 const DefaultTimeout = 10 * time.Minute
 
-// nodePoll is how often a move looks whether its node is still leaving. It also looks before each step.
+// nodePoll is how often a move checks whether its node is still cordoned or tainted. It also checks before each step.
 const nodePoll = 10 * time.Second
 
 // NewMove returns the PodMove of a Deployment's pod.
@@ -43,12 +43,13 @@ func timeoutOf(move *v1.PodMove) time.Duration {
 	return cmp.Or(time.Duration(move.Spec.TimeoutSeconds)*time.Second, DefaultTimeout)
 }
 
-// deadline adds a second, because the creation time is rounded down.
+// deadline returns when a move expires. It adds a second, because the creation time is rounded down.
 func deadline(move *v1.PodMove) time.Time {
 	return move.CreationTimestamp.Add(timeoutOf(move) + time.Second)
 }
 
-// isLimited reports that a move counts against its requester. A tool that gets 429 tries its next pod, and so would lose its own limit.
+// isLimited reports whether a move counts against the limit per requester. A tool that gets 429 goes on to its
+// next pod, so without this limit it would disrupt more pods at once than it intends.
 func isLimited(move *v1.PodMove) bool {
 	return move.Spec.RequestedBy != "" && !move.Spec.NodeLeaving && move.Status.Phase != v1.MoveExpired
 }
@@ -69,7 +70,8 @@ type facts struct {
 	// pods is the result of PodsOf.
 	pods []corev1.Pod
 	now  time.Time
-	// overLimit says that a move which has not begun would exceed its requester's limit, and nodeStays that its node has stopped leaving.
+	// overLimit says that a move which has not begun would exceed its requester's limit.
+	// nodeStays says that its node is no longer cordoned or tainted.
 	overLimit, nodeStays bool
 }
 
@@ -99,7 +101,7 @@ const (
 type step struct {
 	action action
 	status v1.PodMoveStatus
-	// result is set on the one step that settles it.
+	// result is set only on the step that decides the move's outcome.
 	result  result
 	recheck time.Time
 }
@@ -168,7 +170,7 @@ func (f facts) advance() step {
 	case !replaced && Ready(f.pod):
 		s.status.Phase, s.status.Message = v1.MoveReplacing, f.whyNotReplaced()
 		if since := f.unschedulableSince(); canSpare && !since.IsZero() {
-			// The pod goes back first. Its PodDisruptionBudget would otherwise count on the replacement.
+			// The pod is returned to its ReplicaSet before the eviction. Otherwise its PodDisruptionBudget would expect the replacement too.
 			if giveUp := since.Add(time.Duration(*patience) * time.Second); !f.now.Before(giveUp) {
 				s.action, s.status.Phase, s.status.Replicas = actionGiveBack, v1.MoveEvicting, 0
 			} else if giveUp.Before(s.recheck) {
@@ -215,7 +217,7 @@ func (f facts) count() (available, moving int32) {
 	return available, moving
 }
 
-// unschedulableSince returns the latest time at which a pod of the Deployment turned out to have no place, or the zero time.
+// unschedulableSince returns the latest time at which a pod of the Deployment became unschedulable, or the zero time.
 func (f facts) unschedulableSince() (since time.Time) {
 	for _, pod := range f.pods {
 		for _, c := range pod.Status.Conditions {

@@ -17,7 +17,7 @@ func isLeaving(node *corev1.Node, pod *corev1.Pod) bool {
 	})
 }
 
-// repelsReplacement reports that no copy of a pod can run on its node, or in its zone.
+// repelsReplacement reports whether a host port or required anti-affinity keeps a pod's replacement off its node, or out of its zone.
 func repelsReplacement(pod *corev1.Pod) bool {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 || pod.Spec.HostNetwork }) {
@@ -31,7 +31,8 @@ func repelsReplacement(pod *corev1.Pod) bool {
 		})
 }
 
-// skewsReplacement reports that the scheduler would count a pod in placing its replacement, so that its eviction leaves the spread uneven.
+// skewsReplacement reports whether a topology spread constraint counts the pod when its
+// replacement is scheduled. The pod's eviction would then leave the spread uneven.
 func skewsReplacement(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.DoNotSchedule && selects(c.LabelSelector, pod)

@@ -17,10 +17,10 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// Ready reports whether a pod serves.
+// Ready reports whether a pod is Ready and is not terminating.
 func Ready(pod *corev1.Pod) bool { return !readySince(pod).IsZero() }
 
-// readySince returns the zero time for a pod that does not serve.
+// readySince returns when a pod became Ready, or the zero time if it is not Ready or is terminating.
 func readySince(pod *corev1.Pod) time.Time {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil {
@@ -73,7 +73,7 @@ func PodsOf(ctx context.Context, server client.Reader, d *appsv1.Deployment) ([]
 func withController(pod *corev1.Pod, move *v1.PodMove) []metav1.OwnerReference {
 	at := slices.IndexFunc(pod.OwnerReferences, isReplicaSet)
 	if at < 0 {
-		return pod.OwnerReferences // Without its move, nothing would ever delete it.
+		return pod.OwnerReferences // With no ReplicaSet to return to, the pod keeps its move as owner, or nothing would ever delete it.
 	}
 	owners := slices.Clone(pod.OwnerReferences)
 	owners[at].Controller = new(move == nil)

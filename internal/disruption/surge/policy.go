@@ -16,7 +16,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// unschedulableSeconds is how long the mode Always waits for a place for a replacement that the old pod may keep out.
+// unschedulableSeconds is how long the mode Always waits for an unschedulable replacement, if the old pod may be what blocks it.
 const unschedulableSeconds = 30
 
 // Eviction is all that the policy knows about the eviction of a ready pod of a protected Deployment.
@@ -26,11 +26,12 @@ type Eviction struct {
 	Protection
 	// PDBs are the PodDisruptionBudgets that select the pod.
 	PDBs []policyv1.PodDisruptionBudget
-	// Peers is set only by a caller that evicts one pod at a time. Where evictions can
-	// come at once, each could count on the other's pod, so only a PDB guarantees that one remains.
+	// Peers is set only by a caller that evicts one pod at a time. Concurrent evictions could each assume
+	// that the other's pod stays, so for them only a PDB guarantees that one pod remains.
 	Peers *Peers
 
-	// claims are those that the pods mount, and bundle is the one that the Deployment names. Judge reads them. One that is missing is empty.
+	// claims are the PersistentVolumeClaims that the pod mounts, and bundle is the
+	// Deployment's Bundle. Judge reads them. A missing object has the zero value.
 	claims map[string]corev1.PersistentVolumeClaim
 	bundle v1.Bundle
 }
@@ -82,7 +83,8 @@ func (e *Eviction) decide() Verdict {
 	return Verdict{Needed: e.needsMove(), Obstacle: e.obstacle(), Refusal: whyBlocking(e.PDBs, e.Deployment), UnschedulableSeconds: e.patience()}
 }
 
-// patience is how long a pod that stands in its replacement's way waits for it, or nil if it waits as any other does.
+// patience returns how many seconds a pod waits for an unschedulable replacement, if the pod itself
+// may be what blocks it. It returns nil if only the move's timeout applies.
 func (e *Eviction) patience() *int64 {
 	switch {
 	case slices.ContainsFunc(e.PDBs, needsEveryPod):

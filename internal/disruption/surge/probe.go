@@ -21,11 +21,11 @@ const (
 	probePod, probeWarning = "sheaf-surge-probe", "Sheaf's eviction webhook is reachable"
 
 	probeInterval, probeRetry = time.Minute, 5 * time.Second
-	// probeFailures in a row are reported. The API server needs a moment to learn of a new webhook.
+	// probeFailures is how many probes must fail in a row before that is reported. The API server needs a moment to learn of a new webhook.
 	probeFailures = 3
 )
 
-// It is a vector so that only the leader has a series.
+// reachable is a vector so that only the leader has a series.
 var reachable = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 	Name: "sheaf_surge_reachable", Help: "1 if the API server calls the eviction webhook, and 0 if evictions go on without surge."}, nil)
 
@@ -45,7 +45,7 @@ func (e Evictor) Probe(ctx context.Context, namespace string) error {
 	}
 }
 
-// probeNamespace returns one that the webhook covers, and that cannot be deleted unless it is the only one.
+// probeNamespace returns a namespace that the webhook covers. Unless the webhook covers only one, it is a namespace that cannot be deleted.
 func (o WebhookOptions) probeNamespace() string {
 	switch {
 	case o.Namespace != "":

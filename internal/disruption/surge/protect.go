@@ -38,7 +38,8 @@ type Protection struct {
 	ByBundle bool
 }
 
-// ProtectionOf takes the Deployment's own choice, then its namespace's. namespaces may be a cache of only the labelled ones.
+// ProtectionOf returns the mode from the Deployment's annotation, or else from its namespace's label. With neither, a
+// Deployment in a Bundle is WhenNeeded. namespaces may be a cache of only the labelled namespaces.
 func ProtectionOf(ctx context.Context, namespaces client.Reader, d *appsv1.Deployment) (Protection, error) {
 	chosen := func(mode Mode) bool { return mode.Moves() || mode == OptedOut }
 	if mode := Mode(d.Annotations[v1.AnnotationSurge]); chosen(mode) {

@@ -18,8 +18,9 @@ const (
 	resyncInterval   = 3 * time.Second
 )
 
-// resyncFailedPDB changes a pod whose PodDisruptionBudget has failed to sync. Kubernetes then allows no eviction, and tries
-// again only when a pod changes. A sync fails if it cannot read the move's scale, as in the first half minute of the PodMove CRD.
+// resyncFailedPDB annotates a pod whose PodDisruptionBudget has failed to sync. After such a failure, Kubernetes
+// allows no eviction, and syncs again only when a pod changes. A sync fails if it cannot read the PodMove's scale
+// subresource, as in the first half minute after the PodMove CRD is installed.
 func (c *controller) resyncFailedPDB(ctx context.Context, f facts) error {
 	last, _ := time.Parse(time.RFC3339Nano, f.pod.Annotations[annotationResync]) // Unreadable is as good as absent.
 	if f.now.Sub(last).Abs() < resyncInterval {

@@ -46,7 +46,7 @@ type WebhookOptions struct {
 type endpoint interface {
 	// open returns once it has a certificate.
 	open(ctx context.Context) (address string, config *tls.Config, err error)
-	// path may change. Only the API server may know it: it is what keeps others from starting moves.
+	// path returns the webhook's URL path, which may change. Only the API server may know it, because it keeps other callers from starting moves.
 	path() (string, error)
 	// register makes the API server call the path, and then calls done. It returns when the server may stop listening.
 	register(ctx context.Context, done func()) error

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// watchPods starts or stops the watch that gives a move a pass when a pod of its Deployment changes.
+// watchPods starts or stops the watch that requeues a PodMove when a pod of its Deployment changes.
 func (c *controller) watchPods(f facts, wanted bool) {
 	name := client.ObjectKeyFromObject(f.move)
 	stop, running := c.watches.Load(name)

@@ -190,7 +190,7 @@ func delayed(pod client.ObjectKey, progress string) admission.Response {
 	return tooManyRequests("%s of pod %s: Sheaf evicts it when a replacement is available; %s", evacuation, pod, cmp.Or(progress, "the move has just begun"))
 }
 
-// tooManyRequests has no retryAfterSeconds, with which client-go would retry by itself and hide the answer from the drainer.
+// tooManyRequests returns a 429 with no retryAfterSeconds. With that field, client-go would retry by itself and hide the answer from its caller.
 func tooManyRequests(format string, args ...any) admission.Response {
 	return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &metav1.Status{
 		Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests, Message: fmt.Sprintf(format, args...),

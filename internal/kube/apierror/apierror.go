@@ -112,7 +112,7 @@ func SameCause(a, b error) bool {
 	})
 }
 
-// Verdict tells an error that the user must fix from a transient one.
+// Verdict classifies an error as one that the user must fix, or as transient.
 func Verdict(err error) verdict.Verdict {
 	switch {
 	case apierrors.IsForbidden(err):

@@ -1,6 +1,7 @@
-// Package denial tells a missing permission from a server that is starting.
+// Package denial distinguishes a missing permission from an API server that is starting.
 //
-// Such a server forbids everything until it has read its roles. That must not pass for "nothing that Sheaf can see uses it".
+// Such a server forbids every request until it has loaded its RBAC roles. Sheaf must not
+// conclude from that answer that nothing it may read uses an object.
 package denial
 
 import (

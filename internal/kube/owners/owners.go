@@ -109,8 +109,8 @@ func (c Cache) read(ctx context.Context, reader client.Reader, namespace string,
 	return n, nil
 }
 
-// OfClaim returns the owners with which a claim would be lost. An ephemeral volume's claim belongs to its
-// pod, and a Bundle owns only a claim that is told to go, so neither counts.
+// OfClaim returns the owners whose deletion would also delete a PersistentVolumeClaim. Pods and Bundles do not count: an
+// ephemeral volume's claim belongs to its pod, and a Bundle owns a claim only if its deletion policy is Delete.
 func OfClaim(claim metav1.Object) []metav1.OwnerReference {
 	return slices.DeleteFunc(slices.Clone(claim.GetOwnerReferences()), func(ref metav1.OwnerReference) bool {
 		return ref.APIVersion == "v1" && ref.Kind == "Pod" || ref.APIVersion == v1.GroupVersion.String() && ref.Kind == v1.BundleKind.Kind

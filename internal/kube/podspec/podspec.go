@@ -15,7 +15,7 @@ import (
 // Use names an object of the core group, in the pods' namespace.
 type Use struct{ Kind, Name string }
 
-// PullSecret is the Kind of a Secret that only the kubelet reads, so that running pods need not follow it.
+// PullSecret is the Kind of an image pull Secret. Only the kubelet reads it, so running pods need no restart when it changes.
 const PullSecret = "PullSecret"
 
 const claimKind = "PersistentVolumeClaim"
@@ -23,7 +23,7 @@ const claimKind = "PersistentVolumeClaim"
 // place is where a manifest names an object of a kind. Lists on the path are entered.
 type place struct{ kind, path string }
 
-// mainPlaces feed the digests that roll pods. A new one would roll pods at an upgrade.
+// mainPlaces are the inputs of the digests that restart pods. Adding a place would restart pods when Sheaf is upgraded.
 var mainPlaces = slices.Concat([]place{
 	{"ConfigMap", "volumes.configMap.name"},
 	{"ConfigMap", "volumes.projected.sources.configMap.name"},

@@ -14,8 +14,8 @@ import (
 // syncTimeout allows for the first lists of a large cluster.
 const syncTimeout = 10 * time.Minute
 
-// New returns a queue whose backoff grows from first to last. It is made
-// before its controller, because informers may report before the workers start.
+// New returns a queue whose backoff grows from first to last. It is created before its
+// controller, because informers may add items before the workers start.
 func New[T comparable](name string, first, last time.Duration) priorityqueue.PriorityQueue[T] {
 	return priorityqueue.New(name, func(o *priorityqueue.Opts[T]) {
 		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[T](first, last)

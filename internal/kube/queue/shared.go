@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 )
 
-// Shared returns a view of q in which a namespace gets a worker only while it has fewer than are free.
-// One namespace then takes half of the workers at most, and a second one half of the rest.
+// Shared returns a view of q in which a namespace gets a worker only while it uses fewer workers than are free.
+// One namespace then takes at most half of the workers, and a second one half of the rest.
 func Shared[T comparable](q priorityqueue.PriorityQueue[T], workers int, namespaceOf func(T) string) priorityqueue.PriorityQueue[T] {
 	return &shared[T]{PriorityQueue: q, namespaceOf: namespaceOf, free: workers, shares: map[string]*share[T]{}}
 }
@@ -23,10 +23,10 @@ type shared[T comparable] struct {
 	shares map[string]*share[T]
 }
 
-// share is what one namespace has of the workers. While an item is parked, another is being worked on or is queued.
+// share is one namespace's use of the workers. While one of its items is parked, another is being processed or is queued.
 type share[T comparable] struct {
 	workers int
-	// parked has the priority of each item that waits for a worker of the namespace. lines has their order, and may repeat one.
+	// parked has the priority of each item that waits for a worker. lines has those items in order of arrival, by priority, and may repeat an item.
 	parked map[T]int
 	lines  map[int][]T
 }
@@ -76,7 +76,7 @@ func (q *shared[T]) Done(item T) {
 	s := q.shares[namespace]
 	s.workers--
 	q.free++
-	// Two for one, so that the namespace grows again when others have left.
+	// Up to two items are requeued for each that is done, so that the namespace's share grows again when other namespaces become idle.
 	for room := min(2, (q.free-s.workers+1)/2); room > 0 && len(s.parked) > 0; room-- {
 		next, priority := s.unpark()
 		q.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, next)

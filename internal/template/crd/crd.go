@@ -32,7 +32,7 @@ func Kind(api v1.TemplateAPI) schema.GroupVersionKind {
 // AcceptedAPI returns the API with which a template's kind is served. It differs from spec.api while a change is rejected.
 func AcceptedAPI(t *v1.BundleTemplate) v1.TemplateAPI { return *cmp.Or(t.Status.API, &t.Spec.API) }
 
-// Resource returns where they are served. Its GroupResource is the name of the CRD.
+// Resource returns the API resource of a template's instances. Its GroupResource is the name of the CRD.
 func Resource(api v1.TemplateAPI) schema.GroupVersionResource {
 	resource, _ := meta.UnsafeGuessKindToResource(Kind(api))
 	if stem, found := strings.CutSuffix(resource.Resource, "ies"); found && strings.HasSuffix(api.Kind, "y") && strings.ContainsAny(stem[max(len(stem)-1, 0):], "aeiou") {
@@ -42,7 +42,7 @@ func Resource(api v1.TemplateAPI) schema.GroupVersionResource {
 	return resource
 }
 
-// CheckNames returns what is wrong with the names of a template. Without groups, it may use any that is free.
+// CheckNames returns what is wrong with a template's name or API group. If groups is empty, any group that is not reserved is allowed.
 func CheckNames(t *v1.BundleTemplate, groups []string) error {
 	const longestName = 200
 	switch group := Kind(t.Spec.API).Group; {

@@ -28,7 +28,8 @@ func (in *Inputs) Lacks(spec map[string]any, others []*Inputs) *field.Path {
 	return firstLost(spec, pruned, refilled, field.NewPath("spec"))
 }
 
-// firstLost compares a value with what is left of it, and with what each schema makes of that.
+// firstLost returns the first field of value that pruning has removed, and that no schema's defaults restore.
+// left is the pruned value, and refilled holds left with the defaults of each schema.
 func firstLost(value, left any, refilled []any, at *field.Path) *field.Path {
 	if reflect.DeepEqual(value, left) || slices.ContainsFunc(refilled, func(r any) bool { return reflect.DeepEqual(value, r) }) {
 		return nil

@@ -80,8 +80,8 @@ func ParseInputs(raw *runtime.RawExtension, at *field.Path) (*Inputs, field.Erro
 	return in, nil
 }
 
-// setDefault lets an instance leave out its spec, if the defaults alone are valid. The server applies defaults only within an
-// object that is there, and it checks the default of the spec as it stands, so that default must hold the others.
+// setDefault lets an instance omit its spec, if the defaults alone are valid. The API server applies defaults only inside an object that
+// exists, and validates the default of spec as it is written. So that default must contain the defaults of the fields.
 func (in *Inputs) setDefault() {
 	trial := *in.structural
 	trial.Default.Object, _ = in.Read(nil)

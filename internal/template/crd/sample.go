@@ -22,7 +22,7 @@ func (in *Inputs) Smallest() map[string]any {
 	return sampler{left: new(mostSampled)}.value(in.structural).(map[string]any)
 }
 
-// Fullest returns a spec that sets every input which has no default, and turns on every switch.
+// Fullest returns a spec that sets every input which has no default, and sets every boolean to true.
 func (in *Inputs) Fullest() map[string]any {
 	return sampler{full: true, left: new(mostSampled)}.value(in.structural).(map[string]any)
 }

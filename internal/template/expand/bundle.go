@@ -25,8 +25,9 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// FindBundle returns the name of an instance's Bundle, and the Bundle that has this name, if any. get returns nil for a name that is free.
-// A new Bundle gets the name that the instance asks for, or else its own, or else, if another instance has taken that, KIND-NAME.
+// FindBundle returns the name of an instance's Bundle, and the Bundle that has this name, if any. get returns
+// nil for a name that is free. A new Bundle gets the name that the instance asks for, or else the instance's
+// name. If another instance's Bundle has the instance's name, it gets KIND-NAME.
 func FindBundle(kind schema.GroupKind, in Instance, get func(name string) (*v1.Bundle, error)) (name string, _ *v1.Bundle, _ error) {
 	name, long := cmp.Or(in.Bundle, in.Name), LongName(kind, in.Name)
 	found := map[string]*v1.Bundle{}
@@ -111,7 +112,7 @@ func (t *Template) Definition(template string, api v1.TemplateAPI) *apiextv1.Cus
 	return crd.Generate(template, api, t.Inputs, t.StatusFields())
 }
 
-// Digest identifies a spec, with all its settings but its release.
+// Digest identifies a spec, with all its settings except spec.release.
 func Digest(spec v1.BundleSpec) string {
 	// The policy is appended, so that the digest of a spec without one is as format revision 1 stored it.
 	return drift.Digest([]any{plan.SpecDigest(spec), spec.Suspend, spec.History}) + string(spec.DeletionPolicy)

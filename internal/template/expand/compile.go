@@ -62,7 +62,7 @@ func (e Error) Unwrap() error { return e.Err }
 
 // resource is one item of the template's resources.
 type resource struct {
-	// written is the name as it stands in the template.
+	// written is the resource's name as it is written in the template, with its placeholders.
 	written string
 	name    node
 	when    *cel.Expression
@@ -72,7 +72,7 @@ type resource struct {
 	// body holds the other fields. identity has the two of them that give the object's name and namespace.
 	body     node
 	identity map[string]node
-	// source is the resource as it stands in the template.
+	// source is the resource as it is written in the template.
 	source map[string]any
 }
 
@@ -85,7 +85,7 @@ type loop struct {
 // link is a reference or an output.
 type link struct {
 	name string
-	// written is its resource as that stands in the template. toAll says that it is the name of a loop.
+	// written names its target, as written in the template. toAll says that the target is a forEach resource, and the link is to all of its items.
 	written string
 	toAll   bool
 	body    node
@@ -178,7 +178,7 @@ func (c compiler) expression(at *field.Path, source string) *cel.Expression {
 	return c.compile(at, source, rewritten)
 }
 
-// compile checks a source. written is what messages show of it.
+// compile compiles source. written is the text that error messages show for it.
 func (c compiler) compile(at *field.Path, written, source string) *cel.Expression {
 	const longest = 4096
 	if e := c.known[source]; e != nil {

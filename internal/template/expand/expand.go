@@ -61,7 +61,7 @@ type expansion struct {
 	inOrder map[*resource][]string
 	// excluded holds the names of those whose when is false.
 	excluded sets.Set[string]
-	// defaults stand in for the current resource's references to excluded resources. generated are the references of its reads.
+	// defaults replace the current resource's references to excluded resources. generated are the references made for its reads.
 	defaults, generated map[string]any
 	// inStatus says that a value which is missing drops its field.
 	inStatus bool
@@ -128,7 +128,7 @@ func (x *expansion) tree() (map[string]any, error) {
 
 // include adds the members of a resource, in order of name, so that the order of a list changes nothing.
 func (x *expansion) include(r *resource) error {
-	// A condition that needs no item guards the loops too.
+	// A when that reads no loop item is evaluated first, so that it also guards the forEach expressions.
 	early := r.when != nil && !slices.ContainsFunc(r.when.Uses, func(name string) bool { return strings.HasPrefix(name, "each.") })
 	if early {
 		included, err := x.evaluateWhen(member{resource: r})

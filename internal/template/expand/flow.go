@@ -9,7 +9,7 @@ import (
 	"sheaf.dev/sheaf/internal/cel"
 )
 
-// tracer follows the free inputs of a template into its resources, with no instance.
+// tracer works out, with no instance, which fields of a template's resources can hold a value that an instance's author chooses freely.
 type tracer struct {
 	*Template
 	// variables holds what the expressions outside any loop can read.

@@ -12,7 +12,7 @@ import (
 	"sheaf.dev/sheaf/internal/cel"
 )
 
-// An object's name and namespace are known at expansion. So other expressions can read them, also where no reference can stand.
+// An object's name and namespace are known when the template is expanded. So other expressions can read them, even in fields that allow no reference.
 
 var identityKeys = []string{"name", "namespace"}
 

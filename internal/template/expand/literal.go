@@ -15,8 +15,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// An instance's author may have fewer rights than the Bundle. So the fields that decide its rights are
-// literal, and so are the maps and lists that hold them: no input can add such a field.
+// An instance's author may have fewer permissions than the Bundle. So the fields that decide the Bundle's permissions
+// must be literal. So must the maps and lists that hold them, so that no input can add such a field.
 
 // checkFields returns a map whose keys are fields of T or extra ones, or nil.
 func checkFields[T any](c compiler, value any, at *field.Path, literal []string, extra ...string) map[string]any {

@@ -23,7 +23,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// named is what a field gives the name of.
+// named is the sort of object that a field names.
 type named string
 
 const (
@@ -65,8 +65,8 @@ var (
 	selecting = sets.New("labels", "annotations", "matchLabels", "selector", "nodeSelector", "affinity")
 )
 
-// FreeNames finds where an instance's author could choose any Secret, service account or namespace, or any role or subject of a
-// binding. They are not among the Errors, because they reject only a new revision: one that is stored must go on serving.
+// FreeNames finds the fields in which an instance's author could choose any Secret, service account or namespace, or any role or subject of a
+// binding. They are not among the Errors, because they reject only a new revision: instances must keep running a stored one.
 func (t *Template) FreeNames() []Error {
 	if t.Inputs == nil || t.settings == nil {
 		return nil

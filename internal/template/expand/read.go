@@ -25,7 +25,7 @@ type read struct {
 	gaps   []gap
 }
 
-// gap is either a part that needs no resource, or a resource.
+// gap is a part of a read that the expansion fills in: a subexpression that reads no resource, or the name of a resource.
 type gap struct {
 	value *cel.Expression
 	// resource is the name of a resource or the prefix of a loop. optional says that it is read with ?.
@@ -38,7 +38,7 @@ const gapMark = "\x00"
 
 var expansionNames = []string{"inputs", "instance", "variables", "each"}
 
-// placeholder compiles CEL that stands where a reference can.
+// placeholder compiles the CEL of a placeholder in a field that allows references.
 func (c compiler) placeholder(at *field.Path, written string, p place) part {
 	c, source := c.withKnownNames(at, written)
 	readsResources := false
@@ -109,7 +109,8 @@ func (x *expansion) objectsOf(g gap) (names []string, isLoop bool) {
 	return x.inOrder[loop], loop != nil
 }
 
-// renderRead adds the reference of a read. If the Bundle has none of its resources, it returns its value instead.
+// renderRead adds the reference for a read. If the Bundle has none of the resources that
+// it reads, renderRead evaluates it and returns the value instead.
 func (x *expansion) renderRead(r *read) (value any, known bool, err error) {
 	var sources []string
 	for _, g := range r.gaps {

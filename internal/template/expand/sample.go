@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// UnknownText stands in a sample for a string that has an expression.
+// UnknownText replaces, in a sample, a string that has an expression.
 const UnknownText = "!{}"
 
 // Sample returns the object of a resource, or nil. Each expression in it gives a value of its type, or nil if its type is not known.
@@ -56,7 +56,7 @@ func sampleOf(n node) any {
 
 var dollarPlaceholder = regexp.MustCompile(`\$\{\s*(\w+)\.[^}]*\}?`)
 
-// Leftovers finds each ${…} that is meant as a placeholder. A shell's has no dot.
+// Leftovers finds each ${…} that was probably meant as a placeholder. It requires a dot, which the name of a shell variable does not have.
 func (t *Template) Leftovers() (found []Error) {
 	visit := func(s string, at *field.Path) {
 		for _, match := range dollarPlaceholder.FindAllStringSubmatch(s, -1) {

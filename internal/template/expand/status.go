@@ -12,7 +12,7 @@ import (
 
 var statusKey = regexp.MustCompile(`^[A-Za-z_][-\w]*$`)
 
-// compileStatus compiles spec.status as the object of a resource that no Bundle has.
+// compileStatus compiles spec.status as if it were a resource's object. That resource is not added to the Bundle.
 func (c compiler) compileStatus(value any) {
 	at := specPath.Child("status")
 	fields, isMap := value.(map[string]any)

@@ -122,7 +122,8 @@ func (t text) escape(s string) string {
 	return strings.ReplaceAll(s, "!{", "!!{")
 }
 
-// whole returns a value that stands alone, and so keeps its type. It may be shared, so it is copied.
+// whole returns the value of a placeholder that is the entire string, so the value keeps
+// its type. It returns a copy, because the value may be shared.
 func (t text) whole(value any) any {
 	switch value := value.(type) {
 	case nil:

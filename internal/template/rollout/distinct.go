@@ -85,7 +85,7 @@ func (d differences) compare(path string, before, after any) {
 
 // Limits of the changes that one rehearsal sends to the API server.
 const (
-	// mostDistinct counts those of other fields, and mostVariants those that only have other values.
+	// mostDistinct limits the changes that differ in their fields, and mostVariants those that differ only in their values.
 	mostDistinct, mostVariants = 100, 20
 )
 

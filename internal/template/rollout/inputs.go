@@ -29,7 +29,7 @@ func (rs Revisions) CheckInputs(in Instance, r *Revision) error {
 	if r == nil || r.Inputs == nil || r.Inputs == schemas[len(schemas)-1] {
 		return nil
 	}
-	served, _ := schemas[len(schemas)-1].Read(in.Inputs) // A cache may still hold an input that has left.
+	served, _ := schemas[len(schemas)-1].Read(in.Inputs) // A cached instance may still have an input that the newest schema has dropped.
 	if lacking := r.Inputs.Lacks(served, schemas); lacking != nil {
 		return fmt.Errorf("the instance sets %s, and this revision has no such input", lacking)
 	}

@@ -55,7 +55,8 @@ func (in Instance) is(condition string) bool {
 	return in.Status.ObservedGeneration == in.Generation && meta.IsStatusConditionTrue(in.Status.Conditions, condition)
 }
 
-// Works reports whether the instance's Bundle is Ready with its present inputs, even if it cannot go back as it should.
+// Works reports whether the instance's Bundle is Ready with its present inputs, even if
+// a blocked rollback keeps the instance itself from being Ready.
 func (in Instance) Works() bool {
 	return in.is(v1.ConditionReady) || in.Status.BundleReady && in.Status.ObservedGeneration == in.Generation
 }
@@ -64,7 +65,8 @@ func (in Instance) ready() metav1.Condition {
 	return summary.Ready(v1.BundleStatus{Conditions: in.Status.Conditions})
 }
 
-// reason is that of Ready. An instance that is Degraded shows the same problem as Progressing once it has moved.
+// reason returns the reason of the Ready condition. Degraded counts as Progressing, because the
+// same problem shows as Progressing once the instance has a new revision.
 func (in Instance) reason() v1.Reason {
 	if reason := v1.Reason(in.ready().Reason); reason != v1.ReasonDegraded {
 		return reason
@@ -88,7 +90,8 @@ type Assignment struct {
 	IfUnchanged bool
 }
 
-// Assign returns the revision of an instance that runs current, which is 0 for a new one. The error is about its pin.
+// Assign returns the revision that an instance should run. current is the one that it runs
+// now, or 0 if it is new. An error means that its pin is invalid.
 func Assign(t *v1.BundleTemplate, s Settings, rs Revisions, in Instance, current int64) (Assignment, error) {
 	stay, target, r := Assignment{Revision: current}, t.Status.Revision, t.Status.Rollout
 	at := slices.IndexFunc(r.Moving, func(m v1.InstanceMove) bool { return keyOf(m) == in.Key() })

@@ -42,7 +42,7 @@ func objectsOf(name types.NamespacedName, spec v1.BundleSpec, inherited v1.Delet
 	return objects
 }
 
-// taken returns the objects of one spec that another neither declares nor reads.
+// taken returns the objects that before declares, and that after neither declares nor reads.
 func taken(before, after []object) []object {
 	kept := sets.New[kube.Key]()
 	for _, o := range after {
@@ -51,7 +51,7 @@ func taken(before, after []object) []object {
 	return slices.DeleteFunc(slices.Clone(before), func(o object) bool { return o.External() || kept.Has(o.key) })
 }
 
-// record returns the object's record as its Bundle has stored it or, if it has not, as it would.
+// record returns the object's entry in its Bundle's inventory. If there is none, it builds one from the spec.
 func (stored Inventories) record(o object) v1.ResourceStatus {
 	id, records := inventory.Identity{Namespace: o.bundle.Namespace}, stored(o.bundle).Status.Resources
 	if at := slices.IndexFunc(records, func(r v1.ResourceStatus) bool { return !r.External && id.Key(r) == o.key }); at >= 0 {
@@ -75,7 +75,8 @@ func (stored Inventories) keepsData(r v1.ResourceStatus, namespace string, depth
 		})
 }
 
-// checkData returns an error if a spec takes data that an earlier one gave with no policy. The instance would then start on an empty object.
+// checkData returns an error if next drops an object that holds data and has no
+// deletionPolicy in given. The instance would then start with an empty object.
 func (stored Inventories) checkData(in Instance, given, next v1.BundleSpec) error {
 	const advice = "if that is intended, first roll out a revision that gives resource %q a deletionPolicy"
 	before, after := objectsOf(in.BundleKey(), given, in.DataPolicy), objectsOf(in.BundleKey(), next, in.DataPolicy)

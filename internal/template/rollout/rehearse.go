@@ -48,7 +48,7 @@ func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, spe
 	e := Compare(in, from, to, specOf)
 	if given := e.Before; e.Invalid == nil && stable != nil && (e.Changed || stable != from) {
 		if stable != from {
-			given, _ = specOf(stable, in) // A revision that fails for the instance gave it nothing.
+			given, _ = specOf(stable, in) // If the stable revision fails for this instance, there are no objects to lose.
 		}
 		if err := stored.checkData(in, given, e.After); err != nil {
 			e.Invalid, e.Broken = err, false

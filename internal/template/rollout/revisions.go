@@ -20,7 +20,7 @@ import (
 // Format is the format revision in which a template's revisions are stored.
 const Format = 2
 
-// keptRevisions is how many revisions stay although no instance runs them.
+// keptRevisions is how many of the newest revisions are kept even if no instance runs them.
 const keptRevisions = 10
 
 // Revision is a stored revision, or one that is being rehearsed.

@@ -85,7 +85,7 @@ func (s Settings) Skips(in Instance) bool {
 	return in.Pin != "" || in.Status.Held || s.skip.Matches(s.labels(in))
 }
 
-// MaxConcurrent returns how many of so many instances may change at once.
+// MaxConcurrent returns how many instances may change at once, out of total.
 func (s Settings) MaxConcurrent(total int) int {
 	count, _ := intstr.GetScaledValueFromIntOrPercent(&s.maxConcurrent, total, false) // The schema has checked it.
 	return min(max(count, 1), concurrencyLimit)

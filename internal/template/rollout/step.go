@@ -13,7 +13,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// stallGrace is how long an instance must be stalled to halt a rollout. An object that moves between two Bundles stalls one for a moment.
+// stallGrace is how long an instance must be stalled before it halts a rollout. An object
+// that passes from one Bundle to another stalls one of them briefly.
 const stallGrace = 10 * time.Second
 
 // Facts are all that a step of a rollout depends on.
@@ -48,7 +49,7 @@ type stepper struct {
 	byKey  map[types.NamespacedName]Instance
 }
 
-// Next ends the moves that are over, and allows the next ones.
+// Next returns the next state of a rollout. It ends the moves of instances that are over, and allows further instances to move.
 func Next(f Facts) Step {
 	s := &stepper{Facts: f, Step: Step{Status: *f.Template.Status.Rollout.DeepCopy()}, target: f.Template.Status.Revision, byKey: map[types.NamespacedName]Instance{}}
 	for _, in := range f.Instances {
@@ -120,7 +121,7 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	case at < m.Revision && m.Since != nil:
 		return true // It has been reverted.
 	case at > m.Revision:
-		m.Revision = at // The newer revision has changed nothing more.
+		m.Revision = at // The instance has taken a newer revision that did not change its Bundle.
 		return s.settle(m)
 	case in.Generation != m.Generation, in.Status.Rollback.Refused != "":
 		return true // Its author has acted since, so its state says nothing about the revision.
@@ -140,7 +141,7 @@ func (s *stepper) settle(m *v1.InstanceMove) (over bool) {
 	m.ReadySince = nil
 	switch {
 	case m.WasUnready:
-		// One that is no worse than before must not block the others until its timeout.
+		// An instance that was already unready, and is no worse now, must not block the others until its timeout.
 		same := in.reason() == m.UnreadyReason && !slices.Contains([]v1.Reason{v1.ReasonRequestFailed, v1.ReasonRequestKeepsFailing, v1.ReasonWatchFailed}, m.UnreadyReason)
 		return stalled || same && s.passed(m.Since.Add(s.Settings.Soak)) || s.passed(m.Since.Add(s.Settings.Timeout))
 	case !current:
@@ -175,7 +176,7 @@ func (s *stepper) now() *metav1.MicroTime {
 	return new(metav1.NewMicroTime(s.Now.Truncate(time.Microsecond)))
 }
 
-// passed reports whether a time has come, and otherwise asks for a step then.
+// passed reports whether the time t has come. If it has not, passed makes sure that Recheck is no later than t.
 func (s *stepper) passed(t time.Time) bool {
 	if t.After(s.Now) && (s.Recheck.IsZero() || t.Before(s.Recheck)) {
 		s.Recheck = t
@@ -224,7 +225,7 @@ func (s *stepper) advance() {
 	s.Status.Wave, s.Done = wave, len(pending)+len(s.Status.Moving)+unchanged == 0
 	s.describe(invalid)
 
-	// Those that are in flight to an older revision go first, since they need no further slot.
+	// Instances that are still moving to an older revision go first, since they need no further slot.
 	rank := func(in Instance) int {
 		if _, listed := moving[in.Key()]; listed {
 			return 0

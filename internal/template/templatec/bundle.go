@@ -22,12 +22,13 @@ import (
 const (
 	// annotationPassed holds the instance's annotations as they were last passed on.
 	annotationPassed = "sheaf.dev/passed"
-	// annotationRestored ties the spec of a rollback, which has the policies of the spec before it, to its expansion.
+	// annotationRestored holds two digests after a rollback: of the expansion, and of the spec that was written
+	// for it. They can differ, because that spec keeps the policies of the spec before it.
 	annotationRestored = "sheaf.dev/restored"
 )
 
-// passed are the annotations of an instance that pass through to its Bundle. Each passes when it
-// changes, so someone who may edit the Bundle can still set it there.
+// passed are the annotations that are copied from an instance to its Bundle. Each is copied only
+// when it changes, so someone who may edit the Bundle can still set it there.
 type passed struct {
 	Retry    string `json:"retry,omitempty"`
 	Rollback string `json:"rollback,omitempty"`
@@ -38,13 +39,13 @@ func passedTo(b *v1.Bundle) (p passed) {
 	return p
 }
 
-// writeBundle makes the instance's Bundle have a spec. It returns a verdict if the spec is invalid.
+// writeBundle creates or updates the instance's Bundle with a spec. It returns a verdict if the spec is invalid.
 func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (verdict.Verdict, error) {
 	b := expand.NewBundle(p.key.kind, p.Instance.Instance, v1.BundleSpec{})
 	if p.bundle != nil {
 		b = p.bundle.DeepCopy()
 	} else if restore := p.Labels[plan.LabelRestore]; restore != "" {
-		// A restore may bring the instance before its Bundle and its data.
+		// A restore from a backup may create the instance before its Bundle and its data.
 		b.Labels = map[string]string{plan.LabelRestore: restore}
 	}
 	changed := !p.holdsMove() && p.setSpec(b, spec)
@@ -88,7 +89,7 @@ func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
 	} else if back {
 		wanted := expand.Digest(spec)
 		spec = history.CarryPolicies(b, spec)
-		// The runs of a revision that format revision 1 has left are not on record.
+		// If the instance left this revision under format revision 1, the runs of its Jobs were not recorded.
 		unrecorded := slices.ContainsFunc(p.Status.Left, func(l v1.LeftRevision) bool { return l.Revision == p.Status.TemplateRevision && l.Inputs == 0 })
 		spec.Release, tie = v1.Release{Direction: v1.DirectionBack, WasReady: unrecorded}, wanted+expand.Digest(spec)
 	}
@@ -105,7 +106,7 @@ func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
 func (p *instancePass) passAnnotations(b *v1.Bundle, specChanges bool) {
 	annotations := p.object.GetAnnotations()
 	before, now := passedTo(b), passed{annotations[v1.AnnotationRetry], annotations[v1.AnnotationRollback]}
-	// A retry of an instance that is rolled back goes with the newer revision, so that the one that was given up does not run again.
+	// If the instance is rolled back, its retry is passed on only together with the newer revision, so that the failed revision does not run again.
 	if p.awaitsTurn && b.Status.RolledBackTo != 0 && !specChanges {
 		now.Retry = before.Retry
 	}
@@ -114,11 +115,11 @@ func (p *instancePass) passAnnotations(b *v1.Bundle, specChanges bool) {
 	}
 	if now.Rollback != before.Rollback {
 		request, err := history.ParseRequest(now.Rollback)
-		text := now.Rollback // The Bundle says what is wrong with it.
+		text := now.Rollback // An invalid request is passed on unchanged, and the Bundle reports the error.
 		if err == nil {
 			text = ""
 		}
-		// Forcing needs the right to edit the Bundle.
+		// The force option is not passed on, because it needs permission to edit the Bundle.
 		if err == nil && request.Generation == p.Generation {
 			request = history.Request{Generation: b.Generation, Revision: request.Revision}
 			if specChanges {

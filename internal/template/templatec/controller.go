@@ -165,7 +165,7 @@ func (s *shared) addControllers(mgr manager.Manager) error {
 		instances.Complete(&instanceController{s, &compact.Cache{Informer: s.cached}, lru.New(1024)}))
 }
 
-// revisionsOf returns a template's stored revisions, and the highest number that their names have taken.
+// revisionsOf returns a template's stored revisions, and the highest revision number in use under the template's name, for any kind.
 func (s *shared) revisionsOf(ctx context.Context, t *v1.BundleTemplate) (rs rollout.Revisions, highest int64, err error) {
 	var all v1.BundleTemplateRevisionList
 	if err := s.cached.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {

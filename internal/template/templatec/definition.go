@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// schemaDelay is how long the API servers get to take up a repaired schema.
+	// schemaDelay is how long the API servers get to load a repaired schema.
 	schemaDelay = time.Second
-	// versionDelay is how long a version that has left spec.api waits for the next check.
+	// versionDelay is the time between checks whether a version that was removed from spec.api must still be served.
 	versionDelay = 3 * time.Second
 )
 
@@ -64,7 +64,7 @@ func (p *templatePass) define(ctx context.Context, kind watch.Kind, target *roll
 	return verdict.Progressing("waiting until CustomResourceDefinition %s is served", written.Name), nil
 }
 
-// repair puts back a CRD that is not as the template left it, and then has the instances read again.
+// repair restores a CRD that someone else has changed, and then lists the instances again.
 func (p *templatePass) repair(ctx context.Context, kind watch.Kind, target *rollout.Revision) error {
 	t, m := p.template, p.memory
 	// A template that is out of date would take the inputs of a newer revision out of the schema.

@@ -21,8 +21,8 @@ type expansions struct {
 	running map[instanceKey]sets.Set[*context.CancelFunc]
 }
 
-// expander returns the way in which both controllers expand the instances of a kind. turn names their place in the lane.
-// An expansion that exceeds a limit runs only once, and one of a deleted instance stops.
+// expander returns the function with which both controllers expand the instances of a kind. Slow expansions wait in the lane under the name
+// turn. An expansion that exceeds a limit is not repeated for the same inputs, and that of a deleted instance is cancelled.
 func (s *shared) expander(ctx context.Context, kind schema.GroupKind, turn string) rollout.Expander {
 	return func(r *rollout.Revision, in rollout.Instance) (v1.BundleSpec, error) {
 		inputs := r.Digest + in.Version
@@ -32,7 +32,7 @@ func (s *shared) expander(ctx context.Context, kind schema.GroupKind, turn strin
 		key := instanceKey{kind, in.Key()}
 		ctx, end := s.expansions.begin(ctx, key)
 		defer end()
-		// Most expansions are quick, and so are spared the lookup.
+		// Only a slow expansion checks whether its instance is deleted, so most need no lookup.
 		spec, err := r.Expand(in.Instance, limit.NewMeter(ctx, limit.Lane{Shares: s.options.Shares, Namespace: turn}, nil, func() {
 			if s.isGone(key) {
 				end()

@@ -25,7 +25,7 @@ import (
 	"sheaf.dev/sheaf/pkg/watch"
 )
 
-// finalize lets a deleted template go if the server confirms that it has no instance. Its CRD stays.
+// finalize deletes a deleted template's revisions and removes its finalizer, if the API server confirms that it has no instance. Its CRD stays.
 func (p *templatePass) finalize(ctx context.Context, kind watch.Kind) (done bool, err error) {
 	if kind.CRD != "" {
 		var list *unstructured.UnstructuredList
@@ -35,7 +35,7 @@ func (p *templatePass) finalize(ctx context.Context, kind watch.Kind) (done bool
 			return err
 		})
 		switch {
-		// Sheaf has put no finalizer on what it may not list.
+		// If Sheaf may not list the instances, it has put no finalizer on them.
 		case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && p.stored.Instances.Total == 0:
 		case err != nil:
 			return false, err
@@ -62,8 +62,8 @@ func (p *templatePass) waitingForInstances() verdict.Verdict {
 	return verdict.Deleting("the template serves its instances until they are deleted: %s%s", strings.Join(names, ", "), verdict.AndMore(len(p.instances)-len(names)))
 }
 
-// releaseInstances lets the instances of a deleted CRD go, which no informer watches any more. Their Bundles
-// are orphaned: deleting one CRD must not take down every application of its kind.
+// releaseInstances removes the finalizers from the instances of a deleted CRD, which no informer watches any more.
+// Their Bundles are orphaned: deleting one CRD must not take down every application of its kind.
 func (p *templatePass) releaseInstances(ctx context.Context, kind watch.Kind) error {
 	objects := p.objects.Resource(crd.Resource(crd.AcceptedAPI(p.template)))
 	list, err := objects.List(ctx, metav1.ListOptions{})
@@ -116,7 +116,7 @@ func patchInstance(ctx context.Context, objects dynamic.NamespaceableResourceInt
 	return objects.Namespace(obj.GetNamespace()).Patch(ctx, obj.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
 }
 
-// finalize deletes a deleted instance's Bundle, and lets the instance go when that is gone.
+// finalize deletes a deleted instance's Bundle, and removes the instance's finalizer when the Bundle is gone.
 func (p *instancePass) finalize(ctx context.Context) error {
 	if !controllerutil.ContainsFinalizer(p.object, v1.Finalizer) {
 		return nil
@@ -141,7 +141,8 @@ func (p *instancePass) finalize(ctx context.Context) error {
 	return p.report(ctx, v)
 }
 
-// deleteBundle orphans the Bundle instead if the instance goes with its CRD. It asks the server: the watch of CRDs may lag behind that of instances.
+// deleteBundle deletes the instance's Bundle, or orphans it if the instance's CRD is being deleted. It reads
+// the CRD from the API server, because the watch of CRDs may lag behind that of instances.
 func (p *instancePass) deleteBundle(ctx context.Context, b *v1.Bundle) error {
 	definition, err := p.crds.Get(ctx, p.kind.CRD, metav1.GetOptions{})
 	switch {

@@ -5,8 +5,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// held reports whether a rollback keeps the instance out of rollouts, which would end it. The exception
-// is an automatic rollback that a revision has caused, since the next revision may fix that.
+// held reports whether the instance must stay out of rollouts because it is rolled back: a rollout would end the rollback. The
+// exception is an automatic rollback that a template revision has caused, since the next revision may fix the problem.
 func (p *instancePass) held() bool {
 	b := p.bundle
 	if b == nil || p.parentGoesBack() {
@@ -32,7 +32,7 @@ func (p *instancePass) hasNewRetry(b *v1.Bundle) bool {
 	return retry != "" && retry != passedTo(b).Retry
 }
 
-// holdsMove reports whether a rollback has begun after a move was stored, and before that reached the Bundle.
+// holdsMove reports whether a rollback began after the instance's status recorded a new revision, but before the Bundle was updated to it.
 func (p *instancePass) holdsMove() bool {
 	last := p.lastMove()
 	return p.Status.Held && !p.parentGoesBack() && last.Inputs == p.Generation && last.Generation == p.bundle.Generation

@@ -36,7 +36,7 @@ import (
 	"sheaf.dev/sheaf/pkg/watch"
 )
 
-// firstReportDelay is how long a new instance that is only progressing goes without a status. One that is quick needs a single write.
+// firstReportDelay delays the first status of a new instance that is only progressing. An instance that is Ready by then needs a single status write.
 const firstReportDelay = 3 * time.Second
 
 type instanceController struct {
@@ -49,7 +49,7 @@ type instanceController struct {
 // instancePass is one reconcile of one instance.
 type instancePass struct {
 	*instanceController
-	// Instance has the next status, and stored is the one that the server has.
+	// Instance.Status is the status that this pass computes, and stored is the one on the API server.
 	rollout.Instance
 	stored v1.InstanceStatus
 	key    instanceKey
@@ -79,7 +79,7 @@ func (c *instanceController) Reconcile(ctx context.Context, key instanceKey) (re
 		})
 		return reconcile.Result{}, nil
 	}
-	heap.Double() // An instance makes as much garbage as its Bundle does.
+	heap.Double() // Reconciling an instance allocates as much memory as reconciling its Bundle.
 	p := &instancePass{instanceController: c, Instance: rollout.InstanceOf(obj), key: key, kind: kind, object: obj}
 	p.stored, p.fields = *p.Status.DeepCopy(), crd.AddedFields(obj.Object["status"])
 	run := p.run
@@ -248,7 +248,7 @@ func (p *instancePass) report(ctx context.Context, v verdict.Verdict) error {
 	return nil
 }
 
-// patchMetadata changes the instance's finalizers or annotations, if change does.
+// patchMetadata applies change to the instance's finalizers and annotations, and sends a patch if they differ.
 func (p *instancePass) patchMetadata(ctx context.Context, change func(client.Object)) error {
 	answer, err := patchInstance(ctx, p.objects.Resource(p.kind.GroupVersionResource()), p.object, change)
 	if err == nil && answer != p.object && !p.Deleting {

@@ -17,7 +17,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// keptLeft is how many of the revisions that it has left an instance remembers.
+// keptLeft is how many previous revisions an instance records in status.left.
 const keptLeft = 10
 
 // move takes the instance to the revision that the rollout or its pin gives it. It returns why the instance stays, if that is a problem.
@@ -78,7 +78,7 @@ func (p *instancePass) forgetLostBundle(ctx context.Context) error {
 
 // checkGoingBack returns a verdict if a resource that the move would change blocks a rollback.
 func (p *instancePass) checkGoingBack(ctx context.Context, revision int64, spec v1.BundleSpec) (verdict.Verdict, error) {
-	// The cache may not show the Job of a release that has only just been written.
+	// The cached Bundle may not list the Job of a spec that has only just been written.
 	b := &v1.Bundle{}
 	if err := p.server.Get(ctx, p.BundleKey(), b); err != nil {
 		return verdict.Verdict{}, err

@@ -63,7 +63,7 @@ func (p *instancePass) checkOwner() verdict.Verdict {
 	return verdict.Verdict{}
 }
 
-// adviseMove says how to take the place of an instance of another kind that has the same name, if there is one.
+// adviseMove returns advice on how to take over the Bundle of an instance that has the same name and another kind, if there is one.
 func (p *instancePass) adviseMove(ctx context.Context) string {
 	var other v1.Bundle
 	if p.Bundle == p.Name || p.bundle.Annotations[v1.AnnotationAncestors] != "" || p.cached.Get(ctx, p.Key(), &other, client.UnsafeDisableDeepCopy) != nil {
@@ -99,8 +99,8 @@ func (p *instancePass) own(ctx context.Context, b *v1.Bundle) error {
 	return nil
 }
 
-// refreshMetadata makes the changes of the instance's own Bundle that must not wait for an expansion. It takes
-// away a Delete that the instance no longer has, and names the instance at the version in which it is now stored.
+// refreshMetadata makes the changes to the Bundle's metadata that must not wait for an expansion. It removes an inherited deletion
+// policy that the instance no longer has, and updates the owner reference to the instance's current API version.
 func (p *instancePass) refreshMetadata(ctx context.Context, b *v1.Bundle) error {
 	if b == nil {
 		return nil

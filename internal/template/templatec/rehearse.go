@@ -33,7 +33,7 @@ const firstRetrial, lastRetrial = 2 * time.Second, 5 * time.Minute
 // refusal is the last answer of the API server that has rejected the candidate.
 type refusal struct {
 	trial.Result
-	// inputs are those of the instance's outcome.
+	// inputs is the result of inputsOf for the instance that was refused. The refusal applies only while that is unchanged.
 	inputs   string
 	at, next time.Time
 }
@@ -89,7 +89,7 @@ func (p *templatePass) expandAll(ctx context.Context, candidate *rollout.Revisio
 func (p *templatePass) inventories(ctx context.Context) rollout.Inventories {
 	return func(name types.NamespacedName) *v1.Bundle {
 		var b v1.Bundle
-		// The rehearsal then goes by the spec alone.
+		// If the Bundle cannot be read, the rehearsal uses only the spec.
 		if p.cached.Get(ctx, name, &b) != nil || compact.Expand(&b) != nil {
 			return &v1.Bundle{}
 		}
@@ -134,7 +134,8 @@ func (p *templatePass) tryObjects(ctx context.Context, candidate *rollout.Revisi
 	return verdict.Error(v1.ReasonRejected, "%s", last.Refusal)
 }
 
-// newTrials returns the server as Bundles write to it: as their service account or, with none, as the controller within its limits.
+// newTrials returns a trial.Server whose dry runs have the Bundle's permissions: those of its service
+// account or, if it has none, the part of the controller's that any Bundle may use.
 func newTrials(cfg *rest.Config, direct client.Client, defaultAccount string) trial.Server {
 	return trial.Server{Bundles: direct, For: func(account types.NamespacedName) (diff.Cluster, error) {
 		name, cfg := cmp.Or(account.Name, defaultAccount), rest.CopyConfig(cfg)

@@ -43,7 +43,8 @@ func (s *shared) instanceChanged(change store.Change) {
 	s.templateQueue.AddAfter(requestFor(template), spacing.(time.Duration))
 }
 
-// kindChanged requeues the instances of a kind, and every template that claims it. Before the cache has synced it finds none, and all are queued anyway.
+// kindChanged requeues the instances of a kind, and every template of its API group.
+// Before the cache has synced it finds none, but all are queued anyway.
 func (s *shared) kindChanged(kind schema.GroupKind) {
 	s.requeueInstances(kind)
 	for _, t := range s.templates(context.Background()) {
@@ -69,7 +70,7 @@ func (s *shared) keysOf(gk schema.GroupKind) (keys []instanceKey) {
 	return keys
 }
 
-// instancesOfBundle returns the Bundle's own instance, and each that could have its name.
+// instancesOfBundle returns the Bundle's own instance, and each instance that could want the same name for its Bundle.
 func (s *shared) instancesOfBundle(ctx context.Context, b client.Object) (keys []instanceKey) {
 	add := func(kind schema.GroupKind, name string) {
 		keys = append(keys, instanceKey{kind, types.NamespacedName{Namespace: b.GetNamespace(), Name: name}})

@@ -23,7 +23,8 @@ func (p *templatePass) revertOnRequest(ctx context.Context) (verdict.Verdict, er
 		s.Rollback = v1.RollbackAnswer{Refused: text, Refusal: "the rollback is refused: " + err.Error()}
 		return verdict.Error(v1.ReasonRollbackBlocked, "%s; to withdraw it, remove the annotation %s", s.Rollback.Refusal, v1.AnnotationRollback), nil
 	}
-	// Instances go back to the last revision that has rolled out, and new ones start there. The newest loses its mark last, so that none stops halfway.
+	// Instances go back to the newest revision that is marked as rolled out, and new ones start there. The marks
+	// are removed from oldest to newest, so that no instance stops at a revision in between.
 	for _, number := range slices.Sorted(maps.Keys(p.revisions)) {
 		if number > request.Revision && p.revisions[number].RolledOut {
 			if err := p.markRolledOut(ctx, number, false); err != nil {

@@ -21,7 +21,7 @@ func revisionName(template string, number int64) string {
 	return fmt.Sprintf("%s-%d", template, number)
 }
 
-// accept makes the spec's content the newest revision, unless it returns why that cannot be.
+// accept stores the content of the template's spec as the newest revision, or returns a verdict that says why it cannot.
 func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdict, error) {
 	t, m := p.template, p.memory
 	digest, current := rollout.Digest(t.Spec.TemplateContent), p.revisions[t.Status.Revision]
@@ -54,7 +54,7 @@ func (p *templatePass) accept(ctx context.Context, highest int64) (verdict.Verdi
 	return verdict.Verdict{}, p.storeRevision(ctx, highest)
 }
 
-// acceptAPI takes a change of spec.api alone, unless it returns why that cannot be.
+// acceptAPI accepts a change of spec.api alone, or returns a verdict that says why it cannot.
 func (p *templatePass) acceptAPI(ctx context.Context, current *rollout.Revision) (verdict.Verdict, error) {
 	t := p.template
 	if equality.Semantic.DeepEqual(crd.AcceptedAPI(t), t.Spec.API) || len(current.Errors) > 0 {

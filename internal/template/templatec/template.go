@@ -35,13 +35,13 @@ type templateController struct {
 	claiming *fair.Gate
 }
 
-// memory spares a template's pass the expansions of the last one.
+// memory is what one reconcile of a template keeps for the next, so that expansions are not repeated.
 type memory struct {
 	// read holds the instances by their objects in the store, which replaces an object when it changes.
 	read map[*unstructured.Unstructured]*rollout.Instance
 	// candidate is the spec's content, until it is accepted.
 	candidate *rollout.Revision
-	// outcomes are by instance, and hold for one version of it and one pair of revisions.
+	// changes and rejections hold an outcome for each instance. An outcome is valid for one version of the instance and one pair of revisions.
 	changes, rejections map[types.NamespacedName]outcome
 	refusal             refusal
 	// defined identifies the revision and the API that the CRD is known to have.
@@ -63,7 +63,7 @@ type outcome struct {
 type templatePass struct {
 	*shared
 	memory *memory
-	// template has the next status, and stored is the one that the server has.
+	// template.Status is the status that this pass computes, and stored is the one on the API server.
 	template  *v1.BundleTemplate
 	stored    v1.BundleTemplateStatus
 	revisions rollout.Revisions
@@ -138,7 +138,8 @@ func (p *templatePass) run(ctx context.Context) error {
 	}
 	t.Status.Rollback = history.Reconsider(t, t.Status.ObservedGeneration, t.Status.Rollback)
 	edited := kind.CRD != "" && !isDefined(t, kind)
-	// A rehearsal cannot trust what it reads under an edited CRD, but the repair needs a revision.
+	// While the CRD is edited, instances may be read with inputs missing, so the rehearsal waits for the
+	// repair. The exception is when the repair has no valid, current revision to use.
 	if current := rs[t.Status.Revision]; !edited || current == nil || len(current.Errors) > 0 || highest > current.Number {
 		if problem, err = p.accept(ctx, highest); err != nil {
 			return p.reportFailure(ctx, err)
@@ -164,7 +165,7 @@ func (p *templatePass) run(ctx context.Context) error {
 	return p.roll(ctx, cmp.Or(refusal, problem, serving))
 }
 
-// roll takes one step of the rollout. A problem overrules what the rollout says of itself.
+// roll takes one step of the rollout. If problem is set, the status reports it in place of the rollout's own verdict.
 func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error {
 	t, target := p.template, p.revisions[p.template.Status.Revision]
 	if _, errs := rollout.ParseSettings(t.Spec.Rollout); len(errs) > 0 {
@@ -205,7 +206,7 @@ func (p *templatePass) roll(ctx context.Context, problem verdict.Verdict) error 
 	return p.deleteRevisions(ctx, p.revisions.Unused(t.Status, p.instances))
 }
 
-// expand gives the template a turn of its own in the lane. No namespace has such a name.
+// expand returns the template's Expander. It waits in the lane under a name that no namespace can have, so it uses no namespace's share.
 func (p *templatePass) expand(ctx context.Context) rollout.Expander {
 	return p.expander(ctx, crd.Kind(p.template.Spec.API).GroupKind(), "template/"+p.template.Name)
 }
