@@ -136,7 +136,8 @@ func (f *Flow) measure() *Flow {
 	return f
 }
 
-// Bounded gives up the shape of a very large value. A chain of values that each use the last one twice would otherwise take for ever to follow.
+// Bounded replaces a very large Flow with one that allows any shape. Otherwise a chain of values that each use
+// the previous one twice would take exponential time to follow.
 func (f *Flow) Bounded() *Flow {
 	const largest = 1 << 13
 	if f != nil && f.size > largest {

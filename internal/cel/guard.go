@@ -24,7 +24,7 @@ import (
 const (
 	// maxWork bounds the guarded calls of one evaluation, in steps such as comparing a byte.
 	maxWork = 50_000_000
-	// perByteMade is the work of a byte of a result, which keeps those within a few times the size of an object.
+	// perByteMade is the work charged for each byte of a result. It limits results to a few times the size of the largest object.
 	perByteMade = 4
 	// workName is where an evaluation keeps its remaining work. No expression can name it.
 	workName = "#work"
@@ -133,10 +133,10 @@ func length(v ref.Val) int64 {
 	return 0
 }
 
-// valueWeight is what any value weighs, beside its text.
+// valueWeight is the fixed weight of every value, in addition to the length of its text.
 const valueWeight = 16
 
-// weigh returns the size of a value with all that it shares written out. It stops counting at maxWork.
+// weigh returns the size of a value, counting a shared part each time that it appears. It stops counting at maxWork.
 func weigh(v ref.Val) (weight int64) {
 	var visit func(ref.Val)
 	visit = func(v ref.Val) {

@@ -39,8 +39,8 @@ func (m orderedMap) Iterator() traits.Iterator {
 	return types.NewRefValList(types.DefaultTypeAdapter, keys).Iterator()
 }
 
-// orderLoops puts the function around the range of each loop, so that the same inputs always give
-// the same result. It also puts it around the whole expression, for mixedLiterals.
+// orderLoops wraps the range of each loop in a call of orderedName, so that the same inputs always give the same
+// result. It also wraps the whole expression, for mixedLiterals.
 func orderLoops(ast *celast.AST) {
 	factory, id := celast.NewExprFactory(), celast.MaxID(ast)
 	wrap := func(e celast.Expr) {
@@ -60,7 +60,7 @@ func orderLoops(ast *celast.AST) {
 	wrap(ast.Expr())
 }
 
-// mixedLiterals allows a literal such as {"name": "http", "port": 80} inside that function. Kubernetes' own rules forbid it.
+// mixedLiterals allows a literal of mixed types, such as {"name": "http", "port": 80}, inside a call of orderedName. Kubernetes forbids those.
 type mixedLiterals struct{}
 
 func (mixedLiterals) Name() string { return "sheaf.mixedLiterals" }

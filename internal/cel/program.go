@@ -147,7 +147,7 @@ func (p *Program) eval(ctx context.Context, self map[string]any) (_ ref.Val, cos
 	return run(ctx, program.(cel.Program), map[string]any{"self": self})
 }
 
-// run adds an entry of its own to variables.
+// run evaluates a program. It adds the key workName to variables.
 func run(ctx context.Context, program cel.Program, variables map[string]any) (_ ref.Val, cost uint64, _ error) {
 	const workPerCost = maxWork / celconfig.PerCallLimit
 	work := int64(maxWork)

@@ -37,8 +37,8 @@ type Term struct {
 	Tested bool
 }
 
-// Rewrite offers each term of an expression to replace, the outer ones first, and returns the expression with the
-// texts that replace has given. Each text must be able to stand before a dot. The error is one line.
+// Rewrite calls replace for each term of an expression, the outer ones first, and returns the expression with the
+// replacements in it. Each replacement must be valid before a field selection, as x is in x.y. The error is one line.
 func Rewrite(source string, replace func(Term) (text string, replaced bool)) (string, error) {
 	ast, errs := plainParser().Parse(common.NewTextSource(source))
 	if all := errs.GetErrors(); len(all) > 0 {
@@ -121,8 +121,8 @@ func (t Term) Names() (names []string, local bool) {
 	return names, local
 }
 
-// Path returns a name from outside the expression and the keys that follow it, if the term is only that, as a.b["c"] is.
-// A key that is read with ? starts with one.
+// Path returns the variable and the keys of a term such as a.b["c"]. It returns nil for any other term, and for
+// a variable of a macro. A key that is read with optional syntax, as in a.?b, gets the prefix "?".
 func (t Term) Path() []string {
 	var operand, key celast.Expr
 	switch e, c := t.expr, t.expr.AsCall(); {

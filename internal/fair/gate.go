@@ -11,15 +11,17 @@ import (
 )
 
 const (
-	// halfLife is how fast the use of the past is forgotten.
+	// halfLife is the time after which a namespace's past use counts only half.
 	halfLife = 10 * time.Second
-	// A namespace is heavy beside another that has entered within lately, if it has used more than heavyFactor times as much, and more than heavyUse.
+	// A namespace is heavy if it has used more than heavyUse, and more than heavyFactor times as much as another
+	// active namespace. A namespace is active if it has asked for a place within the duration lately.
 	lately, heavyFactor, heavyUse = 5 * time.Second, 4, 2 * time.Second
 )
 
 // Gate is a semaphore. A free place goes to the waiting namespace that has used the least time lately.
 type Gate struct {
-	// heavyPlaces is how many places a heavy namespace may hold. All places share the processors and the API server, so a free one is not enough.
+	// heavyPlaces is how many places a heavy namespace may hold. Leaving a place free is not enough to protect the
+	// others, because all places share the processors and the API server.
 	heavyPlaces int
 
 	mu    sync.Mutex
@@ -30,7 +32,7 @@ type Gate struct {
 	faded  time.Time
 }
 
-// line is the account of one namespace.
+// line holds the waiters of one namespace, and the time that it has used.
 type line struct {
 	waiters []chan struct{}
 	holds   int
@@ -50,7 +52,7 @@ func (g *Gate) Enter(ctx context.Context, namespace string) (leave func(), err e
 	return g.enter(ctx, namespace, false)
 }
 
-// enter can put a waiter before the others of its namespace.
+// enter is Enter, but if first is set, the caller goes before the other waiters of its namespace.
 func (g *Gate) enter(ctx context.Context, namespace string, first bool) (leave func(), err error) {
 	var l *line
 	granted := make(chan struct{})
@@ -85,7 +87,7 @@ func (g *Gate) enter(ctx context.Context, namespace string, first bool) (leave f
 	return leave, ctx.Err()
 }
 
-// change alters the accounts, and then gives out the places that are free.
+// change calls alter under the lock, and then gives out the places that are free.
 func (g *Gate) change(alter func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -37,7 +37,7 @@ type Source struct {
 	Name      string
 	// Selector is a label selector.
 	Selector string
-	// Partial says that the informer learns only which objects there are, and when they change. See Complete.
+	// Partial says that the informer stores only each object's name, UID and resource version. See Complete.
 	Partial bool
 }
 
@@ -131,7 +131,7 @@ func (s *Store) Assume(src Source, obj *unstructured.Unstructured) {
 	}
 }
 
-// Complete stores the whole of an object that a partial source has, until the object changes.
+// Complete stores the full content of an object in a partial source. The content is kept until the object changes.
 func (s *Store) Complete(src Source, obj *unstructured.Unstructured) {
 	s.Assume(src, obj)
 	if f := s.feed(src); f != nil {

@@ -59,8 +59,8 @@ func (b *builtins) refresh() {
 	}
 }
 
-// followUpgrades reloads after each reconnect, once a lookup has missed, until ctx ends.
-// No event announces a new built-in kind, but the server has to restart to serve one.
+// followUpgrades reloads the kinds after each reconnect until ctx ends, but only once a lookup has failed to
+// find a kind. No event announces a new built-in kind, but the server has to restart to serve one.
 func (b *builtins) followUpgrades(ctx context.Context, connected <-chan struct{}) {
 	for {
 		select {

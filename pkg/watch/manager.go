@@ -60,7 +60,7 @@ type Manager struct {
 	wants     map[types.NamespacedName][]unique.Handle[store.Source]
 	kinds     map[schema.GroupKind]map[store.Source]*slot
 	informers sync.WaitGroup
-	// named counts the wanted sources of one object, by namespace.
+	// named counts, for each namespace, the wanted sources that watch a single object by name.
 	named map[string]int
 }
 
@@ -123,7 +123,7 @@ func (m *Manager) Run(ctx context.Context) error {
 // Synced is closed once the Manager knows all kinds. Call Resolve and Want only after that.
 func (m *Manager) Synced() <-chan struct{} { return m.catalog.synced }
 
-// Standing returns the source that the options select for a kind.
+// Standing returns the standing source of a kind: the objects that Options.Namespace and Options.Selector select.
 func (m *Manager) Standing(kind Kind) store.Source {
 	src := store.Source{Kind: kind.GroupVersionKind, Selector: m.options.Selector}
 	if kind.Namespaced {
@@ -156,7 +156,7 @@ func (m *Manager) Want(user types.NamespacedName, sources sets.Set[store.Source]
 	}
 }
 
-// Named returns how many sources of one object are wanted in a namespace, and how many of some sources are not wanted yet.
+// Named returns how many watches by name are wanted in a namespace, and how many of the given sources are not wanted yet.
 func (m *Manager) Named(namespace string, sources []store.Source) (wanted, fresh int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,4 +1,4 @@
-// Package access decides what a Bundle may reach.
+// Package access decides which objects a Bundle may read and write.
 package access
 
 import (

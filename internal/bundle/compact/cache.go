@@ -13,10 +13,10 @@ import (
 	"sheaf.dev/sheaf/pkg/store"
 )
 
-// CreationLag is how long a created Bundle is assumed. The cache may never show one that was deleted at once.
+// CreationLag is how long Get returns a created Bundle that the informer lacks. The informer may never show one that was deleted at once.
 const CreationLag = 5 * time.Second
 
-// Cache reads Bundles as store.Store reads other objects: the response to a write counts until the watch has passed it.
+// Cache reads Bundles as store.Store reads other objects: it returns the response to a write until the informer has caught up with it.
 type Cache struct {
 	Informer client.Reader
 	assumed  sync.Map // types.NamespacedName to write
@@ -30,7 +30,7 @@ type write struct {
 	created time.Time
 }
 
-// Get returns an expanded copy of a Bundle, and whether that is ahead of the watch.
+// Get returns a decompressed copy of a Bundle, and whether it comes from a write that the informer has not delivered yet.
 func (c *Cache) Get(ctx context.Context, name types.NamespacedName) (b *v1.Bundle, assumed bool, err error) {
 	if b, assumed, err = c.peek(ctx, name); err != nil {
 		return nil, false, err
@@ -39,7 +39,7 @@ func (c *Cache) Get(ctx context.Context, name types.NamespacedName) (b *v1.Bundl
 	return b, assumed, Expand(b)
 }
 
-// peek is Get without the copy. It drops a write that the watch has passed.
+// peek is Get without the copy. It forgets a write once the informer has caught up with it.
 func (c *Cache) peek(ctx context.Context, name types.NamespacedName) (b *v1.Bundle, assumed bool, err error) {
 	b = &v1.Bundle{}
 	err = c.Informer.Get(ctx, name, b, client.UnsafeDisableDeepCopy)
@@ -75,7 +75,7 @@ func (c *Cache) Assume(before, after *v1.Bundle) {
 	c.assumed.Store(name, w)
 }
 
-// Sweep drops what the watch has passed of a Bundle that may not be read again.
+// Sweep forgets the write of a Bundle if the informer has caught up with it. Call it for a Bundle that may not be read again.
 func (c *Cache) Sweep(ctx context.Context, name types.NamespacedName) {
 	if _, wrote := c.assumed.Load(name); wrote {
 		_, _, _ = c.peek(ctx, name)

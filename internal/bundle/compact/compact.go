@@ -16,7 +16,7 @@ import (
 // A Bundle is large from this many bytes of manifests and references.
 const largeBytes = 256 << 10
 
-// marker names the one resource that stands for all of them. The schema allows no such name.
+// marker is the name of the one resource that holds all the compressed resources. The schema allows no such name.
 const marker = "#compressed"
 
 // Large reports whether a Bundle's resources take much memory, or would if they were expanded.
@@ -38,8 +38,8 @@ func compressed(b *v1.Bundle) bool {
 	return len(b.Spec.Resources) == 1 && b.Spec.Resources[0].Name == marker
 }
 
-// Shrink returns a copy of a Bundle for a cache. It lacks the bookkeeping that repeats the
-// spec, and the spare room that decoding leaves in slices. Read its resources only after Expand.
+// Shrink returns a copy of a Bundle for a cache, without managedFields, kubectl's last-applied annotation and the spare
+// capacity that decoding leaves in slices. The resources of a large Bundle are compressed, so read them only after Expand.
 func Shrink(b *v1.Bundle) *v1.Bundle {
 	small := *b
 	small.ManagedFields = nil

@@ -18,8 +18,8 @@ import (
 	"sheaf.dev/sheaf/internal/kube/apierror"
 )
 
-// Object returns what a forced server-side apply of a plain object would do, after those that are beside.
-// The Action is empty if it would change nothing.
+// Object returns what a forced server-side apply of a plain object would do, if the objects given to With were
+// applied first. The Action is empty if it would change nothing.
 func (c Cluster) Object(ctx context.Context, obj *unstructured.Unstructured) (Change, error) {
 	change := Change{Action: Update, Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	live, after := &unstructured.Unstructured{}, obj.DeepCopy()
@@ -57,7 +57,7 @@ func (c Cluster) Object(ctx context.Context, obj *unstructured.Unstructured) (Ch
 	return change, err
 }
 
-// definition returns the CRD of a kind if it is applied beside the Bundle, and otherwise nil.
+// definition returns the CRD of a kind if it is among the objects given to With, and otherwise nil.
 func (c Cluster) definition(kind schema.GroupKind) *apiextv1.CustomResourceDefinition {
 	at := slices.IndexFunc(c.beside, func(obj *unstructured.Unstructured) bool {
 		group, _, _ := unstructured.NestedString(obj.Object, "spec", "group")

@@ -24,7 +24,7 @@ import (
 
 // describe gives each change its diff, and drops those that turn out to change nothing.
 func (d *dryRun) describe(stored *plan.Plan) (changes []Change, err error) {
-	// An object may hold a secret by the spec before as well as by the new one.
+	// A field is secret if either the stored spec or the new one puts a Secret's value into it.
 	exposed := map[string]sets.Set[string]{}
 	for _, r := range slices.Concat(stored.Resources, d.plan.Resources) {
 		id := r.Kind.Kind + "/" + r.ObjectName
@@ -72,7 +72,7 @@ func (d *dryRun) describe(stored *plan.Plan) (changes []Change, err error) {
 	return changes, nil
 }
 
-// digestsSecret finds the digest that rolls pods, against which a weak password could be guessed.
+// digestsSecret reports whether a field is the config digest of a Secret, which could be used to guess a weak password.
 func digestsSecret(at, text string) bool {
 	return strings.HasSuffix(at, v1.AnnotationConfigDigest) && strings.Contains(text, `"Secret/`)
 }
@@ -89,7 +89,7 @@ func rolls(c *Change) bool {
 	return !reflect.DeepEqual(before, after)
 }
 
-// withoutBookkeeping returns a new object without the bookkeeping that every one has.
+// withoutBookkeeping returns a copy of an object that is to be created, without Sheaf's owner reference, UID label and replicas annotation.
 func (d *dryRun) withoutBookkeeping(obj *unstructured.Unstructured) *unstructured.Unstructured {
 	obj = obj.DeepCopy()
 	obj.SetOwnerReferences(inventory.OtherOwners(d.plan.Bundle, obj))
@@ -119,7 +119,7 @@ func forComparison(obj *unstructured.Unstructured) map[string]any {
 	return obj.Object
 }
 
-// mask replaces, in both trees, each value that is secret in either, by words that say whether it changes.
+// mask hides each value that is secret in either tree. It puts a text in both trees that says only whether the value changes.
 func mask(before, after any, at *field.Path, secret func(at string, value any) bool) (maskedBefore, maskedAfter any) {
 	if at != nil && (secret(at.String(), before) || secret(at.String(), after)) {
 		if reflect.DeepEqual(before, after) {

@@ -75,9 +75,9 @@ type Change struct {
 	before, after *unstructured.Unstructured
 	// unavailable says that the object's kind is not installed or not enabled.
 	unavailable bool
-	// guessed says that the object holds a stand-in value, which the server may refuse.
+	// guessed says that the object holds a placeholder or an example for an unknown value, which the server may refuse.
 	guessed, deleted bool
-	// refused says that the server has called the object invalid, and unchecked that it has not judged it.
+	// refused says that the server has rejected the object as invalid. unchecked says that the server has not validated it.
 	refused, unchecked bool
 }
 

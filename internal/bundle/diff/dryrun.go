@@ -109,7 +109,7 @@ func (d *dryRun) isObjectOf(t execute.Target, obj *unstructured.Unstructured) bo
 		(t.Key.Namespace == "" || cmp.Or(obj.GetNamespace(), d.plan.Bundle.Namespace) == t.Key.Namespace)
 }
 
-// applyBeside returns an external object as applying the files would leave it or, if the server cannot say, as they have it.
+// applyBeside returns an external object as it would be after its manifest is applied. If the dry run fails, it returns the manifest.
 func (d *dryRun) applyBeside(ctx context.Context, t execute.Target, obj *unstructured.Unstructured) *unstructured.Unstructured {
 	obj = obj.DeepCopy()
 	plan.RemoveServerFields(obj.Object)
@@ -130,7 +130,7 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 	case t.Marker:
 		return declared, nil
 	case c.deleted:
-		// Beside the live object, the server's defaults would show as removed.
+		// The live object is left out of the diff, because the server's defaults would show as removed fields.
 		c.Action, c.before, c.after, c.deleted = Replace, nil, declared, false
 		return declared, nil
 	case live == nil && declared.GetAnnotations()[v1.AnnotationBudgetFor] != "":
@@ -138,7 +138,7 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 		return declared, nil
 	}
 
-	// The object's status may have changed since it was read, and a dry run can harm nothing.
+	// Drop the precondition: the object's status may have changed since it was read, and a dry run can harm nothing.
 	if live != nil {
 		w.Object.SetResourceVersion("")
 	}

@@ -35,7 +35,7 @@ func (d *dryRun) Observe(ctx context.Context, t execute.Target, facts *plan.Fact
 	return err
 }
 
-// guess stands in for a value that its source does not hold yet.
+// guess returns an example or a placeholder for a value that its source does not hold yet.
 func (d *dryRun) guess(c *Change, ref *reference.Reference, source map[string]any) (any, bool) {
 	if !d.unsettled.HasAny(reference.Sources(ref.Reference)...) {
 		return nil, false

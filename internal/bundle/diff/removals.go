@@ -14,13 +14,13 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// describeRemovals adds the removals that the executor has no request for, because they come later or keep the object.
+// describeRemovals adds the removals for which the executor has sent no request, because they come later or keep the object.
 func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
 	for _, e := range x.Inventory.Pruning {
 		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
 		c := d.change(t)
 		if t.Kind.Resource != "" && !t.KindMissing && c.before == nil {
-			_, _ = d.Get(ctx, t) // It keeps both the object and the error.
+			_, _ = d.Get(ctx, t) // Get stores the object and the error in d.
 		}
 		switch {
 		case c.before == nil || !inventory.Owns(d.plan.Bundle, e.ResourceStatus, c.before) || x.Inventory.ReplacementSkipped(e):
@@ -41,7 +41,7 @@ func (d *dryRun) describeRemovals(ctx context.Context, x *execute.Executor) {
 			d.change(x.Kinds.Locate(inventory.OfPDB(budget.BudgetStatus))).Action = Prune
 		}
 	}
-	// What is retained with a workload is labelled, and that is no change of it.
+	// An object that is retained with its workload only gets a label, so show it as released and not as changed.
 	for _, left := range x.Left {
 		if c := d.change(left.Target); c.Action == Update {
 			c.Action, c.after, c.Notes = Release, nil, []string{"the object is kept"}

@@ -21,7 +21,7 @@ func Specs(before, after v1.BundleSpec) (string, error) {
 		if err := json.Unmarshal(data, &sides[i]); err != nil {
 			return "", err
 		}
-		// By name, a resource is compared with itself wherever it stands in the list.
+		// Resources are keyed by name, so that their order in the list does not affect the diff.
 		items, _ := sides[i]["resources"].([]any)
 		byName := map[string]any{}
 		for at, item := range items {

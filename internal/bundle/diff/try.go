@@ -12,7 +12,7 @@ import (
 
 // Trial is the API server's answer to a change of a Bundle's spec.
 type Trial struct {
-	// Invalid names an object that the server calls invalid after the change and not before it, with the cause.
+	// Invalid names an object that the server rejects as invalid after the change but accepts before it, and gives the cause.
 	Invalid string
 	// Unchecked says that the server has not judged every object, as when a kind is missing, a value is unknown, or a request is denied.
 	Unchecked bool

@@ -19,8 +19,8 @@ var ErrSearchTooLong = errors.New("too many fields to try")
 
 var subscript = regexp.MustCompile(`\[[^\]]*\]`)
 
-// Collision returns a smallest set of extras whose removal makes an update valid, or nil if there is none.
-// causes are the fields that the server named. accepts asks the server about the update without some extras.
+// Collision returns a minimal set of extras whose removal makes an update valid, or nil if there is none. causes
+// are the fields that the server's error named. accepts asks the server about the update without some extras.
 func Collision(extras []*Extra, causes []string, accepts func(removed []*Extra) (bool, error)) ([]*Extra, error) {
 	s := search{accepts: accepts}
 	distances := map[*Extra]int{}
@@ -29,7 +29,7 @@ func Collision(extras []*Extra, causes []string, accepts func(removed []*Extra) 
 			distances[e] = e.distance(causes)
 		}
 	}
-	// Removing a far field, such as a claim's volumeName, may be invalid in itself. So the search widens from the causes.
+	// Removing an unrelated field, such as a claim's volumeName, may itself be invalid. So the search begins near the causes, and widens.
 	for _, reach := range slices.Compact(slices.Sorted(maps.Values(distances))) {
 		near := slices.DeleteFunc(slices.Clone(extras), func(e *Extra) bool {
 			distance, candidate := distances[e]
@@ -47,7 +47,7 @@ func Collision(extras []*Extra, causes []string, accepts func(removed []*Extra) 
 	return nil, s.err
 }
 
-// worth ranks extras by how much is lost with them: a controller's, a person's, a default.
+// worth ranks extras by how much their removal would lose: a controller's field ranks highest, then a person's, then a default.
 func (e *Extra) worth() int {
 	if e.ByPerson {
 		return 1
@@ -55,7 +55,7 @@ func (e *Extra) worth() int {
 	return 2 * min(len(e.Managers), 1)
 }
 
-// distance is how many levels above the nearest cause the extra branches off.
+// distance counts the levels from the nearest cause up to the parent that it shares with the extra.
 func (e *Extra) distance(causes []string) int {
 	own, least := e.Path.Keys(), math.MaxInt
 	for _, cause := range causes {
@@ -87,7 +87,7 @@ func (s *search) try(removed []*Extra) (accepted bool) {
 	return accepted
 }
 
-// putBack returns removed without as many of the group as the server accepts, trying the first ones first.
+// putBack takes as many extras of group out of removed as the server allows. It tries those at the start of group first.
 func (s *search) putBack(removed, group []*Extra) []*Extra {
 	fewer := slices.DeleteFunc(slices.Clone(removed), sets.New(group...).Has)
 	switch {

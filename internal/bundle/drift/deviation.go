@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// orderOf starts the name of a list whose declared items stand in another order.
+// orderOf is the prefix of a deviation that names a list whose declared items are in another order.
 const orderOf = "the order of "
 
 // Deviations names, in order, the declared fields that live holds with another value, and the lists that it holds in another order.
@@ -58,7 +58,8 @@ func deviate(set map[string]any, live, declared any, masked []Path) (found []dev
 	return found
 }
 
-// deviateItems goes by position, which is quick. If that finds anything, it goes by the list's keys, since others may add items.
+// deviateItems compares items by position, which is quick. If that finds a difference, it compares them by the
+// list's keys instead, since other clients may add items.
 func deviateItems(set map[string]any, live, declared []any, masked []Path) (found []deviation) {
 	compare := func(set map[string]any, item any, i int) {
 		for _, d := range deviate(set, item, declared[i], below(masked, step{index: i})) {

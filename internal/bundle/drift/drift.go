@@ -71,7 +71,7 @@ func (a Annotations) Track(applied *unstructured.Unstructured, declared map[stri
 	return t
 }
 
-// Unchanged reports whether nobody has changed the declared fields since Track. Format revisions 1 and 2 stored Fields alone.
+// Unchanged reports whether nobody has changed the declared fields since Track. A status in format revision 1 or 2 has only the digest of Fields.
 func Unchanged(live *unstructured.Unstructured, t v1.Tracking, declared map[string]any, masked ...Path) bool {
 	if !strings.Contains(t.Fields, "-") {
 		return t.Fields == Fields(live, masked...)

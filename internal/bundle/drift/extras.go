@@ -20,7 +20,7 @@ const personPrefix = "kubectl"
 type Extra struct {
 	// Field is its name for messages, such as spec.ports[81].
 	Field string
-	// Branch is the Field of its outermost parent that the wanted object lacks too, or its own.
+	// Branch names its outermost parent that the wanted object lacks too. If there is no such parent, it equals Field.
 	Branch string
 	Value  any
 	// Path leads to it in the wanted object or, if it is an Item, to its list.
@@ -30,10 +30,10 @@ type Extra struct {
 	Managers []string
 	// Dropped says that only Sheaf manages it, so the next apply removes it.
 	Dropped bool
-	// ByPerson says that it has Managers, and all are persons.
+	// ByPerson says that it has Managers, and that all of them stand for a person (see personPrefix).
 	ByPerson bool
 
-	// members lead to it in a managedFields set. The first branchDepth lead to Branch.
+	// members are the keys that lead to it in a managedFields set. The first branchDepth of them lead to Branch.
 	members     []string
 	branchDepth int
 }
@@ -183,7 +183,7 @@ func (w *walker) add(at place, value any) {
 
 // Merge returns the object that an apply of wanted would leave, if it also removed some of the extras.
 func Merge(wanted *unstructured.Unstructured, extras, removed []*Extra) *unstructured.Unstructured {
-	// A default goes with the last managed field of its branch.
+	// A default is removed together with the last managed field of its branch.
 	gone, emptied := sets.New(removed...), sets.New[string]()
 	for _, e := range removed {
 		if len(e.Managers) > 0 {

@@ -40,7 +40,7 @@ func text(value any) string {
 	return string(data)
 }
 
-// identity returns the item's keys as JSON. The one key that the built-in kinds default is a port's protocol.
+// identity returns the item's keys as JSON. A missing protocol counts as TCP: it is the only list key that has a default in built-in kinds.
 func (l list) identity(item any) (id string, complete bool) {
 	if l.keys == nil {
 		return text(item), true
@@ -78,7 +78,7 @@ func (l list) label(item any, position int) string {
 
 // index returns a function that finds a live item among the wanted ones.
 func (l list) index(wanted []any) func(item any) (int, bool) {
-	// An item that leaves a key to the schema's default needs a search, so there is a limit on those.
+	// An item that omits a key, and so gets the schema's default, needs a linear search. Only so many of those are searched.
 	const mostIncomplete = 100
 	positions := map[string]int{}
 	var incomplete []string

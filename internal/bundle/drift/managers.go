@@ -44,7 +44,7 @@ func (e entry) fields() map[string]any {
 	return fields
 }
 
-// Trim drops who manages the fields of the status, which Sheaf never reads. It changes none of the object's maps, but replaces them.
+// Trim removes the managedFields of the status, which Sheaf never reads. It copies the maps that it changes, so they may be shared.
 func Trim(obj *unstructured.Unstructured) {
 	metadata, _ := obj.Object["metadata"].(map[string]any)
 	items, _ := metadata["managedFields"].([]any)

@@ -46,9 +46,9 @@ func SecretOverwritten(live *unstructured.Unstructured, wanted map[string]any) b
 	return false
 }
 
-// decoded is needed because the server accepts base64 with line breaks, and returns it without.
+// decoded returns the bytes of a Secret's value. The texts cannot be compared: the server accepts base64 with line breaks, and removes them.
 func decoded(value any) []byte {
 	text, _ := value.(string)
-	data, _ := base64.StdEncoding.DecodeString(text) // The server names a value that is not base64.
+	data, _ := base64.StdEncoding.DecodeString(text) // The server reports a value that is not base64.
 	return data
 }

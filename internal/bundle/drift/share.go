@@ -16,10 +16,11 @@ import (
 // nobody is the manager to which the server gives all fields when it has lost an object's managedFields.
 const nobody = "before-first-apply"
 
-// Unshare returns the field managers of an untrimmed object after Sheaf's apply, or nil if they are right as they are.
+// Unshare returns the managedFields that an untrimmed object should have after Sheaf's apply, or nil if they need no change.
 //
-// The server removes a dropped field only if no other client manages it. So Sheaf becomes the only manager of each field that it
-// begins to declare. A client that applies the field later keeps it. before is nil for an adoption, in which the installers also give up their other fields.
+// The server removes a dropped field only if no other client manages it. So Sheaf becomes the only manager of
+// each field that it begins to declare. A client that applies the field later keeps it. before is nil for an
+// adoption, which also removes the entries of the tools that installed the object (see IsInstaller).
 func Unshare(before, after *unstructured.Unstructured, masked ...Path) []metav1.ManagedFieldsEntry {
 	now, had := ourFields(after, masked), map[string]any(nil)
 	if before != nil {

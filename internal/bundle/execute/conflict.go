@@ -20,7 +20,7 @@ const (
 	freeRepairs = 5
 	// stableAfter is how long a repair must last to end the series.
 	stableAfter = 10 * time.Second
-	// The pause between repairs in a conflict doubles from the first to the last.
+	// During a conflict, the pause between repairs doubles from firstPause up to lastPause.
 	firstPause, lastPause = 5 * time.Second, 30 * time.Second
 )
 
@@ -41,7 +41,7 @@ func (c conflict) verdict() verdict.Verdict {
 		"%s; Sheaf repairs it about twice a minute. Stop that, or remove the field from the Bundle, or list it in ignoreFields", c.cause)
 }
 
-// updateConflict lets change see and alter an object's series of repairs, and returns the result.
+// updateConflict calls change on an object's series of repairs, under the lock, and returns the result.
 func (r *Requests) updateConflict(key kube.Key, change func(*conflict)) conflict {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -112,7 +112,7 @@ func (r *Requests) describeRepair(key kube.Key, live *unstructured.Unstructured,
 	if edit.Appended {
 		message += ". That list is atomic, so the added items are gone; to keep them, declare them, or put the list in ignoreFields"
 	}
-	// Of kubectl's commands, "rollout undo" is the one that changes a workload under the bare name.
+	// "kubectl rollout undo" is the kubectl command that changes a workload with the field manager "kubectl", with no suffix.
 	if key.Kind.Group == appsv1.GroupName && edit.Manager == "kubectl" {
 		message += fmt.Sprintf(". To go back to an earlier release, set spec.history and run: sheaf rollback %s -n %s", r.bundle.Name, r.bundle.Namespace)
 	}
@@ -121,7 +121,7 @@ func (r *Requests) describeRepair(key kube.Key, live *unstructured.Unstructured,
 
 // reportConflict keeps a conflict in the status until a repair has lasted. Otherwise the status would flap.
 func (r *Requests) reportConflict(key kube.Key, o plan.Outcome) plan.Outcome {
-	// If the object is as declared, the other client has put it right itself.
+	// If the object is as declared, the other client has reverted its own change.
 	c := r.updateConflict(key, func(c *conflict) { c.undone = c.undone && !o.Current })
 	if c.cause == "" || !o.Current {
 		return o

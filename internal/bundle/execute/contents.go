@@ -72,7 +72,7 @@ func readCRD(live *unstructured.Unstructured) *apiextv1.CustomResourceDefinition
 
 // otherBundle describes another Bundle that would lose something with an object, or returns "". It skips the Bundles that the controller may not list.
 func (s *survey) otherBundle(ctx context.Context, object kube.Key, id inventory.Identity) (user string, err error) {
-	// A Namespace most often holds a Bundle of its own, which saves reading all the others.
+	// If a Namespace holds anything of another Bundle, it is most often that Bundle itself. Finding it there saves listing all Bundles.
 	if object == inventory.NamespaceKey(object.Name) {
 		user, _ = s.bundleIn(ctx, object, id, object.Name) // The next request meets the same error.
 	}

@@ -42,7 +42,7 @@ func (s *survey) ownedClaim(ctx context.Context, t Target, live *unstructured.Un
 	return found
 }
 
-// userOfDependents finds a user of something that would be deleted with an object. What goes with the object itself is no user.
+// userOfDependents finds a user of something that would be deleted with an object. A user that would be deleted too does not count.
 func (s *survey) userOfDependents(ctx context.Context, owner kube.Key, uid types.UID) (plan.Usage, error) {
 	if owner.Namespace == "" {
 		return plan.Usage{}, nil

@@ -29,7 +29,7 @@ type Cluster interface {
 	Objects
 	// Direct returns the server itself, for dry runs and for objects that are not in the inventory.
 	Direct() Server
-	// FromExtensionServer answers as the function of that name does.
+	// FromExtensionServer reports whether an extension API server serves the kind. See the function FromExtensionServer.
 	FromExtensionServer(gvk schema.GroupVersionKind) bool
 	// Authorize checks that the Bundle may read the target or, if that has no name, list its kind.
 	Authorize(ctx context.Context, t Target) error
@@ -39,7 +39,7 @@ type Cluster interface {
 	ObservePDBs(ctx context.Context, t Target, facts *plan.PDBFacts) error
 	// Review may change a resource's outcome before its dependents see it.
 	Review(ctx context.Context, t Target, o plan.Outcome) plan.Outcome
-	// RecordAhead stores the inventory, because it names an object that is about to be written.
+	// RecordAhead writes the inventory to the status before an object that it names is written.
 	RecordAhead(ctx context.Context) error
 }
 
@@ -57,15 +57,15 @@ type Executor struct {
 	Accounts []string
 	// Width is how many objects are handled concurrently.
 	Width int
-	// Preview is set for a dry run. It takes, and returns, the result of a change that needs several passes.
+	// Preview is set for a dry run. It records the final result of a change that would take several passes, and returns that result.
 	Preview func(t Target, result *unstructured.Unstructured, note string) *unstructured.Unstructured
 
 	// Unknown says that something which the Bundle needs is not known yet.
 	Unknown bool
 	// Causes are the problems that no resource's entry records.
 	Causes []verdict.Verdict
-	// Abandoned are the objects that a deleted Bundle may not delete, and Left those that the Bundle has retained.
-	// mu guards them, the next two fields and Inventory.Retained.
+	// Abandoned are the objects that a deleted Bundle is not allowed to delete. Left are those that the Bundle has
+	// retained. mu guards both, and also Reclaimed, Notices and Inventory.Retained.
 	Abandoned, Left []Leftover
 	// Reclaimed are the objects that were left behind, and that the Bundle has taken back.
 	Reclaimed []kube.Key
@@ -184,10 +184,11 @@ func (x *Executor) applyResource(ctx context.Context, r *plan.Resource, t Target
 	return x.takeSteps(ctx, r, t, facts)
 }
 
-// outOfReach is for an object whose kind has lost its opt-in or its version. It reads the Bundle's own object, if it still can.
+// outOfReach plans an existing object whose kind is no longer opted in, or no longer served at its version. If
+// only the opt-in is missing, it still reads an object that the Bundle owns, so that the dependents can continue.
 func (x *Executor) outOfReach(ctx context.Context, r *plan.Resource, t Target, facts plan.Facts) plan.Outcome {
 	if t.Unreachable.Reason == v1.ReasonKindNotEnabled && !t.External && x.Cluster.Authorize(ctx, t) == nil {
-		facts.Live, _ = x.get(ctx, t) // Without it, the dependents wait.
+		facts.Live, _ = x.get(ctx, t) // If the read fails, the dependents wait.
 	}
 	return r.OutOfReach(facts, t.Unreachable)
 }
@@ -209,7 +210,7 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 		switch {
 		case step.Patch != nil:
 			if err := x.takeCustody(ctx, t, live, step.Patch); err != nil {
-				o.Record = facts.Record // The step's record counts on the patch.
+				o.Record = facts.Record // The step's record is true only after the patch.
 				return true, err
 			}
 			facts.Record = step.Record

@@ -61,8 +61,8 @@ func definedKind(crd *unstructured.Unstructured) (kind schema.GroupKind) {
 	return kind
 }
 
-// labelled reports whether the target may exist with the Bundle's label. Sheaf may have created it, and
-// lost its permissions before it stored the UID. What the controller may not list, it has never written.
+// labelled reports whether the target may exist with the Bundle's label. Sheaf may have created it, and lost its
+// permissions before it stored the UID. If the controller may not list the kind, Sheaf cannot have created the object.
 func (s *survey) labelled(ctx context.Context, t Target) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

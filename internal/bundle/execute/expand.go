@@ -26,8 +26,8 @@ import (
 // copyKey is the key of a StatefulSet's copy in its Secret.
 const copyKey = "statefulset.json"
 
-// expand grows a StatefulSet's claims, and deletes it with its pods left running; restore then creates it again.
-// It takes two passes, since the status must name a copy of the object before the object goes. Each step can be repeated.
+// expand resizes a StatefulSet's claims, and deletes the StatefulSet with its pods left running; restore then creates it again. It
+// takes two passes, because the stored status must name a copy of the StatefulSet before the deletion. Each step can be repeated.
 func (x *Executor) expand(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write, refusal immutableError) (*unstructured.Unstructured, error) {
 	server, g := x.Cluster.Direct(), w.Growth
 	rest, err := server.Dry().Apply(ctx, t, live, &plan.Write{Object: g.Rest})
@@ -102,8 +102,8 @@ func rehearseExpansion(ctx context.Context, dry Server, t Target, w *plan.Write,
 	return expandClaims(ctx, dry, claims)
 }
 
-// keepClaims turns whenDeleted: Delete off until the next apply, and waits until the StatefulSet's controller
-// has seen that. It could otherwise give a claim the owner reference back that the orphaning deletion has just removed.
+// keepClaims sets whenDeleted to Retain until the next apply, and waits until the StatefulSet's controller has seen that.
+// Otherwise that controller could add a claim's owner reference again, just after the orphaning deletion has removed it.
 func keepClaims(ctx context.Context, server Server, t Target, live *unstructured.Unstructured) error {
 	waiting := Refusal{verdict.Progressing("its claims are expanded; waiting for its controller before it is created again")}
 	if plan.DeletesClaims(live) {
@@ -138,8 +138,8 @@ func (x *Executor) storeCopy(ctx context.Context, g *plan.Growth) error {
 	return err
 }
 
-// restore creates a StatefulSet that expand has deleted, and gives it its field managers back, so that what others
-// had set stays theirs. It returns the object as it then is. With no trusted copy, it leaves the creation to the plan.
+// restore recreates a StatefulSet that expand has deleted, with its managedFields, so that other clients still own the fields that
+// they had set. It returns the resulting object. If the copy is missing or has been changed, it leaves the creation to the plan.
 func (x *Executor) restore(ctx context.Context, t Target, record *v1.ResourceStatus, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	e := record.Expansion
 	if e.UID == "" || x.Preview != nil || live != nil && (live.GetUID() == e.UID || drift.Fields(live) != "") {
@@ -193,7 +193,7 @@ func (x *Executor) endExpansion(ctx context.Context, record *v1.ResourceStatus) 
 	return err
 }
 
-// restoreForRemoval ends an expansion before its StatefulSet is removed. Otherwise nothing would own, and so delete, the pods.
+// restoreForRemoval finishes an expansion before its StatefulSet is removed. Otherwise the pods would have no owner, and never be deleted.
 func (x *Executor) restoreForRemoval(ctx context.Context, t Target, record *v1.ResourceStatus) error {
 	if record.Expansion.UID == "" {
 		return nil

@@ -18,7 +18,7 @@ import (
 
 // Finalize removes the objects of a deleted Bundle. It reports whether nothing is left to do.
 func (x *Executor) Finalize(ctx context.Context) bool {
-	// If the marker is absent, it most likely went with a foreground deletion or with the namespace.
+	// An absent marker was most likely deleted by a foreground deletion, or together with the namespace.
 	if t, needed := x.Kinds.Marker(x.Inventory.Render(v1.BundleStatus{})); needed {
 		marker, err := x.get(ctx, t)
 		if err != nil {
@@ -60,9 +60,9 @@ type doomed struct {
 	live *unstructured.Unstructured
 }
 
-// removeAccess removes the objects that give the Bundle its access. Deleting one may take away the
-// permission to delete the next, so the garbage collector deletes most of them: those in the Bundle's
-// namespace go with the Bundle, and the others become dependents of one that Sheaf deletes at the end.
+// removeAccess removes the objects that give the Bundle its permissions. Deleting one may take away the
+// permission to delete the next, so the garbage collector deletes most of them. Those in the Bundle's namespace
+// are deleted with the Bundle. The others get an owner reference to one of them, which Sheaf deletes last.
 func (x *Executor) removeAccess(ctx context.Context, entries []*inventory.Entry) {
 	var outside []doomed
 	for _, e := range entries {
@@ -90,7 +90,7 @@ func (x *Executor) removeAccess(ctx context.Context, entries []*inventory.Entry)
 	}
 }
 
-// deleteWith makes an object go when owner does. It deletes the owner itself.
+// deleteWith gives d an owner reference to owner, so that the garbage collector deletes it. If d is the owner, it deletes d.
 func (x *Executor) deleteWith(ctx context.Context, d, owner doomed) error {
 	if d.entry == owner.entry {
 		return x.delete(ctx, d.Target, d.live, ForRemoval)

@@ -40,7 +40,7 @@ type Target struct {
 	Marker bool
 }
 
-// Kinds holds one answer for each kind, so that a whole pass sees the same.
+// Kinds holds the result of resolving each kind once, so that a kind cannot change in the middle of a pass.
 type Kinds struct {
 	inventory.Identity
 	bundle *v1.Bundle

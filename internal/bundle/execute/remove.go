@@ -50,7 +50,7 @@ func (x *Executor) removeAll(ctx context.Context, entries []*inventory.Entry, du
 			return
 		}
 		facts := plan.RemovalFacts{Bundle: x.Plan.Bundle, Record: e.ResourceStatus, Due: due(e), Declared: x.survey.declaredUIDs}
-		// A dependent that is in use may be waiting for this very object to go.
+		// Do not wait for a dependent that is InUse if this object could be its user: each would wait for the other.
 		mayUse := podspec.CanName(inventory.KindOf(e.ResourceStatus).GroupKind())
 		for _, at := range order[i] {
 			if d := entries[at]; !d.Forgotten && (!mayUse || d.Reason != v1.ReasonInUse) {
@@ -66,8 +66,8 @@ func record(e *inventory.Entry, r plan.Removal) {
 	e.ResourceStatus, e.Forgotten = r.Why.Into(r.Record), r.Action != plan.Wait
 }
 
-// remove takes the planned actions for one entry. It returns the last, which is Wait, Forget, Leave or
-// Abandon. For an object that gives the Bundle its access, it returns Delete without taking it.
+// remove carries out the planned actions for one entry. It returns the last, which is Wait, Forget, Leave or Abandon.
+// For an object that gives the Bundle its permissions, it returns Delete and leaves the deletion to the caller.
 func (x *Executor) remove(ctx context.Context, f *plan.RemovalFacts) plan.Removal {
 	t := x.Kinds.LocateAnyVersion(f.Record)
 	f.Key, f.KindMissing, f.Unreachable, f.Confined, f.DeclaresAccess = t.Key, t.KindMissing, t.Unreachable, x.Kinds.confined, len(x.access) > 0
@@ -88,7 +88,7 @@ func (x *Executor) remove(ctx context.Context, f *plan.RemovalFacts) plan.Remova
 			err = x.patch(ctx, t, f.Object.Live, r.Patch)
 		case plan.Release:
 			err = x.patch(ctx, t, f.Object.Live, r.Patch)
-			// An object that is safe already does not hold up its Bundle only because it may not be labelled.
+			// If the object has no owner reference, it is safe already. A refusal to label it must not block the Bundle.
 			if err != nil && r.Record.Released && verdictOf(err).Stalls() {
 				err = nil
 			}

@@ -44,7 +44,7 @@ func (x *Executor) removeReplaced(ctx context.Context, r *plan.Resource, w *plan
 	return waiting
 }
 
-// suggestReplaces extends the server's refusal of a new object, if an undeclared one may be in its way.
+// suggestReplaces adds advice to the server's refusal of a new object, if an object that is no longer declared may conflict with it.
 func (x *Executor) suggestReplaces(r *plan.Resource, refusal verdict.Verdict) verdict.Verdict {
 	if refusal.Reason != v1.ReasonInvalid && refusal.Reason != v1.ReasonForbidden {
 		return refusal
@@ -66,8 +66,8 @@ func (x *Executor) suggestReplaces(r *plan.Resource, refusal verdict.Verdict) ve
 	return refusal
 }
 
-// suggestReplacingChild extends the verdict on a child that finds its objects taken, as after a rename. The
-// old child would wait to be pruned until the new one is Ready, so each would wait for the other.
+// suggestReplacingChild adds advice to the verdict on a child whose objects belong to another Bundle, as after a
+// rename. The old child is pruned only when the new one is Ready, so without replaces each would wait for the other.
 func (x *Executor) suggestReplacingChild(o plan.Outcome) plan.Outcome {
 	var child v1.Bundle
 	if o.Record.State != v1.StateError || o.Live == nil || x.Kinds.Class(o.Record) != data.Child ||

@@ -34,7 +34,7 @@ const (
 
 	// retrySpacing, times the number of a Bundle's failing requests, is the least time between its passes that retry them.
 	retrySpacing = 100 * time.Millisecond
-	// mostRetries is how many retries of one Bundle a pass sends. When hundreds of requests fail, they mostly do for one cause.
+	// mostRetries is how many failed requests of one Bundle a pass retries. When hundreds of requests fail, they usually have one cause.
 	mostRetries = 32
 	slowRequest = time.Second
 )
@@ -116,9 +116,8 @@ func NewRequests(b *v1.Bundle, m *Memory, c clock.PassiveClock, onSlow func()) *
 // FailsWidely reports whether more requests failed in the last pass than one pass retries.
 func (r *Requests) FailsWidely() bool { return len(r.earlier) > mostRetries }
 
-// Do calls send, unless the same request has failed and its backoff has not run
-// out: an event on one object must not retry another. A change of the Bundle or
-// the CRD makes it a new request. The error is a Refusal, unless it is a conflict.
+// Do calls send, unless the same request has failed and its backoff has not ended: an event on one object must not retry
+// another. A change of the Bundle or the CRD makes it a new request. The error is a Refusal, or wraps errStale after a conflict.
 func (r *Requests) Do(ctx context.Context, t Target, what string, send func(context.Context) error) error {
 	request := fmt.Sprint(what, r.bundle.Generation, t.Kind.Generation, r.bundle.Annotations[v1.AnnotationRetry], r.bundle.Status.RolledBackTo)
 	last := r.earlier[t.Key]
@@ -132,7 +131,7 @@ func (r *Requests) Do(ctx context.Context, t Target, what string, send func(cont
 	switch err := send(ctx); {
 	case err == nil:
 		if retry && r.FailsWidely() {
-			r.WakeAt(r.Now()) // The cause may have passed for all.
+			r.WakeAt(r.Now()) // The cause may be gone for the other requests too.
 		}
 		return nil
 	case errors.Is(err, errStale) || apierror.Stale(err):
@@ -144,8 +143,8 @@ func (r *Requests) Do(ctx context.Context, t Target, what string, send func(cont
 	}
 }
 
-// unlessChanged takes the result of a request, and the object as it was before and after. A conflict
-// on an object that has not changed is a refusal, as from a webhook, and gets a backoff. Otherwise the result is nil.
+// unlessChanged returns an error only if result is a conflict, and the object is the same before and after the
+// request. Such a conflict is a refusal, as from a webhook, so the request gets a backoff.
 func (r *Requests) unlessChanged(t Target, result error, before, after *unstructured.Unstructured) error {
 	stale, conflicted := errors.AsType[staleError](result)
 	if !conflicted || (before == nil) != (after == nil) || before != nil && before.GetResourceVersion() != after.GetResourceVersion() {

@@ -31,7 +31,8 @@ func (x *Executor) Safeguard(ctx context.Context) {
 	x.releaseRetained(ctx)
 }
 
-// withdrawDelete takes from each child a Delete that the Bundle no longer passes. It does not wait for the child's dependencies.
+// withdrawDelete removes the inherited Delete policy from each child to which the Bundle no longer passes it. It
+// does not wait for the child's dependencies.
 func (x *Executor) withdrawDelete(ctx context.Context) {
 	b := x.Plan.Bundle
 	for _, e := range slices.Concat(x.Inventory.Resources, x.Inventory.Pruning) {
@@ -113,7 +114,7 @@ func (x *Executor) patchOwned(ctx context.Context, t Target, r v1.ResourceStatus
 	return owned, err
 }
 
-// takeCustody sends the patch of a step, and notes if it takes back what was left behind.
+// takeCustody sends the patch of a step. It adds the object to Reclaimed if the patch removes v1.LabelRetained.
 func (x *Executor) takeCustody(ctx context.Context, t Target, live *unstructured.Unstructured, patch *kube.MetadataPatch) error {
 	err := x.patch(ctx, t, live, patch)
 	if _, unlabels := patch.Labels[v1.LabelRetained]; err == nil && unlabels {

@@ -22,7 +22,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// interruptsRun is false only if an unfinished Job is known to have no run that a deletion would cut short.
+// interruptsRun reports whether deleting an unfinished Job could interrupt a run. If that is not known, it returns true.
 func interruptsRun(ctx context.Context, reader client.Reader, live *unstructured.Unstructured) bool {
 	if suspended, _, _ := unstructured.NestedBool(live.Object, "spec", "suspend"); suspended {
 		active, _, _ := unstructured.NestedInt64(live.Object, "status", "active")
@@ -31,13 +31,13 @@ func interruptsRun(ctx context.Context, reader client.Reader, live *unstructured
 	return showsStart(ctx, reader, live)
 }
 
-// mayHaveStarted is false only if no container of a Job is known to have run.
+// mayHaveStarted returns false only if it is certain that no container of a Job has run.
 func mayHaveStarted(ctx context.Context, reader client.Reader, live *unstructured.Unstructured) bool {
 	var job batchv1.Job
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &job) != nil {
 		return true
 	}
-	// These Jobs can lose a pod that has run, and keep no count of it.
+	// Such a Job can lose a pod that has run, without counting it in its status.
 	wasSuspended := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobSuspended })
 	forgetsPods := job.Status.StartTime != nil && (job.Spec.PodFailurePolicy != nil || wasSuspended || ptr.Deref(job.Spec.Suspend, false))
 	runsElsewhere := ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName
@@ -59,8 +59,8 @@ func showsStart(ctx context.Context, reader client.Reader, live *unstructured.Un
 	return pods.Continue != "" || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return plan.MayHaveStarted(&pod) })
 }
 
-// Blocker returns the change since a generation that blocks a rollback, or the zero value. It
-// asks the server about the records that concern it and that the status leaves in doubt.
+// Blocker returns a change after the generation since that blocks a rollback, or the zero value. It considers only the
+// records for which concerns is true, and reads their objects from the server if the status alone shows no such change.
 func Blocker(ctx context.Context, reader client.Reader, b *v1.Bundle, since int64, concerns func(v1.ResourceStatus) bool) (v1.Barrier, error) {
 	if known := history.KnownBlocker(b.Status, since, concerns); known.Resource != "" {
 		return known, nil
@@ -91,7 +91,8 @@ func Blocker(ctx context.Context, reader client.Reader, b *v1.Bundle, since int6
 func (x *Executor) cancelRuns(ctx context.Context) {
 	entries, wasReady := slices.Clone(x.Inventory.Pruning), inventory.ReleaseOf(x.Plan.Bundle).WasReady
 	for _, o := range x.outcomes {
-		// A Job that waits for its dependencies may have the run that is restored. Only a spec that was Ready can do without that.
+		// A Job that waits for its dependencies may be the very run that the rollback needs. It is cancelled only if the
+		// restored spec was Ready, because that run has then succeeded before.
 		if o.Record.Job.Restored != "" || o.Record.Reason == v1.ReasonRollbackBlocked || wasReady && !o.Current {
 			entries = append(entries, x.Inventory.Resource(o.Record.Name))
 		}

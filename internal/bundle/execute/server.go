@@ -39,11 +39,11 @@ const (
 	ForRerun       Purpose = "rerun"
 	// ForCancellation deletes a Job that has not started.
 	ForCancellation Purpose = "cancellation"
-	// ForExpansion leaves the object's pods and claims.
+	// ForExpansion deletes a StatefulSet, and orphans its pods and claims.
 	ForExpansion Purpose = "expansion"
 )
 
-// Objects reads and writes a Bundle's objects. A write conflicts unless the object still is live.
+// Objects reads and writes a Bundle's objects. A write fails with a conflict if the object on the server differs from the argument live.
 type Objects interface {
 	// Get returns nil if the server says that the object is absent.
 	Get(ctx context.Context, t Target) (*unstructured.Unstructured, error)
@@ -100,14 +100,15 @@ func (s Server) Apply(ctx context.Context, t Target, live *unstructured.Unstruct
 	if err == nil || w.Object.GetUID() != "" || !strings.Contains(err.Error(), "resourceVersion should not be set on objects to be created") {
 		return answer, err
 	}
-	// Kubernetes 1.20 says this of a Service that it has found absent. Without
-	// force, a Service that has appeared since then keeps its fields.
+	// Kubernetes 1.20 returns this error for a Service that does not exist. The second apply is not forced, so it
+	// overwrites no field of a Service that someone has created in the meantime.
 	obj := w.Object.DeepCopy()
 	obj.SetResourceVersion("")
 	return s.apply(ctx, t, obj, false)
 }
 
-// mayExist is a failed creation that counts as stale. The server converts an existing object's field managers before it checks the precondition.
+// mayExist is the error of a creation that may have failed because the object exists, so it wraps errStale. The server
+// converts an existing object's managedFields before it checks the precondition, and that conversion can fail first.
 type mayExist struct{ error }
 
 func (e mayExist) Unwrap() []error { return []error{e.error, errStale} }
@@ -118,7 +119,7 @@ func (s Server) prepare(ctx context.Context, t Target, live *unstructured.Unstru
 		return live, nil
 	}
 	if empties {
-		_, err = s.TryUpdate(ctx, t, live, w.Merged()) // No part of a write that the server refuses may be made.
+		_, err = s.TryUpdate(ctx, t, live, w.Merged()) // If the server refuses the whole write, send no part of it.
 	}
 	if err == nil && len(w.Removes) > 0 {
 		live, err = s.patch(ctx, t, drift.TakeOver(live, w.Removes))
@@ -178,7 +179,8 @@ func (s Server) TryCreate(ctx context.Context, t Target, obj *unstructured.Unstr
 	return s.Dry().create(ctx, t, obj)
 }
 
-// TryUpdate is a dry run that gives live exactly the content, labels and annotations of obj. It is a patch, since Sheaf needs no right to update.
+// TryUpdate is a dry run that gives live exactly the content, labels and annotations of obj. It sends a patch,
+// so that Sheaf does not need the RBAC verb update.
 func (s Server) TryUpdate(ctx context.Context, t Target, live, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	operations := []drift.Operation{{Op: "add", Path: "/metadata/labels", Value: obj.GetLabels()}, {Op: "add", Path: "/metadata/annotations", Value: obj.GetAnnotations()}}
 	for _, key := range sets.List(sets.New(drift.ContentKeys(live)...).Insert(drift.ContentKeys(obj)...)) {

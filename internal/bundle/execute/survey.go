@@ -75,7 +75,7 @@ func (x *Executor) newSurvey() *survey {
 	return s
 }
 
-// poll asks for a user that no watch reports. An object that is in use counts as a failed request, which gives the question its backoff.
+// poll calls find, which looks for a user that no watch reports. Finding one counts as a failed request, so the search is repeated with a backoff.
 func (s *survey) poll(ctx context.Context, t Target, find func(context.Context) (plan.Usage, error)) plan.Usage {
 	err := s.Requests.Do(ctx, t, "users", func(ctx context.Context) error {
 		switch usage, err := find(ctx); {
@@ -104,7 +104,7 @@ func (s *survey) each(ctx context.Context, kind schema.GroupVersionKind, visit f
 	return paged.Each(ctx, s.Reader, empty, pageSize, visit, options...)
 }
 
-// eachMetadata is each for the metadata alone. It visits none of a kind that the controller may not list.
+// eachMetadata is like each, but reads only metadata. If the controller may not list the kind, it visits nothing and returns nil.
 func (s *survey) eachMetadata(ctx context.Context, kind schema.GroupVersionKind, visit func(metav1.Object), options ...client.ListOption) error {
 	empty := &metav1.PartialObjectMetadataList{}
 	empty.SetGroupVersionKind(kind)

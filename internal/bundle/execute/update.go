@@ -18,7 +18,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// immutableError says that only a new object can be as wanted.
+// immutableError says that no update can make the change, so the object would have to be replaced.
 type immutableError struct{ error }
 
 // update writes an object that exists. It returns nil if it has deleted the object in order to replace it.
@@ -49,8 +49,8 @@ func (x *Executor) update(ctx context.Context, t Target, live *unstructured.Unst
 	return answer, err
 }
 
-// checkAndApply rehearses a write that removes fields. A refusal must come before Sheaf takes over the
-// fields of others; and once the server has put a field back, nothing on the object shows that it was ever dropped.
+// checkAndApply applies a write, after a dry run if the write removes fields. A refusal must be known before Sheaf takes
+// over other clients' fields. And if the server keeps a dropped field, nothing on the object shows that after the write.
 func (x *Executor) checkAndApply(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
 	if vanishing := w.Vanishing(); len(vanishing)+len(w.Removes) > 0 {
 		result, err := x.Cluster.Direct().TryUpdate(ctx, t, live, w.Merged())
@@ -58,7 +58,7 @@ func (x *Executor) checkAndApply(ctx context.Context, t Target, live *unstructur
 		case err == nil:
 			err = x.checkKept(ctx, t, w, plan.Holding(result, vanishing))
 		case x.Preview != nil, len(w.Removes) == 0 && apierror.Verdict(err).Stalls():
-			err = nil // The apply gives the refusal in its own words.
+			err = nil // The apply will return the server's own error.
 		}
 		if err != nil {
 			return nil, err
@@ -67,7 +67,8 @@ func (x *Executor) checkAndApply(ctx context.Context, t Target, live *unstructur
 	return x.Cluster.Apply(ctx, t, live, w)
 }
 
-// checkKept takes the fields that would keep their values although the write removes them. That is right only where a new object gets the same value.
+// checkKept checks the fields whose values the server would keep although the write removes them. It returns an
+// immutableError unless a newly created object would get the same values.
 func (x *Executor) checkKept(ctx context.Context, t Target, w *plan.Write, kept []*drift.Extra) error {
 	if len(kept) == 0 {
 		return nil
@@ -87,7 +88,7 @@ func (x *Executor) checkKept(ctx context.Context, t Target, w *plan.Write, kept 
 	return immutableError{fmt.Errorf("the Bundle does not declare %s, but the server would keep the old value", drift.DescribeExtras(kept))}
 }
 
-// resolveInvalid finds out why the server finds an update invalid. It returns nil if it has added the cause to what the write removes.
+// resolveInvalid finds out why the server rejects an update as invalid. If extras are the cause, it adds them to w.Removes and returns nil.
 func (x *Executor) resolveInvalid(ctx context.Context, t Target, live *unstructured.Unstructured, w *plan.Write, refusal error) error {
 	immutable, causes := immutableError{fmt.Errorf("the server refused it: %s", refusal.Error())}, apierror.InvalidFields(refusal)
 	if apierror.Immutable(refusal) {

@@ -90,7 +90,7 @@ func (s *survey) usage(ctx context.Context, t Target, class data.Class, live *un
 	})
 }
 
-// ownUser finds a user of an object in the Bundle itself, other than the object that is to go. The message calls the used object what.
+// ownUser finds a user of an object in the Bundle itself, ignoring the user whose UID is going. what names the used object in the message.
 func (s *survey) ownUser(key kube.Key, what string, going types.UID) plan.Usage {
 	if !podspec.CanBeNamed(key.Kind) {
 		return plan.Usage{}
@@ -147,7 +147,7 @@ func (s *survey) readOwnUsers(ctx context.Context) (failure verdict.Verdict) {
 	return failure
 }
 
-// listedUser finds on the server an unfinished user of an object for which counts is true. The message calls the object what.
+// listedUser asks the server for an unfinished user of an object for which counts is true. what names the used object in the message.
 func (s *survey) listedUser(ctx context.Context, key kube.Key, what string, counts func(user) (bool, error)) (plan.Usage, error) {
 	if key.Namespace == "" {
 		return plan.Usage{}, nil
@@ -188,7 +188,7 @@ func (s *survey) describe(u user, namespace, what string) plan.Usage {
 	return plan.Usage{User: fmt.Sprintf("a %s in namespace %s uses %s", u.kind, namespace, what)}
 }
 
-// list returns the objects of a kind in a namespace as users, but not the Bundle's own workloads, which a dry run may have changed.
+// list returns the objects of a kind in a namespace as users. It omits the Bundle's own workloads, which a dry run may have changed.
 func (s *survey) list(ctx context.Context, kind schema.GroupVersionKind, namespace string) (users, error) {
 	key := kube.Key{Kind: kind.GroupKind(), Namespace: namespace}
 	if s.listed[key] == nil {

@@ -97,7 +97,8 @@ func (x *Executor) send(ctx context.Context, t Target, live *unstructured.Unstru
 	return x.unshare(ctx, t, live, answer, w)
 }
 
-// unshare completes a write. It settles a conflict with the object's controller at once, since the next plan could not tell which fields are new.
+// unshare makes Sheaf the only manager of the fields that a write has begun to declare. It retries at once after
+// a conflict with the object's controller, because the next plan could not tell which fields are new.
 func (x *Executor) unshare(ctx context.Context, t Target, before, after *unstructured.Unstructured, w *plan.Write) (*unstructured.Unstructured, error) {
 	for range attempts {
 		patch := w.Unshare(before, after)

@@ -63,9 +63,8 @@ func (g Graph) Reach(from int) []bool {
 	return reached
 }
 
-// Walk calls visit for each node once it has returned for all that the node
-// needs, up to width calls concurrently. Nodes on or behind a cycle are not
-// visited. A panic in visit is raised again in the caller's goroutine.
+// Walk calls visit for each node, after visit has returned for all the nodes that it needs. Up to width calls run concurrently.
+// A node that is on a cycle, or depends on one, is not visited. A panic in visit is raised again in the caller's goroutine.
 func (g Graph) Walk(width int, visit func(node int)) {
 	w := &walk{visit: visit, dependents: g.Reverse(), waiting: make([]int, len(g)), spare: width - 1}
 	for n, needs := range g {

@@ -118,7 +118,8 @@ func Find(s v1.BundleStatus, number int64) (v1.Revision, error) {
 	return v1.Revision{}, fmt.Errorf("the history has no revision %d; it has %s", number, cmp.Or(strings.Join(stored, ", "), "none"))
 }
 
-// Expired returns the revisions beyond the spec's limit. The one that runs always stays, and so does the newest while there is a history.
+// Expired returns the revisions that exceed spec.history.limit. It never returns the one that the Bundle is
+// rolled back to, nor the newest one while spec.history is set.
 func Expired(b *v1.Bundle, s v1.BundleStatus) []v1.Revision {
 	if b.Spec.History == nil {
 		return slices.DeleteFunc(slices.Clone(s.History), func(r v1.Revision) bool { return r.Revision == s.RolledBackTo })

@@ -51,8 +51,8 @@ func Requested(obj metav1.Object, answer v1.RollbackAnswer) (Request, error) {
 	return ParseRequest(text)
 }
 
-// Reconsider returns what still holds of the answer to an object's annotation. A request expires when Sheaf sees it
-// with another generation, or on an object that it sees for the first time, so that it cannot count after a restore.
+// Reconsider returns the part of answer that still applies to an object's rollback annotation. A request expires if it names another
+// generation, or if Sheaf sees the object for the first time. So an old request has no effect after a restore from a backup.
 func Reconsider(obj metav1.Object, observedGeneration int64, answer v1.RollbackAnswer) v1.RollbackAnswer {
 	text := obj.GetAnnotations()[v1.AnnotationRollback]
 	if text == "" {
@@ -67,7 +67,7 @@ func Reconsider(obj metav1.Object, observedGeneration int64, answer v1.RollbackA
 	return v1.RollbackAnswer{}
 }
 
-// Refresh returns the status without a rollback that has ended, and with its answer reconsidered. Only a new spec or a retry ends a rollback.
+// Refresh clears a rollback that has ended from the status, and calls Reconsider on its answer. Only a new spec or a retry ends a rollback.
 func Refresh(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
 	r, retry := &s.Rollback, b.Annotations[v1.AnnotationRetry]
 	switch {
@@ -81,7 +81,7 @@ func Refresh(b *v1.Bundle, s v1.BundleStatus) v1.BundleStatus {
 	return s
 }
 
-// guessTrigger is for a rollback of format revision 2, which did not store its trigger.
+// guessTrigger infers the trigger of a rollback that began under format revision 2, which did not store it.
 func guessTrigger(b *v1.Bundle, s v1.BundleStatus) v1.RollbackTrigger {
 	request, _ := ParseRequest(s.Rollback.Accepted) // It is zero if there is none.
 	if request.Revision != s.RolledBackTo && b.Spec.History != nil && b.Spec.History.OnFailure == v1.FailureRollback {
@@ -97,13 +97,13 @@ func Begin(b *v1.Bundle, s v1.BundleStatus, revision int64, trigger v1.RollbackT
 		s.History[i].RolledBack = r.Revision > revision || r.Revision < revision && r.RolledBack
 	}
 	r := &s.Rollback
-	cause, _, _ = strings.Cut(cause, ". Fix: ") // It is about a pod that the rollback replaces.
+	cause, _, _ = strings.Cut(cause, ". Fix: ") // The fix is about a pod that the rollback replaces.
 	r.Cause, r.Spec, r.Retry = cmp.Or(r.Cause, verdict.Shorten(cause, verdict.MaxMessage)), plan.SpecDigest(b.Spec), b.Annotations[v1.AnnotationRetry]
 	return s
 }
 
-// Previous returns the revision that a rollback goes to by default: the last one before what runs now
-// that no rollback has left. It is the zero value if there is none.
+// Previous returns the default target of a rollback, or the zero value. That is the newest revision that is
+// older than the running spec, and that has not been rolled back itself.
 func Previous(b *v1.Bundle, s v1.BundleStatus) v1.Revision {
 	for _, r := range slices.Backward(s.History) {
 		if !r.RolledBack && !IsSpecOf(b, r) && (s.RolledBackTo == 0 || r.Revision < s.RolledBackTo) {
@@ -169,7 +169,8 @@ func writtenSince(b *v1.Bundle, s v1.BundleStatus, generation int64) bool {
 // Any is the filter that every record passes.
 func Any(v1.ResourceStatus) bool { return true }
 
-// KnownBlocker returns a change since a generation that blocks a rollback, if the status alone shows one. Only the records that pass the filter concerns count.
+// KnownBlocker returns a change after the generation since that blocks a rollback, if the status alone shows
+// one. It considers only the records for which concerns is true.
 func KnownBlocker(s v1.BundleStatus, since int64, concerns func(v1.ResourceStatus) bool) v1.Barrier {
 	for _, r := range inventory.Entries(s) {
 		started := !inventory.IsJob(r) || r.Job.Outcome != "" || r.Job.Restored == "" && r.Reason == v1.ReasonFailed
@@ -198,8 +199,8 @@ func Restore(b *v1.Bundle, revision int64, earlier v1.BundleSpec) *v1.Bundle {
 	return restored
 }
 
-// CarryPolicies returns an earlier spec with what the Bundle's own spec says about going back: its
-// rollback policies, its Retain, and the reverse of each replaces.
+// CarryPolicies returns an earlier spec with those settings of the current spec that affect a rollback: each
+// rollbackPolicy, each deletionPolicy Retain, and each replaces with its direction reversed.
 func CarryPolicies(b *v1.Bundle, earlier v1.BundleSpec) v1.BundleSpec {
 	earlier.Resources = slices.Clone(earlier.Resources)
 	id := inventory.NewIdentity(b.Namespace)

@@ -13,7 +13,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// DataPolicy returns the default of a Bundle's data: that of its spec, or else the one that its parent has passed to it. It may be empty.
+// DataPolicy returns the default deletion policy of a Bundle's data: that of its spec, or else the one inherited from its parent. It may be empty.
 func DataPolicy(b *v1.Bundle) v1.DeletionPolicy {
 	return cmp.Or(b.Spec.DeletionPolicy, InheritedPolicy(b))
 }
@@ -32,7 +32,7 @@ func PassesDelete(b *v1.Bundle, child v1.ResourceStatus) bool {
 	return DataPolicy(b) == v1.DeletionDelete && child.DeletionPolicy != v1.DeletionRetain
 }
 
-// WithdrawDelete returns the patch that takes from a child a Delete that the Bundle no longer passes, or nil.
+// WithdrawDelete returns the patch that removes a child's inherited Delete policy if the Bundle no longer passes it on, or nil.
 func WithdrawDelete(b *v1.Bundle, child v1.ResourceStatus, live metav1.Object) *kube.MetadataPatch {
 	if PassesDelete(b, child) || live.GetAnnotations()[v1.AnnotationDeletionPolicy] == "" {
 		return nil
@@ -48,7 +48,7 @@ func Lineage(b *v1.Bundle) []string {
 	return append(strings.Fields(b.Annotations[v1.AnnotationAncestors]), path.Join(b.Namespace, b.Name, b.Annotations[v1.AnnotationInstance]))
 }
 
-// IsInLineage reports whether a Bundle or an instance is b, the instance of b, or one above them.
+// IsInLineage reports whether child, which is a Bundle or an instance, is b, the instance of b, or an ancestor of them.
 func IsInLineage(b *v1.Bundle, child kube.Key) bool {
 	return slices.ContainsFunc(Lineage(b), func(entry string) bool {
 		namespace, rest, _ := strings.Cut(entry, "/")

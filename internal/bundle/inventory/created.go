@@ -10,7 +10,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// CreatedBetween returns a status with only those of the Bundle's objects whose UIDs the later status has, and the earlier one lacks.
+// CreatedBetween returns a status with only the objects that the Bundle has created between two statuses: those whose UIDs only later has.
 func CreatedBetween(earlier, later v1.BundleStatus) v1.BundleStatus {
 	known := sets.New[types.UID]("")
 	for r := range Objects(earlier) {
@@ -22,8 +22,8 @@ func CreatedBetween(earlier, later v1.BundleStatus) v1.BundleStatus {
 	}
 }
 
-// AddCreated makes a status name the objects of CreatedBetween. One that it lacks is to be pruned.
-// One that it names gets its UID, so that a writer who has found the object absent meets a conflict.
+// AddCreated adds the result of CreatedBetween to a status. An object that the status lacks is added for pruning. One that
+// it already names gets its UID, so that the status write of a pass which has found the object absent fails with a conflict.
 func (id Identity) AddCreated(s *v1.BundleStatus, created v1.BundleStatus) {
 	declared, undeclared := id.index(s.Resources), id.index(s.Pruning)
 	var lacking []v1.ResourceStatus

@@ -144,8 +144,7 @@ func (inv *Inventory) ReplacementSkipped(e *Entry) bool {
 	return inv.byName[e.Name] != nil && inv.byName[e.Name].State == v1.StateSkipped
 }
 
-// RemovalOrder returns the graph in which each entry needs its dependents gone,
-// and a Namespace or CRD needs all of its contents gone.
+// RemovalOrder returns a graph in which each entry comes after its dependents, and a Namespace or CRD comes after its contents.
 func (id Identity) RemovalOrder(entries []*Entry) graph.Graph {
 	named, keyed := map[string][]int{}, map[kube.Key]int{}
 	for i, e := range entries {

@@ -26,7 +26,7 @@ func (id Identity) Contains(parent kube.Key, r v1.ResourceStatus) bool {
 	return slices.Contains(id.parentsOf(r), parent)
 }
 
-// parentsOf returns the keys of an object's Namespace and CRD. One that it lacks has no name.
+// parentsOf returns the keys of an object's Namespace and CRD. If the object has no namespace or no CRD, that key has an empty name.
 func (id Identity) parentsOf(r v1.ResourceStatus) []kube.Key {
 	key := id.Key(r)
 	return []kube.Key{{Kind: namespaceKind, Name: key.Namespace}, {Kind: crdKind, Name: id.Custom[key.Kind].CRD}}

@@ -38,7 +38,8 @@ func IsLeft(obj *unstructured.Unstructured) bool {
 	return value == "true"
 }
 
-// LeftBy reports whether an object was left by a Bundle of this one's namespace that had the same instance or, with no instance, the same name.
+// LeftBy reports whether an object was left behind by a predecessor of b: a Bundle in the same namespace that
+// had the same instance or, if b has no instance, the same name.
 func LeftBy(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	if !IsLeft(obj) {
 		return false
@@ -47,7 +48,7 @@ func LeftBy(b *v1.Bundle, obj *unstructured.Unstructured) bool {
 	return named.Namespace == b.Namespace && obj.GetAnnotations()[v1.AnnotationLeftBy] == instance && (instance != "" || named.Name == b.Name)
 }
 
-// NoteRetained remembers an object that the Bundle has left behind.
+// NoteRetained remembers an object that the Bundle has left behind. After ten of one kind and namespace, an item with no name stands for the rest.
 func (inv *Inventory) NoteRetained(r v1.ResourceStatus) {
 	const mostOfAKind = 10
 	ref := v1.ObjectReference{APIVersion: r.APIVersion, Kind: r.Kind, Namespace: r.Namespace, Name: r.ObjectName}

@@ -27,7 +27,7 @@ func ChangedUnrecorded(b *v1.Bundle, r v1.ResourceStatus, live *unstructured.Uns
 		(live.GetUID() != r.UID || !IsJob(r) && drift.AnnotationsOf(live, r.Tracking).Revision != r.Tracking.Revision)
 }
 
-// nextBarrier returns the barrier with the blocking changes that the entries no longer show.
+// nextBarrier returns the barrier, raised to the latest change that blocks a rollback and whose entry or object this pass drops or replaces.
 func (inv *Inventory) nextBarrier(barrier v1.Barrier) v1.Barrier {
 	for _, e := range slices.Concat(inv.Resources, inv.Pruning) {
 		// ChangedIn is cleared for a Job that never started.
@@ -38,12 +38,12 @@ func (inv *Inventory) nextBarrier(barrier v1.Barrier) v1.Barrier {
 	return barrier
 }
 
-// ReleaseOf returns how a Bundle's spec is applied. A deletion has no direction.
+// ReleaseOf returns how a Bundle's spec is applied. For a Bundle that is being deleted, it returns the zero value.
 func ReleaseOf(b *v1.Bundle) v1.Release {
 	switch {
 	case b.DeletionTimestamp != nil:
 		return v1.Release{}
-	// Format revision 2 stored the direction in the annotation, and took every restored run as done.
+	// Format revision 2 stored the direction in an annotation, and treated every Job of a restored spec as succeeded.
 	case b.Spec.Release.Direction == "" && b.Annotations[v1.AnnotationIsRollback] == "true":
 		return v1.Release{Direction: v1.DirectionBack, WasReady: true}
 	}
@@ -66,7 +66,8 @@ func succeededRun(r v1.ResourceStatus) string {
 	return RunID(r, r.Job.Run)
 }
 
-// nextRuns returns the runs with the successes that the entries no longer show, and without those that have run again and failed.
+// nextRuns returns the new status.succeededRuns. It adds each successful run that its entry no longer records,
+// and removes each run that was repeated and has failed.
 func (inv *Inventory) nextRuns(runs []string) []string {
 	without := func(id string) []string {
 		return slices.DeleteFunc(slices.Clone(runs), func(other string) bool { return other == id })

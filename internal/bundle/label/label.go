@@ -60,7 +60,7 @@ func takesPodLabels(kind schema.GroupKind, obj *unstructured.Unstructured) bool 
 	}
 	template, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
 	selector, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "selector")
-	// A ReplicationController with no selector takes its template's labels for one.
+	// A ReplicationController with no selector uses its template's labels as the selector.
 	return template != nil && (kind.Kind != "ReplicationController" || selector != nil)
 }
 

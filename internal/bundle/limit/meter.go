@@ -18,7 +18,7 @@ const (
 	costlyTime = 10 * time.Second
 	// An evaluation that takes longer than quickOne, or comes after quickAll in its pass, waits for the slow lane.
 	quickOne, quickAll = 5 * time.Millisecond, 50 * time.Millisecond
-	// A result is remembered if it cost more than worthRemembering, and is smaller than largestRemembered.
+	// A result is cached if its cost is above worthRemembering and its size is below largestRemembered.
 	worthRemembering, largestRemembered = 200, 4 << 10
 )
 
@@ -71,8 +71,8 @@ func Alone(ctx context.Context) *Meter {
 	return NewMeter(ctx, Lane{Shares: fair.NewShares(1)}, nil, func() {})
 }
 
-// Run evaluates source on an object, unless the result for that version of the object is known.
-// A known result costs as much as it did, so that the verdict does not depend on what is remembered.
+// Run evaluates source on an object, unless the result for that version of the object is cached. A cached result
+// is charged its original cost, so that the verdict does not depend on the cache.
 func (m *Meter) Run(source string, obj map[string]any, evaluate Evaluation) (any, error) {
 	if m == nil {
 		value, _, err := evaluate(context.Background())
@@ -105,7 +105,8 @@ func (m *Meter) Run(source string, obj map[string]any, evaluate Evaluation) (any
 	return r.value, r.err
 }
 
-// evaluate tries for a moment, and starts again in the lane if that is not enough. Time decides only where it runs.
+// evaluate runs an evaluation with a short timeout, and runs it again in the lane if that is not enough. The
+// short timeout decides only where the evaluation runs, and never its result.
 func (m *Meter) evaluate(evaluate Evaluation) (r result) {
 	within := func(timeout time.Duration) (elapsed time.Duration, finished bool) {
 		ctx, cancel := context.WithTimeout(m.ctx, timeout)

@@ -44,8 +44,8 @@ func (r *Resource) setBothAccountFields(w *Write, live *unstructured.Unstructure
 	}
 }
 
-// leftoverAccount returns the account that a workload has only because the server put it back
-// when an earlier release of Sheaf dropped it, or nil. An adopted object may have had it all along.
+// leftoverAccount returns a service account that an earlier version of Sheaf dropped from a workload and that
+// the server put back, or nil. It ignores an object that may be adopted, which may always have had that account.
 func (r *Resource) leftoverAccount(wanted, live *unstructured.Unstructured) any {
 	created := live.GetCreationTimestamp()
 	if r.adopts() || r.Kind.Group != appsv1.GroupName && r.Kind.Kind != "CronJob" || r.UpdatePolicy == v1.UpdateCreateOnly || created.Before(&r.plan.Bundle.CreationTimestamp) {

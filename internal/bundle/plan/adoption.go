@@ -13,8 +13,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// sparePods takes Sheaf's additions out of the pod template of an adopted object again, until the template
-// or one of its ConfigMaps and Secrets really changes. The object's own annotations tell when that is.
+// sparePods keeps an adoption from restarting pods. It leaves Sheaf's labels and config digest out of the pod template, until the
+// template or one of its ConfigMaps and Secrets really changes. Annotations on the object record the digests that show such a change.
 func (r *Resource) sparePods(f Facts, wanted *unstructured.Unstructured) {
 	b := r.plan.Bundle
 	if f.Live == nil || !r.replacesPods() && (!r.isJob() || !r.rolls()) {
@@ -48,11 +48,11 @@ func (r *Resource) sparePods(f Facts, wanted *unstructured.Unstructured) {
 	wanted.Object = spared.Object
 }
 
-// setAddition gives a label or an annotation the value that it has in source, or removes it, and its map if that is then empty.
+// setAddition copies a label or an annotation from source. If source lacks it, it is removed, and so is its map if that becomes empty.
 func setAddition(obj *unstructured.Unstructured, source map[string]any, path ...string) {
 	parent := path[:len(path)-1]
 	if value := drift.Field(path...).Get(source); value != nil {
-		_ = unstructured.SetNestedField(obj.Object, value, path...) // The server names a parent that is no map.
+		_ = unstructured.SetNestedField(obj.Object, value, path...) // The server reports a parent that is not a map.
 		return
 	}
 	unstructured.RemoveNestedField(obj.Object, path...)
@@ -61,12 +61,12 @@ func setAddition(obj *unstructured.Unstructured, source map[string]any, path ...
 	}
 }
 
-// changesAny reports whether a key that both maps have has two values.
+// changesAny reports whether a key that is in both maps has different values in them.
 func changesAny(before, after map[string]string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(before)), func(id string) bool { return after[id] != "" && after[id] != before[id] })
 }
 
-// succeededBefore reports whether the Bundle says that a Job has succeeded, of which it has no run on record yet.
+// succeededBefore reports whether v1.AnnotationSucceededJobs lists a Job for which the status records no run yet.
 func (r *Resource) succeededBefore(record v1.ResourceStatus) bool {
 	return r.isJob() && record.Job.Run == "" && slices.Contains(strings.Split(r.plan.Bundle.Annotations[v1.AnnotationSucceededJobs], ","), r.Name)
 }

@@ -29,12 +29,12 @@ func (r *Resource) checkLineage(f Facts) (v verdict.Verdict) {
 // passToChild gives a wanted child what it inherits.
 func (r *Resource) passToChild(f Facts, wanted *unstructured.Unstructured) {
 	b := r.plan.Bundle
-	// It is no field of the child's spec, so that it can be withdrawn from a child that cannot be rendered.
+	// The policy is an annotation and not a field of the child's spec, so that a patch can remove it even if the child cannot be rendered.
 	unstructured.RemoveNestedField(wanted.Object, "metadata", "annotations", v1.AnnotationDeletionPolicy)
 	if inventory.PassesDelete(b, r.retention()) {
 		annotate(wanted, v1.AnnotationDeletionPolicy, string(v1.DeletionDelete))
 	}
-	// A child of format revision 2 does not get it, because an upgrade must not count as a change of the child.
+	// A child that was created under format revision 2 does not get the annotation, because an upgrade of Sheaf must not change the child.
 	if f.Live == nil || f.Live.GetAnnotations()[v1.AnnotationAncestors] != "" || !inventory.Owns(b, f.Record, f.Live) {
 		annotate(wanted, v1.AnnotationAncestors, strings.Join(inventory.Lineage(b), " "))
 	}
@@ -43,16 +43,16 @@ func (r *Resource) passToChild(f Facts, wanted *unstructured.Unstructured) {
 	}
 }
 
-// passRelease makes a child go back with the Bundle. live may be nil.
+// passRelease tells a child that its spec is a rollback, as the Bundle's is. live may be nil.
 func (r *Resource) passRelease(wanted, live *unstructured.Unstructured) {
 	if r.Kind.GroupKind() != v1.BundleKind.GroupKind() || live != nil && live.GetAnnotations()[v1.AnnotationIsRollback] == "true" {
 		annotate(wanted, v1.AnnotationIsRollback, "true")
 		return
 	}
-	// A child that going back has to create has never been Ready, so it keeps the release that it was created with.
+	// A child that the rollback has to create has never been Ready, so it does not get wasReady, now or in a later pass.
 	path, release := drift.Field("spec", "release"), map[string]any{"direction": string(v1.DirectionBack)}
 	if live != nil && inventory.ReleaseOf(r.plan.Bundle).WasReady && (path.Get(live.Object) == nil || drift.Field("spec", "release", "wasReady").Get(live.Object) == true) {
 		release["wasReady"] = true
 	}
-	_ = unstructured.SetNestedField(wanted.Object, release, "spec", "release") // The server names a spec that is no map.
+	_ = unstructured.SetNestedField(wanted.Object, release, "spec", "release") // The server reports a spec that is not a map.
 }

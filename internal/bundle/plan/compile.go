@@ -73,8 +73,8 @@ type Resource struct {
 	ignored [][]string
 	timeout time.Duration
 	class   data.Class
-	// markedToKeep says that the object has had another tool's mark to keep it.
-	// staysRetained says that it was retained when a rollback began.
+	// markedToKeep says that the object has, or once had, another tool's label or annotation against pruning (see
+	// installer.Keeps). staysRetained says that it was retained when a rollback began.
 	markedToKeep, staysRetained bool
 }
 
@@ -228,7 +228,7 @@ func (r *Resource) checkUses(declared map[string]*reference.Reference) {
 	}
 }
 
-// near suggests a name, for the first errors only: a search takes time in the number of names.
+// near suggests a similar name. It does so only for the first errors, because each search compares all the known names.
 func (p *Plan) near(name string, known iter.Seq[string]) string {
 	const mostSuggestions = 50
 	if len(p.Errors) >= mostSuggestions || len(name) > validation.DNS1123SubdomainMaxLength {
@@ -237,7 +237,8 @@ func (p *Plan) near(name string, known iter.Seq[string]) string {
 	return suggest.Near(name, known)
 }
 
-// keepsSecret reports whether a value stays secret in a field: in any of a Secret but its labels, which any resource may read.
+// keepsSecret reports whether a value stays secret in a field. That holds for every field of a Secret except its
+// labels, which any resource may read.
 func (r *Resource) keepsSecret(at *field.Path) bool {
 	return r.isSecret() && !strings.HasPrefix(at.String(), "metadata.labels")
 }

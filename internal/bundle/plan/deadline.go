@@ -15,7 +15,7 @@ import (
 // defaultDeadline is how long a workload may make no progress, if a failure is to be rolled back and nothing else bounds the wait.
 const defaultDeadline = 10 * time.Minute
 
-// isPast reports whether so much time has passed since a start and since the release began. If not, the outcome is rechecked then.
+// isPast reports whether limit has passed, both since start and since the release began. If not, it sets o.Recheck to that time at the latest.
 func (r *Resource) isPast(f Facts, o *Outcome, start time.Time, limit time.Duration) bool {
 	due := latest(start, r.plan.releasedAt).Add(limit)
 	if f.Now.Before(due) && (o.Recheck.IsZero() || due.Before(o.Recheck)) {
@@ -48,7 +48,7 @@ func (r *Resource) withTimeout(f Facts, o Outcome, v verdict.Verdict) Outcome {
 // Sheaf keeps a Deployment's deadline itself, because the Deployment's controller can lose track of a rollout.
 func (r *Resource) withDeadline(f Facts, o Outcome, v verdict.Verdict) Outcome {
 	rollout, isWorkload := readiness.RolloutOf(o.Live)
-	// A release that an earlier Sheaf began gets no deadline that it did not have.
+	// releasedAt is zero if an earlier version of Sheaf began the release. An upgrade must not give that release a new deadline.
 	if !isWorkload || v.State == v1.StateReady || r.plan.releasedAt.IsZero() {
 		return r.withTimeout(f, o, v)
 	}
@@ -81,7 +81,7 @@ func (r *Resource) withDeadline(f Facts, o Outcome, v verdict.Verdict) Outcome {
 // Values of Progress.Wanted that no workload has.
 const unobserved, untimed = -1, -2
 
-// advance returns the furthest that a workload has come. A pod that turns ready and unready again is progress only once.
+// advance returns the best progress that a workload has made so far. A pod that becomes ready repeatedly counts as progress only once.
 func advance(record v1.ResourceStatus, rollout readiness.Rollout, now time.Time) *v1.Progress {
 	p := ptr.Deref(record.Progress, v1.Progress{Wanted: unobserved, At: *record.UnreadySince})
 	if p.Wanted == untimed || rollout.Observed && p.Wanted == rollout.Wanted && rollout.Remaining < p.Remaining {

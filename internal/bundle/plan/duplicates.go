@@ -25,7 +25,7 @@ var keyedLists = map[string][]string{
 	"hostAliases":      {"ip"},
 }
 
-// mergeDuplicates leaves one item for each key where the pods then behave the same, and reports the rest.
+// mergeDuplicates drops duplicate items from keyedLists where that does not change the pods' behaviour, and reports the others as errors.
 func (r *Resource) mergeDuplicates() {
 	path := podspec.Path(r.Kind.GroupKind())
 	if path == nil {
@@ -61,7 +61,8 @@ func (r *Resource) mergeLists(parent map[string]any, at *field.Path) {
 
 var variable = regexp.MustCompile(`\$\(([^()]*)\)`)
 
-// withoutDuplicates keeps the last item of each key. Earlier items must equal it, unless they are variables, of which the last counts.
+// withoutDuplicates keeps the last item of each key. An earlier item that differs from it is a problem, except
+// among environment variables, where the last value wins.
 func withoutDuplicates(items []any, keys []string, variables bool) (kept []any, problem string) {
 	ids, last := make([]string, len(items)), map[string]int{}
 	for i, item := range items {

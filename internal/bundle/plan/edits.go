@@ -68,7 +68,7 @@ func (w *Write) Edit(live *unstructured.Unstructured) drift.Edit {
 	return drift.Edit{Field: "a declared field", Untraced: true}
 }
 
-// Merged returns the object as the write would leave it, before the server's defaults, if it removed more extras.
+// Merged returns the object as the write would leave it, before the server's defaults, if the write also removed the extras in more.
 func (w *Write) Merged(more ...*drift.Extra) *unstructured.Unstructured {
 	return drift.Merge(w.Object, w.Extras, slices.Concat(w.Removes, more))
 }
@@ -123,7 +123,7 @@ func Holding(obj *unstructured.Unstructured, fields []*drift.Extra) []*drift.Ext
 	return slices.DeleteFunc(slices.Clone(fields), func(e *drift.Extra) bool { return !reflect.DeepEqual(e.Path.Get(obj.Object), e.Value) })
 }
 
-// ResolveCollision adds the extras to those that the write removes. It refuses if one is a controller's.
+// ResolveCollision adds the colliding extras to w.Removes. If a controller manages one of them, it returns a FieldConflict instead.
 func (w *Write) ResolveCollision(collision []*drift.Extra, refusal error) verdict.Verdict {
 	for _, e := range collision {
 		controller := slices.IndexFunc(e.Managers, func(manager string) bool { return !w.Adopts || !drift.IsInstaller(manager) })

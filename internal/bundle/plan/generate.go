@@ -40,7 +40,8 @@ func hasValue(secret *unstructured.Unstructured, key string) bool {
 	return secret != nil && cmp.Or(drift.Field("data", key).Get(secret.Object), "") != ""
 }
 
-// generatedKeys returns the keys that have a generated value. One that is taken out of generate keeps it, until a new spec declares another.
+// generatedKeys returns the keys that have a generated value. A key that is removed from generate keeps its
+// value, until a new spec declares a value for it.
 func (r *Resource) generatedKeys(record v1.ResourceStatus, live *unstructured.Unstructured) []string {
 	keys := slices.Clone(record.Generated.Keys)
 	for _, g := range r.Generate {
@@ -52,7 +53,8 @@ func (r *Resource) generatedKeys(record v1.ResourceStatus, live *unstructured.Un
 	})
 }
 
-// preserveGenerated keeps the live values out of the digests, and in each write. It returns the keys that need a value.
+// preserveGenerated leaves the generated values out of the digests, and has each write send their live values.
+// It returns the keys that need a value.
 func (r *Resource) preserveGenerated(f Facts, wanted *unstructured.Unstructured, p *preserved) []v1.GeneratedKey {
 	kept := r.generatedKeys(f.Record, f.Live)
 	missing := slices.DeleteFunc(slices.Clone(r.Generate), func(g v1.GeneratedKey) bool { return hasValue(f.Live, g.Key) })
@@ -60,14 +62,14 @@ func (r *Resource) preserveGenerated(f Facts, wanted *unstructured.Unstructured,
 		kept = append(kept, g.Key)
 	}
 	for _, key := range kept {
-		_ = unstructured.SetNestedField(wanted.Object, "", "data", key) // The server names data that is no map.
+		_ = unstructured.SetNestedField(wanted.Object, "", "data", key) // The server reports data that is not a map.
 		p.ignored = append(p.ignored, drift.Field("data", key))
 	}
 	p.edited = p.edited || len(missing) > 0
 	return missing
 }
 
-// fillGenerated puts new values into a write. It is the one part of a plan that its facts do not decide.
+// fillGenerated puts new random values into a write, so its result does not follow from the facts alone.
 func (w *Write) fillGenerated(keys []v1.GeneratedKey, secrets *redact.Secrets) {
 	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 	for _, g := range keys {

@@ -39,8 +39,8 @@ func (p *Plan) Kinds(s v1.BundleStatus) sets.Set[schema.GroupVersionKind] {
 	return kinds
 }
 
-// Inventory returns the inventory of a status, brought up to the spec. It adds the errors
-// that show only now. With any error, the inventory stays that of the last valid spec.
+// Inventory returns the inventory of a status, updated to match the spec. It adds to p.Errors the errors that
+// Compile cannot see. If there is any error, the inventory stays that of the last valid spec.
 func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.Inventory {
 	p.CheckDuplicates(id.Key)
 	s, p.succeededRuns, p.releasedAt = p.recall(s, id), s.SucceededRuns, ptr.Deref(s.ReleasedAt, metav1.Time{}).Time
@@ -73,8 +73,8 @@ func (p *Plan) Inventory(s v1.BundleStatus, id inventory.Identity) *inventory.In
 	return inventory.Load(id, next)
 }
 
-// checkPruning adds an error if the spec would delete more objects than its maxPrune allows, or that of the spec
-// before it: a file that is cut short has lost its own. The earlier limit gives way to one that is set after it was reported.
+// checkPruning adds an error if the spec would delete more objects than its maxPrune allows. The previous spec's maxPrune applies too,
+// because a truncated file may have lost the field. A maxPrune that is set after this error was reported overrides the previous one.
 func (p *Plan) checkPruning(s v1.BundleStatus, pruning []v1.ResourceStatus, id inventory.Identity) {
 	var deleted []string
 	for _, r := range pruning {

@@ -43,8 +43,8 @@ func (r *Resource) withholdTTL(f Facts, wanted *unstructured.Unstructured, run s
 	}
 }
 
-// mayExpireUnseen reports whether a TTL can remove the record's Job before its outcome is known. A
-// record of format revision 2 says nothing about the TTL, and its Job has that of the manifest.
+// mayExpireUnseen reports whether a TTL can remove the record's Job before its outcome is known. A record from
+// format revision 2 says nothing about the TTL, and its Job has the TTL of the manifest.
 func (r *Resource) mayExpireUnseen(job v1.JobRun) bool {
 	return job.Expires || r.isJob() && job.Run != "" && job.Outcome == "" && !job.TTLWithheld && ttlPath.Get(r.template) != nil
 }
@@ -61,13 +61,14 @@ func (r *Resource) patchTTL(f Facts, wanted *unstructured.Unstructured) *Write {
 	return &Write{Action: Update, Object: wanted, Patch: body, Annotations: drift.AnnotationsOf(f.Live, f.Record.Tracking)}
 }
 
-// runOf identifies a run by what its pods do. Call it before Sheaf's labels are on.
+// runOf identifies a run by the digest of its pod template. Call it before Sheaf adds its labels.
 func runOf(job map[string]any) string {
 	template, _, _ := unstructured.NestedFieldNoCopy(job, "spec", "template")
 	return drift.Digest(template)
 }
 
-// followGeneratedLabels fits a Job that was saved from a cluster to the live Job, which may be nil. The saved labels name an earlier Job's UID.
+// followGeneratedLabels replaces the generated selector and labels in a Job that was exported from a cluster,
+// since they hold an earlier Job's UID. It copies those of the live Job, or removes them if live is nil.
 func followGeneratedLabels(job, live *unstructured.Unstructured) {
 	selector := drift.Field("spec", "selector")
 	if selector.Get(job.Object) == nil || drift.Field("spec", "manualSelector").Get(job.Object) == true {
@@ -123,14 +124,14 @@ func (r *Resource) noteRun(o *Outcome, run string, v verdict.Verdict) {
 	o.Record.Job = job
 }
 
-// expiredRun returns the outcome of this run, if it has had one and its object has expired.
+// expiredRun returns the recorded outcome of a run that has finished, and whose object is gone or is being deleted.
 func (r *Resource) expiredRun(f Facts, o Outcome, run string, wanted *unstructured.Unstructured) (Outcome, bool) {
 	if !r.runs() || o.Record.Job.Run != run || f.Live != nil && f.Live.GetDeletionTimestamp() == nil {
 		return o, false
 	}
 	switch job := o.Record.Job; {
 	case job.Outcome == v1.StateReady:
-		// Its name and labels are still there to refer to.
+		// References can still read its name and labels, from the wanted object.
 		o.Live, o.Open = wanted, true
 		wanted.SetUID(o.Record.UID)
 		return o.With(verdict.Ready), true

@@ -98,7 +98,7 @@ type rendering struct {
 	total int
 }
 
-// countLiterals charges what is known from the spec alone: the manifests, and the labels that each gets.
+// countLiterals adds up the sizes that are known from the spec alone: the manifests, and the labels that each gets.
 func (p *Plan) countLiterals() {
 	labels := 0
 	for _, set := range []map[string]string{p.Bundle.Spec.CommonLabels, p.Bundle.Spec.PodLabels} {

@@ -18,7 +18,7 @@ func (p *Plan) restoring() bool {
 	return restore != "" && restore != p.Bundle.Status.Restored
 }
 
-// stored returns the resource's record in the status that the server has, which is what a person can have seen.
+// stored returns the resource's record in the status on the server. Only that record can have been seen by a user.
 func (r *Resource) stored() (record v1.ResourceStatus) {
 	records := r.plan.Bundle.Status.Resources
 	if at := slices.IndexFunc(records, func(s v1.ResourceStatus) bool {
@@ -39,7 +39,7 @@ func (r *Resource) storesData() bool {
 // irreplaceable reports whether the resource's object, once it has existed, may be created again only on request.
 func (r *Resource) irreplaceable() bool { return r.storesData() && r.retained() && !r.recreates() }
 
-// missingData says what is lost if Sheaf went on with the object as it is, or returns the zero verdict.
+// missingData returns an error verdict if data or a generated value is lost, or has not been restored yet. Otherwise it returns the zero verdict.
 func (r *Resource) missingData(f Facts) (v verdict.Verdict) {
 	absent, awaited := f.Live == nil, r.plan.restoring() && f.Record.UID == ""
 	back := IsRollback(r.plan.Bundle)
@@ -81,8 +81,8 @@ func (r *Resource) missingRun(f Facts, run string) (v verdict.Verdict) {
 	return v
 }
 
-// holdFor reports a loss, which may be the zero verdict, until the Bundle's retry annotation accepts it.
-// Only a value that is set after the stored status has reported this loss does that.
+// holdFor blocks a resource and reports a loss, until a user accepts the loss with a new value of the Bundle's retry
+// annotation. The value counts only if it is set after the stored status has reported this loss. A zero verdict blocks nothing.
 func (r *Resource) holdFor(loss verdict.Verdict, o *Outcome) (held bool) {
 	if loss.IsZero() || accepted(o.Record) {
 		return false

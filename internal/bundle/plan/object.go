@@ -64,7 +64,7 @@ func (r *Resource) parseObject() {
 		return
 	}
 	RemoveServerFields(r.template)
-	// The identity is still read, so that a late Retain applies.
+	// The identity is read even if the manifest exceeds the limits, so that a Retain which this spec adds still applies.
 	withinLimits := r.checkNesting(at, r.template)
 	if !withinLimits {
 		defer func() { r.template = nil }()

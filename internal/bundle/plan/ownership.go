@@ -31,7 +31,7 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 	if r.isJob() && f.Live.GetUID() != f.Record.UID {
 		o.Record.Job = v1.JobRun{Restored: f.Record.Job.Restored} // It was created just before a crash, so its run is not the recorded one.
 	}
-	// The UID of data that another object has replaced stays, since it shows that the data is lost.
+	// If another object has replaced one that held data, the record keeps the old UID, which shows that the data is lost.
 	if !r.irreplaceable() {
 		o.Record.UID = ""
 	}
@@ -41,7 +41,7 @@ func (r *Resource) checkOwner(f Facts) (Outcome, verdict.Verdict) {
 		o.Record.Released = r.retained() && !inventory.HasOwnerReference(r.plan.Bundle, f.Live)
 	case controller != nil && (!r.adopts() || !r.plan.isEarlierSelf(*controller, f.Key)):
 		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), adviceFor(*controller))
-	// What is missing may be restored by hand.
+	// A lost object, or a Secret with generated keys, may be restored by hand. It is then taken over without adopt: true.
 	case !r.adopts() && f.Record.Missing == nil && len(f.Record.Generated.Keys) == 0 && !inventory.LeftBy(r.plan.Bundle, f.Live) && !r.plan.restoredWith(f.Live):
 		return o, NotOwned(f.Live, inventory.DescribeOwner(f.Live), "set adopt: true to take it over")
 	}
@@ -82,22 +82,22 @@ func adviceFor(controller metav1.OwnerReference) string {
 	return "remove it there"
 }
 
-// NeedsLiveRead reports that the server must be asked for the object, once, before any write. An object that is
-// to be adopted and retained has no label yet, and may have owners to remove. One that looks lost may only lack its label.
+// NeedsLiveRead reports whether an object that the cache lacks must be read from the server before any write. An object that is to be
+// adopted and retained has no label yet, and may have owner references to remove. One that looks lost may only have lost its label.
 func (r *Resource) NeedsLiveRead(f Facts) bool {
 	record := f.Record
 	return f.Live == nil && !r.External() && (len(record.Generated.Keys) > 0 || r.mayExpireUnseen(record.Job) || r.succeededBefore(record) || record.Missing != nil || r.plan.restoring() ||
 		r.irreplaceable() && record.UID != "" || IsRollback(r.plan.Bundle) && (r.irreplaceable() || len(r.Generate) > 0) || r.adopts() && r.retained() && record.UID == "" && record.Reason == "")
 }
 
-// takeCustody returns the change of an object's metadata that cannot wait for its dependencies, or nil. The garbage collector
-// would follow an owner reference that overrules Retain, and a person may clean up what is labelled as left behind.
+// takeCustody returns the patch of an object's metadata that must not wait for its dependencies, or nil. The garbage collector deletes
+// an object that has an owner reference in spite of Retain, and a person may delete an object that is labelled as left behind.
 func (r *Resource) takeCustody(f Facts, o *Outcome) *kube.MetadataPatch {
 	b := r.plan.Bundle
 	switch {
 	case f.Live == nil:
 	case o.Live != nil && inventory.IsLeft(f.Live), inventory.LeftBy(b, f.Live) && metav1.GetControllerOfNoCopy(f.Live) == nil:
-		// A rollback neither prunes what it finds, nor ends its retention.
+		// An object that a rollback takes back stays retained, and the rollback does not prune it.
 		o.Record.UID, o.Record.Adopted = f.Live.GetUID(), true
 		if IsRollback(b) {
 			r.staysRetained, o.Record.DeletionPolicy = true, v1.DeletionRetain
@@ -106,7 +106,7 @@ func (r *Resource) takeCustody(f Facts, o *Outcome) *kube.MetadataPatch {
 	case o.Live != nil && r.retained() && inventory.HasOwnerReference(b, o.Live):
 		return inventory.Release(b, o.Live)
 	case o.Live != nil && o.Record.DueSince != nil && !b.Spec.Suspend:
-		// A delete may still be on its way. It names the resource version, so any write makes it fail.
+		// A delete request may still be in flight. Its precondition is the resource version, so any write makes it fail.
 		o.Record.DueSince = nil
 		return &kube.MetadataPatch{Annotations: map[string]*string{v1.AnnotationDeclaredAgain: new(f.Now.UTC().Format(time.RFC3339Nano))}}
 	case o.Live == nil:

@@ -27,7 +27,7 @@ type PDBFacts struct {
 	SameName *unstructured.Unstructured
 	// Others include each other PDB of the namespace that can overlap with the workload's own.
 	Others []pdb.Budget
-	// PodLabels include those of each managed workload on whose pods they can.
+	// PodLabels include the pod labels of each managed workload on whose pods such an overlap can occur.
 	PodLabels []map[string]string
 	Server    pdb.Server
 	Now       time.Time

@@ -82,7 +82,7 @@ func (r *Resource) recreates() bool {
 	return r.UpdatePolicy == v1.UpdateRecreate && (!IsRollback(r.plan.Bundle) || !r.retained() && lostInRollback(r.class, r.RollbackPolicy) == "")
 }
 
-// unsafeToReplace is the zero verdict unless the live object is a StatefulSet whose claims would be deleted with it.
+// unsafeToReplace returns an error verdict for a StatefulSet whose claims would be deleted with it, and otherwise the zero verdict.
 func unsafeToReplace(live *unstructured.Unstructured) (v verdict.Verdict) {
 	if DeletesClaims(live) {
 		return verdict.Error(v1.ReasonInvalid, "an immutable field changes, but it is kept, since its claims would be deleted with it; "+

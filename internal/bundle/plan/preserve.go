@@ -36,7 +36,7 @@ func (r *Resource) preserve(f Facts, o Outcome, wanted *unstructured.Unstructure
 		return p
 	}
 	if path.Get(p.strip(wanted)) == nil {
-		// A count is dropped to hand it to an autoscaler, which should not find the default of one.
+		// Users remove the replica count to leave it to an autoscaler. The live count is kept, or the server would reset it to one.
 		if f.Live != nil && drift.Manages(f.Live, path) {
 			p.ignored = append(p.ignored, path)
 		}
@@ -58,7 +58,7 @@ func (r *Resource) preserve(f Facts, o Outcome, wanted *unstructured.Unstructure
 	traced := drift.Scaled(f.Live, path) || path.Get(f.Live.Object) == int64(0) && drift.Unowned(f.Live, path)
 	// The annotation is also absent where the last spec had no count, and then the count has changed.
 	unknown := !noted && (o.Record.Tracking.Digest != "" || drift.Fields(f.Live) == "")
-	// An object that is adopted with the annotation comes from a backup, which keeps no trace either.
+	// An object that already has the annotation when it is adopted comes from a backup, which keeps no record of /scale either.
 	p.scaled = (last == declared || unknown) && traced || last == declared && (untraced || o.Live == nil)
 	p.edited = !p.scaled && !managed
 	return p

@@ -32,7 +32,7 @@ const (
 	Wait RemovalAction = "wait"
 	// Delete deletes the object. The entry stays until the server says that the object is gone.
 	Delete RemovalAction = "delete"
-	// Release sends the Removal's Patch.
+	// Release sends the Removal's Patch, which removes the Bundle's owner reference or labels the object as retained.
 	Release RemovalAction = "release"
 	// Amend sends the Removal's Patch, which must be on the object before anything else is done.
 	Amend RemovalAction = "amend"
@@ -77,7 +77,7 @@ type RemovalFacts struct {
 	Dependent string
 	// Read says that the spec has a spec.reference to the object, which is therefore not left behind.
 	Read bool
-	// Declared are the objects that stay. One object can have two kinds, as an Ingress once had.
+	// Declared are the UIDs of the objects that stay. One object can be served in two API groups, as an Ingress once was.
 	Declared sets.Set[types.UID]
 	// KindMissing says that the kind is not served. That is no proof that its objects are gone.
 	KindMissing bool
@@ -85,9 +85,10 @@ type RemovalFacts struct {
 	Unreachable verdict.Verdict
 	// Confined says that the Bundle has no service account, so it may read only its own namespace.
 	Confined bool
-	// DeclaresAccess says that the Bundle declares its own service account, or what gives that its permissions.
+	// DeclaresAccess says that the Bundle declares its own service account, or the roles and bindings of that account.
 	DeclaresAccess bool
-	// MarkerMissing says that nothing shows whether the Bundle's deletion was an orphaning one for an object outside its namespace.
+	// MarkerMissing says that the Bundle's marker is gone. For an object outside its namespace, nothing then shows
+	// whether the Bundle was deleted with --cascade=orphan.
 	MarkerMissing bool
 	// Marked says that the server has answered a Release. A webhook may still have kept the label off the object.
 	Marked bool
@@ -96,7 +97,7 @@ type RemovalFacts struct {
 	Usage *Usage
 	// Claims names, as its User, a claim that would be deleted with the object.
 	Claims *Usage
-	// Labelled says that an object of this name may carry the Bundle's label, as the controller's own rights show.
+	// Labelled says that an object of this name may carry the Bundle's label. It is looked up with the controller's own permissions.
 	Labelled      *bool
 	KindGone      *bool
 	Object        *Lookup
@@ -120,7 +121,7 @@ type Removal struct {
 
 // NextRemoval decides what to do about an entry. While a fact is unknown, it waits.
 func NextRemoval(f RemovalFacts) Removal {
-	// The record of an expired Job is all that keeps it from running again, and that of data shows if it gets lost.
+	// A rollback keeps these records. Only its record keeps an expired Job from running again, or shows that retained data has been lost.
 	if r, spared := f.spare(nil); spared && (f.Record.Job.Outcome != "" || f.Record.Released) {
 		return r
 	}
@@ -209,7 +210,7 @@ func (f RemovalFacts) unreadable() Removal {
 	case f.Record.UID == "" && !*f.Labelled:
 		return f.act(Forget, "it could never be read, so it was never created")
 	case f.DeclaresAccess && f.Bundle.DeletionTimestamp != nil:
-		// The permissions went with the Bundle's own objects, and nothing will bring them back.
+		// The permissions were deleted with the Bundle's own objects, and nothing will bring them back.
 		f.Unreachable = f.Object.Failure
 		return f.unreachable()
 	case f.inBundleNamespace():
@@ -272,8 +273,8 @@ func (f RemovalFacts) existing(live *unstructured.Unstructured) Removal {
 	return f.afterDelay(live)
 }
 
-// leave releases and labels an object that stays. why is empty if its policy is the cause.
-// In a rollback the object keeps its entry and gets no label, since the spec still declares it.
+// leave removes the Bundle's owner reference from an object that stays, and labels it. why is empty if its policy is
+// the cause. In a rollback the object keeps its entry and gets no label, since the Bundle's own spec still declares it.
 func (f RemovalFacts) leave(live *unstructured.Unstructured, why string) Removal {
 	referenced := inventory.HasOwnerReference(f.Bundle, live)
 	f.Record.DeletionPolicy, f.Record.Released = v1.DeletionRetain, !referenced

@@ -167,7 +167,8 @@ func dropNulls(node any) {
 	}
 }
 
-// DropNullsAt removes the nulls at the fields that the server names, as it does itself for kubectl and Helm. It reports whether there were any.
+// DropNullsAt removes the nulls at the fields that the server's error names, as the server itself does for
+// kubectl and Helm. It reports whether there were any.
 func DropNullsAt(node any, at *field.Path, fields sets.Set[string]) (dropped bool) {
 	switch node := node.(type) {
 	case []any:
@@ -186,8 +187,8 @@ func DropNullsAt(node any, at *field.Path, fields sets.Set[string]) (dropped boo
 	return dropped
 }
 
-// FoldStringData does what the server would. The server never stores
-// stringData, so Sheaf would not own, nor see edits to, the keys in it.
+// FoldStringData moves a Secret's stringData into its data, as the server would. The server never stores
+// stringData, so Sheaf would otherwise neither own those keys nor see edits to them.
 func FoldStringData(secret map[string]any) error {
 	if secret["stringData"] == nil {
 		return nil

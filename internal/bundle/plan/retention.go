@@ -13,8 +13,8 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// settle returns a record with its class and, if it has no deletion policy and its object is to stay, with Retain.
-// It is the one place where the default is decided, also for a status that was stored when the default was to delete.
+// settle sets a record's HoldsData. If the record has no deletion policy, it sets Retain for an object that is marked to keep, and for data
+// unless the Bundle's default is Delete. Only settle decides this default, also for a status that was stored when the default was Delete.
 func settle(b *v1.Bundle, r v1.ResourceStatus, class data.Class) v1.ResourceStatus {
 	r.HoldsData = class == data.Data && !r.External
 	if r.DeletionPolicy == "" && (r.MarkedToKeep || r.HoldsData && inventory.DataPolicy(b) != v1.DeletionDelete) {
@@ -23,7 +23,7 @@ func settle(b *v1.Bundle, r v1.ResourceStatus, class data.Class) v1.ResourceStat
 	return r
 }
 
-// retained reports whether the object outlives its place in the Bundle.
+// retained reports whether the object is kept when it is removed from the Bundle, or when the Bundle is deleted.
 func (r *Resource) retained() bool { return r.retention().DeletionPolicy == v1.DeletionRetain }
 
 // retention returns the fields of the resource's record that say what becomes of its object.
@@ -35,7 +35,7 @@ func (r *Resource) retention() v1.ResourceStatus {
 	return settle(r.plan.Bundle, record, r.class)
 }
 
-// classify gives the resource its class and its mark, from its manifest and from its earlier record, which may be the zero value.
+// classify sets the resource's class, markedToKeep and staysRetained, from its manifest and its earlier record, which may be the zero value.
 func (r *Resource) classify(id inventory.Identity, earlier v1.ResourceStatus) {
 	record := v1.ResourceStatus{HoldsData: earlier.HoldsData || len(r.Generate) > 0, Generated: earlier.Generated}
 	record.APIVersion, record.Kind = r.Kind.ToAPIVersionAndKind()
@@ -44,7 +44,8 @@ func (r *Resource) classify(id inventory.Identity, earlier v1.ResourceStatus) {
 	r.staysRetained = IsRollback(r.plan.Bundle) && !r.External() && earlier.DeletionPolicy == v1.DeletionRetain
 }
 
-// heedsMarks reports whether another tool's mark to keep retains the object. A retained Job could not run again.
+// heedsMarks reports whether another tool's mark against pruning retains the object. A Job that Sheaf may
+// recreate ignores the mark, because a retained Job could not run again.
 func (r *Resource) heedsMarks() bool {
 	return r.DeletionPolicy == "" && !r.External() && (!r.isJob() || r.UpdatePolicy != "" && r.UpdatePolicy != v1.UpdateRecreate)
 }
@@ -56,8 +57,8 @@ func (r *Resource) noteKeepMark(f Facts, o *Outcome) {
 	}
 }
 
-// recall classifies the resources by what a status knows of their objects, and returns that status with its records settled.
-// A Retain of the spec, or a spec.reference to an object, counts at once, even if the spec is invalid or the Bundle is deleted.
+// recall classifies each resource with the help of its record in a status, and returns that status after calling settle on each record. A
+// Retain in the spec, or a spec.reference to an object, takes effect at once, even if the spec is invalid or the Bundle is being deleted.
 func (p *Plan) recall(s v1.BundleStatus, id inventory.Identity) v1.BundleStatus {
 	records := slices.Concat(s.Resources, s.Pruning)
 	byKey, byName := map[kube.Key]*v1.ResourceStatus{}, map[string]*v1.ResourceStatus{}

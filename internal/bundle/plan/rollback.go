@@ -20,12 +20,12 @@ func IsRollback(b *v1.Bundle) bool {
 
 // keptInRollback reports whether a rollback leaves the resource's object, if it exists, as it stands.
 func (r *Resource) keptInRollback() bool {
-	// The keys of a Secret go back, since those that are generated keep their values anyway.
+	// A Secret is rolled back although it is data, since its generated keys keep their values anyway.
 	byDefault := r.DeletionPolicy == v1.DeletionRetain || r.markedToKeep || r.class == data.Data && !r.isSecret()
 	return IsRollback(r.plan.Bundle) && (r.RollbackPolicy == v1.RollbackKeep || r.RollbackPolicy != v1.RollbackRevert && byDefault)
 }
 
-// keptOutcome is the outcome of an object that a rollback leaves. Its dependents go back whatever its state.
+// keptOutcome is the outcome of an object that a rollback does not change. Its dependents are rolled back whatever its state is.
 func (r *Resource) keptOutcome(f Facts, o Outcome) Outcome {
 	o = r.judge(f, Step{Outcome: o})
 	o.Open = true
@@ -39,7 +39,7 @@ func (r *Resource) restoreRun(f Facts, s *Step, want rendered) (decided bool) {
 	if !r.isJob() || !IsRollback(b) && job.Restored != want.run {
 		return false
 	}
-	// The rerun of a failed Job answers no reported loss, so it has no Retry. It allows only that same run.
+	// The rerun of a failed Job sets Missing.Accepted with no Retry, since no loss was reported. It permits only that same run.
 	present := job.Run == want.run
 	if !present && accepted(s.Record) && s.Record.Missing.Retry == "" {
 		s.Record.Missing = nil
@@ -59,7 +59,7 @@ func (r *Resource) restoreRun(f Facts, s *Step, want rendered) (decided bool) {
 	return true
 }
 
-// hasSucceeded reports whether a run that is not live is known to have succeeded, the last time that it ran.
+// hasSucceeded reports whether a run that has no live Job is known to have succeeded the last time that it ran.
 func (r *Resource) hasSucceeded(record v1.ResourceStatus, run string) bool {
 	b := r.plan.Bundle
 	if record.Job.Run == run && (record.Reason == v1.ReasonFailed || record.Reason == v1.ReasonRollbackBlocked) {
@@ -95,7 +95,7 @@ func (r *Resource) changes(f Facts, s Step) bool {
 	return s.Write.Action != Repair && s.Record.Tracking.Revision != f.Record.Tracking.Revision
 }
 
-// lostInRollback says why going back deletes no object of a class under a policy, or returns "".
+// lostInRollback says why a rollback must not delete an object of this class and rollback policy, or returns "" if it may.
 func lostInRollback(class data.Class, policy v1.RollbackPolicy) string {
 	switch {
 	case class == data.Data, class == data.Child:
@@ -127,7 +127,7 @@ func sparedByRollback(r v1.ResourceStatus, class data.Class, live *unstructured.
 	return ""
 }
 
-// spare is the Wait of an entry that a rollback does not prune.
+// spare returns a Wait for an entry that a rollback must not prune.
 func (f RemovalFacts) spare(live *unstructured.Unstructured) (r Removal, spared bool) {
 	cause := sparedByRollback(f.Record, f.Class, live)
 	if cause == "" || !IsRollback(f.Bundle) {

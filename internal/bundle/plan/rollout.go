@@ -43,7 +43,7 @@ func configDigests(obj *unstructured.Unstructured) (digests map[string]string) {
 	if annotations := obj.GetAnnotations(); annotations[v1.AnnotationAdoptedTemplate] != "" {
 		stored = annotations[v1.AnnotationConfigDigest]
 	}
-	_ = json.Unmarshal([]byte(stored), &digests) // Unreadable is as good as absent.
+	_ = json.Unmarshal([]byte(stored), &digests) // An unreadable annotation counts as absent.
 	return digests
 }
 
@@ -68,7 +68,7 @@ func (p *Plan) linkConfigs() {
 			if dependents == nil {
 				dependents = p.Graph.Reverse().Reach(r.Index)
 			}
-			// One that depends on the workload would roll it for ever.
+			// A ConfigMap or Secret that depends on the workload is skipped, or it could restart the pods for ever.
 			if !dependents[config.Index] {
 				r.configs = append(r.configs, config)
 				p.Graph[r.Index] = append(p.Graph[r.Index], config.Index)
@@ -118,8 +118,9 @@ func (p *Plan) keepSalt(stored string) string {
 	return p.salt
 }
 
-// nextDigest returns the digest for the pod template. It covers only the used keys, and that of a Secret is salted.
-// A last digest that was computed in another way stays until a used key changes, since replacing it would roll the pods; usedKeys tells when that is.
+// nextDigest returns the digest for the pod template. It covers only the keys that the pods use, and is salted for
+// a Secret. If the last digest was computed in another way, it is kept until a used key changes, since replacing
+// it would restart the pods. usedKeys is stored in the record, so that a later pass can detect that change.
 func (p *Plan) nextDigest(id string, config Outcome, keys sets.Set[string], last, lastUsedKeys string) (digest, usedKeys string) {
 	plain := digestOfKeys(id, config.Live, keys)
 	digest, otherSalt := plain, false
@@ -133,7 +134,7 @@ func (p *Plan) nextDigest(id string, config Outcome, keys sets.Set[string], last
 	switch {
 	case digest == last:
 	case lastUsedKeys == usedKeys, last == plain, lastUsedKeys == drift.Digest([]string{last, plain}), last == digestOfKeys(id, config.Live, nil),
-		// The salt went with an earlier Bundle, as in a restore. A Secret that this one has only found is taken as unchanged.
+		// The old salt was lost with an earlier Bundle, as in a restore. An adopted or external Secret is then assumed to be unchanged.
 		otherSalt && lastUsedKeys == "" && (config.Record.Adopted || config.Record.External):
 		return last, usedKeys
 	}

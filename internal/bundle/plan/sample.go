@@ -14,7 +14,7 @@ import (
 func (r *Resource) Sample() (map[string]any, error) {
 	sample, err := r.withExamples()
 	if err == nil && r.isSecret() {
-		// Any scalar will do there, and placeholders are not in base64.
+		// stringData is only checked, and then dropped: it accepts any scalar, and its placeholders must not be encoded as base64.
 		err = FoldStringData(map[string]any{"stringData": sample["stringData"]})
 		delete(sample, "stringData")
 	}

@@ -16,7 +16,8 @@ var serviceKind = schema.GroupKind{Kind: "Service"}
 // allocated are the fields of a Service that the server fills with a value of its choice, and then keeps.
 var allocated = []string{"clusterIP", "clusterIPs", "ipFamilies", "nodePort", "healthCheckNodePort"}
 
-// WithoutHeld returns a replacement without the addresses and ports that only the live object keeps it from getting.
+// WithoutHeld returns a Service's replacement without the cluster IPs and node ports that the live Service
+// holds. They are free only once the live Service is deleted, so a dry run could fail on them.
 func WithoutHeld(replacement, live *unstructured.Unstructured) *unstructured.Unstructured {
 	if live.GroupVersionKind().GroupKind() != serviceKind {
 		return replacement

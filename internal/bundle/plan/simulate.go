@@ -44,8 +44,8 @@ type simulator struct {
 	observed, served Objects
 }
 
-// Simulate renders a valid Bundle. observed holds what a cluster would add to some objects. A value that is in
-// neither that nor the manifests is its reference's example or default, or else stays a placeholder.
+// Simulate renders a valid Bundle. observed holds the fields that a cluster would add to some objects. If neither observed nor the
+// manifests have a referenced value, the reference's example or default is used. With neither of those, the placeholder stays.
 func (p *Plan) Simulate(meter *limit.Meter, observed Objects) (result Simulation, err error) {
 	s := simulator{p, meter, observed, Objects{}}
 	result.Manifests = Objects{}
@@ -102,7 +102,7 @@ func (s simulator) render(r *Resource) (map[string]any, error) {
 	return obj.Object, err
 }
 
-// values lacks the references whose values are not known.
+// values resolves references. It omits a required one whose value is not known.
 func (s simulator) values(refs []*reference.Reference) (map[string]any, error) {
 	values := map[string]any{}
 	for _, ref := range refs {

@@ -18,8 +18,7 @@ import (
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
-// undatedGrace is how long an unchanged status with no current observedGeneration is
-// not believed after a change of spec.
+// undatedGrace is how long, after a change of spec, Sheaf distrusts an unchanged status that has no current observedGeneration.
 const undatedGrace = 10 * time.Second
 
 // Suspended is the verdict on an object that needs a write, and may not get one.
@@ -85,7 +84,7 @@ func (o Outcome) blocked(v verdict.Verdict, unknown bool) Outcome {
 	return o.With(v)
 }
 
-// Step is what a resource needs next. With anything to do, the Outcome has no verdict yet.
+// Step is what a resource needs next. If Write, Patch or Rerun is set, the Outcome has no verdict yet.
 type Step struct {
 	Outcome
 	// Write is to be applied.
@@ -109,7 +108,7 @@ func (r *Resource) Next(f Facts) Step {
 	s := r.next(f)
 	if r.plan.Bundle.Spec.Suspend && (s.Write != nil || s.Patch != nil || s.Rerun) {
 		if s.Patch != nil {
-			s.Record = f.Record // The record counts on the patch.
+			s.Record = f.Record // The step's record would be true only after the patch.
 		}
 		return Step{Outcome: s.With(Suspended)}
 	}
@@ -204,8 +203,8 @@ func (r *Resource) Unreachable(f Facts, why verdict.Verdict) Outcome {
 	return Outcome{Record: f.Record}.blocked(why, unknown)
 }
 
-// OutOfReach is Unreachable for an object that exists, so the Bundle stalls, also if the resource is optional.
-// If the object could be read, and is ready as declared, it holds back no dependent.
+// OutOfReach is Unreachable for an object that exists. The Bundle stalls, even if the resource is optional. If
+// the object could be read, and is ready and as declared, its dependents are not blocked.
 func (r *Resource) OutOfReach(f Facts, why verdict.Verdict) Outcome {
 	why.State = v1.StateError
 	if why.Reason == v1.ReasonKindNotEnabled {
@@ -227,7 +226,7 @@ func (r *Resource) checkDependencies(f Facts) (v verdict.Verdict, unknown bool) 
 		switch source := f.Outcomes[need]; {
 		case source.Unknown:
 			unknown = true
-		// A Job may have expired with its last digests, so it waits until each can be computed.
+		// A Job's TTL may have deleted it together with its config digests, so it waits until each digest can be computed again.
 		case r.isJob() && !source.Current && source.Record.State != v1.StateSkipped && slices.Contains(r.configs, r.plan.Resources[need]):
 			if !slices.Contains(closed, source.Record.Name) {
 				closed = append(closed, source.Record.Name)
@@ -275,14 +274,14 @@ func (r *Resource) judge(f Facts, s Step) Outcome {
 	return r.withDeadline(f, o, j.Verdict)
 }
 
-// trustedVerdict returns the verdict that counts, given that the status may be about an earlier spec, and when that changes.
-// timed says that a timeout ends the wait.
+// trustedVerdict returns the verdict to report, given that the status may be about an earlier spec, and the time
+// at which to check again. timed says that the resource has a timeout, which ends the wait.
 func trustedVerdict(j readiness.Judgement, live *unstructured.Unstructured, t *v1.Tracking, now time.Time, timed bool) (v verdict.Verdict, recheck time.Time) {
 	trusted := drift.AnnotationsOf(live, *t).Time().Add(undatedGrace)
 	early := now.Before(trusted)
 	unchanged := t.StaleStatus != "" && t.StaleStatus == drift.Digest(live.Object["status"])
 	switch own := j.Own.State; {
-	// The operator's observedGeneration lags, so the resource's own rule needs more than one sign that the spec was seen.
+	// observedGeneration is behind, so readyWhen counts only if the status has changed and undatedGrace has passed. A failure needs one of these.
 	case own == v1.StateReady && early, own == v1.StateError && early && unchanged:
 		return j.Verdict, trusted
 	case own == v1.StateReady && !unchanged, own == v1.StateError:
@@ -291,7 +290,7 @@ func trustedVerdict(j readiness.Judgement, live *unstructured.Unstructured, t *v
 		return j.Verdict, recheck
 	case j.Undated && unchanged && early:
 		return verdict.Progressing("its status has no observedGeneration, and has not changed since the spec did"), trusted
-	// The new spec may be the cure of that failure.
+	// The failure may be that of the earlier spec, and the new spec may fix it.
 	case j.Undated && unchanged && timed && j.State == v1.StateError:
 		return verdict.Progressing("its status has not changed since the spec did: %s", j.Message), recheck
 	}

@@ -27,7 +27,7 @@ var (
 func quantity(obj map[string]any, path ...string) resource.Quantity {
 	value, _, _ := unstructured.NestedFieldNoCopy(obj, path...)
 	text, _ := reference.Text(value)
-	size, _ := resource.ParseQuantity(text) // The server names a size that is invalid.
+	size, _ := resource.ParseQuantity(text) // The server reports an invalid size.
 	return size
 }
 
@@ -36,8 +36,8 @@ func RequestedSize(claim map[string]any) *resource.Quantity {
 	return new(quantity(claim, requestedSize...))
 }
 
-// keepGrownSize gives the wanted claim the live one's size, if that is larger. The Bundle
-// may still take back its own request while the volume has not grown to it.
+// keepGrownSize gives the wanted claim the live one's size, if that is larger. The Bundle may still lower a
+// request that only Sheaf manages, as long as the new size is above the volume's capacity.
 func keepGrownSize(wanted, live *unstructured.Unstructured) {
 	if live == nil {
 		return

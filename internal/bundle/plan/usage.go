@@ -52,7 +52,7 @@ func (f RemovalFacts) unlessInUse(live *unstructured.Unstructured, why string) R
 	return f.wait(kept)
 }
 
-// beingDeleted says what a deleted object waits for. A pod holds up a claim even after it has finished.
+// beingDeleted says what a terminating object waits for. A pod blocks the deletion of its claim even after the pod has finished.
 func (f RemovalFacts) beingDeleted(live *unstructured.Unstructured) Removal {
 	text := inventory.DescribeDeletion(live)
 	switch {
@@ -84,8 +84,8 @@ func UseKey(namespace string, use podspec.Use) kube.Key {
 	return kube.Key{Kind: schema.GroupKind{Kind: use.Kind}, Namespace: namespace, Name: use.Name}
 }
 
-// BundleIn describes another Bundle that would lose something with an object: one that reads the object, or that has
-// something in it if it is a Namespace or CRD. It returns "" if that Bundle would not. id must know the CRD's kind.
+// BundleIn describes how deleting an object would harm another Bundle, or returns "". The other Bundle may refer
+// to the object or, if that is a Namespace or CRD, have something in it. id must know the CRD's kind.
 func BundleIn(object kube.Key, other *v1.Bundle, id inventory.Identity) string {
 	id.Namespace = other.Namespace
 	if object == inventory.NamespaceKey(other.Namespace) {

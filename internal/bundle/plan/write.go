@@ -60,7 +60,7 @@ type Write struct {
 	Advice string
 	// Growth is set if the object is a StatefulSet whose claims are to grow.
 	Growth *Growth
-	// Extras are what the live object has and Object lacks. Removes are those of others that are to go.
+	// Extras are the fields that the live object has and Object lacks. Removes are those that Sheaf does not manage and that the write removes.
 	Extras, Removes []*drift.Extra
 
 	// declared is Object as its digest covers it.
@@ -85,7 +85,7 @@ func (r *Resource) write(f Facts, o *Outcome, want rendered, edits []*drift.Extr
 	switch {
 	case f.Live == nil:
 		if e := f.Record.Expansion; e.UID != "" {
-			_ = unstructured.SetNestedField(wanted.Object, e.Replicas, "spec", "replicas") // The server names a spec that is no map.
+			_ = unstructured.SetNestedField(wanted.Object, e.Replicas, "spec", "replicas") // The server reports a spec that is not a map.
 		}
 		w.Empty = (f.Record.UID != "" || IsRollback(r.plan.Bundle)) && r.storesData()
 		// Someone has deleted it, unless Sheaf did to replace it.
@@ -165,7 +165,7 @@ func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Trackin
 		return t
 	}
 	known := drift.AnnotationsOf(before, prior).Revision == prior.Revision
-	// A change of labels alone leaves the generation, and what is known of the spec.
+	// A change of labels alone does not change the generation, so what is known about the spec's readiness still holds.
 	sameSpec := t.Revision == prior.Revision || after.GetGeneration() != 0 && after.GetGeneration() == before.GetGeneration()
 	switch status := after.Object["status"]; {
 	case known && sameSpec:
@@ -176,8 +176,8 @@ func (w *Write) Track(before, after *unstructured.Unstructured, prior v1.Trackin
 	return t
 }
 
-// Unshare returns the patch that completes a write which has turned before into after, or nil. The
-// tool that made an adopted object also gives up its claim to prune the object.
+// Unshare returns the patch that completes a write which has turned before into after, or nil. See
+// drift.Unshare. After an adoption, the patch also keeps the tool that installed the object from pruning it.
 func (w *Write) Unshare(before, after *unstructured.Unstructured) *kube.MetadataPatch {
 	var patch kube.MetadataPatch
 	if w.Adopts {

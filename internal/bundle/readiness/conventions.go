@@ -26,7 +26,7 @@ var (
 // conventions are tried in order. Each returns the zero verdict if the status does not follow it. self is the result of current.
 var conventions = []func(s Subject, self map[string]any) verdict.Verdict{byProblem, byCondition, byAncestors, byWord, byFlag, byReplicas}
 
-// byConventions is the default for a custom kind. It returns the zero verdict if Sheaf has nothing to go by.
+// byConventions is the default for a custom kind. It returns the zero verdict if neither the status nor the schema follows a convention.
 func byConventions(s Subject, self map[string]any) verdict.Verdict {
 	for _, convention := range conventions {
 		if v := convention(s, self); !v.IsZero() {
@@ -60,7 +60,7 @@ func byProblem(_ Subject, self map[string]any) verdict.Verdict {
 	return verdict.Verdict{}
 }
 
-// byCondition goes by the first that the object has, also if that is about an earlier spec.
+// byCondition uses the first of readyConditions that the object has, even if that condition is about an earlier spec.
 func byCondition(s Subject, self map[string]any) verdict.Verdict {
 	reported := func(kind string) bool { _, found := findCondition(s.Object.Object, kind); return found }
 	at := slices.IndexFunc(readyConditions, reported)
@@ -130,7 +130,7 @@ func byFlag(_ Subject, self map[string]any) verdict.Verdict {
 	return verdict.Ready
 }
 
-// byReplicas is only for a kind that will never say more.
+// byReplicas compares ready and wanted replicas. It applies only to a kind whose schema has no conditions, phase or state.
 func byReplicas(s Subject, self map[string]any) verdict.Verdict {
 	ready, found, _ := unstructured.NestedInt64(self, "status", "readyReplicas")
 	wanted, declared, _ := unstructured.NestedInt64(self, "spec", "replicas")

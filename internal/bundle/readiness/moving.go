@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// WithMovingPods returns a Deployment with the status that it would have if it counted the pods that are
-// being moved in place of their replacements. In a rollout or before its controller has reported, it is unchanged.
+// WithMovingPods returns a Deployment with the status that it would have if it counted the pods that are being moved, in place of their
+// replacements. It returns live unchanged during a rollout, before its controller has reported, or if too few pods would be available.
 func WithMovingPods(live *unstructured.Unstructured, moving int64) *unstructured.Unstructured {
 	count := func(path ...string) int64 {
 		n, _, _ := unstructured.NestedInt64(live.Object, path...)
@@ -19,7 +19,7 @@ func WithMovingPods(live *unstructured.Unstructured, moving int64) *unstructured
 		return live
 	}
 	adjusted := live.DeepCopy()
-	// The result of a rule on this status must not be remembered for the real one.
+	// limit.Meter caches results by resource version, and must not use a result on this copy for the real object.
 	adjusted.SetResourceVersion("")
 	status, _ := adjusted.Object["status"].(map[string]any) // It has a generation.
 	for _, field := range []string{"replicas", "updatedReplicas", "readyReplicas", "availableReplicas"} {

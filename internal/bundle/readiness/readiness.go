@@ -43,8 +43,8 @@ type Judgement struct {
 	verdict.Verdict
 	// Undated says that the verdict rests on a status that has no observedGeneration, and so may be about an earlier spec.
 	Undated bool
-	// Outdated says that the status names an earlier generation. Some operators name a new one only
-	// after a success, so Own is then what the resource's own rules say of that status, if it has any.
+	// Outdated says that the status names an earlier generation. Some operators update observedGeneration only after
+	// a success, so Own then holds the verdict of the resource's own rules on that status, if it has any.
 	Outdated bool
 	Own      verdict.Verdict
 }
@@ -66,7 +66,7 @@ type test struct {
 // Judge applies the first rule that exists: the resource's, the CRD's, a shipped one, or the default.
 func Judge(s Subject) Judgement {
 	j := judgeStatus(s)
-	// An operator that is told to stop reports nothing more, or nothing true.
+	// The operator of a suspended object stops updating its status, or reports a misleading one.
 	if suspended, _, _ := unstructured.NestedBool(s.Object.Object, "spec", "suspend"); suspended && s.Kind.CRD != "" && j.State == v1.StateInProgress {
 		j.Verdict = verdict.Blocked(v1.ReasonSuspended, "the %s is suspended; unset its spec.suspend to resume it (%s)", s.Kind.Kind, j.Message)
 	}
@@ -105,7 +105,7 @@ func judgeStatus(s Subject) Judgement {
 	return j
 }
 
-// judge applies the tests, either of which may be nil, to the result of current. It returns the zero verdict if it has nothing to go by.
+// judge applies the tests, either of which may be nil, to the result of current. It returns the zero verdict if no rule or convention applies.
 func judge(s Subject, self map[string]any, ready, failed *test) verdict.Verdict {
 	if failed != nil {
 		switch holds, err := failed.run(s.Meter, self); {

@@ -16,7 +16,7 @@ import (
 //go:embed shipped.yaml
 var shippedTable []byte
 
-// shippedRules are a row of the table, whose first lines describe the fields.
+// shippedRules are a row of shipped.yaml. The comment at the top of that file describes the fields.
 type shippedRules struct {
 	Groups     []string `json:"groups"`
 	Kinds      []string `json:"kinds"`
@@ -51,7 +51,7 @@ var shipped = sync.OnceValue(func() (table []shippedRules) {
 	return table
 })
 
-// shippedFor tries the kind's group, then "*." before each domain above it.
+// shippedFor finds the rules of a kind. For the group a.b.io it tries a.b.io, then *.b.io, then *.io.
 func shippedFor(kind schema.GroupKind) shippedRules {
 	for group, domain := kind.Group, kind.Group; domain != ""; group = "*." + domain {
 		for _, row := range shipped() {

@@ -32,7 +32,7 @@ func (c condition) String() string {
 	return text
 }
 
-// findCondition returns the last of a type, since some operators append where they should replace.
+// findCondition returns the last condition of a type, since some operators append a condition instead of replacing it.
 func findCondition(obj map[string]any, kind string) (condition, bool) {
 	field, _, _ := unstructured.NestedFieldNoCopy(obj, "status", "conditions")
 	items, _ := field.([]any)
@@ -93,7 +93,7 @@ func reportedDetail(obj map[string]any) string {
 	return ""
 }
 
-// phaseOf is for the end of a message about a condition, which is often less exact.
+// phaseOf returns the object's phase, for the end of a message about a condition. The phase is often more exact than the condition.
 func phaseOf(obj map[string]any) string {
 	if phase, _, _ := unstructured.NestedString(obj, "status", "phase"); phase != "" {
 		return fmt.Sprintf("; its phase is %q", phase)

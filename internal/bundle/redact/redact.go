@@ -22,8 +22,8 @@ import (
 // mask stands in for a secret value.
 const mask = "[redacted]"
 
-// shortest is the least length that is masked wherever it appears. A shorter
-// value is masked only in quotes, or it would garble words, and the damage would reveal it.
+// shortest is the minimum length of a value that is masked wherever it appears. A shorter value is masked only
+// in quotes. Otherwise parts of ordinary words would be masked, and a reader could infer the value from them.
 const shortest = 4
 
 // Secrets is a set of secret values. Its zero value is empty.
@@ -105,7 +105,7 @@ func (s Secrets) Scrub(text string) string {
 			}
 		}
 	}
-	// The longest goes first, so that a value inside another leaves none of that one.
+	// The longest is replaced first. Otherwise masking a value inside a longer one would leave the rest of the longer one visible.
 	var pairs []string
 	for _, form := range slices.SortedFunc(maps.Keys(forms), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b))

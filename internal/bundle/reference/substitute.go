@@ -81,7 +81,7 @@ func Substitute(obj, values map[string]any) (map[string]any, error) {
 // IsPlaceholder reports whether a string is one placeholder and nothing else.
 func IsPlaceholder(s string) bool { return whole.MatchString(s) }
 
-// Escape returns a copy of a manifest that a resource with no named reference renders back into it.
+// Escape returns a copy of a manifest with "!{" escaped where needed, so that a resource with no named reference renders the original manifest.
 func Escape(obj map[string]any) any {
 	out, _ := rewrite(obj, nil, func(s string, _ *field.Path) (any, error) {
 		if IsPlaceholder(s) || strings.Contains(s, "!!{") {

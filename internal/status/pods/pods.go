@@ -38,7 +38,8 @@ func (p Problem) String() string {
 	return fmt.Sprintf("Pod %s: %s. Fix: %s", p.Name, strings.TrimSuffix(p.Message, "."), p.Fix)
 }
 
-// Find returns the worst problem among the pods of a built-in workload, or nil. Of equal ones it takes that of the newest pod, which has the present spec.
+// Find returns the worst problem among the pods of a built-in workload, or nil. Of equally bad problems it
+// returns that of the newest pod, which has the current spec.
 func Find(ctx context.Context, server client.Reader, workload *unstructured.Unstructured) (worst *Problem, err error) {
 	var newest time.Time
 	worstIsSlight := true
@@ -73,7 +74,7 @@ func Find(ctx context.Context, server client.Reader, workload *unstructured.Unst
 	return worst, err
 }
 
-// isOf leaves out the pods of another workload that the selector matches.
+// isOf reports whether a pod belongs to the workload. The selector may also match the pods of another workload.
 func isOf(pod *corev1.Pod, workload *unstructured.Unstructured) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner == nil || owner.UID == workload.GetUID() || pod.UID == workload.GetUID() ||

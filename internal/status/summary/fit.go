@@ -17,7 +17,7 @@ const (
 	messageBytes = 100 << 10
 	// reserve is for the conditions, and for what the server adds to the metadata.
 	reserve = 3 << 10
-	// shortestMessage is the least that is worth keeping.
+	// shortestMessage is the shortest length to which messages are cut. If they do not fit then, they are dropped.
 	shortestMessage = 60
 	// largestAnnotation is the most that "kubectl apply" can keep in its annotation, which Sheaf's cache drops.
 	largestAnnotation = 256 << 10

@@ -77,7 +77,7 @@ func Conclude(b *v1.Bundle, s v1.BundleStatus, causes []verdict.Verdict, now tim
 	return s
 }
 
-// remarksOf returns what the resources that are Ready have to say.
+// remarksOf returns the messages of the resources that are Ready.
 func remarksOf(s v1.BundleStatus) (remarks []string) {
 	for _, r := range s.Resources {
 		if r.State == v1.StateReady && r.Message != "" {
