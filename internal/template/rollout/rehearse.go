@@ -44,13 +44,10 @@ func Compare(in Instance, from, to *Revision, specOf Expander) (e Effect) {
 // Rehearse is Compare for a revision that is not accepted yet, whose schema would at once become that of every instance.
 // An instance that has no status yet is about to get the stable revision.
 func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, specOf Expander, stored Inventories) Effect {
-	from, stable := rs[cmp.Or(in.Status.TemplateRevision, rs.Stable())], rs[rs.Stable()]
+	from := rs[cmp.Or(in.Status.TemplateRevision, rs.Stable())]
 	e := Compare(in, from, to, specOf)
-	if given := e.Before; e.Invalid == nil && stable != nil && (e.Changed || stable != from) {
-		if stable != from {
-			given, _ = specOf(stable, in) // If the stable revision fails for this instance, there are no objects to lose.
-		}
-		if err := stored.checkData(in, given, e.After); err != nil {
+	if e.Invalid == nil && (e.Changed || rs[rs.Stable()] != from) {
+		if err := rs.CheckData(in, e, specOf, stored); err != nil {
 			e.Invalid, e.Broken = err, false
 			return e
 		}
@@ -78,6 +75,18 @@ func (rs Revisions) Rehearse(ctx context.Context, in Instance, to *Revision, spe
 		}
 	}
 	return e
+}
+
+// CheckData returns an error if an effect would take from an instance the data that the stable revision gives it.
+func (rs Revisions) CheckData(in Instance, e Effect, specOf Expander, stored Inventories) error {
+	given, stable := e.Before, rs[rs.Stable()]
+	switch {
+	case stable == nil:
+		return nil
+	case stable.Number != cmp.Or(in.Status.TemplateRevision, stable.Number):
+		given, _ = specOf(stable, in) // If the stable revision fails for this instance, there are no objects to lose.
+	}
+	return stored.checkData(in, given, e.After)
 }
 
 // Change says in short what the newest revision would do to an instance that does not run it.

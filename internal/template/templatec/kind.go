@@ -31,11 +31,12 @@ func notOwned(crd, owner string) verdict.Verdict {
 func (p *templatePass) observe() (watch.Kind, verdict.Verdict) {
 	t := p.template
 	gvk := crd.Kind(t.Spec.API).GroupKind().WithVersion("")
-	if err := crd.CheckNames(t, p.options.Groups); err != nil {
-		return watch.Kind{}, verdict.Error(v1.ReasonInvalid, "%v", err)
-	}
 	kind, err := p.watches.Resolve(gvk)
-	switch owner := kind.Annotations[v1.AnnotationTemplate]; {
+	switch owner, invalid := kind.Annotations[v1.AnnotationTemplate], crd.CheckNames(t, p.options.Groups); {
+	case invalid != nil && owner == t.Name: // The group is no longer served, and the kind may still have instances.
+		return kind, verdict.Error(v1.ReasonInvalid, "%v", invalid)
+	case invalid != nil:
+		return watch.Kind{}, verdict.Error(v1.ReasonInvalid, "%v", invalid)
 	case kind.CRD == "":
 		return kind, verdict.Verdict{}
 	case owner != t.Name:

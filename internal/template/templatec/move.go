@@ -48,6 +48,11 @@ func (p *instancePass) move(ctx context.Context, t *v1.BundleTemplate, rs rollou
 	case e.Invalid != nil, e.Changed && to.IfUnchanged:
 		p.awaitsTurn = e.Invalid == nil
 		return verdict.Verdict{}, nil
+	// The instance may have got its data after the rehearsal. While it stays, the revision does not become the stable one.
+	case e.Changed && !to.Back && to.Revision > rs.Stable():
+		if err := rs.CheckData(p.Instance, e, p.expander(ctx, p.key.kind, p.Namespace), p.inventories(ctx)); err != nil {
+			return p.invalid(to.Revision, err), nil
+		}
 	case e.Changed && to.Back && p.bundle != nil:
 		if blocked, err := p.checkGoingBack(ctx, to.Revision, e.After); err != nil || !blocked.IsZero() {
 			return blocked, err

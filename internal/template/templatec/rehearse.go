@@ -86,11 +86,11 @@ func (p *templatePass) expandAll(ctx context.Context, candidate *rollout.Revisio
 	return causes, changing
 }
 
-func (p *templatePass) inventories(ctx context.Context) rollout.Inventories {
+func (s *shared) inventories(ctx context.Context) rollout.Inventories {
 	return func(name types.NamespacedName) *v1.Bundle {
 		var b v1.Bundle
 		// If the Bundle cannot be read, the rehearsal uses only the spec.
-		if p.cached.Get(ctx, name, &b) != nil || compact.Expand(&b) != nil {
+		if s.cached.Get(ctx, name, &b) != nil || compact.Expand(&b) != nil {
 			return &v1.Bundle{}
 		}
 		return &b
