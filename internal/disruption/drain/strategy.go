@@ -76,7 +76,8 @@ func forcedPastBudget(r Rules) (time.Duration, bool) {
 	return r.budgetedAfter + r.expected, r.budgetedAfter > 0
 }
 
-func budgeted(c candidate) bool   { return c.budgeted }
+// A pod whose PDBs are unknown passes neither test, so no forced strategy covers it.
+func budgeted(c candidate) bool   { return c.budgeted && c.pdbErr == nil }
 func unbudgeted(c candidate) bool { return !c.budgeted }
 
 // choose returns the strongest strategy that is due for a pod, or nil.

@@ -116,3 +116,13 @@ func TestANodeFailsTheExpectedTimeAfterTheLastStrategyForItsPods(t *testing.T) {
 		assert.False(t, r.timedOut(nil, c.at), "an empty node")
 	}
 }
+
+func TestNoPodIsDeletedWhileItsBudgetsAreUnknown(t *testing.T) {
+	for traits := range pastGrace << 1 {
+		pod := traits.pod()
+		pod.setPDBs(nil, assert.AnError)
+		if s := rulesWith(t, bothForces).choose(pod, 100*maxDuration); s != nil {
+			assert.Equal(t, evictName, s.name, "pod %06b", traits)
+		}
+	}
+}
