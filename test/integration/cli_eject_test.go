@@ -1,9 +1,12 @@
 package integration
 
 import (
+	"net/http"
+	"path"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	. "sheaf.dev/sheaf/test/kit"
 )
@@ -58,5 +61,23 @@ func TestEjectFinishesADeletionOnlyIfEveryObjectIsReleased(t *testing.T) {
 		w.Sheaf(0, "eject", "app")
 		assert.False(t, w.Exists("Bundle/app"))
 		w.AssertLetGo("ConfigMap/settings")
+	})
+}
+
+func TestAnEjectionThatFailsKeepsTheHistory(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		w.BundleWith("app", AutoRollback, ConfigMap("settings"))
+		w.AwaitRevision("app", 1)
+		kubeconfig, _, err := w.User("ejector", "system:masters")
+		require.NoError(t, err)
+		cluster.Intercept("ejector", func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if r.Method == http.MethodPatch && path.Base(r.URL.Path) == "settings" {
+				return nil, assert.AnError
+			}
+			return send()
+		})
+		AssertSays(t, w.TrySheaf(kubeconfig, "", "eject", "app").Stderr, "the Bundle stays")
+		assert.True(t, w.Exists(w.revisionSecret(1)))
 	})
 }

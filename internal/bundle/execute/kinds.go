@@ -106,7 +106,7 @@ func (k *Kinds) locate(r v1.ResourceStatus, gvk schema.GroupVersionKind) Target 
 // cannot show that the Bundle was deleted with --cascade=orphan. The marker, an
 // empty ConfigMap that the Bundle owns, shows it for all such objects.
 func (k *Kinds) Marker(s v1.BundleStatus) (t Target, needed bool) {
-	return ownObject(k.Namespace, "ConfigMap", "configmaps", "sheaf-"+string(k.bundle.UID)), !k.confined && inventory.HasObject(s, func(r v1.ResourceStatus) bool {
+	return ownObject(k.Namespace, "ConfigMap", "configmaps", inventory.MarkerName(k.bundle)), !k.confined && inventory.HasObject(s, func(r v1.ResourceStatus) bool {
 		return !r.External && k.Key(r).Namespace != k.Namespace
 	})
 }

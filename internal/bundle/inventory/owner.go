@@ -87,3 +87,6 @@ func SetOwner(b *v1.Bundle, obj *unstructured.Unstructured, retain bool) error {
 	obj.SetOwnerReferences(append(obj.GetOwnerReferences(), *owner))
 	return nil
 }
+
+// MarkerName is the name of the ConfigMap that stands in for the owner references that objects outside the Bundle's namespace cannot have.
+func MarkerName(b *v1.Bundle) string { return "sheaf-" + string(b.UID) }

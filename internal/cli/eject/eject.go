@@ -66,7 +66,7 @@ func Eject(ctx context.Context, cluster client.Client, b *v1.Bundle, dryRun bool
 	}
 	report("Bundle "+b.Name, "deleted")
 	// The marker ConfigMap is deleted last: while the Bundle exists, it tells the controller not to delete the objects in other namespaces.
-	return e.remove(ctx, &corev1.ConfigMap{}, "sheaf-"+string(b.UID))
+	return e.remove(ctx, &corev1.ConfigMap{}, inventory.MarkerName(b))
 }
 
 func (e ejection) releaseAndDelete(ctx context.Context) error {
@@ -78,12 +78,11 @@ func (e ejection) releaseAndDelete(ctx context.Context) error {
 			return err
 		}
 	}
-	err := errors.Join(e.releaseObjects(ctx), e.releaseCRDs(ctx), e.deleteHistory(ctx))
-	if err == nil {
-		err = e.deleteAccount(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("%w\nthe Bundle stays, suspended; fix that, and run the command again", err)
+	// The history and the account are deleted last, so that a Bundle that stays can be resumed.
+	for _, step := range []func(context.Context) error{e.releaseObjects, e.releaseCRDs, e.deleteHistory, e.deleteAccount} {
+		if err := step(ctx); err != nil {
+			return fmt.Errorf("%w\nthe Bundle stays, suspended; fix that, and run the command again", err)
+		}
 	}
 	return e.Delete(ctx, e.bundle, client.Preconditions{UID: &e.bundle.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 }
@@ -136,7 +135,7 @@ func (e ejection) suspend(ctx context.Context) error {
 		return b.Status.ObservedGeneration == b.Generation, err
 	})
 	if wait.Interrupted(err) {
-		return ctx.Err()
+		err = ctx.Err()
 	}
 	return cmp.Or(err, e.check())
 }
