@@ -68,5 +68,5 @@ func changesAny(before, after map[string]string) bool {
 
 // succeededBefore reports whether v1.AnnotationSucceededJobs lists a Job for which the status records no run yet.
 func (r *Resource) succeededBefore(record v1.ResourceStatus) bool {
-	return r.isJob() && record.Job.Run == "" && slices.Contains(strings.Split(r.plan.Bundle.Annotations[v1.AnnotationSucceededJobs], ","), r.Name)
+	return r.isJob() && record.Job.Run == "" && slices.Contains(strings.Split(r.plan.Bundle.Annotations[v1.AnnotationSucceededJobs], ","), r.ObjectName)
 }

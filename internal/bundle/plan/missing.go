@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"sheaf.dev/sheaf/internal/bundle/data"
+	"sheaf.dev/sheaf/internal/bundle/inventory"
 	"sheaf.dev/sheaf/internal/kube"
 	"sheaf.dev/sheaf/internal/status/verdict"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -22,7 +23,7 @@ func (p *Plan) restoring() bool {
 func (r *Resource) stored() (record v1.ResourceStatus) {
 	records := r.plan.Bundle.Status.Resources
 	if at := slices.IndexFunc(records, func(s v1.ResourceStatus) bool {
-		return s.ObjectName == r.ObjectName && s.Kind == r.Kind.Kind && s.Namespace == r.Namespace && !s.External
+		return s.ObjectName == r.ObjectName && inventory.KindOf(s).GroupKind() == r.Kind.GroupKind() && s.Namespace == r.Namespace && !s.External
 	}); at >= 0 {
 		record = records[at]
 	}

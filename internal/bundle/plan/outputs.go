@@ -64,7 +64,7 @@ func (p *Plan) Outputs(outcomes []Outcome, last map[string]runtime.RawExtension,
 		if p.anySource(ref.Reference, func(r *Resource) bool { return !outcomes[r.Index].Open }) {
 			skipped := p.anySource(ref.Reference, func(r *Resource) bool { return outcomes[r.Index].Record.State == v1.StateSkipped })
 			if value, known := last[ref.Name]; known && !skipped {
-				values[ref.Name] = value
+				values[ref.Name], size = value, size+len(value.Raw)
 			}
 			continue
 		}

@@ -133,9 +133,11 @@ func byFlag(_ Subject, self map[string]any) verdict.Verdict {
 // byReplicas compares ready and wanted replicas. It applies only to a kind whose schema has no conditions, phase or state.
 func byReplicas(s Subject, self map[string]any) verdict.Verdict {
 	ready, found, _ := unstructured.NestedInt64(self, "status", "readyReplicas")
-	wanted, declared, _ := unstructured.NestedInt64(self, "spec", "replicas")
-	if !declared {
-		wanted, _, _ = unstructured.NestedInt64(self, "status", "replicas")
+	wanted := int64(1)
+	for _, part := range []string{"status", "spec"} {
+		if count, given, _ := unstructured.NestedInt64(self, part, "replicas"); given {
+			wanted = count
+		}
 	}
 	switch {
 	case !found || s.Kind.HasConditions || s.Kind.HasState:

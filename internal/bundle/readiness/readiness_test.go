@@ -81,7 +81,7 @@ func TestTheDefaultReadsTheConventionsInOrder(t *testing.T) {
 		assert.Contains(t, j.Message, c.message, c.status)
 	}
 
-	for status, want := range map[string]v1.State{"{host: a}": ready, "{phase: Pending}": waiting, "{replicas: 2, readyReplicas: 1}": waiting, "{observedGeneration: 1}": waiting} {
+	for status, want := range map[string]v1.State{"{host: a}": ready, "{phase: Pending}": waiting, "{replicas: 2, readyReplicas: 1}": waiting, "{readyReplicas: 0}": waiting, "{observedGeneration: 1}": waiting} {
 		silent := custom(t, status, nil)
 		silent.Kind.HasConditions = false
 		assert.Equal(t, want, Judge(silent).State, "a kind whose schema says nothing, with %s", status)

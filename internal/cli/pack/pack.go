@@ -288,7 +288,7 @@ func (p *packer) bundle() (*v1.Bundle, error) {
 		r := p.resource(p.objects[i])
 		r.Name = names[i]
 		if p.objects[i].succeeded {
-			succeeded = append(succeeded, r.Name)
+			succeeded = append(succeeded, p.objects[i].GetName())
 		}
 		for _, need := range needs {
 			r.References = append(r.References, v1.Reference{Resource: names[need]})

@@ -42,7 +42,7 @@ const (
 	AnnotationRerunOnChange = "sheaf.dev/rerun-on-change"
 	// AnnotationExpireAfter, if Complete or Failed, gives a Job its TTL only after that outcome.
 	AnnotationExpireAfter = "sheaf.dev/expire-after"
-	// AnnotationSucceededJobs, on a Bundle, lists the resources whose Jobs have succeeded before the Bundle first declared them.
+	// AnnotationSucceededJobs, on a Bundle, lists the names of the Jobs that had succeeded before the Bundle first declared them.
 	AnnotationSucceededJobs = "sheaf.dev/succeeded-jobs"
 	// AnnotationChangeCause, on a Bundle, is kept with each revision.
 	AnnotationChangeCause = "kubernetes.io/change-cause"
