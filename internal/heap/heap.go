@@ -14,7 +14,7 @@ const (
 	// leastGrowth is the percentage by which the heap may grow between collections. Most of it is cache, which the default would let double.
 	leastGrowth = 25
 	// small is the size that the heap may always reach. A collection before that costs much time, and saves little memory.
-	small = 16 << 20
+	small = 17 << 20
 )
 
 var doubled atomic.Bool

@@ -152,3 +152,19 @@ func TestEventsMarkTransitionsAndNotWrites(t *testing.T) {
 		assert.Equal(t, []string{"Normal Ready 1", "Warning Repaired 1", "Warning Failed 1"}, events)
 	})
 }
+
+func TestAnEditAmongTheEventsOfANewBundlesOwnWritesIsRepaired(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		w.Bundle("first", ConfigMap("starts-the-watch"))
+		w.AwaitReady("first")
+		cluster.Hold("configmaps")
+		w.Bundle("app", ConfigMap("a"), ConfigMap("b", "a"))
+		w.AwaitReady("app")
+
+		// This event arrives among those of Sheaf's writes, and must not be taken for one.
+		w.Patch("ConfigMap/b", "data: {key: edited}")
+		cluster.Hold()
+		w.AwaitWarning(v1.ReasonRepaired, "ConfigMap b")
+	})
+}

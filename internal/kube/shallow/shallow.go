@@ -20,13 +20,16 @@ const (
 	depth = 1000
 	// Intact is the deepest nesting of an object that has certainly not been cut.
 	Intact = depth - 10
+	// isCut is a header that marks a response, since a configuration may pass through Config twice.
+	isCut = "Sheaf-Is-Cut"
 )
 
 // Config returns a copy of cfg whose clients cut their responses.
 func Config(cfg *rest.Config) *rest.Config {
 	return roundtrip.Wrap(cfg, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
-		if err == nil && strings.HasPrefix(resp.Header.Get("Content-Type"), runtime.ContentTypeJSON) {
+		if err == nil && strings.HasPrefix(resp.Header.Get("Content-Type"), runtime.ContentTypeJSON) && resp.Header.Get(isCut) == "" {
+			resp.Header.Set(isCut, "true")
 			resp.Body = &cutter{ReadCloser: resp.Body}
 		}
 		return resp, err
