@@ -2,10 +2,17 @@ package integration
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 	"sheaf.dev/sheaf/test/bubble"
@@ -34,6 +41,40 @@ func TestSuspendResumeAndRetryWriteAsTheCommandAndAreShown(t *testing.T) {
 		w.Sheaf(0, "retry", "app")
 		w.AwaitReplaced("Job/migrate", failed)
 		assert.Contains(t, w.Sheaf(1, "retry", "absent").Stderr, "not found")
+	})
+}
+
+func TestAPinThatIsSetAsTheDocsSaySurvivesFlux(t *testing.T) {
+	docs, err := os.ReadFile(filepath.Join(RepoRoot, "docs", "templates.md"))
+	require.NoError(t, err)
+	command := regexp.MustCompile(`kubectl annotate --field-manager=(\S+) .* ` + v1.AnnotationTemplateRevision + `=`).FindSubmatch(docs)
+	require.NotNil(t, command, "the docs give no command for a pin")
+
+	inBubble(t, func(t *testing.T) {
+		const flux = "kustomize-controller"
+		w := platform(t)
+		w.Publish(TemplateManifest("App", AppInputs, QuickRollout, "", Own("settings", "1")), v1.ReasonReady)
+		for id, manager := range map[string]string{"App/documented": string(command[1]), "App/plain": "kubectl-annotate"} {
+			w.Instance(id, "")
+			client, name := w.Locate(id)
+			pin := w.JSON(`metadata: {annotations: {` + v1.AnnotationTemplateRevision + `: "1"}}`)
+			obj, err := client.Patch(w.Ctx, name, types.MergePatchType, pin, metav1.PatchOptions{FieldManager: manager})
+			require.NoError(t, err)
+
+			// Flux takes over the fields of each manager whose name starts with kubectl, and then applies.
+			entries := obj.GetManagedFields()
+			for i, entry := range entries {
+				if strings.HasPrefix(entry.Manager, "kubectl") {
+					entries[i].Manager, entries[i].Operation = flux, metav1.ManagedFieldsOperationApply
+				}
+			}
+			w.Patch(id, "metadata: {managedFields: "+Inline(entries)+"}")
+			w.applyAs(flux, InstanceManifest(id, "", ""))
+		}
+		w.Publish(TemplateManifest("App", AppInputs, QuickRollout, "", Own("settings", "2")), v1.ReasonReady)
+		w.AwaitTemplateRevision("App/plain", 2)
+		w.AwaitField("App/documented", `.status.conditions[?(@.type=="UpToDate")].reason`, "Pinned")
+		assert.Equal(t, "1", w.Field("ConfigMap/documented-settings", ".data.key"))
 	})
 }
 
