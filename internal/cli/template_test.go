@@ -102,6 +102,32 @@ func TestValidateNeedsNoInstance(t *testing.T) {
 	}
 }
 
+func TestValidateFindsBrokenRulesAndRecursionInATemplate(t *testing.T) {
+	t.Parallel()
+	const (
+		first   = "{name: a, spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}}}, "
+		other   = "spec: {object: {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}}}"
+		ownKind = `spec: {object: {apiVersion: apps.sheaf.dev/v1, kind: V, metadata: {name: "!{instance.metadata.name}`
+	)
+	for _, c := range []struct {
+		resources string
+		code      int
+		want      string
+	}{
+		{first + `{name: b, references: [{name: r, resource: a, expression: "nonsense(("}], ` + other, 1, `references\[0\]\.expression: .*Syntax error`},
+		{first + `{name: b, readyWhen: "self.data ==", ` + other, 1, `readyWhen: .*Syntax error`},
+		{`{name: a, ` + ownKind + `a"}}}}, {name: b, ` + ownKind + `b"}}}}`, 1, `(?s)without end.*without end`},
+		{`{name: a, when: "true", ` + ownKind + `a"}}}}, {name: b, when: "true", ` + ownKind + `b"}}}}`, 0, `(?s)(warning: it declares an instance of this same template.*){2}`},
+		{`{name: a, adopt: true, ` + ownKind + `"}}}}`, 1, `without end`},
+		{`{name: a, adopt: true, when: "true", ` + ownKind + `"}}}}`, 0, `warning: it declares an instance of this same template`},
+	} {
+		template := "{apiVersion: sheaf.dev/v1, kind: BundleTemplate, metadata: {name: v}, spec: {api: {kind: V}, bundle: {resources: [" + c.resources + "]}}}"
+		r := run(t, template, "sheaf", "validate", "-f", "-")
+		assert.Equal(t, c.code, r.code, "%s: %s", c.resources, r.stderr)
+		assert.Regexp(t, c.want, r.stderr, c.resources)
+	}
+}
+
 func TestValidateChecksCustomObjectsAndPaths(t *testing.T) {
 	t.Parallel()
 	const crds = "../../examples/webapp/crd.yaml"

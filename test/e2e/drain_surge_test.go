@@ -31,6 +31,32 @@ var surgeCases = []drainCase{
 	{"names a quota that blocks a surge, and tries again", quotaBlocksASurge},
 }
 
+func TestADrainWhoseWatchOfMovesLagsMakesOneMove(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, privateCluster(t))
+	p.grantDrain()
+	p.addNodes(1)
+	network := p.proxy()
+	p.start(drainFlags...)
+	// Neither pod can leave without a move.
+	p.deploy("disruptionBudget: {minAvailable: 2}", app{kind: "Deployment", name: "web", replicas: 2})
+	release := network.stall("watch", "podmoves")
+	p.drainFirst()
+	p.Eventually(func(c *assert.CollectT) {
+		assert.NotEmpty(c, p.moves(c))
+		assert.Positive(c, network.waiting.Load(), "events that are held back")
+	})
+
+	// A new spec causes a pass, whose cache has no move.
+	p.drainFirst("expectedDrainTime: 20m")
+	p.awaitBlocker("web", v1.ReasonSurging)
+	assert.Len(t, p.moves(t), 1)
+
+	release()
+	p.addNodes(1)
+	p.awaitDrained()
+}
+
 func surgesALonePod(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
 	watcher := p.watchOutages()

@@ -176,12 +176,14 @@ spec:
 
 func TestEjectPrintsTheCommandThatHandsBackToHelm(t *testing.T) {
 	k := newKitchen(t, appTemplate, hookTemplate("setup", `helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-delete-policy: hook-succeeded`),
+		hookTemplate("kept", `helm.sh/hook: "pre-install,pre-upgrade"`),
 		`{apiVersion: v1, kind: Secret, metadata: {name: login, annotations: {helm.sh/hook: pre-install}}, stringData: {password: "{{ randAlphaNum 9 }}"}}`)
 	const values = `tag: 7, script: "-it's $(text)"`
 	k.install("--values", `"`+k.file("values.yaml", "{"+values+"}")+`"`)
 	k.apply(values, "serviceAccount: deployer")
 	k.kubectl("delete", "secret", "-l", "owner=helm")
 	password, pods := k.SecretValue("password"), k.kubectl("get", "pods", "-l", "app=app", "-o", "name")
+	hook := k.UID("Job/kept")
 
 	out := k.Sheaf(0, "eject", "app").Stdout
 	assert.Empty(t, k.kubectl("get", "serviceaccounts,roles,rolebindings", "--field-selector", "metadata.name=deployer", "-o", "name"))
@@ -194,6 +196,7 @@ func TestEjectPrintsTheCommandThatHandsBackToHelm(t *testing.T) {
 	assert.Equal(t, "app:7 -it's $(text)", k.Field("Deployment/app", FirstImage)+" "+k.Field("ConfigMap/script", ".data.run"))
 	assert.Equal(t, password, k.SecretValue("password"))
 	assert.Equal(t, pods, k.kubectl("get", "pods", "-l", "app=app", "-o", "name"))
+	assert.Equal(t, hook, k.UID("Job/kept"), "Helm replaces the Job of a hook that it runs")
 	k.helm("upgrade", "app", filepath.Join(k.folder, "chart"), "--set", "tag=8")
 }
 

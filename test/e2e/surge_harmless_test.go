@@ -155,14 +155,20 @@ func cancelsUnwantedMoves(t *testing.T, p *pool) {
 func reportsARefusedMove(t *testing.T, p *pool) {
 	denied := p.run(app{kind: "Deployment", name: "denied", replicas: 1, annotations: optIn})[0].Name
 	busy := p.run(app{kind: "Deployment", name: "busy", replicas: 1, annotations: optIn})[0].Name
-	var conflicts atomic.Int32
+	var lastTry atomic.Pointer[time.Time]
+	var backedOff atomic.Bool
 	probe := func() {
 		_, _ = p.Client.CoreV1().Pods(p.NS).Patch(p.Ctx, busy, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	}
 	p.guard("pods", "UPDATE", probe, func(r *AdmissionRequest) AdmissionResponse {
 		if r.Name == denied {
 			return Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, "owners are fixed")
-		} else if conflicts.Add(1) > 3 {
+		}
+		// The conflict lasts until the controller has paused for much longer than its first second.
+		if last := lastTry.Swap(new(time.Now())); last != nil && time.Since(*last) > 3*time.Second {
+			backedOff.Store(true)
+		}
+		if backedOff.Load() {
 			return Allow()
 		}
 		return Refuse(http.StatusConflict, metav1.StatusReasonConflict, "not now")
@@ -172,6 +178,7 @@ func reportsARefusedMove(t *testing.T, p *pool) {
 	assert.Contains(t, p.Field("PodMove/"+denied, ".status.message"), "owners are fixed")
 	assertDelayed(t, p.evict(busy))
 	p.Eventually(func(c *assert.CollectT) { assert.Contains(c, Inline(p.moves(c)), "not now") })
+	p.Eventually(func(c *assert.CollectT) { assert.True(c, backedOff.Load(), "the pauses between tries grow") })
 	p.AwaitGone("Pod/" + busy)
 }
 

@@ -109,6 +109,17 @@ func TestATemplateThatAlwaysDeclaresItselfIsRejected(t *testing.T) {
 	})
 }
 
+func TestATemplateThatDeclaresItselfTwiceIsRejected(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withParts()
+		w.inputs(key{parts, "x"}, "", v1.ReasonReady)
+		child := func(name string) string { return resource(name, "", instanceManifest(key{parts, ownName + name}, "")) }
+		w.apply(part, templateManifest(parts, rolloutSettings, "resources: ["+child("a")+", "+child("b")+"]"))
+		w.expect(part, v1.ReasonRejected, "without end")
+		assert.Len(t, w.keysOf(parts, ""), 1)
+	})
+}
+
 func TestChildrenNestAtMostTenDeep(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.apply(part, nestingTemplate(`when: "true",`, ownName+"x"))

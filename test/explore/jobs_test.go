@@ -27,6 +27,25 @@ func TestAFailedMigrationStaysFailedWhenItsInstanceIsPinned(t *testing.T) {
 	})
 }
 
+func TestAFailedMigrationStaysFailedWhenItsInstanceIsReverted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.withTenants(shape{code: "1"}, "")
+		// The revision fails for b alone, after a has taken it.
+		w.apply(key{configMaps, "b-more"}, "{apiVersion: v1, kind: ConfigMap, metadata: {name: b-more}}")
+		w.apply(template, appTemplate(shape{code: "2"}, "Revert", resource("more", "", `{apiVersion: v1, kind: ConfigMap, metadata: {name: "`+ownName+`-more"}}`)))
+		w.advance(moment / 2)
+		w.inputs(tenantA, "schema: "+fails, v1.ReasonFailed)
+		assert.Equal(t, "2", w.field(tenantA, ".status.templateRevision"))
+
+		w.advance(rolloutTime)
+		w.expect(template, v1.ReasonRolloutHalted, "default/b failed", "It is reverted")
+		w.expect(tenantA, v1.ReasonFailed)
+		assert.Equal(t, "1", w.field(tenantA, ".status.templateRevision"))
+		assert.Equal(t, "1.1", w.field(web("a"), ".data.run"))
+		assert.Equal(t, []string{"1.1", "fails.1"}, w.runs("a"))
+	})
+}
+
 func TestGoingBackRunsNoJobOfAChild(t *testing.T) {
 	for child, owner := range map[string]string{"instance": "shop-part", "bundle": "shop-child"} {
 		inWorld(t, func(w *world) {

@@ -78,6 +78,20 @@ func TestADeploymentFailsOnTimeWithoutItsConditionAndTheFixGetsItsOwnTime(t *tes
 	})
 }
 
+func TestAnAdoptionWithACrashingReleaseFailsOnTime(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		w.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2, progressDeadlineSeconds: 30,
+			selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {` + PodSpec + `}}}}`)
+		w.AwaitField("Deployment/web", ".status.availableReplicas", "2")
+
+		w.BundleWith("app", AutoRollback, Having(WithSpec(neverReady("Deployment", "web"), "progressDeadlineSeconds: 30"), Adopt))
+		start := time.Now()
+		w.AwaitStalled("app", v1.ReasonFailed, "deadline", "there is no revision to go back to")
+		assert.InDelta(t, 35, time.Since(start).Seconds(), 5)
+	})
+}
+
 func TestTheTimeoutOfABundleIsTheDefaultOfItsResources(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		w := running(t)

@@ -222,4 +222,19 @@ func TestAReplacementMayNeedWhatOnlyTheOldObjectHolds(t *testing.T) {
 		w.Report("ResourceQuota/few", `{used: {count/configmaps: "0"}}`) // as the quota's controller would
 		w.AwaitField("ConfigMap/fixed", ".data.key", "b")
 	})
+	subtest(t, "a Job's place in a quota", func(t *testing.T) {
+		w := running(t)
+		w.Bundle("app", Job("migrate", ""))
+		w.AwaitReady("app")
+		w.Apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {count/jobs.batch: "1"}}}`)
+		cluster.Settle()
+		w.Report("ResourceQuota/one", `{hard: {count/jobs.batch: "1"}, used: {count/jobs.batch: "1"}}`)
+		w.AwaitOverQuota(`{apiVersion: batch/v1, kind: Job, metadata: {name: probe}, spec: {template: {spec: {restartPolicy: Never, ` + PodSpec + `}}}}`)
+
+		w.Bundle("app", Released(Job("migrate", ""), "2"))
+		w.AwaitGone("Job/migrate")
+		w.Report("ResourceQuota/one", `{used: {count/jobs.batch: "0"}}`)
+		w.AwaitField("Job/migrate", FirstImage, "example.invalid/app:2")
+		w.AwaitReady("app")
+	})
 }

@@ -1,11 +1,14 @@
 package integration
 
 import (
+	"net/http"
+	"path"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/test/bubble"
 	. "sheaf.dev/sheaf/test/kit"
 )
 
@@ -75,6 +78,32 @@ func TestANamespaceIsPrunedOnceTheRetainedObjectInItIsGone(t *testing.T) {
 		w.AwaitPruning("app", there.NS, v1.ReasonInUse, "ConfigMap data")
 		w.AwaitReady("app")
 
+		there.Remove("ConfigMap/data")
+		w.AwaitGone("Namespace/" + there.NS)
+	})
+}
+
+func TestANamespaceThatIsDroppedWhileAnObjectInItIsBeingReleasedIsPrunedOnceEmpty(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w, there := overNamespaces(t, "ConfigMap")
+		namespace := Having(NamespaceOf(there.NS), Discard)
+		w.BundleWith("app", Discarding, namespace, Having(ConfigMapIn(there.NS, "data"), Retain))
+		w.AwaitReady("app")
+		// The release lasts for as long as the object cannot be labelled.
+		cluster.Intercept(w.ControllerUser, func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if r.Method == http.MethodPatch && path.Base(r.URL.Path) == "data" {
+				return bubble.Respond(http.StatusInternalServerError, []byte(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":500}`)), nil
+			}
+			return send()
+		})
+		w.BundleWith("app", Discarding, namespace)
+		w.AwaitStatus("app", func(c *assert.CollectT, s Status) { assert.Len(c, s.Pruning, 1) })
+		w.DropResources("app")
+		w.AwaitStatus("app", func(c *assert.CollectT, s Status) { assert.Len(c, s.Pruning, 2, "the release is not over") })
+
+		cluster.Intercept(w.ControllerUser, nil)
+		w.AwaitStatus("app", func(c *assert.CollectT, s Status) { assert.NotEmpty(c, s.Retained) })
+		w.AwaitPruning("app", there.NS, v1.ReasonInUse, "ConfigMap data")
 		there.Remove("ConfigMap/data")
 		w.AwaitGone("Namespace/" + there.NS)
 	})

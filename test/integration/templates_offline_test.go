@@ -130,6 +130,22 @@ func TestValidateAndRenderAgreeWithTheServerAndTheController(t *testing.T) {
 	}
 }
 
+func TestValidateAndRenderRefuseDuplicatesInASetAsTheServerDoes(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		const refusal = "spec.tags[1]: Duplicate value"
+		p := platform(t)
+		template := TemplateManifest("Tagged", "properties: {tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}}", "", "", Own("settings", "a"))
+		p.AwaitServed("BundleTemplate")
+		p.Publish(template, v1.ReasonReady)
+		instance := InstanceManifest("Tagged/a", "", "tags: [a, a]")
+		_, why := p.accepted("Tagged/a", instance)
+		assert.Contains(t, why, refusal)
+		for _, command := range []string{"validate", "render"} {
+			assert.Contains(t, p.Offline(1, template+"\n---\n"+instance, command, "-f", "-").Stderr, refusal, command)
+		}
+	})
+}
+
 func compareOffline(t *testing.T, r randomTemplate, verdicts map[string]int) {
 	p := platform(t)
 	offline := func(command, stdin string) (ok bool, stdout, stderr string) {
