@@ -42,8 +42,15 @@ const firstReportDelay = 3 * time.Second
 type instanceController struct {
 	*shared
 	bundles *compact.Cache
-	// upToDate holds a digest of each revision, instance and Bundle for which the expansion was found to be the Bundle's spec.
+	// upToDate holds each match that was found lately, so that a pass need not expand the instance again.
 	upToDate *lru.Cache
+}
+
+// match says that an instance's expansion at a revision is the spec of its Bundle.
+type match struct {
+	revision *rollout.Revision
+	// digest identifies the instance's inputs, and the generation of the Bundle.
+	digest string
 }
 
 // instancePass is one reconcile of one instance.
@@ -160,9 +167,9 @@ func (p *instancePass) expand(ctx context.Context, rs rollout.Revisions) (v1.Bun
 	} else if lack != nil {
 		return v1.BundleSpec{}, verdict.Progressing("revision %d of the template: %v; waiting for the rollout of another", number, lack)
 	}
-	var id string
+	id := match{revision: r}
 	if p.bundle != nil {
-		id = drift.Digest([]any{r.Digest, p.Instance.Instance, p.bundle.UID, p.bundle.Generation})
+		id.digest = drift.Digest([]any{p.Instance.Instance, p.bundle.UID, p.bundle.Generation})
 	}
 	if _, known := p.upToDate.Get(id); known {
 		return p.bundle.Spec, verdict.Verdict{}

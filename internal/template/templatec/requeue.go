@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -91,9 +92,19 @@ func (s *shared) instancesOfBundle(ctx context.Context, b client.Object) (keys [
 // templateChanged requeues the instances whose revision the change can affect.
 func (s *shared) templateChanged(before, after *v1.BundleTemplate) {
 	kind := crd.Kind(after.Spec.API).GroupKind()
+	keyOf := func(m v1.InstanceMove) instanceKey {
+		return instanceKey{kind, types.NamespacedName{Namespace: m.Namespace, Name: m.Name}}
+	}
+	listed := sets.New[instanceKey]()
 	for _, m := range after.Status.Rollout.Moving {
-		if m.Since == nil {
-			s.instanceQueue.Add(instanceKey{kind, types.NamespacedName{Namespace: m.Namespace, Name: m.Name}})
+		if listed.Insert(keyOf(m)); m.Since == nil {
+			s.instanceQueue.Add(keyOf(m))
+		}
+	}
+	// An instance whose move was withdrawn may now take a revision that changes nothing.
+	for _, m := range before.Status.Rollout.Moving {
+		if !listed.Has(keyOf(m)) {
+			s.instanceQueue.Add(keyOf(m))
 		}
 	}
 	a, b := before.Status.Rollout, after.Status.Rollout
