@@ -49,7 +49,7 @@ linters:
           - {pkg: sheaf.dev/sheaf/pkg/bundlec}
           - {pkg: sheaf.dev/sheaf/internal/bundle}
         kube:
-          files: ["**/internal/kube/**", "**/internal/fair/**", "**/pkg/watch/**", "**/pkg/store/**", "**/pkg/apis/**", "!$test"]
+          files: ["**/internal/kube/**", "**/internal/fair/**", "**/internal/heap/**", "**/pkg/watch/**", "**/pkg/store/**", "**/pkg/apis/**", "!$test"]
           deny:
           - {pkg: sheaf.dev/sheaf/internal/cli}
           - {pkg: sheaf.dev/sheaf/internal/server}

@@ -8,10 +8,12 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"sheaf.dev/sheaf/internal/bundle/drift"
 	"sheaf.dev/sheaf/internal/bundle/execute"
 	"sheaf.dev/sheaf/internal/bundle/plan"
 	"sheaf.dev/sheaf/internal/bundle/readiness"
@@ -44,6 +46,10 @@ func (l liveCluster) namePod(ctx context.Context, t execute.Target, o plan.Outco
 	if o.Unknown || o.Live == nil || t.Key.Namespace != l.bundle.Namespace || !slices.Contains([]v1.Reason{v1.ReasonProgressing, v1.ReasonFailed, v1.ReasonTimeout}, o.Record.Reason) {
 		return o
 	} else if _, isWorkload := readiness.RolloutOf(o.Live); !isWorkload {
+		return o
+	}
+	// A workload that its controller has never seen has no pods yet. The first status brings the next pass.
+	if t.Key.Kind.Group == appsv1.GroupName && drift.Field("status", "observedGeneration").Get(o.Live.Object) == nil {
 		return o
 	}
 	look, now := l.pods.earlier[o.Live.GetUID()], l.clock.Now()
