@@ -22,7 +22,7 @@ func versionOf(obj metav1.Object) objectVersion {
 	return objectVersion{obj.GetUID(), obj.GetResourceVersion()}
 }
 
-// echoes spares a Bundle the pass that only the events of its own writes would cause, once it has settled.
+// echoes spares a new Bundle the pass that only the events of its own writes would cause, once it has settled.
 // An event can arrive before or after the response to its write. A Bundle without an entry always gets its pass.
 type echoes struct {
 	mu       sync.Mutex
@@ -90,17 +90,15 @@ func (w *ownWrites) strike(events ...objectVersion) {
 	}
 }
 
-// hasSettled reports whether a pass that began with a status has left nothing for the next one to find.
-// A pass decides some things from the status that it begins with, such as whether an object owns a claim. So an
-// object that is new to the inventory needs a further pass, unless this one has created it.
+// hasSettled reports whether a pass that began with a status has left nothing for the next one to do. That is certain only if it has
+// created every object itself, and they are Ready. For an object that existed, some steps wait until the status is stored, as a Job's TTL does.
 func (p *pass) hasSettled(before v1.BundleStatus) bool {
 	b := p.status.bundle
-	if !summary.IsReady(b.Status, b.Generation) || b.DeletionTimestamp != nil || b.Status.RolledBackTo != before.RolledBackTo ||
-		len(before.Pruning) > 0 || p.executor.Unknown || !p.executor.Requests.Wake.IsZero() {
-		return false
-	}
-	return !inventory.HasObject(inventory.CreatedBetween(before, b.Status), func(r v1.ResourceStatus) bool {
+	existed := func(r v1.ResourceStatus) bool { return r.UID != "" }
+	notCreated := func(r v1.ResourceStatus) bool {
 		_, created := p.created.Load(r.UID)
-		return !created
-	})
+		return !created && !r.External
+	}
+	return summary.IsReady(b.Status, b.Generation) && b.DeletionTimestamp == nil && !p.executor.Unknown && p.executor.Requests.Wake.IsZero() &&
+		len(before.Pruning)+len(before.Retained) == 0 && !inventory.HasObject(before, existed) && !inventory.HasObject(b.Status, notCreated)
 }

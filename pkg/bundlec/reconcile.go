@@ -76,7 +76,7 @@ func (c *controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	err = p.run(ctx)
 	p.status.memory.results, p.status.memory.podLooks = p.executor.Meter.Results, p.pods.present
 	settled = err == nil && p.hasSettled(b.Status)
-	p.watched.refresh(p.currentStatus, settled)
+	p.watched.refresh(p.currentStatus)
 	p.status.memory.measure(p.status.bundle, c.clock.Now())
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err), ctx.Err() != nil:

@@ -238,9 +238,9 @@ func (s *subscription) showsEarlierObject(t execute.Target, live *unstructured.U
 	return cached != nil && (live == nil || cached.GetUID() != live.GetUID())
 }
 
-// refresh subscribes again if the pass has changed what must or may be watched, or if it may be the last.
-func (s *subscription) refresh(status func() v1.BundleStatus, last bool) {
-	if last || !s.unlabelled.Equal(s.memory.unlabelled) || !s.readable.Equal(s.memory.readable) {
+// refresh subscribes again if the pass has changed what must or may be watched.
+func (s *subscription) refresh(status func() v1.BundleStatus) {
+	if !s.unlabelled.Equal(s.memory.unlabelled) || !s.readable.Equal(s.memory.readable) {
 		s.subscribe(status())
 	}
 }

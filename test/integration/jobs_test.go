@@ -29,3 +29,12 @@ func TestAJobThatSucceededEarlierRunsUnderANewName(t *testing.T) {
 		assert.Equal(t, 1, w.Runs())
 	})
 }
+
+func TestAJobGetsItsTTLOnceItsResultIsStored(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		w.Bundle("app", strings.Replace(Job("migrate", ""), "backoffLimit: 0", "backoffLimit: 0, ttlSecondsAfterFinished: 3600", 1))
+		w.AwaitReady("app")
+		w.AwaitField("Job/migrate", ".spec.ttlSecondsAfterFinished", "3600")
+	})
+}
