@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
+
+	"sheaf.dev/sheaf/internal/bundle/drift"
 )
 
 // Measures of the scenario "apps".
@@ -20,6 +23,7 @@ const (
 	appsMemory     = "peak memory at 2,000 applications, MB"
 	appsSpread     = "N applications over 100 namespaces ready, s"
 	appsReplayed   = "their replay, s"
+	appsObserved   = "the same until the last Deployment has a status, s"
 	requestsPerApp = "requests per new application"
 	cpuPerApp      = "processor time per new application, ms"
 )
@@ -71,12 +75,13 @@ func spreadApps(ctx context.Context, r *rig) error {
 	return errors.Join(err, r.countEach(ctx, requestsPerApp), r.noteProcessorTime(cpuPerApp))
 }
 
-// replayApps is the replay of spreadApps. It does not wait for a Deployment to be ready, as Sheaf must.
+// replayApps is the replay of spreadApps. It does not wait for a Deployment to be ready, as Sheaf must, so it also notes when the last one gets a status.
 func replayApps(ctx context.Context, r *rig) error {
 	if err := r.createNamespaces(ctx, namespaces); err != nil {
 		return err
 	}
-	return r.replayAll(ctx, appsReplayed, func(i int) (*unstructured.Unstructured, []builder) {
+	start := time.Now()
+	err := r.replayAll(ctx, appsReplayed, func(i int) (*unstructured.Unstructured, []builder) {
 		b := spreadApplication(i, namespaces)
 		var builders []builder
 		for _, obj := range append(objectsOfApp(b.GetName()), parse(`{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "%s-pdb"},
@@ -85,6 +90,20 @@ func replayApps(ctx context.Context, r *rig) error {
 		}
 		return b, builders
 	})
+	if err != nil {
+		return err
+	}
+	last := deployment(bundleName(r.n - 1))
+	last.SetNamespace(spreadApplication(r.n-1, namespaces).GetNamespace())
+	err = r.Await(ctx, "the last Deployment's status", func(ctx context.Context) error {
+		live, err := resourceOf(r.admin, last).Get(ctx, last.GetName(), metav1.GetOptions{})
+		if err == nil && drift.Field("status", "observedGeneration").Get(live.Object) == nil {
+			err = errors.New("it has none")
+		}
+		return err
+	})
+	r.add(appsObserved, time.Since(start).Seconds())
+	return err
 }
 
 // apps fills one namespace in four steps. After the first and the third, it measures a few more applications, one at a time.

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 )
 
@@ -55,7 +57,7 @@ var report = []struct{ measure, against string }{
 	{tenfoldReady, ready}, {tenfoldMemory, ""}, {listedAfterRestart, ""}, {newAfterRestart, ""}, {recheckedAfter, ""},
 	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
 	{appBeside100, ""}, {appBeside1000, appBeside100}, {apps200, ""}, {apps2000, apps200}, {appsMemory, ""},
-	{appsReplayed, ""}, {appsSpread, appsReplayed}, {requestsPerApp, ""}, {cpuPerApp, ""},
+	{appsReplayed, ""}, {appsObserved, appsReplayed}, {appsSpread, appsReplayed}, {requestsPerApp, ""}, {cpuPerApp, ""},
 	{fleetTenth, ""}, {fleetReady, fleetTenth}, {fleetMemory, ""}, {fleetRestartWrites, ""}, {fleetRestartMemory, ""},
 	{optInToObject, ""},
 	{newAlone, ""}, {newDuringArrival, newAlone}, {newBesideHostile, newAlone}, {hostileMemory, ""}, {hostileCPU, ""},
@@ -72,6 +74,7 @@ func main() {
 	only := flag.String("only", "", "scenarios to run, separated by commas (default: all)")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
+	ctrllog.SetLogger(logr.Discard())
 	if err := run(signals.SetupSignalHandler(), s, *other, *runs, *only); err != nil {
 		log.Fatal(err)
 	}
