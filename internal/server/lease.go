@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -50,6 +51,36 @@ func (l *lease) check(context.Context) error {
 		l.abort(l.lost)
 	}
 	return l.lost
+}
+
+// guard returns a copy of cfg whose writes need the Lease. It is checked again when the body is sent, since the
+// process may be paused while a request waits for its connection.
+func (l *lease) guard(cfg *rest.Config) *rest.Config {
+	return roundtrip.GuardWrites(roundtrip.Wrap(cfg, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if req.Body == nil || req.GetBody == nil {
+			return next.RoundTrip(req)
+		}
+		guarded := *req
+		guarded.Body = leasedBody{req.Body, l}
+		guarded.GetBody = func() (io.ReadCloser, error) {
+			body, err := req.GetBody()
+			return leasedBody{body, l}, err
+		}
+		return next.RoundTrip(&guarded)
+	}), l.check)
+}
+
+// leasedBody is the body of a request, which fails once the Lease is uncertain.
+type leasedBody struct {
+	io.ReadCloser
+	lease *lease
+}
+
+func (b leasedBody) Read(p []byte) (int, error) {
+	if err := b.lease.check(context.Background()); err != nil {
+		return 0, err
+	}
+	return b.ReadCloser.Read(p)
 }
 
 // electorConfig returns a copy of cfg through which the lease learns of each renewal.

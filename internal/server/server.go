@@ -69,7 +69,7 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 		return err
 	}
 	// The Lease is checked last, since the watchdog may wait.
-	guarded := roundtrip.GuardWrites(roundtrip.GuardWrites(roundtrip.Wrap(cfg, watches.guardWatch), held.check), watches.check)
+	guarded := roundtrip.GuardWrites(held.guard(roundtrip.Wrap(cfg, watches.guardWatch)), watches.check)
 	mgr, err := assemble(running, guarded, held.electorConfig(cfg), o)
 	if err == nil && running.Err() == nil {
 		err = mgr.Start(running)
