@@ -3,6 +3,7 @@ package soak
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -25,6 +26,8 @@ const protectedName = "protected"
 type protected struct {
 	// excused says that it may have no ready pod: none has started yet, or an eviction got past a webhook that could not answer.
 	excused bool
+	// doomed are the processes that ran when etcd was last restored. All of them exit, and until one is replaced no webhook answers.
+	doomed []*life
 }
 
 func (s *soak) protect() {
@@ -64,7 +67,7 @@ func (s *soak) readyPods() (ready, others []string) {
 func (s *soak) evict(*bundle) bool {
 	const webhookTimeout = 4 * time.Second
 	ready, _ := s.readyPods()
-	if len(ready) == 0 {
+	if len(ready) == 0 || !slices.ContainsFunc(s.replicas, func(r *replica) bool { return !slices.Contains(s.protected.doomed, r.life.Load()) }) {
 		return false
 	}
 	start, name := time.Now(), pick(s.edits, ready)

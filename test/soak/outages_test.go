@@ -79,6 +79,7 @@ func (s *soak) restoreEtcd() {
 		s.set(bundles, b.name, []any{}, "spec", "resources")
 		s.keepRunning()
 	}
+	s.protected.doomed = []*life{s.replicas[0].life.Load(), s.replicas[1].life.Load()}
 	require.NoError(s.t, s.RestoreEtcd(s.t.Context()))
 	s.awaitKinds()
 	s.tally.add("restores of etcd")
