@@ -203,11 +203,10 @@ func (c Cluster) run(ctx context.Context, stored, b *v1.Bundle) *dryRun {
 	d := newDryRun(c, plan.Compile(b))
 	d.meter = limit.Alone(ctx)
 	x := &execute.Executor{Plan: d.plan, Cluster: d, Reader: c.reader, Width: 1, Preview: d.preview, Meter: d.meter, Requests: execute.NewRequests(b, &execute.Memory{}, clock.RealClock{}, func() {})}
-	records := d.plan.Kinds(stored.Status)
 	if name := b.Spec.ServiceAccountName; name != "" {
 		x.Accounts = []string{name}
 	}
-	x.Kinds = execute.ResolveKinds(b, c.confined, records, func(gvk schema.GroupVersionKind) (watch.Kind, error) { return d.resolve(ctx, gvk) })
+	x.Kinds = execute.ResolveKinds(b, c.confined, d.plan.Kinds(stored.Status), func(gvk schema.GroupVersionKind) (watch.Kind, error) { return d.resolve(ctx, gvk) })
 	x.Inventory = d.plan.Inventory(stored.Status, x.Kinds.Identity)
 	for _, invalid := range d.plan.Errors {
 		d.fail(fmt.Errorf("%w: %s", errStalls, invalid))

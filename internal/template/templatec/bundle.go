@@ -80,14 +80,17 @@ func (p *instancePass) writeBundle(ctx context.Context, spec v1.BundleSpec) (ver
 
 // setSpec gives a Bundle the expansion, and reports whether that changes its spec.
 func (p *instancePass) setSpec(b *v1.Bundle, spec v1.BundleSpec) bool {
-	if p.Status.Restored != "" && p.Status.Restored != expand.Digest(spec) {
+	var wanted string // Only going back needs the digest, which is costly.
+	if p.Status.Restored != "" || p.parentGoesBack() {
+		wanted = expand.Digest(spec)
+	}
+	if p.Status.Restored != wanted {
 		p.Status.Restored = ""
 	}
 	back, tie := p.Status.Restored != "" || p.parentGoesBack(), ""
-	if back && b.Annotations[annotationRestored] == expand.Digest(spec)+expand.Digest(b.Spec) && plan.IsRollback(b) {
+	if back && b.Annotations[annotationRestored] == wanted+expand.Digest(b.Spec) && plan.IsRollback(b) {
 		return false
 	} else if back {
-		wanted := expand.Digest(spec)
 		spec = history.CarryPolicies(b, spec)
 		// If the instance left this revision under format revision 1, the runs of its Jobs were not recorded.
 		unrecorded := slices.ContainsFunc(p.Status.Left, func(l v1.LeftRevision) bool { return l.Revision == p.Status.TemplateRevision && l.Inputs == 0 })
