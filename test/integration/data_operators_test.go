@@ -2,12 +2,15 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
+	"path"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
+	"sheaf.dev/sheaf/test/bubble"
 	. "sheaf.dev/sheaf/test/kit"
 )
 
@@ -43,6 +46,32 @@ func TestAnObjectOfAnUnknownKindIsDataOnceItOwnsAClaim(t *testing.T) {
 		w.RemoveBundle("app")
 		w.AssertLeft("Widget/direct")
 		w.AssertLeft("Widget/indirect")
+		assert.Equal(t, []string{"empty"}, w.Deletions())
+	})
+}
+
+func TestAnObjectOfAnUnknownKindIsKeptWhileClaimsCannotBeListed(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.Define("Widget")
+		w.rewrite(func(r *http.Request, _ *http.Response) *http.Response {
+			if path.Base(r.URL.Path) != "persistentvolumeclaims" {
+				return nil
+			}
+			return bubble.Respond(http.StatusForbidden, []byte(`{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "Forbidden", "code": 403, "message": "no claims for you"}`))
+		})
+		w.start()
+		w.Bundle("app", Widget("db"), Widget("empty"), ConfigMapOf("settings", "1"))
+		w.AwaitReady("app")
+		w.ownedClaim("data", w.LateClass(), "Widget/db")
+
+		w.Bundle("app", ConfigMapOf("settings", "1"))
+		w.AwaitPruning("app", "db", v1.ReasonForbidden, "whether it owns a claim", "no claims for you")
+		assert.Empty(t, w.Deletions())
+
+		cluster.Intercept(w.ControllerUser, nil)
+		w.AwaitReady("app")
+		w.AssertLeft("Widget/db")
 		assert.Equal(t, []string{"empty"}, w.Deletions())
 	})
 }

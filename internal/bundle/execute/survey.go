@@ -104,11 +104,16 @@ func (s *survey) each(ctx context.Context, kind schema.GroupVersionKind, visit f
 	return paged.Each(ctx, s.Reader, empty, pageSize, visit, options...)
 }
 
-// eachMetadata is like each, but reads only metadata. If the controller may not list the kind, it visits nothing and returns nil.
+// eachMetadata is like each, but reads only metadata. If the controller may not list the kind, it visits nothing. That is
+// an error only for claims, since a deletion could then destroy data that nobody has seen.
 func (s *survey) eachMetadata(ctx context.Context, kind schema.GroupVersionKind, visit func(metav1.Object), options ...client.ListOption) error {
 	empty := &metav1.PartialObjectMetadataList{}
 	empty.SetGroupVersionKind(kind)
-	return unlessForbidden(paged.Each(ctx, s.Reader, empty, pageSize, func(obj client.Object) { visit(obj) }, options...))
+	err := paged.Each(ctx, s.Reader, empty, pageSize, func(obj client.Object) { visit(obj) }, options...)
+	if kind == claimKind {
+		return err
+	}
+	return unlessForbidden(err)
 }
 
 func unlessForbidden(err error) error {
