@@ -149,7 +149,7 @@ func TestAFixedBundleIsNeverStalledByTheErrorOfTheGenerationBefore(t *testing.T)
 			var b v1.Bundle
 			require.NoError(t, json.Unmarshal([]byte(Inline(change.After)), &b))
 			if s := (Status{BundleStatus: b.Status}); s.ObservedGeneration == b.Generation && b.Spec.ServiceAccountName != "" {
-				assert.NotContains(t, s.ReadyCondition().Message, "spec is invalid")
+				assert.NotContains(t, s.ReadyCondition().Message, "refused the Bundle's spec")
 				assert.True(t, !s.Is(v1.ConditionStalled) || strings.Contains(s.ReadyCondition().Message, "absent"))
 			}
 		}

@@ -78,6 +78,26 @@ func TestRecreateDeletesOnlyForImmutabilityAndOnlyIfTheReplacementWouldPass(t *t
 	})
 }
 
+func TestRecreateHeedsAnotherToolsMarkToKeepUntilTheResourceSaysDelete(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		frozen := func(value string) string {
+			return Having(Resource("frozen", `{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {key: `+value+`}}`), "updatePolicy: Recreate")
+		}
+		w.Bundle("app", frozen("first"))
+		first := w.AwaitReady("app").Of("frozen").UID
+		w.Patch("ConfigMap/frozen", `metadata: {annotations: {helm.sh/resource-policy: keep}}`)
+
+		w.Bundle("app", frozen("second"))
+		w.AwaitStalled("app", v1.ReasonInvalid, "the old one is retained")
+		assert.Empty(t, w.Deletions())
+
+		w.Bundle("app", Having(frozen("second"), Discard))
+		w.AwaitReplaced("ConfigMap/frozen", first)
+		w.AwaitReady("app")
+	})
+}
+
 func TestAStatefulSetIsNotRecreatedIfItWouldTakeItsClaimsAlong(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		w := running(t)

@@ -104,12 +104,12 @@ func (p *Plan) stalled(records []v1.ResourceStatus) []v1.ResourceStatus {
 	records = slices.DeleteFunc(records, func(r v1.ResourceStatus) bool { return r.ObjectName == "" && p.byName[r.Name] == nil })
 	position := map[string]int{}
 	for i, r := range records {
-		records[i], position[r.Name] = verdict.Blocked(v1.ReasonInvalid, "not updated, because the Bundle's spec is invalid").Into(r), i
+		records[i], position[r.Name] = verdict.Blocked(v1.ReasonInvalid, "not updated, because Sheaf has refused the Bundle's spec").Into(r), i
 	}
 	for _, r := range p.Resources {
 		if _, known := position[r.Name]; !known {
 			position[r.Name] = len(records)
-			records = append(records, verdict.Blocked(v1.ReasonInvalid, "not applied, because the Bundle's spec is invalid").Into(v1.ResourceStatus{Name: r.Name}))
+			records = append(records, verdict.Blocked(v1.ReasonInvalid, "not applied, because Sheaf has refused the Bundle's spec").Into(v1.ResourceStatus{Name: r.Name}))
 		}
 	}
 	for _, err := range slices.Backward(p.Errors) {

@@ -79,7 +79,7 @@ func (r *Resource) recreates() bool {
 	if r.isJob() {
 		return (r.UpdatePolicy == "" || r.UpdatePolicy == v1.UpdateRecreate) && !r.retained()
 	}
-	return r.UpdatePolicy == v1.UpdateRecreate && (!IsRollback(r.plan.Bundle) || !r.retained() && lostInRollback(r.class, r.RollbackPolicy) == "")
+	return r.UpdatePolicy == v1.UpdateRecreate && !r.markedToKeep && (!IsRollback(r.plan.Bundle) || !r.retained() && lostInRollback(r.class, r.RollbackPolicy) == "")
 }
 
 // unsafeToReplace returns an error verdict for a StatefulSet whose claims would be deleted with it, and otherwise the zero verdict.
