@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -34,7 +35,7 @@ type informerFactory = func(cache.ListerWatcher, runtime.Object, time.Duration, 
 // newInformers returns informers that list with consistent reads, so that a new leader starts from all that the last one has seen.
 // Most events are about Bundles, so those come through a client that decodes them faster.
 func newInformers(cfg *rest.Config, o Options) (informerFactory, error) {
-	connections, err := rest.HTTPClientFor(cfg)
+	connections, err := rest.HTTPClientFor(dynamic.ConfigFor(cfg))
 	if err != nil {
 		return nil, err
 	}
