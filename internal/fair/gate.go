@@ -16,6 +16,8 @@ const (
 	// A namespace is heavy if it has used more than heavyUse, and more than heavyFactor times as much as another
 	// active namespace. A namespace is active if it has asked for a place within the duration lately.
 	lately, heavyFactor, heavyUse = 5 * time.Second, 4, 2 * time.Second
+	// calm is how long nobody must wait before a Gate no longer counts as crowded.
+	calm = 2 * time.Second
 )
 
 // Gate is a semaphore. A free place goes to the waiting namespace that has used the least time lately.
@@ -30,6 +32,8 @@ type Gate struct {
 	// grants counts the places that were given. faded is when the use of each line was last reduced.
 	grants int
 	faded  time.Time
+	// crowded is when someone last waited while no place was free.
+	crowded time.Time
 }
 
 // line holds the waiters of one namespace, and the time that it has used.
@@ -98,6 +102,18 @@ func (g *Gate) change(alter func()) {
 		close(l.waiters[0])
 		l.waiters, l.holds, l.lastGrant = l.waiters[1:], l.holds+1, g.grants
 	}
+	for _, l := range g.lines {
+		if g.free == 0 && len(l.waiters) > 0 {
+			g.crowded = time.Now()
+			return
+		}
+	}
+}
+
+func (g *Gate) wasCrowded() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return time.Since(g.crowded) < calm
 }
 
 func (g *Gate) fade() {

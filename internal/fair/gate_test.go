@@ -89,3 +89,24 @@ func TestTheShareOfANamespaceIsOneOfTime(t *testing.T) {
 		})
 	}
 }
+
+func TestWorkersAreBusyWhileWorkWaitsAndForAMomentAfterwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewShares(1)
+		leave, err := s.Work(t.Context(), "first")
+		require.NoError(t, err)
+		assert.False(t, s.Busy(), "nothing waits")
+		go func() {
+			leave, _ := s.Work(t.Context(), "second")
+			leave()
+		}()
+		synctest.Wait()
+		assert.True(t, s.Busy())
+
+		leave()
+		time.Sleep(calm / 2)
+		assert.True(t, s.Busy())
+		time.Sleep(calm)
+		assert.False(t, s.Busy())
+	})
+}

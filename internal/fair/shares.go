@@ -21,3 +21,6 @@ func (s *Shares) Compute(ctx context.Context, namespace string) (leave func(), e
 	leaveWorker, err := s.workers.enter(ctx, namespace, true)
 	return func() { leaveWorker(); leaveLane() }, err
 }
+
+// Busy reports whether work has had to wait in the last seconds, because every worker was taken.
+func (s *Shares) Busy() bool { return s.workers.wasCrowded() }

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// leastGrowth is the percentage by which the heap may grow between collections. Most of it is cache, which the default would let double.
-	leastGrowth = 25
+	// These are the percentages by which a heap may grow between collections. Most of it is cache, which the default would let double.
+	smallGrowth, largeGrowth = 25, 50
 	// small is the size that the heap may always reach. A collection before that costs much time, and saves little memory.
 	small = 17 << 20
 )
@@ -41,7 +41,10 @@ func adjust(struct{}) {
 	runtime.AddCleanup(new(*byte), adjust, struct{}{})
 }
 
-// allowedGrowth returns the percentage that takes a live heap to the floor, from leastGrowth up to 200.
+// allowedGrowth returns the percentage that takes a live heap to the floor, from smallGrowth up to 200. A heap above the floor gets largeGrowth.
 func allowedGrowth(live, floor uint64) int {
-	return max(int(100*floor/max(live, floor/3))-100, leastGrowth)
+	if live > floor {
+		return largeGrowth
+	}
+	return max(int(100*floor/max(live, floor/3))-100, smallGrowth)
 }

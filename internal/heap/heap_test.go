@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestOnlyASmallHeapGrowsByMoreThanAQuarter(t *testing.T) {
-	for live, want := range map[uint64]int{0: 200, 400: 200, 600: 100, 800: 50, 1000: 25, 1200: 25, 1 << 40: 25} {
+func TestASmallHeapGrowsToTheFloorAndALargeOneByHalf(t *testing.T) {
+	for live, want := range map[uint64]int{0: 200, 400: 200, 600: 100, 800: 50, 1000: 25, 1200: 25, 1201: 50, 1 << 40: 50} {
 		assert.Equal(t, want, allowedGrowth(live, 1200), "%d bytes are live", live)
 	}
 }
@@ -26,7 +26,7 @@ func TestThePaceFollowsTheLiveHeap(t *testing.T) {
 	}
 	Pace()
 	large := make([]byte, 4*small)
-	require.Eventually(t, func() bool { return percent() == leastGrowth }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return percent() == largeGrowth }, time.Minute, time.Millisecond)
 	runtime.KeepAlive(large)
 	require.Eventually(t, func() bool { return percent() > 100 }, time.Minute, time.Millisecond)
 }

@@ -166,6 +166,10 @@ func (c *controller) newPass(ctx context.Context, b *v1.Bundle, turn *turn) (*pa
 	if x.Requests.FailsWidely() || slices.ContainsFunc(prior.Resources, func(r v1.ResourceStatus) bool { return r.Reason == v1.ReasonLimitExceeded }) {
 		x.Width = 1
 	}
+	// Busy workers already keep the server busy. More requests at once would only slow the controllers that the objects wait for.
+	if len(x.Plan.Resources) <= width && c.options.Shares.Busy() {
+		x.Width = 1
+	}
 	p := &pass{controller: c, executor: x, status: &statusWriter{c, m, x.Requests, b, prior}, archive: revisions, unreadable: unreadable}
 	p.pods.earlier, p.pods.present = m.podLooks, map[types.UID]podLook{}
 	p.watched = c.newSubscription(b, m, accounts, release{b.Generation, prior.RolledBackTo}, x.Plan.Kinds(prior))

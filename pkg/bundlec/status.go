@@ -26,8 +26,8 @@ import (
 
 const (
 	// progressInterval spaces the writes that only report progress, so that a
-	// Bundle which becomes Ready quickly needs none.
-	progressInterval = time.Second
+	// Bundle which becomes Ready quickly needs none. While the workers are busy, everything takes longer.
+	progressInterval, busyProgressInterval = time.Second, 5 * time.Second
 	// messageDelay is how long a changed message must stay the same before it is
 	// written for its own sake. An object whose message keeps changing then costs no request.
 	messageDelay = 2 * time.Second
@@ -68,6 +68,8 @@ func (w *statusWriter) publish(ctx context.Context, next v1.BundleStatus) error 
 		due = now
 	case equality.Semantic.DeepEqual(withoutMessages(stored), withoutMessages(next)):
 		due = m.draft.since.Add(messageDelay)
+	case w.options.Shares.Busy():
+		due = m.writtenAt.Add(busyProgressInterval)
 	}
 	if due.After(now) {
 		w.requests.WakeAt(due)
