@@ -62,7 +62,7 @@ func (c *controller) objectChanged(change store.Change) {
 		// After a restart this is every Bundle, so those with work to do go first.
 		for _, name := range c.index.ForKind(key.Kind) {
 			priority := handler.LowPriority
-			if m, ok := c.memories.Load(name); ok && m.(*memory).busy.Load() {
+			if c.isBusy(name) {
 				priority = 0
 			}
 			c.requeue(priority, []types.NamespacedName{name})
@@ -75,7 +75,14 @@ func (c *controller) objectChanged(change store.Change) {
 	if change.New != nil {
 		cause = versionOf(change.New)
 	}
-	c.requeueAfter(0, delay, cause, dependents)
+	for _, name := range dependents {
+		// What has begun is finished first. Otherwise, of many new Bundles, none would be Ready until all had their objects.
+		priority := 0
+		if c.isBusy(name) {
+			priority = 1
+		}
+		c.requeueAfter(priority, delay, cause, []types.NamespacedName{name})
+	}
 
 	// A key without a name stands for the specs of a kind's objects in one namespace.
 	before, after := change.Old, change.New
@@ -83,6 +90,12 @@ func (c *controller) objectChanged(change store.Change) {
 		key.Name = ""
 		c.requeueAfter(0, delay, objectVersion{}, c.index.ForObject(key))
 	}
+}
+
+// isBusy reports whether the last pass has found a Bundle not Ready.
+func (c *controller) isBusy(name types.NamespacedName) bool {
+	m, ok := c.memories.Load(name)
+	return ok && m.(*memory).busy.Load()
 }
 
 // delayFor spaces the passes that an object causes if it keeps changing. No change is lost: one pass sees them all.
