@@ -75,21 +75,25 @@ func spreadApps(ctx context.Context, r *rig) error {
 	return errors.Join(err, r.countEach(ctx, requestsPerApp), r.noteProcessorTime(cpuPerApp))
 }
 
+// withObjects returns an application, and the objects that Sheaf would create for it.
+func withObjects(b *unstructured.Unstructured) (_ *unstructured.Unstructured, builders []builder) {
+	for _, obj := range append(objectsOfApp(b.GetName()), parse(`{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "%s-pdb"},
+		"spec": {"maxUnavailable": 1, "selector": {"matchLabels": %s}}}`, b.GetName(), selectorOf(b.GetName()))) {
+		builders = append(builders, func(_, _ string) *unstructured.Unstructured { return obj.DeepCopy() })
+	}
+	return b, builders
+}
+
 // replayApps is the replay of spreadApps. It does not wait for a Deployment to be ready, as Sheaf must, so it also notes when the last one gets a status.
 func replayApps(ctx context.Context, r *rig) error {
 	if err := r.createNamespaces(ctx, namespaces); err != nil {
 		return err
 	}
 	start := time.Now()
-	err := r.replayAll(ctx, appsReplayed, func(i int) (*unstructured.Unstructured, []builder) {
-		b := spreadApplication(i, namespaces)
-		var builders []builder
-		for _, obj := range append(objectsOfApp(b.GetName()), parse(`{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "%s-pdb"},
-			"spec": {"maxUnavailable": 1, "selector": {"matchLabels": %s}}}`, b.GetName(), selectorOf(b.GetName()))) {
-			builders = append(builders, func(_, _ string) *unstructured.Unstructured { return obj.DeepCopy() })
-		}
-		return b, builders
+	seconds, err := r.replayAll(ctx, r.n, func(i int) (*unstructured.Unstructured, []builder) {
+		return withObjects(spreadApplication(i, namespaces))
 	})
+	r.add(appsReplayed, seconds)
 	if err != nil {
 		return err
 	}

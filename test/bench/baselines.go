@@ -81,29 +81,30 @@ func (r *rig) byHand(ctx context.Context, name string) error {
 
 // replay is a bare client that creates the real Bundle, and sends the nine requests that Sheaf sends.
 func replay(ctx context.Context, r *rig) error {
-	return r.replayAll(ctx, replayReady, func(i int) (*unstructured.Unstructured, []builder) { return usualBundle(bundleName(i)), fiveObjects })
+	seconds, err := r.replayAll(ctx, r.n, func(i int) (*unstructured.Unstructured, []builder) { return usualBundle(bundleName(i)), fiveObjects })
+	r.add(replayReady, seconds)
+	return err
 }
 
-func (r *rig) replayAll(ctx context.Context, measure string, workload func(i int) (*unstructured.Unstructured, []builder)) error {
+// replayAll returns how many seconds the replay of n Bundles takes.
+func (r *rig) replayAll(ctx context.Context, n int, workload func(i int) (*unstructured.Unstructured, []builder)) (float64, error) {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)))
 	cfg, err := clientcmd.BuildConfigFromFlags("", r.kubeconfig)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	cfg.QPS = -1
 	typed, err := client.New(cfg, client.Options{Scheme: scheme})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	seconds, err := r.timed(ctx, usualBundle("any"), r.n, isReady, func(ctx context.Context) error {
-		return each(ctx, r.n, func(ctx context.Context, i int) error {
+	return r.timed(ctx, usualBundle("any"), n, isReady, func(ctx context.Context) error {
+		return each(ctx, n, func(ctx context.Context, i int) error {
 			b, objects := workload(i)
 			return r.replayOne(ctx, client.WithFieldValidation(typed, metav1.FieldValidationIgnore), b, objects)
 		})
 	})
-	r.add(measure, seconds)
-	return err
 }
 
 func (r *rig) replayOne(ctx context.Context, typed client.Client, created *unstructured.Unstructured, objects []builder) error {

@@ -14,6 +14,8 @@ const (
 	fleetMemory        = "peak memory with them, MB"
 	fleetRestartWrites = "writes at a restart with them"
 	fleetRestartMemory = "peak memory at that restart, MB"
+	fleetTenthReplayed = "the replay of 2 N applications, s"
+	fleetReplayed      = "the replay of 20 N applications, s"
 )
 
 // fleet creates 20 N applications in two steps, and then restarts the controller.
@@ -49,4 +51,24 @@ func fleet(ctx context.Context, r *rig) error {
 	}
 	r.add(fleetRestartWrites, countVerbs(after[len(before):], writeVerbs...))
 	return r.notePeakMemory(fleetRestartMemory)
+}
+
+// replayFleet is the replay of fleet. It shows how the control plane alone slows down as it fills.
+func replayFleet(ctx context.Context, r *rig) error {
+	if err := r.createNamespaces(ctx, r.n); err != nil {
+		return err
+	}
+	replayRange := func(from, to int) (float64, error) {
+		return r.replayAll(ctx, to-from, func(i int) (*unstructured.Unstructured, []builder) {
+			return withObjects(spreadApplication(from+i, r.n))
+		})
+	}
+	tenth, err := replayRange(0, 2*r.n)
+	if err != nil {
+		return err
+	}
+	r.add(fleetTenthReplayed, tenth)
+	rest, err := replayRange(2*r.n, 20*r.n)
+	r.add(fleetReplayed, tenth+rest)
+	return err
 }

@@ -40,11 +40,11 @@ type scenario struct {
 var scenarios = []scenario{
 	{"floor", floor}, {"replay", replay}, {"bundles", bundles}, {"instances", instances}, {"unused", unused}, {"rehearsal", rehearsal},
 	{"crowded", crowded}, {"tenfold", tenfold}, {"apps", apps}, {"apps-replay", replayApps}, {"apps-spread", spreadApps}, {"fleet", fleet},
-	{"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
+	{"fleet-replay", replayFleet}, {"large", large}, {"optin", optIn}, {"hostile", hostile}, {"surge", evictions},
 }
 
 // baselines are the scenarios that run no controller.
-var baselines = []string{"floor", "replay", "apps-replay"}
+var baselines = []string{"floor", "replay", "apps-replay", "fleet-replay"}
 
 // report is each measure, with the one that it is a ratio of.
 var report = []struct{ measure, against string }{
@@ -58,6 +58,7 @@ var report = []struct{ measure, against string }{
 	{"chain of 100, s", ""}, {"chain of 1000, s", "chain of 100, s"}, {"fan of 100, s", ""}, {"fan of 1000, s", "fan of 100, s"},
 	{appBeside100, ""}, {appBeside1000, appBeside100}, {apps200, ""}, {apps2000, apps200}, {appsMemory, ""},
 	{appsReplayed, ""}, {appsObserved, appsReplayed}, {appsSpread, appsReplayed}, {requestsPerApp, ""}, {cpuPerApp, ""},
+	{fleetTenthReplayed, ""}, {fleetReplayed, fleetTenthReplayed}, {fleetReady, fleetReplayed},
 	{fleetTenth, ""}, {fleetReady, fleetTenth}, {fleetMemory, ""}, {fleetRestartWrites, ""}, {fleetRestartMemory, ""},
 	{optInToObject, ""},
 	{newAlone, ""}, {newDuringArrival, newAlone}, {newBesideHostile, newAlone}, {hostileMemory, ""}, {hostileCPU, ""},
