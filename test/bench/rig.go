@@ -71,6 +71,10 @@ func withRig(ctx context.Context, s settings, results figures, run func(context.
 	if err := r.define(ctx, widget("Widget", "probe", ""), crd("Widget", true)); err != nil {
 		return err
 	}
+	// A list without a limit waits for the server's cache. A cache that starts later would refuse the resource version of an earlier list.
+	if _, err := r.admin.Resource(v1.GroupVersion.WithResource("bundles")).List(ctx, metav1.ListOptions{}); err != nil {
+		return err
+	}
 	return run(ctx, r)
 }
 
