@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	apiextv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -67,5 +70,31 @@ func TestACountThatTheBundleDropsStandsForAnAutoscalerToTakeOver(t *testing.T) {
 		w.BundleWith("app", NoBudgets, Released(web, "c"))
 		w.AwaitReady("app")
 		assert.Equal(t, "3", w.Field("Deployment/web", ".spec.replicas"))
+	})
+}
+
+func TestInABurstOfNewBundlesTheFirstAreReadyBeforeTheLastBegin(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		const count = 40
+		w := newWorld(t)
+		w.start(oneWorker)
+		w.delay(func(*http.Request) { time.Sleep(100 * time.Millisecond) })
+		for i := range count {
+			w.Bundle(fmt.Sprint("app", i), Workload("Deployment", fmt.Sprint("web", i)))
+		}
+		for i := range count {
+			w.AwaitReady(fmt.Sprint("app", i))
+		}
+
+		begun := 0
+		for _, r := range w.Requests() {
+			if r.Resource == "events" {
+				break // It says that a Bundle is Ready.
+			} else if r.Resource == "deployments" && r.Verb == "patch" {
+				begun++
+			}
+		}
+		assert.Positive(t, begun)
+		assert.Less(t, begun, count*3/4)
 	})
 }
