@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sheaf.dev/sheaf/internal/bundle/diff"
+	"sheaf.dev/sheaf/internal/cli/apply"
 	"sheaf.dev/sheaf/internal/disruption/surge"
 	"sheaf.dev/sheaf/internal/kube/shallow"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -53,9 +54,6 @@ func addConnection(cmd *cobra.Command) connection {
 	return c
 }
 
-// cliManager is the field manager of every command. Flux removes what a manager named kubectl has set.
-const cliManager = "sheaf-cli"
-
 // client returns a client with no cache.
 func (c connection) client() (client.Client, error) {
 	cfg, err := c.ClientConfig.ClientConfig()
@@ -69,7 +67,7 @@ func (c connection) client() (client.Client, error) {
 	if err := errors.Join(clientscheme.AddToScheme(scheme), apiextv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	return client.New(shallow.Config(cfg), client.Options{Scheme: scheme, FieldOwner: cliManager})
+	return client.New(shallow.Config(cfg), client.Options{Scheme: scheme, FieldOwner: apply.Manager})
 }
 
 // dryRun returns the cluster for previews. The reader must have come from client.

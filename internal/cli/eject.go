@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sheaf.dev/sheaf/internal/cli/apply"
 	"sheaf.dev/sheaf/internal/cli/eject"
 	"sheaf.dev/sheaf/internal/cli/recipe"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
@@ -36,7 +37,7 @@ way, run it again.`,
 		if err != nil {
 			return err
 		}
-		err = eject.Eject(cmd.Context(), client.WithFieldOwner(s.cluster, cliManager), b, *dryRun, func(object, action string) {
+		err = eject.Eject(cmd.Context(), client.WithFieldOwner(s.cluster, apply.Manager), b, *dryRun, func(object, action string) {
 			say(cmd.OutOrStdout(), "%s %s%s", object, action, dryRunNote(*dryRun))
 		})
 		if err == nil {

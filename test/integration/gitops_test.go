@@ -93,3 +93,26 @@ func TestTheControllerMayWatchEveryBuiltInKindThatCanBeWritten(t *testing.T) {
 		assert.Empty(t, missing)
 	})
 }
+
+func TestAToolThatTakesABundleOverFromTheCommandLineCanRemoveItsResources(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		apply := func(manifest, outcome string) {
+			r := w.TrySheaf(w.Kubeconfig, string(w.JSON(manifest)), "apply", "-f", "-")
+			AssertSays(t, r.Stdout+r.Stderr, "Bundle app "+outcome)
+			w.AwaitReady("app")
+		}
+		both := BundleManifest("app", "", ConfigMap("stays"), ConfigMap("goes"))
+		apply(BundleManifest("app", "", ConfigMap("stays")), "created")
+		apply(both, "configured")
+		version := w.Field("Bundle/app", ".metadata.resourceVersion")
+		apply(both, "unchanged")
+		assert.Equal(t, version, w.Field("Bundle/app", ".metadata.resourceVersion"))
+
+		w.Apply(both)
+		w.Bundle("app", ConfigMap("stays"))
+		w.AwaitGone("ConfigMap/goes")
+		w.Bundle("app", ConfigMap("new"))
+		w.AwaitGone("ConfigMap/stays")
+	})
+}

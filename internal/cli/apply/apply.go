@@ -2,6 +2,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,6 +28,9 @@ import (
 
 // AnnotationCreated is "true" on a Bundle's service account that did not exist before, and that "sheaf eject" may therefore delete.
 const AnnotationCreated = "sheaf.dev/created-by-apply"
+
+// Manager is the field manager of every command. Flux removes what a manager named kubectl has set.
+const Manager = "sheaf-cli"
 
 // kindTimeout is how long a new kind may take to be served.
 const kindTimeout = time.Minute
@@ -85,24 +90,49 @@ func Object(ctx context.Context, cluster client.Client, obj *unstructured.Unstru
 // Bundle replaces the whole spec, since a server-side apply would keep the resources that another tool has applied. A suspended Bundle stays so.
 func Bundle(ctx context.Context, cluster client.Client, b *v1.Bundle) (outcome Outcome, err error) {
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		stored := &v1.Bundle{}
-		if err := cluster.Get(ctx, client.ObjectKeyFromObject(b), stored); apierrors.IsNotFound(err) {
-			outcome, stored.Name, stored.Namespace = Created, b.Name, b.Namespace
-			return cluster.Create(ctx, merge(stored, b))
-		} else if err != nil {
+		written, done, err := replaceSpec(ctx, cluster, b)
+		if err != nil {
 			return err
-		} else if stored.DeletionTimestamp != nil {
-			return errors.New("it is being deleted; wait until it is gone")
 		}
-		next := merge(stored, b)
-		if sameSpec(stored.Spec, next.Spec) && maps.Equal(stored.Labels, next.Labels) && maps.Equal(stored.Annotations, next.Annotations) {
-			outcome = Unchanged
-			return nil
+		outcome = cmp.Or(outcome, done)
+		if written.ResourceVersion == "" {
+			return nil // A dry run has created nothing.
 		}
-		outcome = Configured
-		return cluster.Update(ctx, next)
+		return disown(ctx, cluster, written)
 	})
 	return outcome, err
+}
+
+func replaceSpec(ctx context.Context, cluster client.Client, b *v1.Bundle) (*v1.Bundle, Outcome, error) {
+	stored := &v1.Bundle{}
+	if err := cluster.Get(ctx, client.ObjectKeyFromObject(b), stored); apierrors.IsNotFound(err) {
+		stored.Name, stored.Namespace = b.Name, b.Namespace
+		next := merge(stored, b)
+		return next, Created, cluster.Create(ctx, next)
+	} else if err != nil {
+		return nil, "", err
+	} else if stored.DeletionTimestamp != nil {
+		return nil, "", errors.New("it is being deleted; wait until it is gone")
+	}
+	next := merge(stored, b)
+	if sameSpec(stored.Spec, next.Spec) && maps.Equal(stored.Labels, next.Labels) && maps.Equal(stored.Annotations, next.Annotations) {
+		return stored, Unchanged, nil
+	}
+	return next, Configured, cluster.Update(ctx, next)
+}
+
+// disown gives up the fields that the command line manages in a Bundle. Otherwise a GitOps tool that takes over could remove none of them.
+// The entry itself stays, because the server gives all fields to a new manager if an object has no entry.
+func disown(ctx context.Context, cluster client.Client, b *v1.Bundle) error {
+	const onlySpec = `{"f:spec":{}}`
+	next := b.DeepCopy()
+	for i, entry := range next.ManagedFields {
+		if entry.Manager == Manager && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.FieldsV1.GetRawString() != onlySpec {
+			next.ManagedFields[i].FieldsV1 = metav1.NewFieldsV1(onlySpec)
+			return cluster.Patch(ctx, next, client.MergeFromWithOptions(b, client.MergeFromWithOptimisticLock{}))
+		}
+	}
+	return nil
 }
 
 func merge(stored, b *v1.Bundle) *v1.Bundle {
