@@ -64,6 +64,9 @@ func (r *rollbackCommand) describeRevert(ctx context.Context, t *v1.BundleTempla
 	if back == 0 && stay > 0 && t.Status.Instances.Updated == t.Status.Instances.Total {
 		return errors.New("no instance can go back, and no rollout is left to halt; publish a new revision")
 	}
+	if back+stay == 0 && r.dryRun {
+		say(r.OutOrStdout(), "No instance would move, because each is pinned, skipped, or on revision %d or an earlier one.", target.Number)
+	}
 	return nil
 }
 

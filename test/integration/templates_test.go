@@ -192,6 +192,8 @@ func TestATemplateRollsBackAndLeavesAHeldInstance(t *testing.T) {
 		p.AwaitReason("BundleTemplate/regret", v1.ReasonRolloutHalted, "It is reverted")
 		p.AwaitField("ConfigMap/a-main", ".data.key", "one hello")
 		p.AwaitField("ConfigMap/b-main", ".data.key", "two hello")
+		p.AwaitField("Regret/a", ".status.templateRevision", "1")
+		AssertSays(t, p.Sheaf(0, "rollback", "bundletemplate/regret", "--dry-run").Stdout, "No instance would move")
 	})
 }
 

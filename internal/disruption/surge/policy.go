@@ -126,6 +126,8 @@ func (e *Eviction) obstacle() string {
 		return "is paused"
 	case d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		return "has strategy Recreate"
+	case Replicas(d) == 0:
+		return "has no replicas"
 	case maxSurge(d) == 0:
 		return "has maxSurge 0"
 	}

@@ -71,6 +71,7 @@ func TestWhatForbidsAMoveForEveryCaller(t *testing.T) {
 		{mounts(corev1.ReadWriteMany), ""},
 		{maxSurge(intstr.FromInt32(0)), "has maxSurge 0"},
 		{maxSurge(intstr.FromString("0%")), "has maxSurge 0"},
+		{func(e *Eviction) { e.Deployment.Spec.Replicas = new(int32(0)) }, "has no replicas"},
 		{mounts(corev1.ReadWriteOnce), "ReadWriteOnce claim data"},
 		{func(e *Eviction) {
 			e.Pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{ResourceClaimTemplateName: new("gpu")}}
