@@ -1,5 +1,7 @@
 package main
 
+import "sheaf.dev/sheaf/internal/testcluster"
+
 const (
 	readyReason = `{.status.conditions[?(@.type=="Ready")].reason}`
 	readyStatus = `{.status.conditions[?(@.type=="Ready")].status} {.status.ready}`
@@ -26,7 +28,7 @@ var tour = []struct {
 }
 
 func startController(t *terminal) {
-	t.background("bin/sheaf", "controller", "--enable-templates", "--enable-drain", "--enable-surge", "--webhook-url", "https://127.0.0.1:19443", "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
+	t.background("bin/sheaf", "controller", "--enable-templates", "--enable-drain", "--enable-surge", "--webhook-url", "https://"+testcluster.FreeAddress(), "--metrics-bind-address", "0", "--health-probe-bind-address", "0")
 	t.expect("crd/bundles.sheaf.dev", `{.status.conditions[?(@.type=="Established")].status}`, "True")
 	t.kubectl("get", "crd", "bundles.sheaf.dev")
 	t.ok("Bundles are served")

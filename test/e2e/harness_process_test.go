@@ -1,17 +1,14 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,6 +16,8 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"sheaf.dev/sheaf/internal/testcluster"
 )
 
 // logTail is how many lines of a program's log a failed test shows.
@@ -127,7 +126,7 @@ func (w *world) start(flags ...string) *controller {
 // launch is start without the wait.
 func (w *world) launch(flags ...string) *controller {
 	w.T.Helper()
-	c := &controller{metricsAddress: freeAddress(), probeAddress: freeAddress()}
+	c := &controller{metricsAddress: testcluster.FreeAddress(), probeAddress: testcluster.FreeAddress()}
 	c.process = w.spawn("sheaf", slices.Concat([]string{
 		"controller", "--kubeconfig", w.ControllerKubeconfig, "--namespace", w.NS, "--log-level", "debug",
 		"--metrics-bind-address", c.metricsAddress, "--health-probe-bind-address", c.probeAddress,
@@ -201,18 +200,4 @@ func gauge(t require.TestingT, page, name string, labels map[string]string) int 
 		}
 	}
 	return sum
-}
-
-var ports atomic.Int32
-
-// freeAddress picks a loopback port below the ephemeral range, where no
-// outgoing connection can take it before the controller binds it.
-func freeAddress() string {
-	const first, span = 12000, 20000
-	for {
-		address := fmt.Sprintf("127.0.0.1:%d", first+(os.Getpid()*500+int(ports.Add(1)))%span)
-		if l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address); err == nil && l.Close() == nil {
-			return address
-		}
-	}
 }

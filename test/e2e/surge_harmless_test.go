@@ -72,7 +72,7 @@ func TestSurgeWithTwoReplicas(t *testing.T) {
 	configs, err := p.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(p.Ctx, metav1.ListOptions{})
 	require.NoError(t, err)
 	for _, config := range configs.Items {
-		config.Webhooks[0].ClientConfig.URL = new("https://" + freeAddress())
+		config.Webhooks[0].ClientConfig.URL = new("https://" + testcluster.FreeAddress())
 		_, err := p.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Update(p.Ctx, &config, metav1.UpdateOptions{})
 		require.NoError(t, err)
 	}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -24,7 +25,7 @@ func (p *pool) startSurge(flags ...string) *controller {
 		{apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [get, create, update, delete]}]}`)
 	p.Bind("ClusterRoleBinding", "register:"+p.NS, "ClusterRole", "register", p.ControllerUser)
 	p.AwaitAccess(p.ControllerUser, "create", p.Kinds["ValidatingWebhookConfiguration"].GroupResource(), true)
-	c := p.start(append([]string{"--namespace=", "--enable-surge", "--webhook-url", "https://" + freeAddress()}, flags...)...)
+	c := p.start(append([]string{"--namespace=", "--enable-surge", "--webhook-url", "https://" + testcluster.FreeAddress()}, flags...)...)
 	p.Eventually(func(t *assert.CollectT) {
 		_ = p.evict("absent") // Admission comes before the lookup.
 		assert.Positive(t, c.metric(t, "sheaf_surge_webhook_duration_seconds_count", nil))

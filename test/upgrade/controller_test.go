@@ -3,13 +3,10 @@
 package upgrade
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -17,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"sheaf.dev/sheaf/internal/testcluster"
 	v1 "sheaf.dev/sheaf/pkg/apis/sheaf/v1"
 )
 
@@ -53,14 +51,14 @@ func (c *cluster) start(t *testing.T, v version, features []string) *controller 
 	require.NoError(t, err)
 	defer log.Close()
 
-	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: freeAddress(t), features: features}
+	ctl := &controller{cluster: c, exited: make(chan struct{}), metricsAddress: testcluster.FreeAddress(), features: features}
 	ctl.cmd = exec.CommandContext(t.Context(), v.binary, "controller", "--kubeconfig", c.sheafKubeconfig, "--leader-elect",
 		"--metrics-bind-address", ctl.metricsAddress, "--health-probe-bind-address", "0")
 	for _, feature := range ctl.features {
 		ctl.cmd.Args = append(ctl.cmd.Args, "--enable-"+feature)
 	}
 	if slices.Contains(ctl.features, "surge") {
-		ctl.cmd.Args = append(ctl.cmd.Args, "--webhook-url", "https://"+freeAddress(t))
+		ctl.cmd.Args = append(ctl.cmd.Args, "--webhook-url", "https://"+testcluster.FreeAddress())
 	}
 	ctl.cmd.Stdout, ctl.cmd.Stderr, ctl.cmd.SysProcAttr = log, log, childAttributes
 	require.NoError(t, ctl.cmd.Start())
@@ -138,23 +136,4 @@ func (c *controller) settle(t *testing.T) {
 		writes = len(all)
 		require.Greater(collect, time.Since(quietSince), lull, "the controller keeps writing: %v", all[max(0, writes-5):])
 	})
-}
-
-var ports atomic.Int32
-
-// freeAddress picks a loopback port below the ephemeral range, where no
-// outgoing connection can take it before the controller binds it.
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	const first, span = 10000, 2000
-	for range span {
-		address := fmt.Sprintf("127.0.0.1:%d", first+(os.Getpid()+int(ports.Add(1)))%span)
-		listener, err := net.Listen("tcp", address)
-		if err == nil {
-			require.NoError(t, listener.Close())
-			return address
-		}
-	}
-	require.FailNow(t, "no loopback port is free")
-	return ""
 }
