@@ -61,12 +61,12 @@ With --wait, the exit code is 0 on Ready, and 1 on Stalled or at the timeout.`,
 	return cmd
 }
 
-// check prints the changes that would fail, prune or release an object, and sends the Bundles themselves to the API server as a dry run.
+// check prints the changes that would fail, lose data, or prune or release an object, and sends the Bundles themselves to the API server as a dry run.
 func (p *preview) check(ctx context.Context, out io.Writer) (err error) {
 	for _, d := range p.diffs {
 		failure := d.failure()
 		d.Changes = slices.DeleteFunc(d.Changes, func(c diff.Change) bool {
-			return !slices.Contains([]diff.Action{diff.Fail, diff.Prune, diff.Release}, c.Action)
+			return !c.LosesData && !slices.Contains([]diff.Action{diff.Fail, diff.Prune, diff.Release}, c.Action)
 		})
 		if d.Template == nil || failure != nil {
 			_, _ = fmt.Fprint(out, d.render(terminal.NewScreen(out)))

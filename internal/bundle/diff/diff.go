@@ -179,13 +179,18 @@ func (c Cluster) Bundle(ctx context.Context, b *v1.Bundle) (Result, error) {
 	if s := history.Refresh(b, stored.Status); s.RolledBackTo != 0 {
 		return Result{}, fmt.Errorf("the Bundle would stay stalled, because it is rolled back from this same spec: %s", history.Describe(s, verdict.Verdict{}).Message)
 	}
-	return c.Change(ctx, stored, b)
+	d := c.run(ctx, stored, b)
+	d.describeChildren(ctx)
+	return d.result(stored)
 }
 
 // Change returns what the controller would do if a stored Bundle became b. If the dry run fails,
 // the error is an execute.Refusal, whose verdict says whether a retry can help.
 func (c Cluster) Change(ctx context.Context, stored, b *v1.Bundle) (Result, error) {
-	d := c.run(ctx, stored, b)
+	return c.run(ctx, stored, b).result(stored)
+}
+
+func (d *dryRun) result(stored *v1.Bundle) (Result, error) {
 	if d.err != nil {
 		why := apierror.Verdict(d.err)
 		if errors.Is(d.err, errStalls) {

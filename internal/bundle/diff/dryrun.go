@@ -160,6 +160,9 @@ func (d *dryRun) Apply(ctx context.Context, t execute.Target, live *unstructured
 	}
 
 	if live == nil {
+		if w.Empty {
+			c.note("it is created empty; the data that it held does not come back")
+		}
 		c.Action, c.after = Create, declared
 		return declared, nil
 	}

@@ -3,8 +3,10 @@ package diff
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sheaf.dev/sheaf/internal/bundle/data"
@@ -55,6 +57,10 @@ func (d *dryRun) describeLosses(ctx context.Context, x *execute.Executor) {
 		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
 		c, class := d.change(t), x.Kinds.Class(e.ResourceStatus)
 		switch {
+		case c.Action == Update && c.before != nil && plan.ScalingDeletesClaims(c.before, c.after):
+			c.LosesData = true
+			c.note("DATA LOSS: the claims of the pods that go are deleted; to keep them, set whenScaled: Retain")
+			continue
 		case c.Action != Prune && c.Action != Replace:
 			continue
 		case inventory.DeletesContents(t.Key.Kind):
@@ -82,4 +88,28 @@ func (d *dryRun) childLosesData(ctx context.Context, parent *v1.Bundle, record v
 		return !r.External && r.DeletionPolicy != v1.DeletionRetain && (r.HoldsData && cmp.Or(r.DeletionPolicy, inventory.DataPolicy(&child)) == v1.DeletionDelete ||
 			id.Class(r) == data.Child && d.childLosesData(ctx, &child, r, id, depth+1))
 	})
+}
+
+// describeChildren marks each nested Bundle whose change would delete data, at any depth.
+func (d *dryRun) describeChildren(ctx context.Context) {
+	for _, c := range d.changes {
+		if c.Action != Update || c.before == nil || c.after.GroupVersionKind() != v1.BundleKind {
+			continue
+		}
+		var stored, next v1.Bundle
+		convert := runtime.DefaultUnstructuredConverter.FromUnstructured
+		d.fail(errors.Join(convert(c.before.Object, &stored), convert(c.after.Object, &next)))
+		child := d.run(ctx, &stored, &next)
+		child.describeChildren(ctx)
+		d.secrets.Merge(child.secrets)
+		if child.err != nil {
+			c.note("its own objects could not be checked: %s", d.secrets.Scrub(child.err.Error()))
+		}
+		for _, inner := range child.changes {
+			if inner.LosesData {
+				c.LosesData = true
+				c.note("DATA LOSS: data is deleted with the change of its %s %s", inner.Kind, inner.Name)
+			}
+		}
+	}
 }

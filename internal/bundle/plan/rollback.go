@@ -74,11 +74,8 @@ func (r *Resource) limitRollback(wanted, live *unstructured.Unstructured) {
 		return
 	}
 	keepTemplateSizes(wanted, live)
-	replicas := drift.Field("spec", "replicas")
-	declared, _ := replicas.Get(wanted.Object).(int64)
-	count, _ := replicas.Get(live.Object).(int64)
-	if declared < count && replicas.Get(wanted.Object) != nil && deletesClaims(wanted, "whenScaled") {
-		replicas.Set(wanted.Object, count)
+	if replicas := drift.Field("spec", "replicas"); ScalingDeletesClaims(live, wanted) {
+		replicas.Set(wanted.Object, replicas.Get(live.Object))
 	}
 }
 

@@ -148,6 +148,13 @@ func DeletesClaims(statefulSet *unstructured.Unstructured) bool {
 	return deletesClaims(statefulSet, "whenDeleted")
 }
 
+// ScalingDeletesClaims reports whether a change of a StatefulSet removes pods whose claims are then deleted.
+func ScalingDeletesClaims(before, after *unstructured.Unstructured) bool {
+	count, _, _ := unstructured.NestedInt64(before.Object, "spec", "replicas")
+	next, declared, _ := unstructured.NestedInt64(after.Object, "spec", "replicas")
+	return declared && next < count && deletesClaims(after, "whenScaled")
+}
+
 func deletesClaims(statefulSet *unstructured.Unstructured, when string) bool {
 	policy, _, _ := unstructured.NestedString(statefulSet.Object, "spec", "persistentVolumeClaimRetentionPolicy", when)
 	return policy == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
