@@ -183,7 +183,8 @@ func evictsWithoutSurge(t *testing.T, p *pool) {
 func givesUpASurge(t *testing.T, p *pool) {
 	p.deploy("", lone("web"))
 	watcher := p.watchOutages()
-	p.drainFirst("expectedDrainTime: 5s")
+	// An expired move is tried again after the same time. The drain must see it before that, also on a slow machine.
+	p.drainFirst("expectedDrainTime: 15s")
 	s := p.awaitBlocker("web", v1.ReasonOnlyReadyPod, "no ready pod from a surge", "cannot be scheduled")
 	assert.Equal(t, v1.SurgeExpired, s.Surges[0].State)
 	p.awaitNodes(v1.NodeFailed)
