@@ -62,7 +62,15 @@ func Shorten(message string, most int) string {
 		return message
 	}
 	half := most/2 - 3
-	return strings.ToValidUTF8(message[:half]+" … "+message[len(message)-half:], "")
+	head, tail := message[:half], message[len(message)-half:]
+	// Words stay whole, unless that would cost more than a quarter of the room.
+	if i := strings.LastIndexByte(head, ' '); i > half*3/4 {
+		head = head[:i]
+	}
+	if i := strings.IndexByte(tail, ' '); i < half/4 {
+		tail = tail[i+1:]
+	}
+	return strings.ToValidUTF8(head+" … "+tail, "")
 }
 
 // IsZero reports that there is no verdict.
