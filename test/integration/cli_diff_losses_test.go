@@ -6,18 +6,21 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	. "sheaf.dev/sheaf/test/kit"
 )
+
+// nestedIn returns a resource whose object is a Bundle of one item.
+func nestedIn(name, item string) string {
+	return Resource(name, fmt.Sprintf(`{apiVersion: sheaf.dev/v1, kind: Bundle, metadata: {name: %s}, spec: {resources: [%s]}}`, name, strings.TrimPrefix(strings.TrimSpace(item), "- ")))
+}
 
 func TestDiffMarksTheDataThatAChangedChildWouldDelete(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		w := running(t)
 		w.Define("Widget", holdsData)
-		nest := func(name, item string) string {
-			return Resource(name, fmt.Sprintf(`{apiVersion: sheaf.dev/v1, kind: Bundle, metadata: {name: %s}, spec: {resources: [%s]}}`, name, strings.TrimPrefix(strings.TrimSpace(item), "- ")))
-		}
-		family := func(item string) string { return nest("child", nest("grandchild", item)) }
+		family := func(item string) string { return nestedIn("child", nestedIn("grandchild", item)) }
 		w.Bundle("app", family(Having(Widget("db"), Discard)))
 		w.AwaitReady("app")
 
@@ -55,5 +58,28 @@ func TestThePreviewOfARollbackSaysThatPrunedDataComesBackEmpty(t *testing.T) {
 		w.BundleWith("app", KeepHistory, ConfigMap("settings"))
 		w.AwaitRevision("app", 2)
 		AssertSays(t, w.Sheaf(0, "rollback", "app", "--dry-run").Stdout, "create Widget db", "it is created empty")
+	})
+}
+
+func TestDiffDoesNotCallAChildSafeThatItCannotRead(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		w := running(t)
+		w.Define("Widget", holdsData)
+		w.Bundle("app", ConfigMap("settings"), nestedIn("child", nestedIn("grandchild", Widget("db"))))
+		w.AwaitReady("app")
+		reviewer := "narrow-" + w.NS
+		w.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: narrow}, rules: [
+			{apiGroups: [""], resources: [configmaps], verbs: ["*"]},
+			{apiGroups: [sheaf.dev], resources: [bundles], verbs: [list]},
+			{apiGroups: [sheaf.dev], resources: [bundles], resourceNames: [app, child], verbs: ["*"]}]}`)
+		w.Bind("RoleBinding", "narrow", "Role", "narrow", reviewer)
+		kubeconfig, _, err := w.User(reviewer)
+		require.NoError(t, err)
+		w.AwaitAccess(reviewer, "list", w.Kinds["Bundle"].GroupResource(), true)
+
+		pruned := BundleManifest("app", "", ConfigMap("settings"))
+		assert.NotContains(t, w.Diff(1, pruned).Stdout, "DATA LOSS")
+		r := w.TrySheaf(kubeconfig, string(w.JSON(pruned)), "diff", "-f", "-")
+		AssertSays(t, r.Stdout+r.Stderr, "prune Bundle child", "DATA LOSS is possible", `"grandchild" is forbidden`)
 	})
 }

@@ -66,7 +66,7 @@ type Change struct {
 	Name      string `json:"name"`
 	// Rolls says that the object's pods would be replaced.
 	Rolls bool `json:"rollsPods,omitempty"`
-	// LosesData says that data would be deleted: the object itself, or something that goes with it.
+	// LosesData says that data would be deleted: the object itself, or something that goes with it. A child that could not be checked counts.
 	LosesData bool     `json:"losesData,omitempty"`
 	Notes     []string `json:"notes,omitempty"`
 	// Diff is a unified diff of the object's YAML, with secrets masked.

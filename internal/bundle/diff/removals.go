@@ -56,6 +56,8 @@ func (d *dryRun) describeLosses(ctx context.Context, x *execute.Executor) {
 	for _, e := range slices.Concat(x.Inventory.Resources, x.Inventory.Pruning) {
 		t := x.Kinds.LocateAnyVersion(e.ResourceStatus)
 		c, class := d.change(t), x.Kinds.Class(e.ResourceStatus)
+		var loses bool
+		var err error
 		switch {
 		case c.Action == Update && c.before != nil && plan.ScalingDeletesClaims(c.before, c.after):
 			c.LosesData = true
@@ -67,27 +69,48 @@ func (d *dryRun) describeLosses(ctx context.Context, x *execute.Executor) {
 			c.note("everything in it is deleted with it")
 		case class == data.Child:
 			c.note("its objects are deleted or kept by their own policies")
+			loses, err = d.childLosesData(ctx, d.plan.Bundle, e.ResourceStatus, x.Kinds.Identity, 0)
 		}
-		if class == data.Data || c.before != nil && plan.DeletesClaims(c.before) || class == data.Child && d.childLosesData(ctx, d.plan.Bundle, e.ResourceStatus, x.Kinds.Identity, 0) {
+		if loses || class == data.Data || c.before != nil && plan.DeletesClaims(c.before) {
 			c.LosesData = true
 			c.note("DATA LOSS: data is deleted with it, as the spec has asked; to keep it, set deletionPolicy: Retain first")
+		} else if err != nil {
+			d.markUnchecked(c, err)
 		}
 	}
 }
 
+// markUnchecked counts a child that could not be checked as a loss, since silence would say that its data is safe.
+func (d *dryRun) markUnchecked(c *Change, err error) {
+	c.LosesData = true
+	c.note("DATA LOSS is possible, since its own objects could not be checked: %s", d.secrets.Scrub(err.Error()))
+}
+
 // childLosesData reports whether deleting a parent's nested Bundle, or its instance, would delete data.
-func (d *dryRun) childLosesData(ctx context.Context, parent *v1.Bundle, record v1.ResourceStatus, id inventory.Identity, depth int) bool {
+func (d *dryRun) childLosesData(ctx context.Context, parent *v1.Bundle, record v1.ResourceStatus, id inventory.Identity, depth int) (bool, error) {
 	var child v1.Bundle
-	if depth > inventory.MaxDepth || d.reader.Get(ctx, client.ObjectKey{Namespace: cmp.Or(record.Namespace, parent.Namespace), Name: record.ObjectName}, &child) != nil {
-		return false
+	key := client.ObjectKey{Namespace: cmp.Or(record.Namespace, parent.Namespace), Name: record.ObjectName}
+	if err := d.reader.Get(ctx, key, &child); err != nil || depth > inventory.MaxDepth {
+		return false, client.IgnoreNotFound(err)
 	}
 	if patch := inventory.WithdrawDelete(parent, record, &child); patch != nil {
 		delete(child.Annotations, v1.AnnotationDeletionPolicy)
 	}
-	return slices.ContainsFunc(inventory.Entries(child.Status), func(r v1.ResourceStatus) bool {
-		return !r.External && r.DeletionPolicy != v1.DeletionRetain && (r.HoldsData && cmp.Or(r.DeletionPolicy, inventory.DataPolicy(&child)) == v1.DeletionDelete ||
-			id.Class(r) == data.Child && d.childLosesData(ctx, &child, r, id, depth+1))
-	})
+	var unread error
+	for _, r := range inventory.Entries(child.Status) {
+		switch {
+		case r.External || r.DeletionPolicy == v1.DeletionRetain:
+		case r.HoldsData && cmp.Or(r.DeletionPolicy, inventory.DataPolicy(&child)) == v1.DeletionDelete:
+			return true, nil
+		case id.Class(r) == data.Child:
+			loses, err := d.childLosesData(ctx, &child, r, id, depth+1)
+			if loses {
+				return true, nil
+			}
+			unread = cmp.Or(unread, err)
+		}
+	}
+	return false, unread
 }
 
 // describeChildren marks each nested Bundle whose change would delete data, at any depth.
@@ -103,7 +126,7 @@ func (d *dryRun) describeChildren(ctx context.Context) {
 		child.describeChildren(ctx)
 		d.secrets.Merge(child.secrets)
 		if child.err != nil {
-			c.note("its own objects could not be checked: %s", d.secrets.Scrub(child.err.Error()))
+			d.markUnchecked(c, child.err)
 		}
 		for _, inner := range child.changes {
 			if inner.LosesData {
