@@ -135,11 +135,18 @@ func routeLogs(level string) error {
 	}
 	config.Sampling, config.DisableStacktrace, config.DisableCaller = nil, true, true
 	config.EncoderConfig.EncodeTime = zapcore.ISO8601TimeEncoder
-	logger, err := config.Build()
+	logger, err := config.Build(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return lazyCore{core} }))
 	if err != nil {
 		return err
 	}
 	log.SetLogger(zapr.NewLogger(logger))
 	klog.SetLoggerWithOptions(zapr.NewLogger(logger), klog.ContextualLogger(true))
 	return nil
+}
+
+// lazyCore encodes the fields of a logger only when it logs. Every reconcile makes loggers, and few use them.
+type lazyCore struct{ zapcore.Core }
+
+func (c lazyCore) With(fields []zapcore.Field) zapcore.Core {
+	return lazyCore{zapcore.NewLazyWith(c.Core, fields)}
 }

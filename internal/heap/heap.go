@@ -14,7 +14,7 @@ const (
 	// These are the percentages by which a heap may grow between collections. Most of it is cache, which the default would let double.
 	smallGrowth, largeGrowth = 25, 50
 	// small is the size that the heap may always reach. A collection before that costs much time, and saves little memory.
-	small = 17 << 20
+	small = 20 << 20
 )
 
 var doubled atomic.Bool

@@ -69,9 +69,11 @@ func (x *Executor) suggestReplaces(r *plan.Resource, refusal verdict.Verdict) ve
 // suggestReplacingChild adds advice to the verdict on a child whose objects belong to another Bundle, as after a
 // rename. The old child is pruned only when the new one is Ready, so without replaces each would wait for the other.
 func (x *Executor) suggestReplacingChild(o plan.Outcome) plan.Outcome {
+	if o.Record.State != v1.StateError || o.Live == nil || x.Kinds.Class(o.Record) != data.Child {
+		return o
+	}
 	var child v1.Bundle
-	if o.Record.State != v1.StateError || o.Live == nil || x.Kinds.Class(o.Record) != data.Child ||
-		runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": o.Live.Object["status"]}, &child) != nil ||
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": o.Live.Object["status"]}, &child) != nil ||
 		summary.VerdictOf(child.Status).Reason != v1.ReasonNotOwned {
 		return o
 	}

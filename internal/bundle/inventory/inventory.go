@@ -116,6 +116,9 @@ func (inv *Inventory) PDBOf(workload v1.ResourceStatus) *PDB {
 
 // UnusedPDBs returns the PodDisruptionBudgets whose workloads have left the inventory.
 func (inv *Inventory) UnusedPDBs() []*PDB {
+	if len(inv.PDBs) == 0 {
+		return nil
+	}
 	used := sets.New[*PDB]()
 	for _, r := range inv.Records() {
 		used.Insert(inv.PDBOf(r))
