@@ -20,6 +20,7 @@ WEB_IMAGE = sheaf-test-web:1
 KILLS = 200
 ROUNDS = 60
 SEED = 0
+FIRST = 0
 SEQUENCES = 200
 FUZZTIME = 2m
 
@@ -54,7 +55,7 @@ test-upgrade: kube $(HELM) ## Upgrade from each released commit to the work tree
 	go test -tags upgrade -count=1 -timeout=30m -parallel=20 ./test/upgrade
 
 explore: kube ## Play SEQUENCES random sequences of seed SEED against the guarantees, and shrink the first that fails
-	go test -count=1 -timeout=0 ./test/explore -run RandomSequences -seed=$(SEED) -sequences=$(SEQUENCES)
+	go test -count=1 -timeout=0 ./test/explore -run RandomSequences -seed=$(SEED) -first=$(FIRST) -sequences=$(SEQUENCES)
 
 soak: kube ## Run the fault test for KILLS kills, then random edits for ROUNDS releases; SEED repeats a run's choices
 	go test -count=1 -timeout=0 -v ./test/soak -kills=$(KILLS) -seed=$(SEED)

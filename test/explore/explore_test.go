@@ -13,13 +13,14 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 1, "chooses the sequences")
+	first     = flag.Int("first", 0, "the number of the first sequence")
 	sequences = flag.Int("sequences", 15, "how many sequences to play")
 	mostFound = flag.Int("failures", 1, "how many failures to shrink before the run ends")
 )
 
 func TestRandomSequencesKeepTheGuarantees(t *testing.T) {
 	failures := 0
-	for i := 0; i < *sequences && failures < *mostFound; i++ {
+	for i := *first; i < *first+*sequences && failures < *mostFound; i++ {
 		steps := draw(rand.New(rand.NewPCG(*seed, uint64(i))))
 		if v := check(t, steps); v != nil {
 			failures++

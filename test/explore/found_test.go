@@ -22,3 +22,12 @@ func TestALaggingWatchOfAnEarlierBundlesObjectCausesNoLoop(t *testing.T) {
 		{op: opApply, who: "a", shape: shape{schema: hangs}},
 	})
 }
+
+func TestAnInstallAfterTheBundleAndItsClaimWereDeletedStartsEmpty(t *testing.T) {
+	replay(t, []step{
+		{op: opApply, who: "shop", shape: shape{claim: "data"}},
+		{op: opLose, who: "shop", what: "bundle", n: 1},
+		{op: opLose, who: "shop", what: "claim"},
+		{op: opApply, who: "shop", shape: shape{code: "1", claim: "data"}},
+	})
+}

@@ -105,6 +105,9 @@ func (m *model) judgeJob(c change) *violation {
 
 func (m *model) judgeBundle(c change) *violation {
 	o, job := m.owners[c.name], c.name+"-migrate"
+	if c.key == shop && c.deletes() && c.actor == person {
+		o.exists = false // A step that loses a Bundle does not say whether that is the shop or its child.
+	}
 	if last, ran := m.lastRun[job]; ran && c.after == nil {
 		if last.mayRepeat = true; o != nil {
 			m.deleted(c.name) // The controller may have learned of the deletion only now.

@@ -160,7 +160,6 @@ func (m *model) hearLoss(o *owner, s step) {
 	switch o.damaged = true; s.what {
 	case "bundle":
 		m.deleted(s.who)
-		o.exists = o.exists && (s.who != "shop" || s.n != 0)
 	case "job":
 		m.forget(s.who)
 	}
