@@ -111,7 +111,7 @@ func (s *soak) crash() {
 func (s *soak) weather() {
 	s.proxy.killAt(0, false)
 	s.start()
-	faults := []func(*soak){func(s *soak) { s.restartServer(false) }, (*soak).recreateKind, (*soak).compact, (*soak).optIn}
+	faults := []func(*soak){func(s *soak) { s.restartServer(false) }, (*soak).recreateKind, (*soak).compact}
 	// These take minutes, so a short run meets them only by chance.
 	if *kills >= storm {
 		faults = slices.Concat(outages, faults, []func(*soak){(*soak).blindWatch})
@@ -120,6 +120,8 @@ func (s *soak) weather() {
 		s.editFor(5)
 		fault(s)
 	}
+	// No random edit may follow, because one could opt a kind out again.
+	s.optIn()
 	s.deleteCopies(nil)
 	s.proxy.setUnkind(false)
 	s.publish(false)
