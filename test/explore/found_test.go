@@ -31,3 +31,12 @@ func TestAnInstallAfterTheBundleAndItsClaimWereDeletedStartsEmpty(t *testing.T) 
 		{op: opApply, who: "shop", shape: shape{code: "1", claim: "data"}},
 	})
 }
+
+func TestSheafsOwnDeletionOfAJobAsksForNoRun(t *testing.T) {
+	replay(t, []step{
+		{op: opApply, who: "shop"},
+		{op: opLinger, who: "shop", what: "jobs"},
+		{op: opApply, who: "shop", shape: shape{schema: "2" + hangs, code: "3"}},
+		{op: opApply, who: "shop", shape: shape{schema: "1", code: "3"}},
+	})
+}

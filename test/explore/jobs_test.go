@@ -130,3 +130,24 @@ func TestARetryOfAFailedRunDoesNotRunTheOneThatARollbackRestores(t *testing.T) {
 		assert.Equal(t, []string{"1", fails}, w.runs("shop"))
 	})
 }
+
+func TestAJobThatWasDeletedForAReplacementDoesNotRunAgainWhenTheEditIsUndone(t *testing.T) {
+	for schema, result := range map[string]v1.Reason{"1": v1.ReasonReady, fails: v1.ReasonFailed} {
+		t.Run(schema, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.release(shape{schema: schema}, result)
+				w.setLingering(migration("shop"), true)
+				w.release(shape{schema: "2"}, v1.ReasonProgressing)
+				w.release(shape{schema: schema}, result)
+				w.setLingering(migration("shop"), false)
+				w.advance(moment)
+				w.expect(shop, result)
+				assert.Equal(t, []string{schema}, w.runs("shop"))
+
+				w.release(shape{schema: "2"}, v1.ReasonReady)
+				w.release(shape{schema: schema}, result)
+				assert.Equal(t, []string{schema, "2", schema}, w.runs("shop"))
+			})
+		})
+	}
+}

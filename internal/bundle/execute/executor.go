@@ -226,8 +226,11 @@ func (x *Executor) takeSteps(ctx context.Context, r *plan.Resource, t Target, fa
 			return false, err
 		}
 		answer, err := x.apply(ctx, t, live, step.Write)
-		if answer == nil && err == nil && step.Write.Running {
-			facts.Record.ChangedIn = 0 // The Job was deleted before it started.
+		if answer == nil && err == nil {
+			facts.Record.Job = step.Record.Job
+			if step.Write.Running {
+				facts.Record.ChangedIn = 0 // The Job was deleted before it started.
+			}
 		}
 		if g := step.Write.Growth; g != nil && g.Record.CopyVersion != "" {
 			o.Record.Expansion, facts.Record.Expansion = g.Record, g.Record

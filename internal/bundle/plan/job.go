@@ -124,6 +124,14 @@ func (r *Resource) noteRun(o *Outcome, run string, v verdict.Verdict) {
 	o.Record.Job = job
 }
 
+// noteReplacedRun records the outcome of a finished Job that is to make way for another run. If the edit is
+// undone before that run begins, Sheaf's own deletion must not look like a request to run the Job again.
+func (r *Resource) noteReplacedRun(s *Step) {
+	if job := &s.Record.Job; r.isJob() && s.Write.Replacement != nil && job.Run != "" && job.Run != s.run && Finished(s.Live) {
+		job.Outcome = readiness.Job(s.Live).State
+	}
+}
+
 // expiredRun returns the recorded outcome of a run that has finished, and whose object is gone or is being deleted.
 func (r *Resource) expiredRun(f Facts, o Outcome, run string, wanted *unstructured.Unstructured) (Outcome, bool) {
 	if !r.runs() || o.Record.Job.Run != run || f.Live != nil && f.Live.GetDeletionTimestamp() == nil {
@@ -136,7 +144,7 @@ func (r *Resource) expiredRun(f Facts, o Outcome, run string, wanted *unstructur
 		wanted.SetUID(o.Record.UID)
 		return o.With(verdict.Ready), true
 	case job.Outcome == v1.StateError && !r.retried(job.Retry):
-		return o.With(verdict.Error(v1.ReasonFailed, "the %s failed, and its TTL has removed it; %s", r.Kind.Kind, readiness.RetryHint)), true
+		return o.With(verdict.Error(v1.ReasonFailed, "the %s failed, and has been removed; %s", r.Kind.Kind, readiness.RetryHint)), true
 	}
 	return o, false
 }

@@ -161,6 +161,8 @@ func (r *Resource) next(f Facts) Step {
 		if s.Write == nil {
 			s.Outcome = r.judge(f, s)
 			s.Postponed = r.postponed(rendered.object, f.Live)
+		} else {
+			r.noteReplacedRun(&s)
 		}
 	}
 	return s

@@ -954,8 +954,8 @@ spec:
                             which could remove it before Sheaf sees its outcome.
                           type: boolean
                         outcome:
-                          description: Outcome is Ready or Error once a Job that has
-                            a TTL has finished.
+                          description: Outcome is Ready or Error once a Job has finished,
+                            if it has a TTL or is being replaced.
                           type: string
                         restored:
                           description: Restored is a digest of the pod template that
@@ -1206,8 +1206,8 @@ spec:
                             which could remove it before Sheaf sees its outcome.
                           type: boolean
                         outcome:
-                          description: Outcome is Ready or Error once a Job that has
-                            a TTL has finished.
+                          description: Outcome is Ready or Error once a Job has finished,
+                            if it has a TTL or is being replaced.
                           type: string
                         restored:
                           description: Restored is a digest of the pod template that

@@ -293,7 +293,7 @@ type JobRun struct {
 	// +optional
 	Run string `json:"run,omitempty"`
 
-	// Outcome is Ready or Error once a Job that has a TTL has finished.
+	// Outcome is Ready or Error once a Job has finished, if it has a TTL or is being replaced.
 	// +optional
 	Outcome State `json:"outcome,omitempty"`
 
