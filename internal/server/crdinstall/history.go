@@ -8,6 +8,7 @@ var history = map[string][]string{
 		"f49b5b5bd6249d6a",
 		"fe7d77cfcc71c783",
 		"f9d987c909b40c6b",
+		"8311dcfb3b53b20d",
 	},
 	"BundleTemplate": {
 		"c009b39c3601ddef",
